@@ -1,0 +1,41 @@
+"""Finding a ComfyUI on this computer, and importing it into this process."""
+
+import os
+import sys
+from pathlib import Path
+
+PACK_ROOT = Path(__file__).parents[1]
+
+
+def _is_host(folder: Path) -> bool:
+    return (folder / "main.py").is_file() and (folder / "comfy" / "samplers.py").is_file()
+
+
+def find_host() -> Path:
+    """`COMFYUI_PATH`, else the ComfyUI that holds this pack or the current folder."""
+    if named := os.environ.get("COMFYUI_PATH"):
+        folder = Path(named).expanduser().resolve()
+        if not _is_host(folder):
+            raise FileNotFoundError(
+                f"COMFYUI_PATH is {named}, which is not a ComfyUI. "
+                "Set it to the folder that holds ComfyUI's main.py."
+            )
+        return folder
+    for folder in (*PACK_ROOT.parents, Path.cwd(), *Path.cwd().parents):
+        if _is_host(folder):
+            return folder
+    raise FileNotFoundError(
+        "No ComfyUI was found. Set COMFYUI_PATH to the folder that holds ComfyUI's main.py."
+    )
+
+
+def import_host(*, cpu: bool = False) -> None:
+    """Make `comfy` and ComfyUI's `nodes` importable; on the CPU if asked, or if there is no GPU."""
+    import torch
+
+    host = str(find_host())
+    if host not in sys.path:
+        sys.path.insert(0, host)
+    from comfy.cli_args import args
+
+    args.cpu = cpu or not torch.accelerator.is_available()

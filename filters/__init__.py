@@ -1,0 +1,1 @@
+"""Low-pass filters on plain tensors."""

@@ -1,0 +1,1 @@
+"""The bundled miniature image-to-video model."""

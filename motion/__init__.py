@@ -1,0 +1,1 @@
+"""Measuring and representing motion, on plain tensors."""

@@ -1,0 +1,39 @@
+"""Run strict mypy and import-linter, which both need the root folder to be named `unfreeze`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SOURCE = ("cli", "filters", "miniature", "motion", "nodes", "sampler", "training", "scripts")
+LINT_IMPORTS = "from importlinter.cli import lint_imports_command as lint; lint()"
+
+
+def main() -> int:
+    config = str(ROOT / "pyproject.toml")
+    with tempfile.TemporaryDirectory() as folder:
+        # A copy, since a link needs special rights on Windows.
+        package = Path(folder, "unfreeze")
+        for name in SOURCE:
+            shutil.copytree(
+                ROOT / name, package / name, ignore=shutil.ignore_patterns("*.safetensors")
+            )
+        shutil.copy2(ROOT / "__init__.py", package)
+        cache = str(ROOT / ".mypy_cache")
+        commands = (
+            ["-m", "mypy", "--config-file", config, "--cache-dir", cache, "-p", "unfreeze"],
+            ["-c", LINT_IMPORTS, "--config", config, "--no-cache"],
+        )
+        environment = {**os.environ, "PYTHONPATH": ""}
+        results = [
+            subprocess.call([sys.executable, *command], cwd=folder, env=environment)
+            for command in commands
+        ]
+    return int(any(results))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
