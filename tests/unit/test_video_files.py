@@ -1,0 +1,122 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from unfreeze.motion.video import VideoError, find_videos, read_frames, read_image, write_video
+
+
+def fade(length=12, height=32, width=48):
+    """Red rises with time, green from left to right and blue from top to bottom."""
+    axes = (torch.linspace(0.1, 0.9, size) for size in (length, height, width))
+    time, down, across = torch.meshgrid(*axes, indexing="ij")
+    return torch.stack([time, across, down], dim=-1)
+
+
+def read(path):
+    times, frames = zip(*read_frames(path), strict=True)
+    return list(times), torch.stack(frames)
+
+
+def encode(path, frames, milliseconds, rotation=0, pixel_shape=1, options=None):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream("libx264", 25, {"crf": "10"})
+        stream.height, stream.width = frames.shape[1:3]
+        stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_shape)
+        stream.set_display_rotation(rotation)
+        for pixels, pts in zip(frames, milliseconds, strict=True):
+            frame = av.VideoFrame.from_ndarray((pixels * 255).byte().numpy(), format="rgb24")
+            frame.pts = pts
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".MOV", ".webm", ".gif", ".webp"])
+def test_frames_and_times_survive_each_format(tmp_path, suffix):
+    write_video(tmp_path / f"a: b{suffix}", fade(), fps=16)
+    times, frames = read(tmp_path / f"a: b{suffix}")
+    assert times == pytest.approx([index / 16 for index in range(12)], abs=0.006)
+    assert (frames - fade()).abs().mean() < 0.02
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_uneven_timestamps_are_kept_and_start_at_zero(tmp_path):
+    encode(tmp_path / "a.mp4", fade(4), [500, 540, 700, 740])
+    assert read(tmp_path / "a.mp4")[0] == pytest.approx([0, 0.04, 0.2, 0.24])
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_rotation_is_applied(tmp_path, degrees):
+    encode(tmp_path / "a.mov", fade(2), [0, 40], rotation=degrees)
+    stored = Image.fromarray((fade(2)[0] * 255).byte().numpy())
+    upright = np.array(stored.rotate(degrees, expand=True)) / 255
+    assert np.abs(read(tmp_path / "a.mov")[1][0].numpy() - upright).mean() < 0.02
+
+
+def test_wide_pixels_are_made_square(tmp_path):
+    encode(tmp_path / "a.mp4", fade(2), [0, 40], pixel_shape=2)
+    assert read(tmp_path / "a.mp4")[1].shape == (2, 32, 96, 3)
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".webp"])
+def test_a_freeze_that_the_encoder_merged_keeps_its_length(tmp_path, suffix):
+    write_video(tmp_path / f"a{suffix}", [*fade(4), *[fade(4)[-1]] * 28], fps=16)
+    times, _ = read(tmp_path / f"a{suffix}")
+    assert times[-1] == pytest.approx(2, abs=0.2)
+    assert max(np.diff(times)) < 0.25
+
+
+def test_odd_sides_and_alpha_are_written(tmp_path):
+    write_video(tmp_path / "a.mp4", torch.rand(2, 31, 33, 4), fps=29.97)
+    assert read(tmp_path / "a.mp4")[1].shape == (2, 32, 34, 3)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.webp", "a.gif"])
+@pytest.mark.parametrize("content", [b"", b"not a video"])
+def test_a_broken_file_is_named(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(VideoError, match=name):
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_half_a_download_is_not_taken_for_a_short_clip(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    options = {"movflags": "faststart"} if suffix == ".mp4" else None
+    encode(path, torch.rand(40, 32, 32, 3), range(0, 1600, 40), options=options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(VideoError, match=path.name):
+        read(path)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    def failing():
+        yield from fade()
+        raise KeyboardInterrupt
+
+    (tmp_path / "a.mp4").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_video(tmp_path / "a.mp4", failing(), fps=8)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_folders_are_searched_and_named_files_kept(tmp_path):
+    (tmp_path / "deep").mkdir()
+    for name in ["b.MP4", "deep/a.webm", "._b.MP4", "notes.txt"]:
+        (tmp_path / name).touch()
+    found = find_videos([tmp_path, tmp_path / "b.MP4", tmp_path / "missing.mp4"])
+    assert found == [tmp_path / "b.MP4", tmp_path / "deep/a.webm", tmp_path / "missing.mp4"]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(VideoError, match="holds no videos"):
+        find_videos([tmp_path / "empty"])
+
+
+def test_a_phone_picture_is_read_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (40, 20)).save(tmp_path / "a.jpg", exif=exif)
+    assert read_image(tmp_path / "a.jpg").shape == (40, 20, 3)

@@ -1,0 +1,121 @@
+"""CSV files as spreadsheets save them, and CSV files that are safe to open in one."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..motion.files import replacing
+
+_SEPARATORS = ",;\t|"
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+class TableError(ValueError):
+    """A table that cannot be read. The message names the file, the line and the remedy."""
+
+
+class Row(dict[str, str]):
+    """Trimmed cells by column name. `where` is "FILE, line N", for messages."""
+
+    def __init__(self, cells: Mapping[str, str], where: str) -> None:
+        super().__init__(cells)
+        self.where = where
+
+
+def read_table(
+    path: str | Path, required: Sequence[str], optional: Sequence[str] = ()
+) -> list[Row]:
+    """The rows under the first line that names every required column.
+
+    The separator, the order, case and spacing of the names, other columns, title rows and empty
+    rows make no difference. Every row has every asked column; an absent or empty cell is "".
+    """
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise TableError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    lines = io.StringIO(text).readlines()
+    start, separator, header = _find_header(path, lines, required)
+    for name in (*required, *optional):
+        if header.count(_key(name)) > 1:
+            raise TableError(f'{path} has two columns named "{name}". Remove or rename one.')
+
+    rows = []
+    for where, cells in _records(path, lines, start + 1, separator):
+        if not any(cells) or [_key(cell) for cell in cells] == header:
+            continue
+        if any(cells[len(header) :]):
+            raise TableError(
+                f"{where} has more cells than the header. "
+                f"Put double quotes round any text that contains {separator!r}."
+            )
+        named = dict(zip(header, cells, strict=False))
+        rows.append(
+            Row({name: named.get(_key(name), "") for name in (*required, *optional)}, where)
+        )
+    if not rows:
+        raise TableError(f"{path} has a header but no rows. Add at least one.")
+    return rows
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def _find_header(
+    path: str | Path, lines: Sequence[str], required: Sequence[str]
+) -> tuple[int, str, list[str]]:
+    wanted = {_key(name) for name in required}
+    for index, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            header = [_key(cell.strip().strip('"')) for cell in line.split(separator)]
+            if wanted <= set(header):
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                return index, separator, [_key(cell) for cell in cells]
+    raise TableError(f"{path} has no header. Add a line with the columns {', '.join(required)}.")
+
+
+def _records(
+    path: str | Path, lines: Sequence[str], start: int, separator: str
+) -> Iterator[tuple[str, list[str]]]:
+    # The csv module cannot allow a space after a closing quote and also refuse an unclosed one.
+    # A last line that must come back as a row of its own does the second.
+    end = "end of table"
+    reader = csv.reader([*lines[start:], "\n", end], delimiter=separator, skipinitialspace=True)
+    where = f"{path}, line {start + 1}"
+    try:
+        for cells in reader:
+            if start + reader.line_num == len(lines) + 2:
+                if cells == [end]:
+                    return
+                break
+            yield where, [cell.strip() for cell in cells]
+            where = f"{path}, line {start + reader.line_num + 1}"
+    except csv.Error as error:
+        raise TableError(f"{where}: {error}. Look for a quote that is never closed.") from error
+    raise TableError(f"{where} opens a quote that is never closed. Close it or remove it.")
+
+
+def format_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    """CSV text. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_as_text, columns))
+    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _as_text(cell: object) -> object:
+    if cell is None or isinstance(cell, int | float):
+        return cell
+    return f"'{cell}" if _FORMULA.match(str(cell)) else str(cell)
+
+
+def write_table(
+    path: str | Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]
+) -> None:
+    """Save `format_table`, with the byte-order mark by which Excel knows UTF-8."""
+    with replacing(Path(path)) as partial:
+        partial.write_text(format_table(columns, rows), encoding="utf-8-sig", newline="")
