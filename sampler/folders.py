@@ -1,0 +1,38 @@
+"""ComfyUI's model folder `motionstone`, which holds adapters and estimators."""
+
+from pathlib import Path
+
+import folder_paths
+
+from ..motion.weights import kind_of
+
+FOLDER = "motionstone"
+
+# Adds to whatever extra_model_paths.yaml has named under the same key.
+folder_paths.add_model_folder_path(FOLDER, str(Path(folder_paths.models_dir, FOLDER)))
+
+
+def list_weights(kind: str) -> list[str]:
+    """The names to offer for `kind`. A damaged file stays in, so that choosing it says why."""
+    return [name for name, path in _files().items() if kind_of(path) in (kind, None)]
+
+
+def find_weights(name: str) -> Path:
+    """The file for a name from a workflow, which is untrusted: only listed files are found."""
+    path = _files().get(name.replace("\\", "/"))
+    if path is None:
+        raise FileNotFoundError(
+            f"There is no safetensors file {name!r} in ComfyUI's models/{FOLDER} folder. "
+            "Put it there, then press R to refresh the list."
+        )
+    return path
+
+
+def _files() -> dict[str, Path]:
+    # Forward slashes on every system, so that a shared workflow finds a file in a subfolder.
+    return {
+        name.replace("\\", "/"): Path(found)
+        for name in folder_paths.get_filename_list(FOLDER)
+        if name.lower().endswith(".safetensors")
+        and (found := folder_paths.get_full_path(FOLDER, name))
+    }

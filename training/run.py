@@ -1,0 +1,43 @@
+"""What the user chooses about any training run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+PRECISIONS = ("auto", "no", "bf16", "fp16")
+
+
+@dataclass(frozen=True)
+class Run:
+    output: Path
+    steps: int
+    seed: int = 0
+    accumulate: int = 1
+    mixed_precision: str = "auto"
+    checkpoint_seconds: float = 60.0
+    overwrite: bool = False
+    restart: bool = False
+
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.accumulate < 1:
+            raise ValueError("--steps and --accumulate must be at least 1.")
+        if self.seed < 0 or not self.checkpoint_seconds >= 0:
+            raise ValueError("--seed and --checkpoint-seconds must be 0 or more.")
+        if self.output.is_dir() or self.output.suffix != ".safetensors":
+            raise ValueError(
+                f"Cannot write weights to {self.output}. Name a file that ends in .safetensors."
+            )
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.output.with_suffix(".checkpoint")
+
+    @property
+    def cache(self) -> Path:
+        """A folder for prepared data."""
+        return self.output.with_suffix(".cache")
+
+    def refuse_overwrite(self) -> None:
+        if self.output.exists() and not self.overwrite:
+            raise FileExistsError(
+                f"{self.output} already exists. Choose another --output, or add --overwrite."
+            )
