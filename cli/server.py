@@ -1,0 +1,155 @@
+"""Starting a ComfyUI on loopback with this pack in it, and stopping it again."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from .host import PACK_ROOT, find_host
+
+PACK_NAME = "ComfyUI-Unfreeze"
+_START_SECONDS = 600
+# ComfyUI also loads the models that it saved itself, from these folders under output/.
+_SAVED_MODELS = ("checkpoints", "clip", "diffusion_models", "loras", "vae")
+
+# ComfyUI's main.py, tied to our process: if we are killed, it must not keep the GPU.
+_LAUNCHER = """
+import os, runpy, sys, threading, psutil
+owner = psutil.Process(int(sys.argv[1]))
+threading.Thread(target=lambda: (owner.wait(), os._exit(1)), daemon=True).start()
+sys.argv = sys.argv[2:]
+sys.path.insert(0, os.getcwd())
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+_EXIT_0_WITH_GPU = (
+    "import torch; "
+    "raise SystemExit(not any(b.is_available() for b in (torch.cuda, torch.xpu, torch.mps)))"
+)
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: subprocess.Popen[bytes]
+    log_file: Path
+    on_cpu: bool
+
+    def log(self) -> str:
+        return self.log_file.read_text(encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def start_server(
+    *, base_directory: Path | None = None, cpu: bool = False, arguments: Sequence[str] = ()
+) -> Iterator[Server]:
+    """Run ComfyUI on a free loopback port for the length of the block.
+
+    It sees the user's own models, input files and node packs, and writes to a scratch folder.
+    With `base_directory` it sees only what that folder holds. It uses a GPU if there is one,
+    unless `cpu` is set.
+    """
+    host = find_host()
+    python = _host_python(host)
+    cpu = (
+        cpu or subprocess.run([python, "-c", _EXIT_0_WITH_GPU], capture_output=True).returncode > 0
+    )
+    with tempfile.TemporaryDirectory(prefix="unfreeze-", ignore_cleanup_errors=True) as folder:
+        scratch, port = Path(folder), _free_port()
+        command = [
+            *(python, "-c", _LAUNCHER, str(os.getpid()), str(host / "main.py")),
+            *("--listen", "127.0.0.1", "--port", str(port), "--disable-api-nodes"),
+            *("--database-url", "sqlite:///:memory:"),
+            *(["--cpu"] if cpu else []),
+            *_folder_arguments(host, scratch, base_directory),
+            *arguments,
+        ]
+        log_file = scratch / "comfyui.log"
+        with log_file.open("wb") as log:
+            process = subprocess.Popen(
+                command,
+                cwd=host,
+                env={**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        try:
+            server = Server(f"http://127.0.0.1:{port}", process, log_file, cpu)
+            _wait_until_up(server, port, python)
+            yield server
+        finally:
+            process.terminate()
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def _host_python(host: Path) -> str:
+    """The Python that runs this ComfyUI, which need not be the one that runs us."""
+    environments = [host / ".venv", host / "venv", host.parent / "python_embeded"]
+    if not find_spec("comfyui_frontend_package"):
+        environments += [host.parent / ".venv", host.parent / "venv"]
+    programs = ("bin/python", "Scripts/python.exe", "python.exe")
+    candidates = (folder / program for folder in environments for program in programs)
+    return str(next(filter(Path.is_file, candidates), sys.executable))
+
+
+def _folder_arguments(host: Path, scratch: Path, base_directory: Path | None) -> list[str]:
+    if base_directory:
+        base = base_directory.resolve()
+        (base / "custom_nodes").mkdir(parents=True, exist_ok=True)
+        arguments, paths = ["--base-directory", str(base)], {}
+    else:
+        base = host
+        # ComfyUI empties its temp folder as it starts, which would rob one that is running.
+        arguments = ["--temp-directory", str(scratch), "--user-directory", str(scratch)]
+        arguments += ["--output-directory", str(scratch / "output")]
+        paths = {name: str(host / "output" / name) for name in _SAVED_MODELS}
+
+    installed = (pack for pack in base.glob("custom_nodes/*") if pack.suffix != ".disabled")
+    if not any(pack.resolve() == PACK_ROOT.resolve() for pack in installed):
+        paths["custom_nodes"] = str(scratch / "custom_nodes")
+        _link_pack(scratch / "custom_nodes" / PACK_NAME)
+    config = scratch / "paths.yaml"
+    config.write_text(json.dumps({"unfreeze": paths}, ensure_ascii=False), encoding="utf-8")
+    return [*arguments, "--extra-model-paths-config", str(config)]
+
+
+def _link_pack(link: Path) -> None:
+    link.parent.mkdir()
+    try:
+        link.symlink_to(PACK_ROOT, target_is_directory=True)
+    except OSError:  # a link needs special rights on Windows
+        unused = shutil.ignore_patterns(".*", "build", "output", "tests", "venv")
+        shutil.copytree(PACK_ROOT, link, ignore=unused)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _wait_until_up(server: Server, port: int, python: str) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while server.process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    last_lines = "\n".join(f"  {line}" for line in server.log().splitlines()[-12:])
+    raise ChildProcessError(
+        f"ComfyUI did not start under {python}. Its log ends:\n{last_lines}\n"
+        "Start ComfyUI as you usually do, and give its address with --server."
+    )
