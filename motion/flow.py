@@ -1,0 +1,174 @@
+"""Optical flow without weights: a coarse block search, refined by Lucas-Kanade.
+
+A flow is (pairs, 2, rows, columns): x and y in working pixels, one vector for each 4x4 cell.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .resample import enlarge, pool
+
+CELL = 4
+REACH = 6  # cells searched to each side of the whole picture's shift
+FAINT = 0.012  # contrast below this, 3 levels of 255, is not amplified
+DAMPING = 0.004  # where the squared gradient is smaller, the previous estimate stands
+
+
+@dataclass
+class Level:
+    """One resolution of (pairs + 1) consecutive frames, with brightness and contrast evened out."""
+
+    detail: Tensor
+    pixel: int  # working pixels per pixel
+    window: float  # sigma of a cell's window, in pixels
+
+    @classmethod
+    def of(cls, grey: Tensor, pixel: int, window: float) -> "Level":
+        size = grey.shape[-2:]
+        coarse = size[0] * pixel // CELL, size[1] * pixel // CELL
+        detail = grey - enlarge(pool(grey, coarse, window), size)
+        gain = (pool(detail.square(), coarse, 1.5 * window) + FAINT**2).rsqrt()
+        return cls(detail * enlarge(gain, size), pixel, window)
+
+    @property
+    def cells(self) -> tuple[int, int]:
+        height, width = self.detail.shape[-2:]
+        return height * self.pixel // CELL, width * self.pixel // CELL
+
+    def average(self, planes: Tensor) -> Tensor:
+        return pool(planes, self.cells, self.window)
+
+    @cached_property
+    def energy(self) -> Tensor:
+        """Per frame and cell: near 1 on texture, near 0 where the picture is blank."""
+        return self.average(self.detail.square())
+
+    @cached_property
+    def gradient(self) -> Tensor:
+        first = self.detail[:-1]
+        gradient = first.new_zeros(len(first), 2, *first.shape[-2:])
+        torch.sub(first[:, :, 2:], first[:, :, :-2], out=gradient[:, 0, :, 1:-1])
+        torch.sub(first[:, 2:], first[:, :-2], out=gradient[:, 1, 1:-1])
+        return gradient.mul_(0.5 / self.pixel)
+
+    @cached_property
+    def structure(self) -> Tensor:
+        """The xx, xy and yy entries of each cell's structure tensor."""
+        x, y = self.gradient.unbind(1)
+        return torch.stack([self.average(a * b) for a, b in ((x, x), (x, y), (y, y))], 1)
+
+    @cached_property
+    def _grid(self) -> tuple[Tensor, Tensor]:
+        height, width = self.detail.shape[-2:]
+        x, y = ((2 * torch.arange(n) + 1) / n - 1 for n in (width, height))
+        identity = torch.stack(torch.meshgrid(x, y, indexing="xy"))
+        unit = torch.tensor([2 / width, 2 / height]).view(2, 1, 1) / self.pixel
+        return identity.to(self.detail), unit.to(self.detail)
+
+    def _difference(self, dense_flow: Tensor) -> Tensor:
+        identity, unit = self._grid
+        grid = torch.addcmul(identity, dense_flow, unit).movedim(1, -1)
+        warped = F.grid_sample(self.detail[1:, None], grid, align_corners=False)
+        return warped[:, 0].sub_(self.detail[:-1])
+
+    def mismatch(self, flow: Tensor) -> Tensor:
+        """Per cell, the mean squared difference that is left after following `flow`."""
+        return self.average(self._difference(enlarge(flow, self.detail.shape[-2:])).square_())
+
+    def refine(self, flow: Tensor) -> Tensor:
+        """One Lucas-Kanade step, each pixel linearised about its own vector."""
+        dense = enlarge(flow, self.detail.shape[-2:])
+        along = self._difference(dense).neg_()
+        along.addcmul_(self.gradient[:, 0], dense[:, 0]).addcmul_(self.gradient[:, 1], dense[:, 1])
+        damping = DAMPING / self.pixel**2
+        x, y = (self.average(self.gradient * along[:, None]) + damping * flow).unbind(1)
+        xx, xy, yy = self.structure.unbind(1)
+        xx, yy = xx + damping, yy + damping
+        solved = torch.stack([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)[:, None]
+        return flow + (solved - flow).clamp_(-1.5 * self.pixel, 1.5 * self.pixel)
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    fine: Level
+    middle: Level
+    coarse: Level
+
+    @classmethod
+    def of(cls, grey: Tensor) -> "Pyramid":
+        height, width = grey.shape[-2:]
+        half = pool(grey, (height // 2, width // 2), 1.1)
+        quarter = pool(half, (height // 4, width // 4), 1.1)
+        return cls(Level.of(grey, 1, 3.5), Level.of(half, 2, 2.2), Level.of(quarter, 4, 2.0))
+
+
+def estimate_flow(pyramid: Pyramid) -> Tensor:
+    flow = median3(_search(pyramid.coarse))
+    flow = flow.repeat_interleave(2, -1).repeat_interleave(2, -2)
+    flow = pyramid.middle.refine(pyramid.middle.refine(flow))
+    flow = _adopt_neighbours(pyramid.middle, flow)
+    return pyramid.fine.refine(median3(pyramid.middle.refine(flow)))
+
+
+def median3(planes: Tensor) -> Tensor:
+    """Medians of three along rows, then columns: drops lone outliers and keeps edges."""
+    planes = F.pad(planes, (1, 1, 1, 1), mode="replicate")
+    for axis in (-1, -2):
+        a, b, c = (planes.narrow(axis, start, planes.shape[axis] - 2) for start in range(3))
+        planes = torch.maximum(torch.minimum(a, b), torch.minimum(torch.maximum(a, b), c))
+    return planes
+
+
+def _picture_shifts(detail: Tensor) -> list[list[int]]:
+    """Per pair, the (y, x) shift at which the two frames correlate best."""
+    height, width = detail.shape[-2:]
+    spectrum = torch.fft.rfft2(detail)
+    cross = spectrum[1:] * spectrum[:-1].conj()
+    surface = torch.fft.irfft2(cross / (cross.abs() + 1e-6).sqrt(), s=(height, width))
+    return [
+        [
+            (peak // width + height // 2) % height - height // 2,
+            (peak + width // 2) % width - width // 2,
+        ]
+        for peak in surface.flatten(1).argmax(1).tolist()
+    ]
+
+
+def _search(level: Level) -> Tensor:
+    """The best whole-cell shift for each block of 2x2 cells."""
+    height, width = level.cells
+    blocks = height // 2, width // 2
+    steps = torch.arange(-REACH, REACH + 1).to(level.detail)
+    offsets = torch.cartesian_prod(steps, steps).flip(1)
+    # Of equal matches, as along an edge or on a blank, the nearest wins.
+    toll = 0.015 * offsets.norm(dim=1)[:, None, None]
+    margin = max(height, width) // 2 + REACH
+    padded = F.pad(level.detail[1:], (margin,) * 4)
+    flows = []
+    shifts = _picture_shifts(level.detail)
+    for first, second, (y, x) in zip(level.detail[:-1], padded, shifts, strict=True):
+        top, left = margin + y - REACH, margin + x - REACH
+        area = second[top : top + height + 2 * REACH, left : left + width + 2 * REACH]
+        moved = area.unfold(0, height, 1).unfold(1, width, 1)
+        cost = torch.sub(moved, first, out=first.new_empty(moved.shape)).square_().flatten(0, 1)
+        best = (pool(cost, blocks, level.window) + toll).min(0).indices
+        flows.append(offsets[best] + offsets.new_tensor([x, y]))
+    return torch.stack(flows).movedim(-1, 1) * CELL
+
+
+def _adopt_neighbours(level: Level, flow: Tensor, distance: int = 3) -> Tensor:
+    """Give each cell a nearby cell's vector, or none, where that matches better."""
+    height, width = level.cells
+    padded = F.pad(flow, (distance,) * 4, mode="replicate")
+    corners = ((0, distance), (2 * distance, distance), (distance, 0), (distance, 2 * distance))
+    candidates = [padded[..., y : y + height, x : x + width] for y, x in corners]
+    least = level.mismatch(flow)
+    for candidate in (*candidates, torch.zeros_like(flow)):
+        mismatch = level.mismatch(candidate)
+        flow = torch.where((mismatch < least)[:, None], candidate, flow)
+        least = torch.minimum(least, mismatch)
+    return flow

@@ -1,0 +1,143 @@
+"""Bring any clip to the meter's fixed terms: about 8 fps, no black bars, a short side of 128."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+WORKING_FPS = 8
+WORKING_SIDE = 128
+SMALLEST_SIDE = 16
+WIDEST_ASPECT = 16
+LUMA = (0.299, 0.587, 0.114)
+BLACK = 0.08  # above video black (16 / 255) and the ringing that codecs leave on it
+
+TimedFrame = tuple[float, Tensor]
+Box = tuple[float, float]  # the shares of the height and the width that each bar takes
+
+
+class ClipError(ValueError):
+    """The clip cannot be measured."""
+
+
+def with_times(frames: Tensor, fps: float) -> Iterator[TimedFrame]:
+    if not (math.isfinite(fps) and fps > 0):
+        raise ClipError(f"fps is {fps:g}. Give the rate that the clip plays at, such as 16 or 24.")
+    if frames.ndim != 4:
+        raise ClipError(
+            f"A clip has the shape (frames, height, width, channels), not {tuple(frames.shape)}."
+        )
+    return ((index / fps, frame) for index, frame in enumerate(frames))
+
+
+def checked(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+    """Pass the frames on, and stop at the first that cannot be measured."""
+    shape, count = None, 0
+    for count, (seconds, frame) in enumerate(timed_frames, 1):
+        if shape is None:
+            shape = frame.shape
+            _check_format(frame)
+        if frame.shape != shape:
+            raise ClipError(f"The picture changes size at frame {count}. Resize it to one size.")
+        if not (math.isfinite(seconds) and math.isfinite(frame.sum(dtype=torch.float32))):
+            raise ClipError(
+                f"Frame {count} holds NaN or infinite values. The sampler or the VAE probably "
+                "overflowed: generate it again, in higher precision if it recurs."
+            )
+        yield seconds, frame
+    if count < 2:
+        raise ClipError(
+            f"Motion needs at least 2 frames, and this clip has {count}. "
+            "Give all of a video's frames, not a single picture."
+        )
+
+
+def _check_format(frame: Tensor) -> None:
+    if frame.ndim != 3 or not 1 <= frame.shape[-1] <= 4 or not frame.is_floating_point():
+        raise ClipError(
+            "A frame is (height, width, 1 to 4 channels) of floats in 0..1, not "
+            f"{tuple(frame.shape)} of {frame.dtype}. Decode latents first."
+        )
+    height, width = frame.shape[:2]
+    if min(height, width) < SMALLEST_SIDE:
+        raise ClipError(
+            f"The picture is {width}x{height}, too small to show motion. "
+            f"Give at least {SMALLEST_SIDE} pixels a side."
+        )
+    if max(height, width) > WIDEST_ASPECT * min(height, width):
+        raise ClipError(
+            f"The picture is {width}x{height}, a strip. "
+            f"Crop it until the long side is at most {WIDEST_ASPECT} times the short one."
+        )
+
+
+def thinned(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+    """Keep the frames that lie nearest to an eighth of a second apart."""
+    step = 1 / WORKING_FPS
+    kept_at = previous = -math.inf
+    kept, leftover = 0, None
+    for seconds, frame in timed_frames:
+        if seconds <= previous:
+            continue
+        half_interval, previous = (seconds - previous) / 2, seconds
+        leftover = seconds, frame
+        if seconds - kept_at + half_interval > step + 1e-6:
+            yield leftover
+            kept, kept_at, leftover = kept + 1, seconds, None
+    if leftover is not None and (kept == 1 or previous - kept_at > step / 2):
+        yield leftover
+    elif kept == 1:
+        raise ClipError("All frames carry the same time. Encode the clip again with a frame rate.")
+
+
+def shrink(frame: Tensor, side: int, *, colour: bool) -> Tensor:
+    """Average an (H, W, C) frame in blocks to (3 or 1, h, w), still larger than `side`.
+
+    This is the only step that reads full-size frames, so it takes one pass over them.
+    """
+    frame = frame.float()
+    if frame.shape[-1] in (2, 4):
+        # What lies under transparent pixels is never seen. Grey, since black would pass for bars.
+        frame = (frame[..., :-1] - 0.5) * frame[..., -1:] + 0.5
+    block = max(1, int(min(frame.shape[:2]) / (1.25 * side)))
+    height, width = frame.shape[0] // block, frame.shape[1] // block
+    frame = frame[: height * block, : width * block].expand(-1, -1, 3)
+    rows = frame.unflatten(0, (height, block)).sum(1) if block > 1 else frame
+    mix = torch.eye(3) if colour else torch.tensor([LUMA])
+    mix = mix.repeat(1, block).to(frame.device) / block**2
+    return (mix @ rows.reshape(height * width, -1).T).view(-1, height, width)
+
+
+def find_bars(frames: Tensor) -> Box:
+    """The black bars round (N, C, h, w) frames."""
+    lit = frames.amax((0, 1)) > BLACK
+    return _bar(lit) / lit.shape[0], _bar(lit.T) / lit.shape[1]
+
+
+def _bar(lit: Tensor) -> int:
+    """Bars are alike in size and end in a straight edge. A dark backdrop seldom does both."""
+    share = lit.float().mean(1)
+    rows = (share > 0).nonzero().flatten().tolist()
+    if not rows:
+        return 0
+    top, bottom = int(rows[0]), len(lit) - 1 - int(rows[-1])
+    bar = min(top, bottom)
+    if not 0 < bar < 0.4 * len(lit) or abs(top - bottom) > 2 + 0.03 * len(lit):
+        return 0
+    edge = max(share[bar + 1].item(), share[-bar - 2].item())
+    # One row more: the last is part bar and part picture.
+    return bar + 1 if edge > 0.6 * share.max().item() and edge > 0.3 else 0
+
+
+def fit(frames: Tensor, bars: Box, side: int) -> Tensor:
+    """Crop the bars off (N, C, h, w) frames and resize them to a short side of `side`."""
+    height, width = frames.shape[-2:]
+    top, left = round(bars[0] * height), round(bars[1] * width)
+    frames = frames[..., top : height - top, left : width - left]
+    short = min(frames.shape[-2:])
+    unit = side // 16  # the coarsest grid of the flow divides every side
+    size = [round(length * 16 / short) * unit for length in frames.shape[-2:]]
+    mode = "bilinear" if short > side else "bicubic"
+    return F.interpolate(frames, size, mode=mode, antialias=short > side)

@@ -1,0 +1,42 @@
+"""Blur and resize (..., H, W) planes with two small matrix products.
+
+At the meter's sizes this is several times faster than convolution, pooling or interpolation.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+
+def pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
+    """Gaussian-weighted means, `sigma` input pixels wide, on a grid of `size`."""
+    rows, columns = _matrices(planes, size, sigma)
+    return rows @ planes @ columns.T
+
+
+def enlarge(planes: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinear interpolation to `size`."""
+    rows, columns = _matrices(planes, size, None)
+    return rows @ (planes @ columns.T)
+
+
+def _matrices(planes: Tensor, size: Sequence[int], sigma: float | None) -> tuple[Tensor, Tensor]:
+    height, width = planes.shape[-2:]
+    return (
+        _weights(height, size[0], sigma, planes.device),
+        _weights(width, size[1], sigma, planes.device),
+    )
+
+
+@lru_cache(maxsize=128)
+def _weights(source: int, target: int, sigma: float | None, device: torch.device) -> Tensor:
+    centres = (torch.arange(target) + 0.5) * source / target - 0.5
+    distance = (torch.arange(source) - centres[:, None]).abs()
+    if sigma is None:
+        weights = (1 - distance).clamp(min=0)
+    else:
+        # Cut the tails off: denormal numbers slow a CPU down many times over.
+        weights = torch.exp(-0.5 * (distance / sigma) ** 2) * (distance < 3.5 * sigma)
+    return (weights / weights.sum(1, keepdim=True)).to(device)

@@ -1,0 +1,75 @@
+"""Put a clip's pairs into words: the verdict, the cuts, the onset and the camera's move."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal
+
+from . import scale
+from .pairs import Pair
+
+Verdict = Literal["frozen", "camera only", "starts late", "cut", "moving", "unreliable"]
+
+STILL = 1.5  # an intensity under this counts as no motion
+LATE = 0.75  # seconds
+MOST_LOST = 0.25  # share of the clip
+MOVES = {
+    "pan": ("pan left", "pan right"),
+    "tilt": ("tilt up", "tilt down"),
+    "zoom": ("zoom out", "zoom in"),
+    "roll": ("roll anticlockwise", "roll clockwise"),
+}
+
+
+def over_time(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
+    total = sum(pair.seconds for pair in pairs)
+    return sum(value(pair) * pair.seconds for pair in pairs) / total if pairs else 0.0
+
+
+def find_cuts(pairs: Sequence[Pair]) -> tuple[float, ...]:
+    """The times of lone breaks. A longer run of them is motion that the flow lost."""
+    runs = [list(run) for followed, run in groupby(pairs, lambda p: p.followed) if not followed]
+    lone = [run for run in runs if len(run) <= 2 and len(run) < len(pairs)]
+    return tuple((run[0].start + run[-1].end) / 2 for run in lone)
+
+
+def is_unreliable(pairs: Sequence[Pair]) -> bool:
+    lost = sum(not pair.followed for pair in pairs)
+    return lost == len(pairs) or (lost > 1 and lost > MOST_LOST * len(pairs))
+
+
+def find_onset(pairs: Sequence[Pair]) -> float | None:
+    """When motion begins, if the clip opens with a frozen stretch."""
+    activity = [_activity(pair) for pair in pairs]
+    for index in range(len(pairs)):
+        ahead = activity[index : index + 3]
+        if ahead[0] > 1 and sum(value > 1 for value in ahead) > 1:
+            before, after = (over_time(part, _activity) for part in (pairs[:index], pairs[index:]))
+            late = pairs[index].start - pairs[0].start >= LATE
+            return pairs[index].start if late and after > max(1, 4 * before) else None
+    return None
+
+
+def _activity(pair: Pair) -> float:
+    """Above 1 when either axis moves."""
+    return max(
+        pair.object_speed / scale.object_speed(STILL), pair.camera_speed / scale.camera_speed(2.0)
+    )
+
+
+def kind_of_motion(object_speed: float, camera_speed: float) -> Verdict:
+    # A moving camera leaves a little in the object's score: occlusion, and depth misjudged.
+    if object_speed > scale.object_speed(STILL) + min(0.25 * camera_speed, 4.0):
+        return "moving"
+    return "camera only" if camera_speed > scale.camera_speed(STILL) else "frozen"
+
+
+def name_camera_move(pairs: Sequence[Pair]) -> str:
+    """Such as "zoom in and pan left", largest part first."""
+    speed = over_time(pairs, lambda pair: pair.camera_speed)
+    if speed <= scale.camera_speed(STILL):
+        return "still"
+    net = {part: over_time(pairs, attrgetter(part)) for part in MOVES}
+    least = max(0.25 * speed, 0.5 * max(map(abs, net.values())))
+    parts = sorted((p for p in net if abs(net[p]) >= least), key=lambda p: -abs(net[p]))
+    return " and ".join(MOVES[part][net[part] > 0] for part in parts[:2]) or "unsteady"
