@@ -13,6 +13,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from .files import replacing
+
 # One metadata key, because safetensors writes several in any order, and equal weights should
 # give equal files.
 HEADER_KEY = "unfreeze"
@@ -59,16 +61,10 @@ def save_weights(
         "settings": dict(settings or {}),
         "checksum": checksum(copies),
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(save(copies, {HEADER_KEY: json.dumps(header, sort_keys=True)}))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(save(copies, {HEADER_KEY: json.dumps(header, sort_keys=True)}))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def load_weights(path: Path, *, kind: str, version: int) -> Weights:
