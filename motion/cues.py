@@ -1,0 +1,119 @@
+"""What the estimator's network sees: local signs of motion between frames, on a small grid.
+
+These fixed steps stand in for the early layers of a large backbone, so that a small network
+learns from few clips. They know nothing of cameras or objects. They are part of the estimator's
+file format, which is why they do not use the meter's flow: that is free to improve.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .frames import WORKING_FPS, WORKING_SIDE, TimedFrame, checked, find_bars, fit, shrink, thinned
+from .resample import enlarge, pool
+
+GRID = 16
+VECTORS = 3  # the first channels are (x, y) vectors; the rest have no direction
+CHANNELS = 2 * VECTORS + 6
+
+_BATCH = 8
+_PIXELS = (16, 8, 4, 2, 1)  # working pixels to a pixel of each level, coarse to fine
+
+
+def stream_cues(
+    timed_frames: Iterable[TimedFrame], device: torch.device | str | None = None
+) -> Iterator[Tensor]:
+    """(pairs, CHANNELS, GRID, GRID) cues, a second of the clip at a time."""
+    small = (
+        (seconds, shrink(frame, WORKING_SIDE, colour=False))
+        for seconds, frame in thinned(checked(timed_frames))
+    )
+    batch = [next(small)]
+    while len(batch := [batch[-1], *islice(small, _BATCH)]) > 1:
+        times, pictures = zip(*batch, strict=True)
+        frames = torch.stack(pictures).to(device)
+        grey = fit(frames, find_bars(frames), WORKING_SIDE)[:, 0]
+        ticks = torch.tensor(times, dtype=torch.float64).diff().float() * WORKING_FPS
+        yield _cues(grey, ticks.to(grey.device))
+
+
+def turn(cues: Tensor, *, mirror: bool, flip: bool, transpose: bool) -> Tensor:
+    """The cues of the same clip mirrored, upside down or transposed, which moves just as much."""
+    x, y, plain = (
+        cues[..., 0 : 2 * VECTORS : 2, :, :],
+        cues[..., 1 : 2 * VECTORS : 2, :, :],
+        cues[..., 2 * VECTORS :, :, :],
+    )
+    x, y = -x if mirror else x, -y if flip else y
+    vectors = torch.stack((y, x) if transpose else (x, y), -3).flatten(-4, -3)
+    cues = torch.cat([vectors, plain], -3).flip([-1] * mirror + [-2] * flip)
+    return cues.mT if transpose else cues
+
+
+def _cues(grey: Tensor, ticks: Tensor) -> Tensor:
+    height, width = grey.shape[-2:]
+    shift = grey.new_zeros(len(grey) - 1, 2, 1, 1)
+    for pixel in _PIXELS:
+        size = height // pixel, width // pixel
+        cells = height // max(pixel, 4), width // max(pixel, 4)
+        detail = _detail(pool(grey, size, 0.55 * pixel) if pixel > 1 else grey, cells)
+        shift = enlarge(shift, cells) if shift.shape[-1] > 1 else shift.expand(-1, -1, *cells)
+        for _ in range(1 if pixel == 1 else 2):
+            shift = pixel * _refine(detail, shift / pixel)
+
+    def on_grid(planes: Tensor) -> Tensor:
+        return F.adaptive_avg_pool2d(planes, GRID)
+
+    first, second = detail[:-1], detail[1:]
+    moved = _warp(second, enlarge(shift, size))
+    energies = torch.stack([first, second - first, moved - first], 1).square()
+    speed = on_grid(shift) / ticks[:, None, None, None]
+    # Against the typical vector, so that an object looks the same whatever the pan.
+    relative = speed - speed.flatten(2).quantile(0.5, dim=2)[..., None, None]
+    lengths = torch.stack([speed.norm(dim=1), relative.norm(dim=1)], 1)
+    logarithmic = torch.asinh(lengths / 0.1) / 3
+    directions = speed / (lengths[:, :1] + 1e-6), relative / (lengths[:, 1:] + 1e-6)
+    return torch.cat(
+        [
+            directions[0] * logarithmic[:, :1],
+            torch.asinh(relative / 0.5) / 2,
+            relative / 6,
+            logarithmic,
+            on_grid(energies).sqrt(),
+            on_grid(grey[:-1, None]),
+        ],
+        1,
+    )
+
+
+def _detail(grey: Tensor, cells: tuple[int, int]) -> Tensor:
+    """Brightness and contrast evened out, so that flicker is not motion."""
+    size = grey.shape[-2:]
+    window = 1.5 * size[0] / cells[0]
+    detail = grey - enlarge(pool(grey, cells, window), size)
+    return detail * enlarge((pool(detail.square(), cells, 1.5 * window) + 2e-4).rsqrt(), size)
+
+
+def _refine(detail: Tensor, shift: Tensor) -> Tensor:
+    """One damped Gauss-Newton step on each cell's shift, in this level's pixels."""
+    size, cells = detail.shape[-2:], shift.shape[-2:]
+    dense = enlarge(shift, size)
+    moved = _warp(detail[1:], dense)
+    dy, dx = torch.gradient((moved + detail[:-1]) / 2, dim=(1, 2))
+    along = detail[:-1] - moved + dx * dense[:, 0] + dy * dense[:, 1]
+    products = torch.stack([dx * dx, dx * dy, dy * dy, dx * along, dy * along], 1)
+    xx, xy, yy, x, y = pool(products, cells, 1 + 0.6 * size[0] / cells[0]).unbind(1)
+    damping = 0.01
+    xx, yy, x, y = xx + damping, yy + damping, x + damping * shift[:, 0], y + damping * shift[:, 1]
+    solved = torch.stack([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)[:, None]
+    return shift + (solved - shift).clamp(-1, 1)
+
+
+def _warp(planes: Tensor, shift: Tensor) -> Tensor:
+    height, width = planes.shape[-2:]
+    x = (torch.arange(width, device=planes.device) + shift[:, 0]) * (2 / (width - 1)) - 1
+    y = (torch.arange(height, device=planes.device)[:, None] + shift[:, 1]) * (2 / (height - 1)) - 1
+    return F.grid_sample(planes[:, None], torch.stack([x, y], -1), align_corners=True)[:, 0]

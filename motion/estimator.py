@@ -1,0 +1,76 @@
+"""MotionStone's learned estimator, on the meter's scale."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from .cues import CHANNELS, stream_cues
+from .frames import TimedFrame, with_times
+from .scale import HIGHEST, LOWEST
+from .tada import TAdaNet
+from .weights import WeightsError, load_weights, save_weights
+
+KIND = "estimator"
+VERSION = 1  # covers the network and its cues
+BUNDLED = Path(__file__).with_name("estimator.safetensors")
+
+WIDTH = 24
+MOMENTS = 4  # frame pairs that the network sees together, spread over the clip
+
+
+class Estimator(nn.Module):
+    def __init__(self, width: int = WIDTH) -> None:
+        super().__init__()
+        self.network = TAdaNet(CHANNELS, width)
+
+    def score(
+        self, frames: Tensor, fps: float, *, progress: Callable[[], object] | None = None
+    ) -> tuple[float, float]:
+        """Object and camera motion of a (T, H, W, C) clip in 0..1, on this module's device."""
+        return self.score_stream(with_times(frames, fps), progress=progress)
+
+    @torch.no_grad()
+    def score_stream(
+        self, timed_frames: Iterable[TimedFrame], *, progress: Callable[[], object] | None = None
+    ) -> tuple[float, float]:
+        """`progress` is called after each second of the clip."""
+        cues = []
+        for second in stream_cues(timed_frames, self.network.stem.weight.device):
+            cues.append(second)
+            if progress:
+                progress()
+        return self.score_cues(torch.cat(cues))
+
+    @torch.no_grad()
+    def score_cues(self, cues: Tensor) -> tuple[float, float]:
+        """Every pair takes part, in views that each span the clip as a training example does."""
+        count = -(-len(cues) // MOMENTS)
+        views = moments(len(cues), (torch.arange(count)[:, None] + 0.5) / count)
+        cues = cues.to(self.network.stem.weight)
+        pooled = torch.cat([self.network.pool(cues[some]) for some in views.split(16)])
+        subject, camera = self.network.rate(pooled.mean(0)).clamp(LOWEST, HIGHEST).tolist()
+        return subject, camera
+
+    def save(self, path: Path) -> None:
+        save_weights(path, self.state_dict(), kind=KIND, version=VERSION)
+
+
+def moments(pairs: int, phase: Tensor) -> Tensor:
+    """One pair's index from each equal part of a clip, `phase` (0 to 1) of the way through it."""
+    return ((torch.arange(MOMENTS) + phase) * pairs / MOMENTS).long().clamp(max=pairs - 1)
+
+
+def load_estimator(path: Path = BUNDLED) -> Estimator:
+    weights = load_weights(Path(path), kind=KIND, version=VERSION)
+    try:
+        # Built without memory or random numbers: the file's tensors become the parameters.
+        with torch.device("meta"):
+            estimator = Estimator(len(weights.tensors["network.stem.bias"]))
+        estimator.load_state_dict(weights.tensors, assign=True)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise WeightsError(
+            f"{Path(path).name} does not hold an estimator's tensors. Download or train it again."
+        ) from error
+    return estimator.float().eval()
