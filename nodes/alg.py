@@ -1,3 +1,152 @@
+"""The ALG patch and the guider, which is a CFG guider over the patched model."""
+
+from typing import Any
+
+import comfy.samplers
 from comfy_api.latest import io
 
-NODES: list[type[io.ComfyNode]] = []
+from ..filters.lowpass import DownUp, LowPass, check_range
+from ..sampler.patch import patch_model
+from ..sampler.settings import MODES, SHAPES, Settings
+from .cogvideox import CogVideoXStartImage
+from .filters import ALGApplyFilter, ALGFilterDownUp, ALGFilterGaussian, Filter
+from .status import NodeStatus
+
+ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
+MAX_CFG = 100.0
+
+
+def _settings_inputs() -> list[io.Input]:
+    return [
+        io.Float.Input(
+            "duration",
+            default=Settings.duration,
+            min=0.0,
+            max=1.0,
+            step=0.01,
+            optional=True,
+            tooltip="The share of all steps that see the blurred start image. More gives more "
+            "motion and less likeness. The paper uses 0.1 or 0.2; 0 turns ALG off.",
+        ),
+        io.Float.Input(
+            "delay",
+            default=Settings.delay,
+            min=0.0,
+            max=1.0,
+            step=0.01,
+            optional=True,
+            tooltip="The share of all steps that see the sharp image first. It shifts the window "
+            "and does not shorten it. The paper uses 0.04 for Wan 2.2, else 0.",
+        ),
+        io.Combo.Input(
+            "mode",
+            options=list(MODES),
+            default=Settings.mode,
+            optional=True,
+            tooltip="full: the paper's method, one extra pass a filtered step (two at cfg 1). "
+            "fast: close to it, at a fifth of the extra passes. filtered_only: no extra pass, "
+            "and nothing holds the video to the sharp image in those steps.",
+        ),
+        io.Combo.Input(
+            "shape",
+            options=list(SHAPES),
+            default=Settings.shape,
+            optional=True,
+            tooltip="The blur over the window. step: constant, as in the paper. linear and "
+            "exponential: fading out.",
+        ),
+        io.Boolean.Input(
+            "restore_first_frame",
+            default=Settings.restore_first_frame,
+            optional=True,
+            tooltip="When denoising has ended, make the first frame the start image again. For "
+            "Wan, HunyuanVideo v1 and 1.5, and CogVideoX; other models hold that frame themselves.",
+        ),
+        Filter.Input(
+            "filter",
+            optional=True,
+            tooltip="How to blur. Without it: down and up by a factor of 2.5.",
+        ),
+        io.Sigmas.Input(
+            "sigmas",
+            optional=True,
+            tooltip="The whole schedule, before any split. Needed only when this node reports "
+            "that the steps are estimated.",
+        ),
+    ]
+
+
+def _patch(model: Any, filter: LowPass | None = None, **settings: Any) -> Any:
+    return patch_model(model, Settings(filter=filter or DownUp(), **settings), NodeStatus())
+
+
+class ALGPatchModel(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ALGPatchModel",
+            display_name="More Motion (ALG)",
+            category="Unfreeze",
+            description="Gets more motion from an image-to-video model by steering its first "
+            "steps with a blurred start image. Put it on the MODEL wire of any sampler.",
+            search_aliases=ALIASES,
+            inputs=[
+                io.Model.Input("model", tooltip="An image-to-video model."),
+                *_settings_inputs(),
+            ],
+            outputs=[io.Model.Output(tooltip="The model with ALG, for your sampler or guider.")],
+            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+        )
+
+    @classmethod
+    def execute(cls, model: Any, **settings: Any) -> io.NodeOutput:
+        return io.NodeOutput(_patch(model, **settings))
+
+
+class ALGGuider(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ALGGuider",
+            display_name="More Motion Guider (ALG)",
+            category="Unfreeze",
+            description="CFGGuider with ALG built in, for SamplerCustomAdvanced.",
+            search_aliases=ALIASES,
+            inputs=[
+                io.Model.Input("model", tooltip="An image-to-video model."),
+                io.Conditioning.Input("positive", tooltip="From the image-to-video node."),
+                io.Conditioning.Input("negative", tooltip="From the image-to-video node."),
+                io.Float.Input(
+                    "cfg",
+                    default=5.0,
+                    min=0.0,
+                    max=MAX_CFG,
+                    step=0.1,
+                    round=0.01,
+                    tooltip="The guidance scale, as you would set it without ALG.",
+                ),
+                *_settings_inputs(),
+            ],
+            outputs=[io.Guider.Output(tooltip="For SamplerCustomAdvanced.")],
+            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+        )
+
+    @classmethod
+    def execute(
+        cls, model: Any, positive: Any, negative: Any, cfg: float, **settings: Any
+    ) -> io.NodeOutput:
+        check_range("cfg", cfg, 0, MAX_CFG)
+        guider = comfy.samplers.CFGGuider(_patch(model, **settings))
+        guider.set_conds(positive, negative)
+        guider.set_cfg(cfg)
+        return io.NodeOutput(guider)
+
+
+NODES: list[type[io.ComfyNode]] = [
+    ALGPatchModel,
+    ALGGuider,
+    ALGFilterDownUp,
+    ALGFilterGaussian,
+    ALGApplyFilter,
+    CogVideoXStartImage,
+]

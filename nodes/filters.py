@@ -1,0 +1,112 @@
+"""Choosing ALG's low-pass filter, and seeing what it does."""
+
+from typing import Any
+
+import comfy.nested_tensor
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..filters.lowpass import MAX_FACTOR, MAX_SIGMA, DownUp, Gaussian, LowPass
+
+Filter = io.Custom("ALG_FILTER")
+FOR_ALG = "For the filter input of More Motion (ALG)."
+
+
+class ALGFilterDownUp(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ALGFilterDownUp",
+            display_name="Blur Amount: Down and Up (ALG)",
+            category="Unfreeze",
+            description="The paper's filter: shrink the start image and enlarge it again.",
+            search_aliases=["ALG strength", "low-pass filter", "more motion"],
+            inputs=[
+                io.Float.Input(
+                    "factor",
+                    default=DownUp.factor,
+                    min=1.0,
+                    max=MAX_FACTOR,
+                    step=0.1,
+                    tooltip="How far to shrink. More gives more motion and less likeness. The "
+                    "paper uses 2.5 for Wan and 4 for LTX-Video; 1 changes nothing.",
+                )
+            ],
+            outputs=[Filter.Output(tooltip=FOR_ALG)],
+        )
+
+    @classmethod
+    def execute(cls, factor: float) -> io.NodeOutput:
+        return io.NodeOutput(DownUp(factor))
+
+
+class ALGFilterGaussian(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ALGFilterGaussian",
+            display_name="Blur Amount: Gaussian (ALG)",
+            category="Unfreeze",
+            description="A Gaussian blur, the paper's alternative to down and up.",
+            search_aliases=["ALG strength", "low-pass filter"],
+            inputs=[
+                io.Float.Input(
+                    "sigma",
+                    default=Gaussian.sigma,
+                    min=0.0,
+                    max=MAX_SIGMA,
+                    step=0.1,
+                    tooltip="The blur's width in latent pixels. The paper's 80 weighs the whole "
+                    "kernel evenly; 0 changes nothing.",
+                ),
+                io.Float.Input(
+                    "kernel_size",
+                    default=Gaussian.kernel_size,
+                    min=0.0,
+                    max=1.0,
+                    step=0.01,
+                    tooltip="The blur's reach, as a fraction of the height. At least 3 pixels.",
+                ),
+            ],
+            outputs=[Filter.Output(tooltip=FOR_ALG)],
+        )
+
+    @classmethod
+    def execute(cls, sigma: float, kernel_size: float) -> io.NodeOutput:
+        return io.NodeOutput(Gaussian(sigma, kernel_size))
+
+
+class ALGApplyFilter(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        same_type = io.MatchType.Template("pictures", allowed_types=[io.Latent, io.Image])
+        return io.Schema(
+            node_id="ALGApplyFilter",
+            display_name="Apply Blur to Latent or Image (ALG)",
+            category="Unfreeze",
+            description="Filters a latent or an image, to see what ALG shows the model.",
+            search_aliases=["low-pass filter", "blur latent", "preview ALG"],
+            inputs=[
+                Filter.Input("filter", tooltip="From one of the Blur Amount nodes."),
+                io.MatchType.Input(
+                    "input", same_type, tooltip="A latent or an image. Audio is left as it is."
+                ),
+            ],
+            outputs=[io.MatchType.Output(same_type, display_name="output", tooltip="Filtered.")],
+        )
+
+    @classmethod
+    def execute(cls, filter: LowPass, input: Tensor | dict[str, Any]) -> io.NodeOutput:
+        if isinstance(input, Tensor) and input.ndim == 4:
+            return io.NodeOutput(filter(input.movedim(-1, 1)).movedim(1, -1))
+        if not isinstance(input, dict) or "samples" not in input:
+            raise ValueError("This input is neither an IMAGE nor a LATENT. Wire one of those.")
+        samples = input["samples"]
+        if samples.is_nested:
+            video, *audio = samples.unbind()
+            samples = comfy.nested_tensor.NestedTensor([filter(video), *audio])
+        elif input.get("type") == "audio" or samples.ndim < 4:
+            raise ValueError("This latent holds no pictures to filter. Wire the video's latent.")
+        else:
+            samples = filter(samples)
+        return io.NodeOutput(input | {"samples": samples})

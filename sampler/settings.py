@@ -1,0 +1,61 @@
+"""What the user asked of ALG, and the window of steps that follows from it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..filters.lowpass import DownUp, LowPass, check_range
+
+MODES = ("full", "fast", "filtered_only")
+
+# The filter's strength, given how much of the window has passed.
+SHAPES: dict[str, Callable[[float], float]] = {
+    "step": lambda passed: 1.0,
+    "linear": lambda passed: 1 - passed,
+    "exponential": lambda passed: math.exp(-3 * passed),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    duration: float = 0.1
+    delay: float = 0.0
+    mode: str = "full"
+    shape: str = "step"
+    restore_first_frame: bool = True
+    filter: LowPass = field(default_factory=DownUp)
+    sigmas: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        check_range("duration", self.duration, 0, 1)
+        check_range("delay", self.delay, 0, 1)
+        for name, value, choices in (("mode", self.mode, MODES), ("shape", self.shape, SHAPES)):
+            if value not in choices:
+                raise ValueError(f"{name} is {value!r}. Set it to one of {', '.join(choices)}.")
+        if self.sigmas is not None and not _is_schedule(self.sigmas):
+            raise ValueError(
+                "sigmas must be two or more falling numbers. "
+                "Wire the scheduler's whole output there, or nothing."
+            )
+
+    def window(self, total_steps: int) -> dict[int, float]:
+        """The filter's strength at each step of the window: the paper's kappa(t)."""
+        # Without the inner rounding 0.07 * 100 would make 8 steps.
+        start = round(round(self.delay * total_steps, 6))
+        length = max(1, math.ceil(round(self.duration * total_steps, 6)))
+        if start >= total_steps:
+            raise ValueError(
+                f"A delay of {self.delay:g} leaves none of the {total_steps} steps to filter. "
+                "Lower it; the paper uses 0 or 0.04."
+            )
+        steps = range(start, min(start + length, total_steps))
+        return {step: SHAPES[self.shape]((step - start) / length) for step in steps}
+
+
+def _is_schedule(sigmas: Tensor) -> bool:
+    if sigmas.ndim != 1 or len(sigmas) < 2:
+        return False
+    return bool(torch.isfinite(sigmas).all() and (sigmas.diff() <= 0).all())
