@@ -1,3 +1,127 @@
-from comfy_api.latest import io
+import json
+from typing import Any
 
-NODES: list[type[io.ComfyNode]] = []
+import comfy.model_management
+import comfy.utils
+from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
+from torch import Tensor
+
+from ..motion.frames import with_times
+from ..motion.metrics import Encoder, score_clip
+from .status import NodeStatus
+
+REPORT_VERSION = 1
+_NUMBERS = {
+    "dynamic_degree": "How far the fastest parts move. Above 1 the clip counts as dynamic.",
+    "temporal_flickering": "1 when no pixel changes between frames. Motion lowers it too.",
+    "colour_drift": "How far the last frame's colours are from the start image's, in CIELAB.",
+    "subject_consistency": "How alike the subject stays, up to 1. Needs an encoder.",
+    "i2v_subject_consistency": "How alike it is to the start image, up to 1. Needs an encoder.",
+    "background_consistency": "How alike the scene stays, up to 1. Needs an encoder.",
+    "identity_drift": "How unlike the start image the last frame is, from 0. Needs an encoder.",
+}
+
+
+class VideoMetrics(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="VideoMetrics",
+            display_name="Video Metrics (VBench-style)",
+            category="Unfreeze",
+            description="Scores how dynamic and steady a clip is, and how far it drifts from "
+            "its start image.",
+            search_aliases=[
+                "dynamic degree",
+                "flicker",
+                "consistency",
+                "colour shift",
+                "face drift",
+            ],
+            is_output_node=True,
+            inputs=[
+                io.Image.Input("images", tooltip="The clip's frames."),
+                io.Float.Input(
+                    "fps",
+                    default=16.0,
+                    min=0.1,
+                    max=1000.0,
+                    step=0.01,
+                    tooltip="The rate that the clip plays at. Dynamic Degree depends on it.",
+                ),
+                io.Image.Input(
+                    "start_image",
+                    optional=True,
+                    tooltip="The picture that the clip was made from. Default: its first frame.",
+                ),
+                io.ClipVision.Input(
+                    "subject_encoder",
+                    optional=True,
+                    tooltip="From Load CLIP Vision, best a DINOv2. Adds consistency and identity "
+                    "drift.",
+                ),
+                io.ClipVision.Input(
+                    "background_encoder",
+                    optional=True,
+                    tooltip="From Load CLIP Vision, best a CLIP, for Background Consistency. If "
+                    "only one encoder is wired, it serves for both.",
+                ),
+            ],
+            outputs=[
+                io.String.Output("report", tooltip="Every score, as JSON."),
+                io.Boolean.Output("dynamic", tooltip="Dynamic Degree's verdict. A pan passes."),
+                *(io.Float.Output(name, tooltip=tooltip) for name, tooltip in _NUMBERS.items()),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        images: Tensor,
+        fps: float,
+        start_image: Tensor | None = None,
+        subject_encoder: Any = None,
+        background_encoder: Any = None,
+    ) -> io.NodeOutput:
+        bar = comfy.utils.ProgressBar(len(images))
+        scores = score_clip(
+            with_times(images, fps),
+            None if start_image is None else start_image[0],
+            subject_encoder=_as_encoder(subject_encoder),
+            background_encoder=_as_encoder(background_encoder),
+            device=comfy.model_management.get_torch_device(),
+            progress=bar.update_absolute,
+        )
+        NodeStatus()(_summary(scores))
+        about = {
+            "version": REPORT_VERSION,
+            "style": "VBench's formulas on other models; not comparable with published scores",
+            "drift_from": "first frame" if start_image is None else "start image",
+        }
+        # A score that was not measured stops only a node that asks for it.
+        numbers = [
+            ExecutionBlocker(f"{name} needs an image encoder. Wire one to Video Metrics.")
+            if scores[name] is None
+            else scores[name]
+            for name in _NUMBERS
+        ]
+        return io.NodeOutput(json.dumps(about | scores, indent=2), scores["dynamic"], *numbers)
+
+
+def _as_encoder(clip_vision: Any) -> Encoder | None:
+    def encode(pictures: Tensor) -> Tensor:
+        # Uncropped, or a subject that walks to the side would count as lost.
+        features: Tensor = clip_vision.encode_image(pictures, crop=False).image_embeds
+        return features.mean(1) if features.ndim == 3 else features  # SigLIP gives one a patch
+
+    return None if clip_vision is None else encode
+
+
+def _summary(scores: dict[str, Any]) -> str:
+    lines = [f"{name}: {scores[name]:.3f}" for name in _NUMBERS if scores[name] is not None]
+    lines[0] += " (dynamic)" if scores["dynamic"] else " (static)"
+    return "\n".join(lines)
+
+
+NODES: list[type[io.ComfyNode]] = [VideoMetrics]

@@ -1,0 +1,179 @@
+"""How steady a clip is and how far it strays from its start image, by VBench's formulas.
+
+Frames are (H, W, C) in 0..1 and arrive one at a time, and only their features are kept.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from kornia.color import rgb_to_lab
+from torch import Tensor
+from torch.nn.functional import interpolate, normalize
+
+from .frames import ClipError, TimedFrame, checked
+from .meter import Progress, measure_stream
+
+Encoder = Callable[[Tensor], Tensor]
+"""Takes (B, H, W, 3) pictures to (B, D) features."""
+
+_BATCH = 8
+_PALETTE_SIDE = 64
+_FROM_METER = (
+    "object_motion",
+    "camera_motion",
+    "verdict",
+    "camera_move",
+    "onset",
+    "cuts",
+    "dynamic",
+    "dynamic_degree",
+)
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """The last four are None without an encoder."""
+
+    temporal_flickering: float
+    colour_drift: float
+    subject_consistency: float | None = None
+    background_consistency: float | None = None
+    i2v_subject_consistency: float | None = None
+    identity_drift: float | None = None
+
+
+def score_clip(
+    timed_frames: Iterable[TimedFrame],
+    start_image: Tensor | None = None,
+    *,
+    subject_encoder: Encoder | None = None,
+    background_encoder: Encoder | None = None,
+    device: torch.device | str | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """The meter's scores and `Fidelity`, as plain values by name, in one pass over the clip."""
+    tally = FidelityTally(start_image, subject_encoder, background_encoder)
+    frames = tally.watch(checked(timed_frames))
+    motion = measure_stream(frames, device=device, progress=progress)
+    scores = {name: getattr(motion, name) for name in _FROM_METER} | asdict(tally.result())
+    return {name: round(v, 5) if isinstance(v, float) else v for name, v in scores.items()}
+
+
+def consistency(to_previous: Tensor, to_first: Tensor) -> float:
+    """Subject or Background Consistency, from each later frame's two similarities."""
+    return float((to_previous + to_first).mean() / 2)
+
+
+def i2v_consistency(to_previous: Tensor, to_start: Tensor) -> float:
+    """I2V Subject Consistency. Its maximum hides slow drift, which `identity_drift` shows."""
+    return float(0.4 * to_start.max() + 0.3 * to_previous.mean() + 0.3 * to_previous.min())
+
+
+def colour_drift(start: Tensor, end: Tensor) -> float:
+    """Mean CIELAB distance between matching quantiles, so moving things about costs nothing."""
+    return float((_palette(start) - _palette(end)).norm(dim=0).mean())
+
+
+def _palette(frame: Tensor) -> Tensor:
+    size = (_PALETTE_SIDE, _PALETTE_SIDE)
+    small = interpolate(frame.movedim(-1, 0)[None], size, mode="bilinear", antialias=True)
+    return rgb_to_lab(small)[0].flatten(1).sort(dim=1).values
+
+
+class _Similarities:
+    """Cosines, floored at 0, of each frame to the one before, the first and the start image."""
+
+    def __init__(self, encoder: Encoder, start: Tensor | None) -> None:
+        self._encoder = encoder
+        self._start = None if start is None else self._encode([start])[0]
+        self._waiting: list[Tensor] = []
+        self._features: list[Tensor] = []
+
+    @torch.inference_mode()
+    def _encode(self, frames: list[Tensor]) -> Tensor:
+        return normalize(self._encoder(torch.stack(frames)).float().cpu(), dim=-1)
+
+    def add(self, frame: Tensor) -> None:
+        if len(self._waiting) == _BATCH:
+            self._features.append(self._encode(self._waiting))
+            self._waiting = []
+        self._waiting.append(frame)
+
+    def result(self) -> tuple[Tensor, Tensor, Tensor]:
+        features = torch.cat([*self._features, self._encode(self._waiting)])
+        start = features[0] if self._start is None else self._start
+        to_previous = (features[1:] * features[:-1]).sum(-1)
+        to_first, to_start = features[1:] @ features[0], features @ start
+        return to_previous.clamp(0, 1), to_first.clamp(0, 1), to_start.clamp(0, 1)
+
+
+class FidelityTally:
+    """Takes a clip's frames in order. The first frame stands in for a missing start image.
+
+    One encoder serves for both subject and background when the other is not given.
+    """
+
+    def __init__(
+        self,
+        start_image: Tensor | None = None,
+        subject_encoder: Encoder | None = None,
+        background_encoder: Encoder | None = None,
+    ) -> None:
+        if start_image is not None and not start_image.isfinite().all():
+            raise ClipError("The start image holds NaN. Check the node that made it.")
+        self._start_image = start_image
+        self._encoders = [e for e in (subject_encoder, background_encoder) if e is not None]
+        self._similarities: list[_Similarities] = []
+        self._differences: list[float] = []
+        self._ends: tuple[Tensor, Tensor] | None = None  # the start image and the latest frame
+
+    def add(self, frame: Tensor) -> None:
+        frame = _rgb(frame)
+        if self._ends is None:
+            given = None if self._start_image is None else _crop(_rgb(self._start_image), frame)
+            self._similarities = [_Similarities(encoder, given) for encoder in self._encoders]
+            start = frame if given is None else given
+        else:
+            start, previous = self._ends
+            self._differences.append(float((frame - previous).abs_().mean()))
+        self._ends = start, frame
+        for similarities in self._similarities:
+            similarities.add(frame)
+
+    def watch(self, timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+        """Count frames on their way to the meter, so that a file is decoded once."""
+        for seconds, frame in timed_frames:
+            self.add(frame)
+            yield seconds, frame
+
+    def result(self) -> Fidelity:
+        if self._ends is None or not self._differences:
+            raise ClipError("The metrics need a clip of at least 2 frames, not a single picture.")
+        flickering = 1 - sum(self._differences) / len(self._differences)
+        drift = colour_drift(*self._ends)
+        if not self._similarities:
+            return Fidelity(flickering, drift)
+        results = [similarities.result() for similarities in self._similarities]
+        to_previous, to_first, to_start = results[0]
+        return Fidelity(
+            flickering,
+            drift,
+            subject_consistency=consistency(to_previous, to_first),
+            background_consistency=consistency(*results[-1][:2]),
+            i2v_subject_consistency=i2v_consistency(to_previous, to_start),
+            identity_drift=1 - float(to_start[-1]),
+        )
+
+
+def _rgb(frame: Tensor) -> Tensor:
+    return frame[..., :3].expand(-1, -1, 3).float().cpu().clamp(0, 1)
+
+
+def _crop(image: Tensor, like: Tensor) -> Tensor:
+    """The middle of `image` in the shape of `like`, which is what image-to-video nodes keep."""
+    scale = min(image.shape[0] / like.shape[0], image.shape[1] / like.shape[1])
+    height, width = (max(1, round(side * scale)) for side in like.shape[:2])
+    top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
+    return image[top : top + height, left : left + width]
