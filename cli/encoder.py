@@ -1,0 +1,38 @@
+"""A DINO image encoder for the commands, which have no ComfyUI to load one."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from ..motion.metrics import Encoder
+
+SMALL_DINO = "facebook/dinov2-small"
+_SIDE = 224
+_IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+_IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+
+
+def load_encoder(name: str) -> Encoder | None:
+    """By Hugging Face name or folder, or "none". It stays on the CPU: the GPU is ComfyUI's."""
+    if name.casefold() == "none":
+        return None
+    from transformers import AutoConfig, AutoModel  # slow to import
+
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if not config.model_type.startswith(("dinov", "vit")):
+            raise ValueError(f"it is a {config.model_type} model")
+        model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"Cannot load the encoder {name} ({str(error).splitlines()[0]}). Give --encoder the "
+            f"name or folder of a DINO model, such as {SMALL_DINO}, or none."
+        ) from error
+
+    def encode(pictures: Tensor) -> Tensor:
+        planes = pictures.movedim(-1, 1)
+        planes = interpolate(planes, (_SIDE, _SIDE), mode="bicubic", antialias=True).clamp(0, 1)
+        tokens: Tensor = model((planes - _IMAGENET_MEAN) / _IMAGENET_STD).last_hidden_state
+        return tokens[:, 0]
+
+    return encode
