@@ -146,6 +146,13 @@ def write_video(path: StrPath, frames: Iterable[Tensor], fps: float) -> None:
         encode(partial, first, pictures, fps)
 
 
+def convert_video(source: StrPath, target: StrPath) -> None:
+    """Save a clip in another format, at its mean frame rate."""
+    times = [seconds for seconds, _ in read_frames(source)]
+    fps = (len(times) - 1) / times[-1] if times[-1] else 1
+    write_video(target, (frame for _, frame in read_frames(source)), fps)
+
+
 def _to_pixels(frame: Tensor) -> Pixels:
     rgb = frame.detach()[..., :3].expand(-1, -1, 3).float()
     return rgb.clamp(0, 1).mul(255).round().byte().cpu().numpy()
