@@ -1,3 +1,173 @@
-from comfy_api.latest import io
+"""A sampler that also draws what the model sees.
 
-NODES: list[type[io.ComfyNode]] = []
+It samples for itself because ComfyUI caches outputs: a patch that recorded some other sampler's
+run would have nothing, or an old run, to show whenever that sampler came from the cache.
+"""
+
+from typing import Any
+
+import comfy.sample
+import comfy.samplers
+import comfy.utils
+import latent_preview
+from comfy.model_patcher import ModelPatcher
+from comfy_api.latest import io, ui
+from torch import Tensor
+
+from ..motion.components import draw_sheet
+from ..sampler.features import AUTOMATIC, Recorder, choose_steps
+
+ALL_STEPS = 10000
+DEFAULT_TILES = 8
+
+
+class ALGFeatureMap(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ALGFeatureMap",
+            display_name="See Why a Video Freezes (ALG Feature Map)",
+            category="Unfreeze",
+            description="Samples like KSampler, and draws one block's activations across the "
+            "steps. Fine detail in the first tiles is the shortcut that ALG cures.",
+            search_aliases=["feature map", "PCA", "activations", "shortcut", "static video"],
+            is_output_node=True,
+            inputs=[
+                io.Model.Input("model", tooltip="A video model, with or without ALG on it."),
+                io.Conditioning.Input("positive", tooltip="As on KSampler. This pass is drawn."),
+                io.Conditioning.Input("negative", tooltip="As on KSampler."),
+                io.Latent.Input("latent_image", tooltip="The video latent to denoise."),
+                io.Int.Input(
+                    "seed",
+                    default=0,
+                    min=0,
+                    max=2**64 - 1,
+                    control_after_generate=True,
+                    tooltip="Use the same seed to compare sheets with and without ALG.",
+                ),
+                io.Int.Input(
+                    "steps", default=20, min=1, max=ALL_STEPS, tooltip="Steps in the schedule."
+                ),
+                io.Float.Input(
+                    "cfg", default=5.0, min=0.0, max=100.0, step=0.1, tooltip="Guidance scale."
+                ),
+                io.Combo.Input(
+                    "sampler_name", comfy.samplers.KSampler.SAMPLERS, tooltip="As on KSampler."
+                ),
+                io.Combo.Input(
+                    "scheduler", comfy.samplers.KSampler.SCHEDULERS, tooltip="As on KSampler."
+                ),
+                io.Int.Input(
+                    "block",
+                    default=AUTOMATIC,
+                    min=AUTOMATIC,
+                    max=999,
+                    optional=True,
+                    tooltip="The transformer block to draw, from 0. -1 is the middle one.",
+                ),
+                io.Int.Input(
+                    "frame",
+                    default=AUTOMATIC,
+                    min=AUTOMATIC,
+                    max=9999,
+                    optional=True,
+                    tooltip="The latent frame to draw, from 0. -1 is the fifth, as in the paper, "
+                    "or the last of a shorter clip.",
+                ),
+                io.Int.Input(
+                    "tiles",
+                    default=DEFAULT_TILES,
+                    min=1,
+                    max=64,
+                    optional=True,
+                    tooltip="How many steps to draw. They are closest together at the start.",
+                ),
+                io.Int.Input(
+                    "end_at_step",
+                    default=ALL_STEPS,
+                    min=1,
+                    max=ALL_STEPS,
+                    optional=True,
+                    tooltip="Stop after this many steps and leave the noise in the latent: for "
+                    "a quick look, or to hand over to Wan 2.2's second sampler.",
+                ),
+                io.Sigmas.Input(
+                    "sigmas",
+                    optional=True,
+                    tooltip="A schedule, such as LTXVScheduler's, in place of steps and scheduler.",
+                ),
+            ],
+            outputs=[
+                io.Image.Output("sheet", tooltip="One captioned tile for each step drawn."),
+                io.Latent.Output("latent", tooltip="Exactly what KSampler would have given."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: ModelPatcher,
+        positive: Any,
+        negative: Any,
+        latent_image: dict[str, Any],
+        seed: int,
+        steps: int,
+        cfg: float,
+        sampler_name: str,
+        scheduler: str,
+        block: int = AUTOMATIC,
+        frame: int = AUTOMATIC,
+        tiles: int = DEFAULT_TILES,
+        end_at_step: int = ALL_STEPS,
+        sigmas: Tensor | None = None,
+    ) -> io.NodeOutput:
+        steps = steps if sigmas is None else len(sigmas) - 1
+        if steps < 1:
+            raise ValueError("sigmas holds no step, so there is nothing to draw. Give it one.")
+        latent = dict(latent_image)
+        samples = comfy.sample.fix_empty_latent_channels(
+            model,
+            latent["samples"],
+            downscale_ratio_spacial=latent.pop("downscale_ratio_spacial", None),
+            downscale_ratio_temporal=latent.pop("downscale_ratio_temporal", None),
+        )
+        video = samples.unbind()[0] if samples.is_nested else samples
+        drawn = choose_steps(min(steps, end_at_step), tiles)
+        recorder = Recorder(model, video.shape, drawn, block=block, frame=frame)
+        preview = latent_preview.prepare_callback(model, steps)
+
+        def callback(step: int, *progress: Any) -> None:
+            recorder.finish_step(step)
+            preview(step, *progress)
+
+        latent["samples"] = comfy.sample.sample(
+            recorder.watch(model),
+            noise=comfy.sample.prepare_noise(samples, seed, latent.get("batch_index")),
+            steps=steps,
+            cfg=cfg,
+            sampler_name=sampler_name,
+            scheduler=scheduler,
+            positive=positive,
+            negative=negative,
+            latent_image=samples,
+            last_step=end_at_step,
+            noise_mask=latent.get("noise_mask"),
+            sigmas=None if sigmas is None else sigmas.clone(),  # uni_pc writes to it
+            callback=callback,
+            disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
+            seed=seed,
+        )
+        if not recorder.snapshots:
+            raise ValueError(f"{sampler_name} reported no step to draw. Choose another sampler.")
+        where = f"block {recorder.block}, frame {recorder.frame}"
+        sheet = draw_sheet(
+            [shot.components for shot in recorder.snapshots],
+            [
+                f"Step {s.step + 1} of {steps}\nsigma {s.sigma:.3f}, {where}"
+                for s in recorder.snapshots
+            ],
+        )
+        return io.NodeOutput(sheet, latent, ui=ui.PreviewImage(sheet, cls=cls))
+
+
+NODES: list[type[io.ComfyNode]] = [ALGFeatureMap]

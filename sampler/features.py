@@ -1,0 +1,157 @@
+"""Watch one DiT block during a run, as in section C.3 of the ALG paper's supplement."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import WrapperExecutor, WrappersMP
+from torch import Tensor
+
+from ..motion.components import principal_components
+
+KEY = "unfreeze_features"
+AUTOMATIC = -1
+PAPERS_FRAME = 4
+
+# The architectures whose blocks the host lets a patch wrap, and where each keeps them.
+_BLOCKS = {
+    "wan2.1": "blocks",
+    "ltxv": "transformer_blocks",
+    "ltxav": "transformer_blocks",
+    "hunyuan_video": "double_blocks",
+}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    step: int
+    sigma: float
+    components: Tensor
+
+
+def choose_steps(steps: int, tiles: int) -> list[int]:
+    """Up to `tiles` steps from first to last, closest together early, where the shortcut is."""
+    chosen = [0]
+    for tile in range(1, min(tiles, steps)):
+        geometric = round(steps ** (tile / (min(tiles, steps) - 1))) - 1
+        chosen.append(max(geometric, chosen[-1] + 1))
+    return chosen
+
+
+class Recorder:
+    """For one run: sample with `watch(model)`, and call `finish_step` from the sampler's callback.
+
+    It watches the positive pass of the batch's first video, and reduces each frame that it takes
+    to three components at once.
+    """
+
+    def __init__(
+        self,
+        model: ModelPatcher,
+        latent_shape: Sequence[int],
+        steps: Sequence[int],
+        *,
+        block: int = AUTOMATIC,
+        frame: int = AUTOMATIC,
+    ) -> None:
+        network = model.get_model_object("diffusion_model")
+        architecture = model.model.model_config.unet_config.get("image_model")
+        if architecture not in _BLOCKS or len(latent_shape) != 5:
+            raise ValueError(
+                f"ALGFeatureMap cannot look inside {type(model.model).__name__}. Use a Wan, LTX "
+                "or HunyuanVideo model with a video latent."
+            )
+        self._shape = tuple(latent_shape)
+        patch = getattr(network, "patch_size", (1, 1, 1))
+        self._grid = [math.ceil(n / p) for n, p in zip(self._shape[2:], patch, strict=True)]
+        blocks, frames = len(getattr(network, _BLOCKS[architecture])), self._grid[0]
+        self.block = _choose("block", block, blocks, blocks // 2, "this model's blocks")
+        self.frame = _choose("frame", frame, frames, PAPERS_FRAME, "this latent's frames")
+
+        self.snapshots: list[Snapshot] = []
+        self._wanted = list(steps)
+        self._step = 0
+        self._taken: tuple[float, Tensor] | None = None
+
+    def watch(self, model: ModelPatcher) -> ModelPatcher:
+        # Not kept on self: that cycle would hold the model in memory until the next collection.
+        watched = model.clone()
+        watched.add_wrapper_with_key(WrappersMP.PREDICT_NOISE, KEY, self._on_prediction)
+        watched.add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, self._on_pass)
+        return watched
+
+    def finish_step(self, step: int) -> None:
+        if self._taken is not None:
+            sigma, features = self._taken
+            if not features.isfinite().all():
+                raise ValueError(
+                    f"Block {self.block} gave NaN or infinity at step {step + 1}, so the video "
+                    "would be black too. Lower cfg, or load the model in higher precision."
+                )
+            self.snapshots.append(Snapshot(step, sigma, principal_components(features)))
+            # A step that a cache skipped stays wanted, so the next one stands in for it.
+            self._wanted = [wanted for wanted in self._wanted if wanted > step]
+        elif not self.snapshots:
+            raise ValueError(
+                "ALGFeatureMap saw no positive pass over the whole video in the first step. Take "
+                "off context windows, areas and timestep ranges, and caches from other packs."
+            )
+        self._step, self._taken = step + 1, None
+
+    def _on_prediction(self, executor: WrapperExecutor, *args: Any, **kwargs: Any) -> Any:
+        self._taken = None  # a second-order sampler also predicts between its steps
+        return executor(*args, **kwargs)
+
+    def _on_pass(self, executor: WrapperExecutor, *args: Any, **kwargs: Any) -> Any:
+        x, sigma, *others, options = args
+        branches = options.get("cond_or_uncond", [])
+        video_shape = kwargs.get("latent_shapes", [x.shape])[0]
+        if (
+            self._taken is None
+            and any(wanted <= self._step for wanted in self._wanted)
+            and 0 in branches
+            and tuple(video_shape[2:]) == self._shape[2:]
+        ):
+            row = branches.index(0) * self._shape[0]
+            replaced = options.get("patches_replace", {})
+            blocks = dict(replaced.get("dit", {}))
+            key = ("double_block", self.block)
+            blocks[key] = self._watcher(blocks.get(key), row, float(sigma[row]))
+            options = {**options, "patches_replace": {**replaced, "dit": blocks}}
+        return executor(x, sigma, *others, options, **kwargs)
+
+    def _watcher(self, patch: Callable[..., Any] | None, row: int, sigma: float) -> Any:
+        def watch(inputs: dict[str, Any], extra: dict[str, Any]) -> Any:
+            outputs = patch(inputs, extra) if patch else extra["original_block"](inputs)
+            tokens = outputs["img"]
+            video = tokens if isinstance(tokens, Tensor) else tokens[0]  # LTX-2 adds its audio
+            self._taken = sigma, self._cut_frame(video[row])
+            return outputs
+
+        return torch.compiler.disable(watch)
+
+    def _cut_frame(self, tokens: Tensor) -> Tensor:
+        frames, height, width = self._grid
+        start, end = self.frame * height * width, (self.frame + 1) * height * width
+        # Fewer tokens are fine: LTX drops some of the guides that it appends.
+        if not end <= len(tokens) <= frames * height * width:
+            raise ValueError(
+                f"ALGFeatureMap cannot find frame {self.frame} among this model's tokens, because "
+                "references or guides are mixed in. Choose an earlier frame, or take those off."
+            )
+        # A copy: later blocks work in place, and a view would keep the whole video alive.
+        return tokens[start:end].to("cpu", copy=True).unflatten(0, (height, width))
+
+
+def _choose(name: str, index: int, count: int, automatic: int, things: str) -> int:
+    if index == AUTOMATIC:
+        return min(automatic, count - 1)
+    if not 0 <= index < count:
+        raise ValueError(
+            f"{name} is {index}, but {things} are 0 to {count - 1}. "
+            f"Choose one of them, or {AUTOMATIC} for the default."
+        )
+    return index
