@@ -49,7 +49,7 @@ def filter_frames(video: Tensor, frames: list[int], low_pass: Filter) -> Tensor:
 
 
 def whole_frame_levels(mask: Tensor) -> Tensor:
-    """Each frame's mask value; infinite where the mask varies over the picture, as in inpainting."""
+    """Each frame's mask value; infinite where it varies over the picture, as in inpainting."""
     low, high = mask.flatten(3).aminmax(dim=3)
     inpainted = (high - low > 1e-4).any(dim=1).any(dim=0)
     return high.amin(dim=(0, 1)).float().masked_fill(inpainted, float("inf"))
