@@ -72,7 +72,9 @@ def run(args: argparse.Namespace) -> int:
     if args.format == "json":
         print(json.dumps({"version": FORMAT_VERSION, "clips": rows, "errors": errors}, indent=2))
     elif rows:
-        print(_as_csv(rows) if args.format == "csv" else _as_table(rows), end="")
+        # As UTF-8, since a redirected stream on Windows cannot hold every file's name.
+        text = _as_csv(rows) if args.format == "csv" else _as_table(rows)
+        sys.stdout.buffer.write(text.encode(errors="replace"))
     return int(bool(errors))
 
 

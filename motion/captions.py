@@ -1,6 +1,8 @@
 """Clips laid out in a grid, each under its caption. Clips are (T, H, W, C) in 0..1."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +63,8 @@ def _resize(frame: Tensor, height: int, width: int) -> Tensor:
 
 
 def _caption_bar(caption: str, width: int, font_size: int) -> Tensor:
+    # Pillow's own font has no accents, and a bare letter reads better than a box.
+    caption = "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", caption)))
     font = ImageFont.load_default(font_size)
     margin, leading = font_size // 2, round(font_size * 1.3)
     lines = [

@@ -113,7 +113,7 @@ def _decode_video(path: Path) -> Iterator[tuple[float, Pixels]]:
             else:
                 first = frame.time if first is None else first
                 seconds = frame.time - first
-            end = seconds + (float(frame.duration * frame.time_base) if frame.duration else step)
+            end = seconds + (float(frame.duration * (frame.time_base or 0)) or step)
             pixels = frame.to_ndarray(format="rgb24", width=width, height=stream.height or None)
             yield seconds, np.rot90(pixels, round(frame.rotation / 90)).astype(np.uint8, copy=False)
 

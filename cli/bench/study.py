@@ -38,31 +38,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.jobs < 40:
         raise ValueError(f"{args.jobs} jobs are too few to show a trend. Give --jobs 40 or more.")
-    arms = build_arms(["as_is", "as_is,strength=0.2"], _WORKFLOW)
-    blocks = plan([Case()], arms, args.jobs // 2, 0)
-    clock: list[float] = []
+    sizes = (4, args.jobs // 10, args.jobs)  # the first only warms up
     with (
         tempfile.TemporaryDirectory() as scratch,
         start_server(base_directory=Path(scratch, "host"), cpu=True) as server,
-        open_folder(Path(scratch, "study")) as folder,
     ):
-        scorer, servers = Scorer(folder, "none", None), nullcontext({"local": Client(server.url)})
-
-        def tick() -> None:
-            clock.append(time.process_time())
-
-        run_jobs(blocks, scorer, lambda: servers, patience=0, on_done=tick)
-        tenth = len(clock) // 10
-        early, late = clock[tenth] - clock[0], clock[-1] - clock[-1 - tenth]
-        print(f"CPU time of this process, in ms a job{tenth:>12} jobs{len(clock):>6} jobs")
-        print(f"{'run and score (the last ' + str(tenth) + ')':<37}", end="")
-        print(f"{1000 * early / tenth:>17.1f}{1000 * late / tenth:>11.1f}")
-
-        costs = []
-        for part in (blocks[: tenth // 2], blocks):
-            started = time.process_time()
-            run_jobs(part, scorer, lambda: servers, patience=0)
-            write_up(part, scorer, "bench")
-            costs.append(1000 * (time.process_time() - started) / (2 * len(part)))
-        print(f"{'resume and write the report':<37}{costs[0]:>17.1f}{costs[1]:>11.1f}")
+        _, small, large = (_cost(jobs, Client(server.url)) for jobs in sizes)
+    print("CPU time of the study's own process, from planning to the report:")
+    for jobs, seconds in zip(sizes[1:], (small, large), strict=True):
+        print(f"{jobs:>8} jobs: {1000 * seconds:.1f} ms a job")
+    print(f"Ratio: {large / small:.2f}")
     return 0
+
+
+def _cost(jobs: int, client: Client) -> float:
+    """CPU seconds a job, for a whole study in a new folder."""
+    with tempfile.TemporaryDirectory() as scratch, open_folder(Path(scratch)) as folder:
+        started = time.process_time()
+        arms = build_arms(["as_is", "as_is,strength=0.2"], _WORKFLOW)
+        blocks, scorer = plan([Case()], arms, jobs // 2, 0), Scorer(folder, "none", None)
+        run_jobs(blocks, scorer, lambda: nullcontext({"local": client}), patience=0)
+        if write_up(blocks, scorer, "bench")[1]:
+            raise ValueError("Some jobs failed, for the reasons above, so there is no figure.")
+        return (time.process_time() - started) / (2 * len(blocks))

@@ -24,6 +24,7 @@ class Case:
 
 def read_cases(source: Path, default_prompt: str | None, needs_prompt: bool) -> list[Case]:
     """In `default_prompt`, {name} stands for the image's name."""
+    entries: list[tuple[str, Path, str, int | None]]  # where, image, prompt, seed
     if source.is_dir():
         entries = [(str(image), image, _caption(image), None) for image in _pictures(source)]
     elif source.suffix.lower() in _PICTURES:

@@ -20,8 +20,8 @@ def write_results(folder: Folder, blocks: Sequence[Block], records: Mapping[str,
         for number, block in enumerate(blocks, 1)
         for job in block
     ]
-    columns = list(max(rows, key=len))
-    write_table(folder.root / "results.csv", columns, rows)
+    fullest = max(rows, key=len)
+    write_table(folder.root / "results.csv", list(fullest), rows)
 
 
 def _row(job: Job, record: Record) -> dict[str, object]:

@@ -44,7 +44,7 @@ def _signs(units: int) -> Iterator[Array]:
     yield np.ones((1, units))
     random = np.random.default_rng(0)
     for _ in range(_RESAMPLES // _CHUNK):
-        yield 1.0 - 2 * random.integers(2, size=(_CHUNK, units), dtype=np.int8)
+        yield np.where(random.random((_CHUNK, units)) < 0.5, -1.0, 1.0)
 
 
 def holm(p_values: Array) -> Array:

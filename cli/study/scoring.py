@@ -57,14 +57,7 @@ class Scorer:
         return record
 
 
-def run_jobs(
-    blocks: Sequence[Block],
-    scorer: Scorer,
-    connect: Connect,
-    *,
-    patience: float,
-    on_done: Callable[[], object] = lambda: None,
-) -> None:
+def run_jobs(blocks: Sequence[Block], scorer: Scorer, connect: Connect, *, patience: float) -> None:
     """Make and score whatever the folder lacks. It connects only if something must be made."""
     records = {job.key: scorer.folder.read(job) for block in blocks for job in block}
     done = {key for key, record in records.items() if scorer.is_done(record)}
@@ -89,7 +82,6 @@ def run_jobs(
             if job.key not in done:
                 done.add(job.key)
                 bar.update()
-                on_done()
 
         for job in (job for block in blocks for job in block):
             if records[job.key].clip and job.key not in done:

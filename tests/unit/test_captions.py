@@ -26,6 +26,7 @@ def test_captions_are_drawn_and_long_ones_wrap():
         return caption_grid([[Tile(torch.zeros(1, 32, 32, 3), caption)]])
 
     assert not torch.equal(draw("object 3"), draw("object 8"))
+    assert torch.equal(draw("café"), draw("cafe"))
     assert draw("a").shape[1] < draw("word " * 20).shape[1] < draw("word " * 10_000).shape[1] < 512
 
 
