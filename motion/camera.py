@@ -9,9 +9,10 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-GUESSES = 48
-TOLERANCE = 0.08  # working pixels: about the flow's own error on good texture
-BLANK_VOTE = 0.25
+GUESSES = 32
+TOLERANCE = 0.05  # working pixels: about the flow's own error on good texture
+LEEWAY = 0.2  # a guess this near a vector, as a share of its length, wins its vote
+STILL_BONUS = 1.2  # under a moving camera, little texture stays exactly in place
 STIFFNESS = (1e-6, 1e-6, 1e-5, 1e-5, 5e-4, 5e-4, 5e-4, 5e-4)  # a guard against wild extrapolation
 
 
@@ -46,38 +47,58 @@ def _basis(rows: int, columns: int, device: torch.device) -> Tensor:
 
 
 @lru_cache(maxsize=16)
-def backdrop_prior(rows: int, columns: int, device: torch.device) -> Tensor:
-    """How likely each cell is to show the background: subjects keep to the middle."""
+def _outwardness(rows: int, columns: int, device: torch.device) -> Tensor:
+    """0 at the centre, a half in the middle of each side, 1 in the corners."""
     x, y = (torch.linspace(-1, 1, n, device=device) for n in (columns, rows))
-    return 0.03 + ((x**2 + y[:, None] ** 2) / 2) ** 1.5
+    return (x**2 + y[:, None] ** 2) / 2
+
+
+def backdrop_prior(rows: int, columns: int, device: torch.device) -> Tensor:
+    """How likely each cell is to show the background. Subjects keep to the middle and bottom."""
+    top_first = torch.linspace(1.3, 0.7, rows, device=device)[:, None]
+    return (0.03 + _outwardness(rows, columns, device) ** 1.5) * top_first
 
 
 def fit_camera(flow: Tensor, structure: Tensor, matched: Tensor, blank: Tensor) -> CameraFit:
     """A seeded RANSAC, then reweighted least squares.
 
-    `matched` says how far each cell's vector can be trusted. `blank` cells have none, and vote
-    weakly for a still camera. `structure` keeps an edge from voting along its own direction.
+    `matched` says how far each cell's vector can be trusted, and `blank` where there is nothing to
+    match. `structure`, of trace 1, keeps an edge from voting along its own direction.
     """
     rows, columns = flow.shape[-2:]
     basis, prior = _basis(rows, columns, flow.device), backdrop_prior(rows, columns, flow.device)
-    blank_share = (blank * prior).sum((1, 2), keepdim=True) / prior.sum()
-    vote = BLANK_VOTE * blank * blank_share**2
-    textured = (matched > vote)[:, None]
-    even = flow.new_tensor([0.5, 0.0, 0.5]).view(3, 1, 1)
-    metric = structure / (structure[:, :1] + structure[:, 2:] + 1e-9)
-    metric = torch.where(textured, 0.95 * metric + 0.05 * even, even)
-
-    def sparse(planes: Tensor) -> Tensor:
-        return planes[..., 1::2, 1::2].flatten(-2).contiguous()
-
-    weight = sparse(torch.maximum(matched, vote) * prior) + 1e-9
+    metric = 0.95 * sparse(structure) + flow.new_tensor([[0.025], [0.0], [0.025]])
+    weight = sparse(matched * prior) + 1e-9
+    # The corners choose between the layers: a large subject leaves little else to the background.
+    ballot = weight * (0.02 + sparse(_outwardness(rows, columns, flow.device)) ** 4)
+    total = weight.sum(1, True)
     points = _Points(
-        sparse(basis), sparse(flow * textured), sparse(metric), weight / weight.sum(1, True)
+        sparse(basis),
+        sparse(flow),
+        metric,
+        weight=weight / total,
+        ballot=ballot / ballot.sum(1, True),
+        still_vote=0.03 + 0.01 * sparse(prior).sum() / total,
+        blank_vote=_isolation(blank)[:, None] * sparse(blank * prior).sum(1, True) / total,
     )
     terms = points.best(points.guesses())
-    for _ in range(6):
+    for _ in range(4):
         terms = points.improve(terms)
+    terms = points.best(torch.stack([torch.zeros_like(terms), terms], 1))
     return CameraFit(terms, torch.tensordot(terms, basis, 1))
+
+
+def sparse(planes: Tensor) -> Tensor:
+    """Every other row and column, flattened. Windows overlap, so a fit loses nothing."""
+    return planes[..., 1::2, 1::2].flatten(-2).contiguous()
+
+
+def _isolation(blank: Tensor) -> Tensor:
+    """1 where the texture is an island in a blank, 0 where it spans the frame as scenery does."""
+    edges = blank[:, :, :2], blank[:, :, -2:], blank[:, :2], blank[:, -2:]
+    sides = torch.stack([edge.mean((1, 2)) for edge in edges], 1)
+    free = sides.view(-1, 2, 2).amax(2).amin(1)
+    return ((free - 0.6) / 0.3).clamp(0, 1) * sides.mean(1)
 
 
 @dataclass(frozen=True)
@@ -86,6 +107,9 @@ class _Points:
     flow: Tensor  # (pairs, 2, points)
     metric: Tensor  # (pairs, 3, points)
     weight: Tensor  # (pairs, points), summing to 1
+    ballot: Tensor  # the same, for choosing among guesses
+    still_vote: Tensor  # (pairs, 1): cast against any move, heavily where little was matched
+    blank_vote: Tensor  # (pairs, 1): cast against any move but a zoom
 
     def squared_error(self, terms: Tensor) -> Tensor:
         """(pairs, models, points), for (pairs, models, 8) terms."""
@@ -110,10 +134,18 @@ class _Points:
         return guesses
 
     def best(self, guesses: Tensor) -> Tensor:
-        # A logarithm has no threshold to set: it parts slow objects from the background as it
-        # does fast ones.
-        loss = self.squared_error(guesses).add_(TOLERANCE**2).log_() @ self.weight[..., None]
-        return guesses[torch.arange(len(guesses)), loss[..., 0].argmin(1)]
+        """The winner for each pair. The first guess is the still camera."""
+        slack = TOLERANCE**2 + LEEWAY**2 * self.flow.square().sum(1, True)
+        votes = (slack / self.squared_error(guesses).add_(slack) @ self.ballot[..., None])[..., 0]
+        votes[:, 0] *= STILL_BONUS
+        shift, zoom = guesses[..., :2].norm(dim=-1), guesses[..., 2].abs() / 2
+        other = guesses[..., 3:].norm(dim=-1) / 2
+        any_move = shift**2 + zoom**2 + other**2
+        # A lone figure that slides over a blank has moved. One that only grows was zoomed in on.
+        not_zoom = (shift - zoom).relu() ** 2 + (other - zoom / 2).relu() ** 2
+        votes -= self.still_vote * any_move / (any_move + TOLERANCE**2)
+        votes -= self.blank_vote * not_zoom / (not_zoom + TOLERANCE**2)
+        return guesses[torch.arange(len(guesses)), votes.argmax(1)]
 
     def improve(self, terms: Tensor) -> Tensor:
         error = self.squared_error(terms[:, None])[:, 0]

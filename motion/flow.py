@@ -14,7 +14,7 @@ from .resample import enlarge, pool
 
 CELL = 4
 REACH = 6  # cells searched to each side of the whole picture's shift
-FAINT = 0.012  # contrast below this, 3 levels of 255, is not amplified
+FAINT = 0.008  # contrast below this, 2 levels of 255, is not amplified
 DAMPING = 0.004  # where the squared gradient is smaller, the previous estimate stands
 
 
@@ -23,6 +23,7 @@ class Level:
     """One resolution of (pairs + 1) consecutive frames, with brightness and contrast evened out."""
 
     detail: Tensor
+    contrast: Tensor  # per frame and cell, before it was evened out
     pixel: int  # working pixels per pixel
     window: float  # sigma of a cell's window, in pixels
 
@@ -31,8 +32,8 @@ class Level:
         size = grey.shape[-2:]
         coarse = size[0] * pixel // CELL, size[1] * pixel // CELL
         detail = grey - enlarge(pool(grey, coarse, window), size)
-        gain = (pool(detail.square(), coarse, 1.5 * window) + FAINT**2).rsqrt()
-        return cls(detail * enlarge(gain, size), pixel, window)
+        contrast = (pool(detail.square(), coarse, 1.5 * window) + FAINT**2).sqrt()
+        return cls(detail.mul_(enlarge(1 / contrast, size)), contrast, pixel, window)
 
     @property
     def cells(self) -> tuple[int, int]:
@@ -60,6 +61,11 @@ class Level:
         """The xx, xy and yy entries of each cell's structure tensor."""
         x, y = self.gradient.unbind(1)
         return torch.stack([self.average(a * b) for a, b in ((x, x), (x, y), (y, y))], 1)
+
+    @property
+    def directions(self) -> Tensor:
+        """`structure` scaled to a trace of 1: in which directions each cell can show motion."""
+        return self.structure / (self.structure[:, :1] + self.structure[:, 2:] + 1e-9)
 
     @cached_property
     def _grid(self) -> tuple[Tensor, Tensor]:
@@ -94,24 +100,25 @@ class Level:
 
 @dataclass(frozen=True)
 class Pyramid:
+    """Working frames at a half and a quarter of their size."""
+
     fine: Level
-    middle: Level
     coarse: Level
 
     @classmethod
     def of(cls, grey: Tensor) -> "Pyramid":
         height, width = grey.shape[-2:]
-        half = pool(grey, (height // 2, width // 2), 1.1)
+        half = pool(grey, (height // 2, width // 2), 0.9)
         quarter = pool(half, (height // 4, width // 4), 1.1)
-        return cls(Level.of(grey, 1, 3.5), Level.of(half, 2, 2.2), Level.of(quarter, 4, 2.0))
+        return cls(Level.of(half, 2, 1.8), Level.of(quarter, 4, 2.0))
 
 
 def estimate_flow(pyramid: Pyramid) -> Tensor:
     flow = median3(_search(pyramid.coarse))
     flow = flow.repeat_interleave(2, -1).repeat_interleave(2, -2)
-    flow = pyramid.middle.refine(pyramid.middle.refine(flow))
-    flow = _adopt_neighbours(pyramid.middle, flow)
-    return pyramid.fine.refine(median3(pyramid.middle.refine(flow)))
+    flow = pyramid.fine.refine(pyramid.fine.refine(flow))
+    flow = _adopt_neighbours(pyramid.fine, flow)
+    return pyramid.fine.refine(median3(pyramid.fine.refine(flow)))
 
 
 def median3(planes: Tensor) -> Tensor:

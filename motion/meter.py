@@ -1,7 +1,7 @@
 """The meter: object and camera motion of a clip, apart, with no weights."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import torch
@@ -135,13 +135,18 @@ def _analyse(
 
 
 def _conclude(pairs: Sequence[Pair]) -> Measurement:
-    followed = [pair for pair in pairs if pair.followed]
-    unreliable = verdict.is_unreliable(pairs)
-    # A cut is not motion. What was too fast to follow is, and must not rank as frozen.
-    scored = pairs if unreliable else followed
+    dips = verdict.find_cuts(pairs)
+    cuts = tuple((dip[0].start + dip[-1].end) / 2 for dip in dips)
+    across_cuts = {pair for dip in dips for pair in dip}
+    scored = [pair for pair in pairs if pair not in across_cuts]
+    unreliable = verdict.is_unreliable(scored)
+    if unreliable:
+        scored = [_at_its_limits(pair) for pair in scored]
+    else:
+        scored = [pair for pair in scored if not verdict.lost_picture(pair)]
     object_speed = verdict.over_time(scored, lambda pair: pair.object_speed)
     camera_speed = verdict.over_time(scored, lambda pair: pair.camera_speed)
-    cuts, onset = verdict.find_cuts(pairs), verdict.find_onset(followed)
+    onset = verdict.find_onset(scored)
 
     word = verdict.kind_of_motion(object_speed, camera_speed)
     if unreliable:
@@ -162,3 +167,12 @@ def _conclude(pairs: Sequence[Pair]) -> Measurement:
         dynamic_degree=dynamic_degree(pairs),
         pairs=tuple(pairs),
     )
+
+
+def _at_its_limits(pair: Pair) -> Pair:
+    """What was too fast to follow counts as the top of the scale, so it never ranks as frozen."""
+    if verdict.lost_picture(pair):
+        return replace(pair, camera_speed=max(pair.camera_speed, scale.camera_speed(scale.HIGHEST)))
+    if verdict.lost_object(pair):
+        return replace(pair, object_speed=max(pair.object_speed, scale.object_speed(scale.HIGHEST)))
+    return pair

@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from .camera import cell_positions, fit_camera
-from .flow import CELL, Pyramid, estimate_flow, median3
+from .camera import cell_positions, fit_camera, sparse
+from .flow import CELL, FAINT, Level, Pyramid, estimate_flow, median3
 from .frames import WORKING_SIDE
 from .parallax import without_parallax
 
 FASTEST_SHARE = 0.05
-LEAST_MATCH = 0.5
+ERROR_FLOOR = 0.003  # of the mismatch, which is about 2 between unrelated textures
+HEAVIEST_GRAIN = 0.025  # any more, and it is the picture that changed
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """Two frames about an eighth of a second apart. Speeds are percent of the short side a second."""
+    """Two frames about 1/8 s apart. Speeds are in percent of the short side per second."""
 
     start: float
     end: float
@@ -28,7 +31,8 @@ class Pair:
     tilt: float
     zoom: float
     roll: float
-    followed: bool  # false across a cut, or where the flow lost the picture
+    match: float  # the frames' correlation once the flow is undone
+    stray: float  # of what changed wholly, the share that no vector explains
 
     @property
     def seconds(self) -> float:
@@ -42,35 +46,63 @@ def analyse(
     pyramid = Pyramid.of(grey)
     if flow is None:
         flow = estimate_flow(pyramid)
-    level = pyramid.middle
-    energy = level.energy[:-1]
+    level = pyramid.fine
+    energy, directions = level.energy[:-1], level.directions
     own_error = level.mismatch(flow)
-    texture = _ramp(energy, 0.05, 0.3)
+    texture = _ramp(energy, 0.02, 0.15)
     matched = texture * _ramp(own_error / (energy + 1e-3), 0.7, 0.2)
-    camera = fit_camera(flow, pyramid.fine.structure, matched, 1 - texture)
+    camera = fit_camera(flow, directions, matched, blank=1 - texture)
     camera_step = _length(camera.flow).mean((1, 2))
 
-    # A vector counts only if it explains the picture clearly better than the camera's does.
-    camera_error = level.mismatch(camera.flow)
-    in_view = _stays_in_view(camera.flow)
-    moving = _ramp((own_error + 0.02) / (camera_error + 0.02), 0.7, 0.4) * in_view
-    residual = flow - camera.flow
-    objects = median3((without_parallax(residual, matched, camera_step) * moving)[:, None])[:, 0]
-
-    seen = (energy + level.energy[1:]) * in_view
-    match = 1 - (torch.minimum(own_error, camera_error) * in_view).sum((1, 2)) / (
-        seen.sum((1, 2)) + 20
-    )
+    errors = _Errors(level, own_error, level.mismatch(camera.flow), _stays_in_view(camera.flow))
+    moving, residual = errors.moving(), flow - camera.flow
+    objects = without_parallax(residual, directions, matched, camera_step) * moving
+    objects = median3(objects[:, None])[:, 0]
     whole = _length(camera.flow + residual * moving[:, None])
-    radius = _length(cell_positions(*level.cells, flow.device)[None]).mean()
+
+    radius = _length(cell_positions(*level.cells, flow.device)[None]).mean().item()
     # The picture slides and turns against the camera, but grows with its zoom.
     parts = camera.terms[:, :4] * flow.new_tensor([-1, -1, radius, -radius])
     steps = torch.stack([_fastest(objects), camera_step, _fastest(whole), *parts.T], 1)
-    seconds = torch.tensor(times, dtype=torch.float64).diff().float().to(flow.device)
-    to_speed = 100 / WORKING_SIDE / seconds
-    speeds, followed = (steps * to_speed[:, None]).tolist(), (match > 0.72).tolist()
-    pairs = [Pair(times[i], times[i + 1], *speeds[i], followed[i]) for i in range(len(speeds))]
+    to_speed = flow.new_tensor(
+        [100 / WORKING_SIDE / (end - start) for start, end in pairwise(times)]
+    )
+    rows = torch.column_stack([steps * to_speed[:, None], *errors.match_and_stray()]).tolist()
+    pairs = [Pair(*span, *row) for span, row in zip(pairwise(times), rows, strict=True)]
     return pairs, objects * to_speed[:, None, None]
+
+
+@dataclass
+class _Errors:
+    """Per cell, the mismatch left by its own vector and by the camera's."""
+
+    level: Level
+    own: Tensor
+    camera: Tensor
+    in_view: Tensor
+
+    @cached_property
+    def grain(self) -> Tensor:
+        """The power of the noise. It never matches, so even the best cells keep that much error."""
+        raw = sparse(self.own * self.level.contrast[:-1] ** 2)
+        return raw.quantile(0.2, 1).clamp(max=HEAVIEST_GRAIN**2)[:, None, None]
+
+    def moving(self) -> Tensor:
+        """0 to 1: a vector counts only if it explains the picture clearly better than the camera."""
+        floor = ERROR_FLOOR + 2.5 * self.grain / self.level.contrast[:-1] ** 2
+        return _ramp((self.own + floor) / (self.camera + floor), 0.6, 0.35) * self.in_view
+
+    def match_and_stray(self) -> tuple[Tensor, Tensor]:
+        """The two figures of `Pair`, over the cells whose contrast stands above the grain."""
+        contrast = torch.maximum(self.level.contrast[1:], self.level.contrast[:-1])
+        weight = _ramp(contrast**2 - FAINT**2 - 3 * self.grain, 0, 0.05**2) * self.in_view
+        error = torch.minimum(self.own, self.camera)
+        unrelated = self.level.energy[:-1] + self.level.energy[1:]
+        changed = (self.camera > 0.6 * unrelated) * weight
+        # The constants keep a few odd cells in an empty picture from deciding anything.
+        match = 1 - (error * weight).mean((1, 2)) / ((unrelated * weight).mean((1, 2)) + 0.006)
+        stray = (changed * (error > 0.3 * unrelated)).mean((1, 2)) / (changed.mean((1, 2)) + 0.015)
+        return match, stray
 
 
 def _ramp(values: Tensor, zero: float, one: float) -> Tensor:
@@ -87,6 +119,9 @@ def _fastest(lengths: Tensor) -> Tensor:
 
 
 def _stays_in_view(flow: Tensor) -> Tensor:
+    """The cells whose windows lie inside both frames. What enters or leaves has no match."""
     rows, columns = flow.shape[-2:]
-    x, y = (cell_positions(rows, columns, flow.device) * min(rows, columns) + flow / CELL).unbind(1)
-    return (x.abs() < columns / 2 - 1) & (y.abs() < rows / 2 - 1)
+    place = cell_positions(rows, columns, flow.device) * min(rows, columns)
+    x, y = torch.maximum(place.abs(), (place + flow / CELL).abs()).unbind(1)
+    margin = (1 + _length(flow) / 2).clamp(max=3)
+    return (x + margin < columns / 2) & (y + margin < rows / 2)

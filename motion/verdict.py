@@ -12,7 +12,10 @@ Verdict = Literal["frozen", "camera only", "starts late", "cut", "moving", "unre
 
 STILL = 1.5  # an intensity under this counts as no motion
 LATE = 0.75  # seconds
-MOST_LOST = 0.25  # share of the clip
+LEAST_MATCH = 0.66  # the search matches two unrelated pictures to about 0.5
+DOUBTFUL = 0.75
+DIP = 0.2
+MOST_STRAY = 0.65
 MOVES = {
     "pan": ("pan left", "pan right"),
     "tilt": ("tilt up", "tilt down"),
@@ -26,16 +29,31 @@ def over_time(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
     return sum(value(pair) * pair.seconds for pair in pairs) / total if pairs else 0.0
 
 
-def find_cuts(pairs: Sequence[Pair]) -> tuple[float, ...]:
-    """The times of lone breaks. A longer run of them is motion that the flow lost."""
-    runs = [list(run) for followed, run in groupby(pairs, lambda p: p.followed) if not followed]
-    lone = [run for run in runs if len(run) <= 2 and len(run) < len(pairs)]
-    return tuple((run[0].start + run[-1].end) / 2 for run in lone)
+def find_cuts(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
+    """Sudden dips in the match, one pair long, or two where a frame blends both shots."""
+    cuts = []
+    for doubtful, run in groupby(range(len(pairs)), lambda index: pairs[index].match < DOUBTFUL):
+        indices = list(run)
+        first, stop = indices[0], indices[-1] + 1
+        around = [
+            pair.match for pair in (*pairs[max(0, first - 2) : first], *pairs[stop : stop + 2])
+        ]
+        dip = pairs[first:stop]
+        if doubtful and len(dip) <= 2 and min(p.match for p in dip) < min(around, default=0) - DIP:
+            cuts.append(dip)
+    return cuts
+
+
+def lost_picture(pair: Pair) -> bool:
+    return pair.match < LEAST_MATCH
+
+
+def lost_object(pair: Pair) -> bool:
+    return pair.stray > MOST_STRAY
 
 
 def is_unreliable(pairs: Sequence[Pair]) -> bool:
-    lost = sum(not pair.followed for pair in pairs)
-    return lost == len(pairs) or (lost > 1 and lost > MOST_LOST * len(pairs))
+    return over_time(pairs, lost_picture) > 0.3 or over_time(pairs, lost_object) > 0.5
 
 
 def find_onset(pairs: Sequence[Pair]) -> float | None:
