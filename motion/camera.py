@@ -149,7 +149,7 @@ class _Points:
 
     def improve(self, terms: Tensor) -> Tensor:
         error = self.squared_error(terms[:, None])[:, 0]
-        typical = ((error + TOLERANCE**2).log() * self.weight).sum(1, True).exp()
+        typical = ((error + TOLERANCE**2).log() * self.ballot).sum(1, True).exp()
         weight = self.weight / (1 + error / typical) ** 2
         xx, xy, yy = (self.metric * weight[:, None])[:, :, None].unbind(1)
         x, y = self.basis.unbind(1)

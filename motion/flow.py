@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .resample import enlarge, pool
+from .resample import enlarge, pool, trend
 
 CELL = 4
 REACH = 6  # cells searched to each side of the whole picture's shift
@@ -31,7 +31,7 @@ class Level:
     def of(cls, grey: Tensor, pixel: int, window: float) -> "Level":
         size = grey.shape[-2:]
         coarse = size[0] * pixel // CELL, size[1] * pixel // CELL
-        detail = grey - enlarge(pool(grey, coarse, window), size)
+        detail = grey - trend(grey, 1.1 * window)
         contrast = (pool(detail.square(), coarse, 1.5 * window) + FAINT**2).sqrt()
         return cls(detail.mul_(enlarge(1 / contrast, size)), contrast, pixel, window)
 

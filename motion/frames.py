@@ -92,18 +92,24 @@ def thinned(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         raise ClipError("All frames carry the same time. Encode the clip again with a frame rate.")
 
 
+def visible(frame: Tensor) -> Tensor:
+    """An (H, W, C) frame as RGB, without what lies under transparent pixels."""
+    frame = frame.float()
+    if frame.shape[-1] in (2, 4):
+        # Over grey, since black could pass for bars.
+        frame = (frame[..., :-1] - 0.5) * frame[..., -1:] + 0.5
+    return frame.expand(-1, -1, 3)
+
+
 def shrink(frame: Tensor, side: int, *, colour: bool) -> Tensor:
     """Average an (H, W, C) frame in blocks to (3 or 1, h, w), still larger than `side`.
 
     This is the only step that reads full-size frames, so it takes one pass over them.
     """
-    frame = frame.float()
-    if frame.shape[-1] in (2, 4):
-        # What lies under transparent pixels is never seen. Grey, since black would pass for bars.
-        frame = (frame[..., :-1] - 0.5) * frame[..., -1:] + 0.5
+    frame = visible(frame)
     block = max(1, int(min(frame.shape[:2]) / (1.25 * side)))
     height, width = frame.shape[0] // block, frame.shape[1] // block
-    frame = frame[: height * block, : width * block].expand(-1, -1, 3)
+    frame = frame[: height * block, : width * block]
     rows = frame.unflatten(0, (height, block)).sum(1) if block > 1 else frame
     mix = torch.eye(3) if colour else torch.tensor([LUMA])
     mix = mix.repeat(1, block).to(frame.device) / block**2

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import torch
@@ -49,12 +48,14 @@ def analyse(
     level = pyramid.fine
     energy, directions = level.energy[:-1], level.directions
     own_error = level.mismatch(flow)
-    texture = _ramp(energy, 0.02, 0.15)
-    matched = texture * _ramp(own_error / (energy + 1e-3), 0.7, 0.2)
-    camera = fit_camera(flow, directions, matched, blank=1 - texture)
+    grain = _grain(level, own_error)
+    matched = _ramp(energy, 0.02, 0.15) * _ramp(own_error / (energy + 1e-3), 0.7, 0.2)
+    blank = _ramp(energy - 1.8 * grain / level.contrast[:-1] ** 2, 0.15, 0.02)
+    camera = fit_camera(flow, directions, matched, blank)
     camera_step = _length(camera.flow).mean((1, 2))
 
-    errors = _Errors(level, own_error, level.mismatch(camera.flow), _stays_in_view(camera.flow))
+    in_view = _stays_in_view(camera.flow)
+    errors = _Errors(level, own_error, level.mismatch(camera.flow), in_view, grain)
     moving, residual = errors.moving(), flow - camera.flow
     objects = without_parallax(residual, directions, matched, camera_step) * moving
     objects = median3(objects[:, None])[:, 0]
@@ -80,15 +81,10 @@ class _Errors:
     own: Tensor
     camera: Tensor
     in_view: Tensor
-
-    @cached_property
-    def grain(self) -> Tensor:
-        """The power of the noise. It never matches, so even the best cells keep that much error."""
-        raw = sparse(self.own * self.level.contrast[:-1] ** 2)
-        return raw.quantile(0.2, 1).clamp(max=HEAVIEST_GRAIN**2)[:, None, None]
+    grain: Tensor
 
     def moving(self) -> Tensor:
-        """0 to 1: a vector counts only if it explains the picture clearly better than the camera."""
+        """0 to 1: a vector counts only if it matches clearly better than the camera's."""
         floor = ERROR_FLOOR + 2.5 * self.grain / self.level.contrast[:-1] ** 2
         return _ramp((self.own + floor) / (self.camera + floor), 0.6, 0.35) * self.in_view
 
@@ -103,6 +99,12 @@ class _Errors:
         match = 1 - (error * weight).mean((1, 2)) / ((unrelated * weight).mean((1, 2)) + 0.006)
         stray = (changed * (error > 0.3 * unrelated)).mean((1, 2)) / (changed.mean((1, 2)) + 0.015)
         return match, stray
+
+
+def _grain(level: Level, error: Tensor) -> Tensor:
+    """The power of the noise. It never matches, so even the best cells keep that much error."""
+    raw = sparse(error * level.contrast[:-1] ** 2)
+    return raw.quantile(0.2, 1).clamp(max=HEAVIEST_GRAIN**2)[:, None, None]
 
 
 def _ramp(values: Tensor, zero: float, one: float) -> Tensor:

@@ -37,7 +37,10 @@ def without_parallax(
     depth = (_quantile(beyond_layers, matched, 0.75) - _quantile(across, matched, 0.75)).relu()
     allowance = torch.minimum(DEPTH_RANGE * depth, MOST_PARALLAX * camera_step)
     astray = across - SLACK * torch.minimum(length, allowance)
-    return torch.maximum(astray, length - allowance).relu()
+    # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
+    wobble = 2 * _quantile(torch.minimum(across, beyond_layers), matched, 0.5)
+    wobble = torch.minimum(wobble, 0.2 * camera_step)
+    return (torch.maximum(astray, length - allowance) - wobble).relu()
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,21 @@ def _off_the_lines(residual: Tensor, length: Tensor, edges: _Edges, weight: Tens
     """How far each vector is from the lines through the epipole that most vectors agree on."""
     place = cell_positions(*residual.shape[-2:], residual.device)
     (x, y), (u, v) = place, residual.unbind(1)
-    lines = torch.stack([v, -u, y * u - x * v], 1)
-    few = sparse(lines)
+    # The camera fit need not be any real plane's flow. A quadratic takes up the difference.
+    bends = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y]).expand(len(u), -1, -1, -1)
+    terms = torch.cat([torch.stack([v, -u, y * u - x * v], 1), bends], 1)
+    few = sparse(terms)
     trust, spread = weight * (1 - edges.doubt) / (length**2 + 0.25), 0.01 + 0.02 * length**2
     across = torch.zeros_like(length)
     for _ in range(3):
         scatter = (few * sparse(trust / (1 + across**2 / spread))[:, None]) @ few.mT
-        epipole = torch.linalg.eigh(scatter.cpu()).eigenvectors[..., 0, None, None].to(place)
-        towards = epipole[:, :2] - place * epipole[:, 2:]
-        cross = (v * towards[:, 0] - u * towards[:, 1]).abs()
+        scatter = scatter.cpu().double()
+        bend = torch.linalg.solve(scatter[:, 3:, 3:] + 1e-3 * torch.eye(6), scatter[:, 3:, :3])
+        unbent = scatter[:, :3, :3] - scatter[:, :3, 3:] @ bend
+        epipole = torch.linalg.eigh(unbent).eigenvectors[..., :1]
+        model = torch.cat([epipole, -bend @ epipole], 1).float().to(place.device)
+        towards = model[:, :2, None] - place * model[:, 2:3, None]
+        cross = (model.mT @ terms.flatten(2)).view_as(length).abs()
         across = torch.minimum(length, cross * (1 - edges.doubt).sqrt() / edges.length(towards))
     return across
 

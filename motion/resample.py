@@ -22,6 +22,22 @@ def enlarge(planes: Tensor, size: Sequence[int]) -> Tensor:
     return rows @ (planes @ columns.T)
 
 
+def trend(planes: Tensor, sigma: float) -> Tensor:
+    """A blur that keeps a gradient straight up to the border, where a plain one would bend it."""
+    rows, columns = (_line_fit(length, sigma, planes.device) for length in planes.shape[-2:])
+    return rows @ planes @ columns.T
+
+
+@lru_cache(maxsize=32)
+def _line_fit(length: int, sigma: float, device: torch.device) -> Tensor:
+    weights = _weights(length, length, sigma, device)
+    place = torch.arange(length, device=device)
+    offset = place - place[:, None]
+    mean = (weights * offset).sum(1, True)
+    variance = (weights * (offset - mean) ** 2).sum(1, True)
+    return weights * (1 - mean * (offset - mean) / variance)
+
+
 def _matrices(planes: Tensor, size: Sequence[int], sigma: float | None) -> tuple[Tensor, Tensor]:
     height, width = planes.shape[-2:]
     return (
