@@ -46,7 +46,7 @@ class Output(NamedTuple):
 @dataclass(frozen=True)
 class Result:
     outputs: dict[str, dict[str, Any]]  # what each node shows, by node id
-    notes: list[tuple[str, str]]  # (node id, text) as sent to the canvas, such as ALG's reports
+    notes: list[tuple[str, str]]  # (node id, the text it shows), such as ALG's reports
     seconds: float  # running, not waiting in the queue
 
     @property
@@ -92,6 +92,9 @@ class Client:
         with replacing(path) as partial:
             partial.write_bytes(self._request("view", params=output._asdict()).content)
 
+    def node_schemas(self) -> dict[str, Any]:
+        return dict(self._json("object_info"))
+
     def check(self) -> None:
         """Raise ServerLostError unless a ComfyUI answers."""
         self._json("prompt")
@@ -99,7 +102,8 @@ class Client:
     async def _follow(
         self, job_id: str, graph: Graph, on_progress: Callable[[Progress], None]
     ) -> list[tuple[str, str]]:
-        notes, running = [], False
+        notes: dict[str, str] = {}
+        running = False
         try:
             async with (
                 aiohttp.ClientSession() as session,
@@ -111,15 +115,13 @@ class Client:
                         message = await events.receive(_QUIET_SECONDS)
                     except asyncio.TimeoutError:
                         if self._has_ended(job_id):
-                            return notes
+                            return list(notes.items())
                         continue
                     if message.type is aiohttp.WSMsgType.BINARY:
                         # Text goes to every client, so it is ours only while our job runs.
                         if running and message.data.startswith(_TEXT_EVENT):
                             end = 8 + int.from_bytes(message.data[4:8], "big")
-                            notes.append(
-                                (message.data[8:end].decode(), message.data[end:].decode())
-                            )
+                            notes[message.data[8:end].decode()] = message.data[end:].decode()
                         continue
                     if message.type is not aiohttp.WSMsgType.TEXT:
                         raise ServerLostError(f"ComfyUI at {self.url} stopped. Its log says why.")
@@ -129,7 +131,7 @@ class Client:
                         continue
                     running = True
                     if event["type"] == "executing" and data["node"] is None:
-                        return notes
+                        return list(notes.items())
                     if event["type"] in ("executing", "progress") and data["node"] in graph:
                         node = title(graph[data["node"]])
                         on_progress(Progress(node, data.get("value", 0), data.get("max", 0)))

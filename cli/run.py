@@ -5,8 +5,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
+from statistics import median_low
 
 from PIL import Image
 from tqdm import tqdm
@@ -144,5 +145,10 @@ def _save_as_mp4(client: Client, video: Output, path: Path) -> None:
         original = Path(folder, f"video{suffix}")
         client.download(video, original)
         times = [seconds for seconds, _ in read_frames(original)]
-        fps = (len(times) - 1) / times[-1] if times[-1] else 1
-        write_video(path, (frame for _, frame in read_frames(original)), fps)
+        # GIF and WebP merge equal frames into one long one, and MP4 is written at a steady rate.
+        gaps = [later - earlier for earlier, later in pairwise(times)]
+        step = median_low(gaps or [1.0])
+        repeats = [max(1, round(gap / step)) for gap in gaps]
+        fps = sum(repeats) / times[-1] if gaps else 1
+        held = zip(read_frames(original), [*repeats, 1], strict=True)
+        write_video(path, (frame for (_, frame), n in held for _ in range(n)), fps)

@@ -1,8 +1,10 @@
 """API workflows: finding one, and putting a start image, a prompt and a seed into it."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -29,7 +31,9 @@ def shipped_workflows() -> list[str]:
 def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
     """A file in ComfyUI's API format, or one of the pack's own workflows by its name."""
     path = Path(name_or_file)
-    if not path.is_file():
+    if path.is_file() and path.resolve().parent == WORKFLOWS.resolve():
+        path = WORKFLOWS / "api" / path.name
+    elif not path.is_file():
         name = str(path).lower().removesuffix(".json")
         if name not in shipped_workflows():
             raise WorkflowError(
@@ -63,6 +67,7 @@ def with_inputs(
     """A copy with what is given filled in. `image` is a name from `Client.upload`."""
     graph = deepcopy(graph)
     if image is not None:
+        _add_image_loader(graph)
         _the_one(graph, image_nodes(graph), IMAGE_TITLE)["inputs"]["image"] = image
     if prompt is not None:
         node = _the_one(graph, prompt_nodes(graph), PROMPT_TITLE)
@@ -97,12 +102,7 @@ def with_setting(graph: Graph, target: str, text: str) -> Graph:
             f"or one of: {', '.join(sorted({node['class_type'] for node in graph.values()}))}."
         )
     for inputs, name in matches:
-        try:
-            inputs[name] = text if isinstance(inputs[name], str) else json.loads(text.lower())
-        except ValueError:
-            raise WorkflowError(
-                f"{target} takes a number, true or false, not {text!r}. Write 0.5, for example."
-            ) from None
+        inputs[name] = _like(inputs[name], text, target)
     return graph
 
 
@@ -148,6 +148,30 @@ def title(node: Node) -> str:
 
 def is_link(value: object) -> bool:
     return isinstance(value, list) and [type(part) for part in value] == [str, int]
+
+
+def _add_image_loader(graph: Graph) -> None:
+    """The miniature's workflows come with a start image of its own, and so load none."""
+    for node in list(graph.values()):
+        link = node["inputs"].get("start_image")
+        if is_link(link) and graph[link[0]]["class_type"] == "UnfreezeMiniature":
+            graph["start_image"] = {"class_type": "LoadImage", "inputs": {}}
+            node["inputs"]["start_image"] = ["start_image", 0]
+
+
+def _like(current: object, text: str, target: str) -> object:
+    """`text` as the type of an input's current value. JSON writes 5.0 as 5, so numbers are one."""
+    if isinstance(current, str):
+        return text
+    if isinstance(current, bool):
+        if text.lower() not in ("true", "false"):
+            raise WorkflowError(f"{target} takes true or false, not {text!r}.")
+        return text.lower() == "true"
+    for number in (int, float):
+        with suppress(ValueError):
+            if math.isfinite(number(text)):
+                return number(text)
+    raise WorkflowError(f"{target} takes a number, not {text!r}. Write 0.5, for example.")
 
 
 def _is_node(node: object) -> bool:

@@ -2,6 +2,7 @@
 
     python scripts/dev.py demo [--help]       the demo
     python scripts/dev.py test [PYTEST ARGS]  linters, type checks and tests
+    python scripts/dev.py workflows           write workflows/ anew
     python scripts/dev.py COMMAND ...         any other `unfreeze` command
 
 Packages go into an environment of our own, in a cache folder (UNFREEZE_CACHE moves it).
@@ -29,13 +30,13 @@ NEWEST_TESTED = ["torch<=2.14.1", "torchvision<=0.29.1"]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 # The checkout as the package `unfreeze`, whatever its folder is called.
-RUN_COMMAND = """
+RUN_MODULE = """
 import importlib.util, runpy, sys
 sys.path[:] = filter(None, sys.path)
 spec = importlib.util.spec_from_file_location("unfreeze", sys.argv.pop(1))
 sys.modules["unfreeze"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["unfreeze"])
-runpy.run_module("unfreeze.cli", run_name="__main__")
+runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 
 
@@ -152,7 +153,10 @@ def main(words: list[str]) -> int:
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
     if words[0] == "test":
         return test(python, words[1:])
-    return subprocess.call([python, "-c", RUN_COMMAND, ROOT / "__init__.py", *words])
+    command = ["unfreeze.cli", *words]
+    if words[0] == "workflows":
+        command = ["unfreeze.scripts.make_workflows", *words[1:]]
+    return subprocess.call([python, "-c", RUN_MODULE, ROOT / "__init__.py", *command])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,169 @@
+"""The runs of nodes that several workflows share. Unstated settings follow ComfyUI's templates."""
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from .workflow_canvas import INPUTS, MODEL, MOTION, RESULT, SAMPLING, Canvas, Json, Node
+
+# For example.png, the drawing that comes with ComfyUI.
+PROMPT = "The girl in the drawing waves both arms, jumps high and spins round, her dress swirling."
+SEED = 1
+WAN_SIZE = {"width": 832, "height": 480, "length": 81}
+
+
+@cache
+def template_nodes() -> list[Json]:
+    """Every node in ComfyUI's own templates, those for Wan 2.1 first."""
+    templates = (files("comfyui_workflow_templates_json") / "templates").iterdir()
+    ordered = sorted(templates, key=lambda f: (f.name != "image_to_video_wan.json", f.name))
+    loaded = (json.loads(file.read_bytes()) for file in ordered if file.name.endswith(".json"))
+    return [
+        node
+        for template in loaded
+        if isinstance(template, dict)
+        for graph in (template, *template.get("definitions", {}).get("subgraphs", ()))
+        for node in graph.get("nodes", ())
+    ]
+
+
+def model_links() -> Json:
+    return {
+        model["name"]: {key: model[key] for key in ("name", "url", "directory")}
+        for node in reversed(template_nodes())
+        for model in node.get("properties", {}).get("models") or ()
+    }
+
+
+def start_image(canvas: Canvas) -> Node:
+    return canvas.add(INPUTS, "LoadImage", "Start image", image="example.png")
+
+
+def prompts(canvas: Canvas, clip: Node, negative: str, text: Node | str = PROMPT) -> Json:
+    title = "Prompt" if isinstance(text, str) else "Encode the prompt"
+    return {
+        "positive": canvas.add(INPUTS, "CLIPTextEncode", title, clip=clip, text=text),
+        "negative": canvas.add(
+            INPUTS, "CLIPTextEncode", "Negative prompt", clip=clip, text=negative
+        ),
+    }
+
+
+def wan_prompts(canvas: Canvas, text: Node | str = PROMPT) -> Json:
+    """With the negative prompt that Wan's makers recommend."""
+    negative = next(n for n in template_nodes() if "Negative Prompt" in n.get("title", ""))
+    name = "umt5_xxl_fp8_e4m3fn_scaled.safetensors"
+    clip = canvas.add(INPUTS, "CLIPLoader", clip_name=name, type="wan")
+    return prompts(canvas, clip, negative["widgets_values"][0], text)
+
+
+def wan_inputs(
+    canvas: Canvas, image: Node, text: Node | str = PROMPT, **extra: Node
+) -> tuple[Json, Node]:
+    """A sampler's positive, negative and latent for Wan 14B, and the VAE."""
+    texts = wan_prompts(canvas, text)
+    vae = canvas.add(INPUTS, "VAELoader", vae_name="wan_2.1_vae.safetensors")
+    start = canvas.add(
+        INPUTS, "WanImageToVideo", vae=vae, start_image=image, **texts, **WAN_SIZE, **extra
+    )
+    return conditions(start), vae
+
+
+def conditions(start: Node) -> Json:
+    return {"positive": start[0], "negative": start[1], "latent_image": start[2]}
+
+
+def clip_vision(canvas: Canvas, image: Node, name: str, crop: str) -> Node:
+    encoder = canvas.add(INPUTS, "CLIPVisionLoader", clip_name=f"{name}.safetensors")
+    return canvas.add(INPUTS, "CLIPVisionEncode", clip_vision=encoder, image=image, crop=crop)
+
+
+def diffusion_model(canvas: Canvas, name: str, shift: int, title: str = "", lora: str = "") -> Node:
+    model = canvas.add(MODEL, "UNETLoader", title, unet_name=f"{name}.safetensors")
+    if lora:
+        lora += ".safetensors"
+        model = canvas.add(MODEL, "LoraLoaderModelOnly", model=model, lora_name=lora)
+    return canvas.add(MODEL, "ModelSamplingSD3", model=model, shift=shift)
+
+
+def wan22_experts(canvas: Canvas, *, distilled: bool = False) -> list[Node]:
+    return [
+        diffusion_model(
+            canvas,
+            f"wan2.2_i2v_{level}_noise_14B_fp8_scaled",
+            shift=5,
+            title=f"{level.title()}-noise expert",
+            lora=f"wan2.2_i2v_lightx2v_4steps_lora_v1_{level}_noise" if distilled else "",
+        )
+        for level in ("high", "low")
+    ]
+
+
+def with_alg(canvas: Canvas, *models: Node, factor: float = 2.5, **settings: Any) -> list[Node]:
+    blur = canvas.add(MOTION, "ALGFilterDownUp", factor=factor)
+    return [
+        canvas.add(MOTION, "ALGPatchModel", model=model, filter=blur, **settings)
+        for model in models
+    ]
+
+
+def sample(canvas: Canvas, model: Node, inputs: Json, title: str = "", **settings: Any) -> Node:
+    settings = {"seed": SEED, "sampler_name": "uni_pc", "scheduler": "simple"} | settings
+    return canvas.add(SAMPLING, "KSampler", title, model=model, **inputs, **settings)
+
+
+def sample_experts(
+    canvas: Canvas, experts: list[Node], inputs: Json, steps: int, suffix: str = "", **settings: Any
+) -> Node:
+    """Wan 2.2's two samplers, which take half the steps each."""
+    high, low = experts
+    shared = inputs | {"steps": steps, "sampler_name": "euler", "scheduler": "simple"}
+    shared |= {"noise_seed": SEED} | settings
+    first = {"model": high, "end_at_step": steps // 2, "return_with_leftover_noise": "enable"}
+    noisy = canvas.add(SAMPLING, "KSamplerAdvanced", f"High noise{suffix}", **shared | first)
+    second = {"model": low, "start_at_step": steps // 2, "add_noise": "disable"}
+    second |= {"latent_image": noisy, "noise_seed": 0}
+    return canvas.add(SAMPLING, "KSamplerAdvanced", f"Low noise{suffix}", **shared | second)
+
+
+def sample_guided(
+    canvas: Canvas, guider: Node, sigmas: Node, latent: Any, sampler: str, group: str = SAMPLING
+) -> Node:
+    return canvas.add(
+        group,
+        "SamplerCustomAdvanced",
+        noise=canvas.add(group, "RandomNoise", noise_seed=SEED),
+        guider=guider,
+        sampler=canvas.add(group, "KSamplerSelect", sampler_name=sampler),
+        sigmas=sigmas,
+        latent_image=latent,
+    )
+
+
+def decode(canvas: Canvas, latent: Any, vae: Any) -> Node:
+    return canvas.add(RESULT, "VAEDecode", samples=latent, vae=vae)
+
+
+def save(canvas: Canvas, images: Node, fps: float, **audio: Node) -> None:
+    video = canvas.add(RESULT, "CreateVideo", images=images, fps=fps, **audio)
+    canvas.add(RESULT, "SaveVideo", video=video, filename_prefix="video/unfreeze")
+
+
+def save_and_measure(canvas: Canvas, images: Node, fps: float, **audio: Node) -> None:
+    save(canvas, images, fps, **audio)
+    canvas.add(RESULT, "MotionStoneEstimate", images=images, fps=fps)
+
+
+def compare(canvas: Canvas, stock: Node, with_alg: Node, vae: Any, fps: float) -> None:
+    both = canvas.add(
+        RESULT,
+        "MotionCompare",
+        images_a=decode(canvas, stock, vae),
+        images_b=decode(canvas, with_alg, vae),
+        fps=fps,
+        label_a="CFG",
+        label_b="ALG",
+    )
+    save(canvas, both, fps)
+    canvas.add(RESULT, "PreviewAny", "Scores", source=both[1])

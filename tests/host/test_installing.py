@@ -1,0 +1,162 @@
+"""The pack as people install it, and the ways in which other packs have broken their ComfyUI."""
+
+import ast
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import requests
+import stand_ins
+from servers import shared_server
+
+from unfreeze.cli.client import Client
+from unfreeze.cli.host import PACK_ROOT, find_host
+from unfreeze.cli.server import PACK_NAME
+from unfreeze.cli.workflow import load_workflow
+from unfreeze.motion.video import read_frames
+
+tomllib = pytest.importorskip("tomllib" if sys.version_info >= (3, 11) else "tomli")
+PYPROJECT = tomllib.loads((PACK_ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+PACKAGES = PYPROJECT["tool"]["setuptools"]["packages"]
+SOURCES = [
+    file for name in PACKAGES for file in PACK_ROOT.joinpath(*name.split(".")[1:]).glob("*.py")
+]
+# The environment has what the pack needs, so nothing is downloaded.
+OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation")
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a fresh git repository."""
+    folder = tmp_path_factory.mktemp("source") / PACK_NAME
+    for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=PACK_ROOT).splitlines():
+        if (PACK_ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(PACK_ROOT / name, folder / name)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.com")
+    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "All"]):
+        call("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    call(sys.executable, "-m", "pip", "wheel", *OFFLINE, repository, cwd=repository.parent)
+    return next(repository.parent.glob("*.whl"))
+
+
+def install_and_run(source, folder, *options, **environment):
+    """Install into a folder, and make a video with the command that the install provides."""
+    site = folder / "site"
+    call(sys.executable, "-m", "pip", "install", *OFFLINE, "--target", site, source)
+    graph = stand_ins.shrink(load_workflow("wan22_4step"), "wan22")
+    (folder / "tiny.json").write_text(json.dumps(graph))
+    command = shutil.which("unfreeze", path=site / "bin")
+    settings = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(site), **environment}}
+    assert "wan22_4step" in call(command, "run", "--help", **settings)
+    words = (find_host() / "input/example.png", "--prompt", "jumps", "--workflow", "tiny.json")
+    video = call(command, "run", *words, *options, **settings).strip()
+    assert len(list(read_frames(folder / video))) == 9
+
+
+def test_from_a_wheel_it_starts_the_users_comfyui_with_their_models_and_nodes(wheel, tmp_path):
+    host = tmp_path / "my ComfyUI"
+    theirs = {"custom_nodes", "input", "models", "output", "temp", "user", "venv", ".venv", ".git"}
+    top = str(find_host())
+    shutil.copytree(top, host, ignore=lambda folder, _: theirs if folder == top else ())
+    stand_ins.install(host, ["wan22"])
+    (host / "models/loras").rename(tmp_path / "loras")
+    (host / "extra_model_paths.yaml").write_text("elsewhere:\n  loras: ../loras\n")
+    (host / "temp").mkdir()
+    (host / "temp/preview.png").touch()
+
+    install_and_run(wheel, tmp_path, COMFYUI_PATH=str(host))
+
+    assert (host / "temp/preview.png").exists()
+    assert [pack.name for pack in (host / "custom_nodes").iterdir()] == ["stand_ins"]
+    assert not [*host.glob("input/*.*"), *host.glob("output/**/*.*")]
+
+
+def test_from_a_git_url_it_runs_on_a_server_that_is_up(repository, tmp_path):
+    install_and_run(f"git+{repository.as_uri()}", tmp_path, "--server", shared_server().url)
+
+
+def test_the_wheel_has_every_file_that_the_pack_uses(repository, wheel):
+    folders = {"web", "workflows", *(name.split(".")[1] for name in PACKAGES if "." in name)}
+    tracked = call("git", "ls-files", cwd=repository).splitlines()
+    wanted = {f"unfreeze/{name}" for name in tracked if name.split("/")[0] in folders}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
+        assert all(name.startswith("unfreeze") for name in archive.namelist())
+
+
+def test_pyproject_lists_every_package(repository):
+    tracked = call("git", "ls-files", "*.py", cwd=repository).splitlines()
+    folders = {Path(name).parent.parts for name in tracked}
+    found = {".".join(("unfreeze", *f)) for f in folders if f[:1] not in (("tests",), ("scripts",))}
+    assert found == set(PACKAGES)
+
+
+def test_the_requirements_agree_and_comfyui_has_them_all():
+    ours = (PACK_ROOT / "requirements.txt").read_text().split()
+    assert ours == PYPROJECT["project"]["dependencies"]
+    lines = (find_host() / "requirements.txt").read_text().lower().splitlines()
+    assert set(ours) <= {line.split("=")[0].rstrip("<>~") for line in lines}
+    dev = runpy.run_path(str(PACK_ROOT / "scripts/dev.py"))["dev_requirements"]()
+    assert dev == PYPROJECT["project"]["optional-dependencies"]["dev"]
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_only_public_functions_of_kornia_are_imported():
+    used = {name for file in SOURCES for name in imports(file) if name.startswith("kornia")}
+    assert used
+    for module, _, name in (dotted.rpartition(".") for dotted in used):
+        assert module.count(".") == 1, module
+        assert name in import_module(module).__all__
+
+
+def test_no_node_imports_the_hosts_model_code():
+    loaded = [f for f in SOURCES if f.relative_to(PACK_ROOT).parts[0] not in ("cli", "training")]
+    assert [f for f in loaded if any(name.startswith("comfy.ldm") for name in imports(f))] == []
+
+
+@pytest.fixture(scope="module")
+def our_nodes():
+    schemas = Client(shared_server().url).node_schemas().items()
+    return {name: s for name, s in schemas if s["python_module"] == f"custom_nodes.{PACK_NAME}"}
+
+
+def test_every_input_has_a_tooltip_and_every_node_a_help_page(our_nodes):
+    assert {"ALGPatchModel", "MotionStoneEstimate"} <= our_nodes.keys()
+    for name, schema in our_nodes.items():
+        page = requests.get(
+            f"{shared_server().url}/extensions/{PACK_NAME}/docs/{name}.md", timeout=60
+        )
+        assert page.ok, name
+        assert schema["category"] == "Unfreeze", name
+        assert schema["display_name"] not in (None, name), name
+        assert schema["search_aliases"], name
+        for section in ("required", "optional"):
+            for input_name, (_, options) in schema["input"].get(section, {}).items():
+                assert options.get("tooltip"), f"{name}.{input_name}"
+    assert {page.stem for page in PACK_ROOT.glob("web/docs/*.md")} == our_nodes.keys()

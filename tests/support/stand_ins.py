@@ -1,0 +1,81 @@
+"""Shrinking a real workflow: its loaders and sizes are swapped, and nothing else."""
+
+import re
+import shutil
+import uuid
+from copy import deepcopy
+from itertools import groupby
+from pathlib import Path
+
+import tiny_models
+import torch
+from safetensors.torch import save_file
+
+from unfreeze.cli.workflow import is_link
+
+FAMILIES = ("wan21", "wan22", "wan22_5b", "ltxv", "ltx23", "hunyuan15", "kandinsky5", "minimax_h3")
+MODEL, CLIP, VAE, AUDIO_VAE, CLIP_VISION, UPSCALER = range(6)  # the outputs of StandIn
+LOADERS = {
+    "UNETLoader": [MODEL],
+    "CheckpointLoaderSimple": [MODEL, CLIP, VAE],
+    "CLIPLoader": [CLIP],
+    "DualCLIPLoader": [CLIP],
+    "LTXAVTextEncoderLoader": [CLIP],
+    "VAELoader": [VAE],
+    "LTXVAudioVAELoader": [AUDIO_VAE],
+    "CLIPVisionLoader": [CLIP_VISION],
+    "LatentUpscaleModelLoader": [UPSCALER],
+}
+SIZES = {"width": 128, "height": 96, "length": 9, "frames_number": 9, "longer_edge": 128}
+
+
+def install(base, families=FAMILIES):
+    """Put the stand-in nodes, tiny checkpoints and LoRAs into a ComfyUI's base folder."""
+    for folder in ("custom_nodes/stand_ins", "models/diffusion_models", "models/loras"):
+        (base / folder).mkdir(parents=True, exist_ok=True)
+    source = Path(__file__).with_name("stand_in_nodes.py")
+    shutil.copy(source, base / "custom_nodes/stand_ins/__init__.py")
+    for family in families:
+        name = f"{family}.safetensors"
+        tiny_models.write_checkpoint(family, base / "models/diffusion_models" / name)
+        weights = tiny_models.weights(family).items()
+        key, weight = next((k, w) for k, w in weights if "blocks" in k and w.ndim == 2)
+        layer = f"diffusion_model.{key.removesuffix('.weight')}"
+        lora = {
+            f"{layer}.lora_up.weight": torch.full((weight.shape[0], 1), 0.1),
+            f"{layer}.lora_down.weight": torch.full((1, weight.shape[1]), 0.1),
+        }
+        save_file(lora, base / "models/loras" / name)
+
+
+def shrink(graph, family):
+    graph, job = deepcopy(graph), uuid.uuid4().hex
+    slots = {}
+    for node_id, node in graph.items():
+        inputs = node["inputs"]
+        if node["class_type"] in LOADERS:
+            is_audio = "audio" in inputs.get("vae_name", "")
+            slots[node_id] = [AUDIO_VAE] if is_audio else LOADERS[node["class_type"]]
+            width = tiny_models.FAMILIES[family].text_width
+            node.update(class_type="StandIn")
+            node.update(inputs={"family": family, "text_width": width, "job": job})
+        elif "lora_name" in inputs:
+            inputs["lora_name"] = f"{family}.safetensors"
+        elif node["class_type"] == "LoadImage":
+            inputs["image"] = "example.png"
+        inputs.update({name: SIZES[last] for name in inputs if (last := _last(name)) in SIZES})
+    for node in graph.values():
+        for link in filter(is_link, node["inputs"].values()):
+            if link[0] in slots:
+                link[1] = slots[link[0]][link[1]]
+    return graph
+
+
+def passes_by_step(log):
+    """How many passes the stand-in models made at each sigma, in order."""
+    calls = re.findall(r"stand-in pass: ([\d.]+) x (\d+)", log)
+    return [sum(int(n) for _, n in step) for _, step in groupby(calls, key=lambda call: call[0])]
+
+
+def _last(name):
+    return name.rpartition(".")[2]
