@@ -38,16 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.jobs < 40:
         raise ValueError(f"{args.jobs} jobs are too few to show a trend. Give --jobs 40 or more.")
-    sizes = (4, args.jobs // 10, args.jobs)  # the first only warms up
+    # A warm-up, then the small study on both sides of the large, since a machine's pace wanders.
+    sizes = (4, args.jobs // 10, args.jobs, args.jobs // 10)
     with (
         tempfile.TemporaryDirectory() as scratch,
         start_server(base_directory=Path(scratch, "host"), cpu=True) as server,
     ):
-        _, small, large = (_cost(jobs, Client(server.url)) for jobs in sizes)
+        _, before, large, after = (_cost(jobs, Client(server.url)) for jobs in sizes)
     print("CPU time of the study's own process, from planning to the report:")
-    for jobs, seconds in zip(sizes[1:], (small, large), strict=True):
+    for jobs, seconds in zip(sizes[1:], (before, large, after), strict=True):
         print(f"{jobs:>8} jobs: {1000 * seconds:.1f} ms a job")
-    print(f"Ratio: {large / small:.2f}")
+    print(f"Large over small: {2 * large / (before + after):.2f}")
     return 0
 
 
