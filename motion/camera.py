@@ -120,8 +120,8 @@ class _Points:
     def guesses(self) -> Tensor:
         """A still camera, and the shift, zoom and roll through each of many pairs of points."""
         draws = torch.rand(2 * GUESSES, generator=torch.Generator().manual_seed(0))
-        below = self.weight.cumsum(1)[:, None] < draws.to(self.weight)[:, None]
-        picks = below.sum(-1).clamp(max=self.weight.shape[1] - 1)
+        draws = draws.to(self.weight).repeat(len(self.weight), 1)
+        picks = torch.searchsorted(self.weight.cumsum(1), draws).clamp(max=self.weight.shape[1] - 1)
         place, other_place = self.basis[2][:, picks].chunk(2, -1)
         flows = self.flow.gather(2, picks[:, None].expand(-1, 2, -1))
         flow, other_flow = flows.transpose(0, 1).chunk(2, -1)

@@ -116,8 +116,7 @@ class Pyramid:
 def estimate_flow(pyramid: Pyramid) -> Tensor:
     flow = median3(_search(pyramid.coarse))
     flow = flow.repeat_interleave(2, -1).repeat_interleave(2, -2)
-    flow = pyramid.fine.refine(pyramid.fine.refine(flow))
-    flow = _adopt_neighbours(pyramid.fine, flow)
+    flow = _adopt_neighbours(pyramid.coarse, pyramid.coarse.refine(flow))
     return pyramid.fine.refine(median3(pyramid.fine.refine(flow)))
 
 
@@ -148,23 +147,45 @@ def _picture_shifts(detail: Tensor) -> list[list[int]]:
 def _search(level: Level) -> Tensor:
     """The best whole-cell shift for each block of 2x2 cells."""
     height, width = level.cells
-    blocks = height // 2, width // 2
     steps = torch.arange(-REACH, REACH + 1).to(level.detail)
-    offsets = torch.cartesian_prod(steps, steps).flip(1)
+    offsets = torch.cartesian_prod(steps, steps)
     # Of equal matches, as along an edge or on a blank, the nearest wins.
-    toll = 0.015 * offsets.norm(dim=1)[:, None, None]
+    toll = -0.03 * offsets.norm(dim=1)[:, None, None]
     margin = max(height, width) // 2 + REACH
     padded = F.pad(level.detail[1:], (margin,) * 4)
-    flows = []
+    best = []
     shifts = _picture_shifts(level.detail)
     for first, second, (y, x) in zip(level.detail[:-1], padded, shifts, strict=True):
         top, left = margin + y - REACH, margin + x - REACH
         area = second[top : top + height + 2 * REACH, left : left + width + 2 * REACH]
-        moved = area.unfold(0, height, 1).unfold(1, width, 1)
-        cost = torch.sub(moved, first, out=first.new_empty(moved.shape)).square_().flatten(0, 1)
-        best = (pool(cost, blocks, level.window) + toll).min(0).indices
-        flows.append(offsets[best] + offsets.new_tensor([x, y]))
-    return torch.stack(flows).movedim(-1, 1) * CELL
+        # Two cells of each block, on its diagonal, match as surely as all four.
+        even, odd = (_differences(first, area, corner) for corner in (0, 1))
+        cost = pool(even.square_().addcmul_(odd, odd), even.shape[-2:], level.window / 2)
+        best.append(_argmax(toll - cost))
+    cells = offsets[torch.stack(best)] + offsets.new_tensor(shifts)[:, None, None]
+    return cells.flip(-1).movedim(-1, 1) * CELL
+
+
+def _differences(first: Tensor, area: Tensor, corner: int) -> Tensor:
+    """(shifts, blocks down, blocks across): one corner of each block against all of `area`."""
+    height, width = first.shape
+    # Packed first, so that the subtraction runs over long stretches of adjacent memory.
+    columns = area.unfold(1, width, 1)[..., corner::2]
+    packed = columns.unflatten(0, (-1, 2)).permute(1, 2, 0, 3).contiguous()
+    blocks = first[corner::2, corner::2].contiguous()
+    result = first.new_empty(2 * REACH + 1, 2 * REACH + 1, *blocks.shape)
+    for parity in (0, 1):
+        row, rows = parity + corner, result[parity::2]
+        moved = packed[row % 2, :, row // 2 :].unfold(1, height // 2, 1)[:, : len(rows)]
+        torch.sub(moved.permute(1, 0, 3, 2), blocks, out=rows)
+    return result.flatten(0, 1)
+
+
+def _argmax(scores: Tensor) -> Tensor:
+    """`scores.argmax(0)`, which torch does not vectorise, by pooling, which it does."""
+    column = scores.flatten(1)[None, :, None].permute(0, 3, 1, 2)
+    best: Tensor = F.max_pool2d(column, (len(scores), 1), return_indices=True)[1]
+    return best.view(scores.shape[1:])
 
 
 def _adopt_neighbours(level: Level, flow: Tensor, distance: int = 3) -> Tensor:

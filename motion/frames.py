@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
 
 import torch
 import torch.nn.functional as F
@@ -110,31 +111,36 @@ def shrink(frame: Tensor, side: int, *, colour: bool) -> Tensor:
     block = max(1, int(min(frame.shape[:2]) / (1.25 * side)))
     height, width = frame.shape[0] // block, frame.shape[1] // block
     frame = frame[: height * block, : width * block]
-    rows = frame.unflatten(0, (height, block)).sum(1) if block > 1 else frame
-    mix = torch.eye(3) if colour else torch.tensor([LUMA])
-    mix = mix.repeat(1, block).to(frame.device) / block**2
+    first, *others = frame.unflatten(0, (height, block)).unbind(1)
+    rows = reduce(Tensor.add_, others[1:], first + others[0]) if others else first
+    mix = _block_mix(block, colour, frame.device)
     return (mix @ rows.reshape(height * width, -1).T).view(-1, height, width)
+
+
+@lru_cache(maxsize=16)
+def _block_mix(block: int, colour: bool, device: torch.device) -> Tensor:
+    channels = torch.eye(3) if colour else torch.tensor([LUMA])
+    return (channels.repeat(1, block) / block**2).to(device)
 
 
 def find_bars(frames: Tensor) -> Box:
     """The black bars round (N, C, h, w) frames."""
     lit = frames.amax((0, 1)) > BLACK
-    return _bar(lit) / lit.shape[0], _bar(lit.T) / lit.shape[1]
+    return _bar(frames, lit) / lit.shape[0], _bar(frames.mT, lit.T) / lit.shape[1]
 
 
-def _bar(lit: Tensor) -> int:
-    """Bars are alike in size and end in a straight edge. A dark backdrop seldom does both."""
-    share = lit.float().mean(1)
-    rows = (share > 0).nonzero().flatten().tolist()
+def _bar(frames: Tensor, lit: Tensor) -> int:
+    """Bars are alike in size and end in a long straight edge. A dark backdrop seldom does both."""
+    rows = lit.any(1).nonzero().flatten().tolist()
     if not rows:
         return 0
     top, bottom = int(rows[0]), len(lit) - 1 - int(rows[-1])
     bar = min(top, bottom)
     if not 0 < bar < 0.4 * len(lit) or abs(top - bottom) > 2 + 0.03 * len(lit):
         return 0
-    edge = max(share[bar + 1].item(), share[-bar - 2].item())
+    edges = frames[:, :, [top + 1, -bottom - 2]].amax(1) > BLACK
     # One row more: the last is part bar and part picture.
-    return bar + 1 if edge > 0.6 * share.max().item() and edge > 0.3 else 0
+    return bar + 1 if edges.float().mean(-1).max() > 0.55 else 0
 
 
 def fit(frames: Tensor, bars: Box, side: int) -> Tensor:

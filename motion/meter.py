@@ -25,8 +25,9 @@ from .frames import (
 from .pairs import Pair, analyse
 from .resample import pool
 
-BATCH = 8  # pairs analysed at once; working memory depends on this, not on the clip's length
+BATCH = 24  # pairs analysed at once; working memory depends on this, not on the clip's length
 FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
+FLOW_BATCH = 4  # and is slow: keep progress and Cancel alive
 
 # From (N + 1, 3, h, w) consecutive frames in 0..1 to (N, 2, h, w) flows in pixels.
 Flow = Callable[[Tensor], Tensor]
@@ -96,15 +97,15 @@ def measure_stream(
     progress: Progress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
-    """Measure (seconds, (H, W, C) frame) items as they come, holding a second's worth at a time."""
-    side = FLOW_SIDE if flow else WORKING_SIDE
+    """Measure (seconds, (H, W, C) frame) items as they come, holding a few seconds at a time."""
+    side, count = (FLOW_SIDE, FLOW_BATCH) if flow else (WORKING_SIDE, BATCH)
     small = (
         (seconds, shrink(frame, side, colour=flow is not None))
         for seconds, frame in thinned(_counted(checked(timed_frames), progress))
     )
     pairs: list[Pair] = []
     batch = [next(small)]
-    while len(batch := [batch[-1], *islice(small, BATCH)]) > 1:
+    while len(batch := [batch[-1], *islice(small, count)]) > 1:
         times, pictures = zip(*batch, strict=True)
         frames = torch.stack(pictures).to(device)
         bars = find_bars(frames)
@@ -148,7 +149,7 @@ def _conclude(pairs: Sequence[Pair]) -> Measurement:
     camera_speed = verdict.over_time(scored, lambda pair: pair.camera_speed)
     onset = verdict.find_onset(scored)
 
-    word = verdict.kind_of_motion(object_speed, camera_speed)
+    word = verdict.kind_of_motion(scored)
     if unreliable:
         word = "unreliable"
     elif cuts:

@@ -85,7 +85,7 @@ class _Errors:
 
     def moving(self) -> Tensor:
         """0 to 1: a vector counts only if it matches clearly better than the camera's."""
-        floor = ERROR_FLOOR + 2.5 * self.grain / self.level.contrast[:-1] ** 2
+        floor = ERROR_FLOOR + 3 * self.grain / self.level.contrast[:-1] ** 2
         return _ramp((self.own + floor) / (self.camera + floor), 0.6, 0.35) * self.in_view
 
     def match_and_stray(self) -> tuple[Tensor, Tensor]:
@@ -103,8 +103,12 @@ class _Errors:
 
 def _grain(level: Level, error: Tensor) -> Tensor:
     """The power of the noise. It never matches, so even the best cells keep that much error."""
-    raw = sparse(error * level.contrast[:-1] ** 2)
-    return raw.quantile(0.2, 1).clamp(max=HEAVIEST_GRAIN**2)[:, None, None]
+    power = sparse(level.contrast[:-1]) ** 2
+    raw = sparse(error) * power
+    # Fine texture never matches perfectly either, but unlike grain it spares the flattest cells.
+    in_flats = (raw / power**2).sum(1) / (1 / power**2).sum(1)
+    grain = torch.minimum(raw.quantile(0.2, 1), in_flats)
+    return grain.clamp(max=HEAVIEST_GRAIN**2)[:, None, None]
 
 
 def _ramp(values: Tensor, zero: float, one: float) -> Tensor:

@@ -11,14 +11,18 @@ from torch import Tensor
 
 
 def pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
-    """Gaussian-weighted means, `sigma` input pixels wide, on a grid of `size`."""
-    rows, columns = _matrices(planes, size, sigma)
-    return rows @ planes @ columns.T
+    """Gaussian-weighted means on a grid of `size`. `sigma` is in input pixels."""
+    rows = _weights(planes.shape[-2], size[0], sigma, planes.device)
+    columns = _weights(planes.shape[-1], size[1], sigma, planes.device)
+    if len(rows) < planes.shape[-2]:  # Shrinking first leaves less for the second product.
+        return rows @ planes @ columns.T
+    return rows @ (planes @ columns.T)
 
 
 def enlarge(planes: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear interpolation to `size`."""
-    rows, columns = _matrices(planes, size, None)
+    rows = _weights(planes.shape[-2], size[0], None, planes.device)
+    columns = _weights(planes.shape[-1], size[1], None, planes.device)
     return rows @ (planes @ columns.T)
 
 
@@ -36,14 +40,6 @@ def _line_fit(length: int, sigma: float, device: torch.device) -> Tensor:
     mean = (weights * offset).sum(1, True)
     variance = (weights * (offset - mean) ** 2).sum(1, True)
     return weights * (1 - mean * (offset - mean) / variance)
-
-
-def _matrices(planes: Tensor, size: Sequence[int], sigma: float | None) -> tuple[Tensor, Tensor]:
-    height, width = planes.shape[-2:]
-    return (
-        _weights(height, size[0], sigma, planes.device),
-        _weights(width, size[1], sigma, planes.device),
-    )
 
 
 @lru_cache(maxsize=128)

@@ -11,10 +11,11 @@ from .pairs import Pair
 Verdict = Literal["frozen", "camera only", "starts late", "cut", "moving", "unreliable"]
 
 STILL = 1.5  # an intensity under this counts as no motion
+DRIFT = 2.5  # a camera under this does not end a frozen opening
 LATE = 0.75  # seconds
 LEAST_MATCH = 0.66  # the search matches two unrelated pictures to about 0.5
-DOUBTFUL = 0.75
-DIP = 0.2
+DOUBTFUL = 0.75  # a match under this may be a cut
+DIP = 0.2  # and is one, if it lies this far under its neighbours
 MOST_STRAY = 0.65
 MOVES = {
     "pan": ("pan left", "pan right"),
@@ -71,22 +72,30 @@ def find_onset(pairs: Sequence[Pair]) -> float | None:
 def _activity(pair: Pair) -> float:
     """Above 1 when either axis moves."""
     return max(
-        pair.object_speed / scale.object_speed(STILL), pair.camera_speed / scale.camera_speed(2.0)
+        pair.object_speed / scale.object_speed(STILL), pair.camera_speed / scale.camera_speed(DRIFT)
     )
 
 
-def kind_of_motion(object_speed: float, camera_speed: float) -> Verdict:
-    # A moving camera leaves a little in the object's score: occlusion, and depth misjudged.
-    if object_speed > scale.object_speed(STILL) + min(0.25 * camera_speed, 4.0):
+def kind_of_motion(pairs: Sequence[Pair]) -> Verdict:
+    if over_time(pairs, _surely_object) > scale.object_speed(STILL):
         return "moving"
-    return "camera only" if camera_speed > scale.camera_speed(STILL) else "frozen"
+    return "camera only" if _camera_moves(pairs) else "frozen"
+
+
+def _surely_object(pair: Pair) -> float:
+    """A moving camera leaves a little in the object's speed: occlusion, and depth misjudged."""
+    return max(0.0, pair.object_speed - min(0.3 * pair.camera_speed, 8.0))
+
+
+def _camera_moves(pairs: Sequence[Pair]) -> bool:
+    return over_time(pairs, attrgetter("camera_speed")) > scale.camera_speed(STILL)
 
 
 def name_camera_move(pairs: Sequence[Pair]) -> str:
     """Such as "zoom in and pan left", largest part first."""
-    speed = over_time(pairs, lambda pair: pair.camera_speed)
-    if speed <= scale.camera_speed(STILL):
+    if not _camera_moves(pairs):
         return "still"
+    speed = over_time(pairs, attrgetter("camera_speed"))
     net = {part: over_time(pairs, attrgetter(part)) for part in MOVES}
     least = max(0.25 * speed, 0.5 * max(map(abs, net.values())))
     parts = sorted((p for p in net if abs(net[p]) >= least), key=lambda p: -abs(net[p]))

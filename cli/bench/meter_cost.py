@@ -14,7 +14,7 @@ from ...training.scenes import Scene, load_stills, render
 from .peak_memory import peak_bytes
 
 FRAMES, FPS, SIZE = 81, 16.0, (480, 832)
-REPEATS = 7
+REPEATS = 10
 
 
 def _clip() -> Tensor:

@@ -1,0 +1,121 @@
+"""MotionStoneEstimate in the real host."""
+
+from pathlib import Path
+
+import comfy.utils
+import folder_paths
+import pytest
+import torch
+import torch.nn.functional as F
+from comfy_extras.nodes_void import OpticalFlowLoader
+from PIL import Image, ImageColor
+from safetensors.torch import save_file
+from torchvision.models.optical_flow import raft_large
+
+from unfreeze.motion import plot
+from unfreeze.motion.estimator import load_estimator
+from unfreeze.motion.meter import measure
+from unfreeze.motion.raft import raft_flow
+from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
+from unfreeze.sampler.folders import FOLDER
+from unfreeze.training.scenes import load_stills
+
+
+@pytest.fixture(scope="module")
+def frames():
+    """A 48-pixel patch that moves right by 4 pixels a frame over a fixed photo."""
+    stills = load_stills()
+    frames = stills[1][:128, 200:328].repeat(5, 1, 1, 1)
+    for t, frame in enumerate(frames):
+        frame[20:68, 30 + 4 * t : 78 + 4 * t] = stills[6][:48, :48]
+    return frames
+
+
+@pytest.fixture(autouse=True)
+def folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_paths, "temp_directory", str(tmp_path))
+    monkeypatch.setattr(folder_paths, "filename_list_cache", {})
+    for name in (FOLDER, "optical_flow"):
+        (tmp_path / name).mkdir()
+        monkeypatch.setitem(
+            folder_paths.folder_names_and_paths, name, ([str(tmp_path / name)], set())
+        )
+
+
+def estimate(images, fps=8, **inputs):
+    return MotionStoneEstimate.PREPARE_CLASS_CLONE(None).execute(images, fps, **inputs)
+
+
+def test_scores_report_and_plot(frames):
+    output = estimate(frames)
+    subject, camera, report, _ = output.args
+    assert (subject, camera) == pytest.approx((5.07, 1), abs=0.2)
+    assert report.startswith(f"Verdict: moving\nObject motion: {subject:.1f} of 10")
+    assert estimate(frames, fps=4).args[0] == pytest.approx(3.5, abs=0.2)
+
+    (shown,) = output.ui.as_dict()["images"]
+    picture = Image.open(Path(folder_paths.get_temp_directory(), shown["filename"]))
+    x = (plot.LEFT + plot.RIGHT) // 2 + 20
+    column = [picture.getpixel((x, y)) for y in range(plot.TOP, plot.BOTTOM)]
+    height = 1 - column.index(ImageColor.getrgb(plot.OBJECT)) / len(column)
+    assert 1 + 9 * height == pytest.approx(subject, abs=0.3)
+
+
+@pytest.mark.parametrize("bar", [0, 24])
+def test_the_overlay_marks_the_object_and_nothing_far_from_it(frames, bar):
+    boxed = F.pad(frames, (0, 0, 0, 0, bar, bar))
+    overlay = estimate(F.pad(boxed, (0, 1), value=1.0)).args[3]
+    assert overlay.shape == boxed.shape
+    tinted = ((overlay - boxed).abs().amax(-1) > 0.05)[2, bar : bar + 128]
+    assert tinted[24:64, 42:82].float().mean() > 0.95
+    tinted[:88, 14:110] = False  # The flow's windows blur the outline, most on smooth ground.
+    assert not tinted.any()
+
+
+def test_progress_reaches_the_end(frames, monkeypatch):
+    shares = []
+    monkeypatch.setattr(
+        comfy.utils, "PROGRESS_BAR_HOOK", lambda done, total, *_, **__: shares.append(done / total)
+    )
+    estimate(frames)
+    assert shares == sorted(shares)
+    assert shares[0] < shares[-1] == 1
+
+
+def test_raft_from_the_hosts_loader_replaces_the_flow(frames, tmp_path):
+    """Its weights are random, so this shows the wiring only."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        save_file(raft_large().state_dict(), tmp_path / "optical_flow" / "raft.safetensors")
+    patcher = OpticalFlowLoader.execute("raft.safetensors").args[0]
+    seen = []
+    patcher.model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs))
+    assert estimate(frames[:2], optical_flow=patcher).args[:2] != estimate(frames[:2]).args[:2]
+    ((first, second),) = seen
+    assert first.shape == second.shape == (1, 3, 256, 256)
+    assert -1 <= first.min() < -0.5 < 0.5 < first.max() <= 1
+
+
+def test_a_given_flow_is_read_in_its_own_pixels_and_direction():
+    photo = load_stills()[0]
+    pan = torch.stack([photo[:256, 4 * t : 4 * t + 384] for t in range(3)])
+
+    def true_flow(first, _):
+        return [torch.tensor([-4.0, 0.0]).view(1, 2, 1, 1).expand(1, 2, *first.shape[2:])]
+
+    motion = measure(pan, 8, flow=lambda frames: raft_flow(true_flow, frames))
+    assert motion.camera_speed == pytest.approx(100 * 4 * 8 / 256, rel=0.01)
+    assert (motion.verdict, motion.camera_move) == ("camera only", "pan right")
+
+
+def test_an_estimator_gives_the_scores(frames, tmp_path):
+    learned = load_estimator()
+    learned.save(tmp_path / FOLDER / "mine.safetensors")
+    options = MotionStoneEstimate.define_schema().inputs[3].options
+    assert options[1:] == [BUNDLED_ESTIMATOR, "mine.safetensors"]
+    for name in options[1:]:
+        subject, camera, report, _ = estimate(frames, estimator=name).args
+        assert (subject, camera) == learned.score(frames, 8) != estimate(frames).args[:2]
+        assert f"Scores by {name}" in report
+    with pytest.raises(FileNotFoundError, match="models/motionstone"):
+        estimate(frames, estimator="absent.safetensors")
