@@ -1,0 +1,75 @@
+"""`unfreeze bench control`: do the asked intensities come out? On the miniature, in ComfyUI."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from ..host import import_host
+from ..train.options import positive_float, positive_int
+from .control_protocol import AXES, LEVELS, Scores, run_sweep, score, sweeps
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "arms",
+        nargs="*",
+        metavar="ARM",
+        help="a built-in arm's name, or an adapter file for the miniature (default: all built in)",
+    )
+    parser.add_argument(
+        "--scenes", type=positive_int, default=30, metavar="N", help="default: the paper's 30"
+    )
+    parser.add_argument(
+        "--first-scene", type=positive_int, default=1000, metavar="N", help="default: 1000"
+    )
+    parser.add_argument("--cfg", type=positive_float, default=1.0, help="default: 1")
+    parser.add_argument(
+        "--miniature", type=Path, metavar="FILE", help="your own, from `unfreeze train miniature`"
+    )
+    parser.add_argument(
+        "--alg", action="store_true", help="instead, report the base's spread and ALG's effect"
+    )
+
+
+@torch.inference_mode()
+def run(args: argparse.Namespace) -> int:
+    import_host()
+    from ...miniature.loader import WEIGHTS
+    from .control_alg import report_alg
+    from .control_arms import ARMS, Rig, adapter_arm
+
+    rig = Rig(args.miniature or WEIGHTS, args.cfg)
+    if args.alg:
+        print("\n".join(report_alg(rig, args.scenes, args.first_scene)))
+        return 0
+
+    for name in args.arms:
+        if name not in ARMS and not Path(name).is_file():
+            raise ValueError(f"There is no arm {name}. Name {', '.join(ARMS)} or an adapter file.")
+    arms = {
+        name: ARMS[name](rig) if name in ARMS else adapter_arm(rig, Path(name))
+        for name in args.arms or ARMS
+    }
+    plan = list(sweeps(args.scenes, args.first_scene))
+    print(f"{args.scenes} unseen scenes, {len(plan) * len(LEVELS)} clips an arm, cfg {args.cfg:g}")
+    for name, arm in arms.items():
+        results = [(sweep, run_sweep(arm, sweep)) for sweep in tqdm(plan, name, leave=False)]
+        print("\n".join(_table(name, {axis: score(results, axis) for axis in AXES})), flush=True)
+    return 0
+
+
+def _table(name: str, scores: dict[str, Scores]) -> Iterator[str]:
+    yield f"\n{name}"
+    yield "  turned  M-SRCC    MSES  error  other axis moves (mean sweep, by held value)"
+    for axis, found in scores.items():
+        held = ", ".join(f"{drift:.2f} at {value}" for value, drift in found.drift_by_held.items())
+        yield (
+            f"  {axis:7}{found.m_srcc:7.3f}{found.mses:8.1%}{found.error:7.2f}"
+            f"  {found.drift:.2f} ({held})"
+        )
+    yield "  asked  " + "".join(f"{level:5}" for level in LEVELS)
+    for axis, found in scores.items():
+        yield f"  {axis:7}" + "".join(f"{value:5.1f}" for value in found.curve)

@@ -1,0 +1,107 @@
+"""The bundled weights as the objects that ComfyUI's own loaders give: a model and a VAE."""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar
+
+import comfy.latent_formats
+import comfy.sd
+import torch
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ..motion.weights import load_weights
+from .codec import FRAMES_IN_ONE, SHRINK, Codec
+from .network import (
+    CONFIG,
+    FRAMES,
+    KIND,
+    LATENT_CHANNELS,
+    PROMPTS,
+    SIZE,
+    VERSION,
+    encode_prompt,
+    predict_clip,
+)
+
+WEIGHTS = Path(__file__).with_name("miniature.safetensors")
+ADAPTER = Path(__file__).with_name("adapter.safetensors")
+SHIFT = 1.5
+LATENT_SHAPE = ((FRAMES - 1) // FRAMES_IN_ONE + 1, SIZE // SHRINK, SIZE // SHRINK)
+
+
+class MiniatureLatent(comfy.latent_formats.LatentFormat):
+    latent_channels = LATENT_CHANNELS
+    latent_dimensions = 3
+    temporal_downscale_ratio = FRAMES_IN_ONE
+    # The last of a latent frame's four pictures, so the previews are evenly spaced in time.
+    latent_rgb_factors: ClassVar = torch.eye(LATENT_CHANNELS)[:, -3:].tolist()
+
+
+class MiniatureVAE(comfy.sd.VAE):
+    """The host's weightless VAE, with our codec in it. It is too small to be worth a GPU."""
+
+    def __init__(self, codec: Codec) -> None:
+        super().__init__(
+            sd={"pixel_space_vae": torch.ones(())}, device=torch.device("cpu"), dtype=torch.float32
+        )
+        self.first_stage_model = codec
+        self.latent_channels, self.latent_dim = LATENT_CHANNELS, 3
+        self.downscale_ratio = (lambda frames: (frames - 1) // FRAMES_IN_ONE + 1, SHRINK, SHRINK)
+        self.upscale_ratio = (
+            lambda frames: max(0, (frames - 1) * FRAMES_IN_ONE + 1),
+            SHRINK,
+            SHRINK,
+        )
+        self.downscale_index_formula = self.upscale_index_formula = (FRAMES_IN_ONE, SHRINK, SHRINK)
+
+
+def load_miniature(path: Path = WEIGHTS) -> tuple[Any, MiniatureVAE]:
+    """A model patcher of the host's Wan class, and its VAE."""
+    parts: dict[str, dict[str, Tensor]] = {"transformer": {}, "codec": {}}
+    for key, tensor in load_weights(path, kind=KIND, version=VERSION).tensors.items():
+        part, name = key.split(".", 1)
+        parts[part][name] = tensor.float()
+
+    model = comfy.sd.load_diffusion_model_state_dict(
+        parts["transformer"],
+        model_options={"dtype": torch.float32},
+        metadata={"config": json.dumps({"transformer": CONFIG})},
+    )
+    model.model.latent_format = model.model.model_config.latent_format = MiniatureLatent()
+    model.model.model_sampling.set_parameters(shift=SHIFT)
+    model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, "unfreeze_miniature", _velocity)
+
+    codec = Codec().requires_grad_(False)
+    codec.load_state_dict(parts["codec"])
+    return model, MiniatureVAE(codec)
+
+
+def conditioning(prompt: str) -> list[list[Any]]:
+    """What CLIPTextEncode would give."""
+    return [[encode_prompt(prompt), {}]]
+
+
+def _velocity(
+    executor: Any, packed: Tensor, timestep: Tensor, context: Tensor, *args: Any, **kwargs: Any
+) -> Tensor:
+    """Answer the sampler as any Wan model does."""
+    _check(packed, context)
+    sigma = timestep / 1000
+    clean = predict_clip(lambda x, time: executor(x, time, context, *args, **kwargs), packed, sigma)
+    return (packed[:, :LATENT_CHANNELS] - clean) / sigma.view(-1, 1, 1, 1, 1)
+
+
+def _check(packed: Tensor, context: Tensor) -> None:
+    if packed.shape[1:] != (CONFIG["in_dim"], *LATENT_SHAPE):
+        raise ValueError(
+            f"The miniature makes clips of one size. In WanImageToVideo set width and height to "
+            f"{SIZE} and length to {FRAMES}, and wire the miniature's VAE."
+        )
+    if context.shape[-1] != len(PROMPTS):
+        raise ValueError(
+            "The miniature cannot read another model's prompts. Use the positive and negative "
+            "that UnfreezeMiniature gives."
+        )
+    if not packed[:, LATENT_CHANNELS, 0].any():  # the mask of given frames
+        raise ValueError("The miniature needs a start image. Wire one to WanImageToVideo.")

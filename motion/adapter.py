@@ -1,0 +1,131 @@
+"""The adapter's weights: MotionStone's intensity embedding, and LoRA that lets a model use it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .scale import HIGHEST, LOWEST
+from .weights import WeightsError, load_weights, save_weights
+
+KIND = "adapter"
+VERSION = 1
+
+# The paper's design, then its two ablations.
+EMBEDDINGS = ("decoupled", "merged", "constant")
+HARMONICS = 3
+HIDDEN = 128
+
+
+class IntensityEmbedding(nn.Module):
+    """From (B, 2) object and camera intensities to (B, width), for adding to a time embedding.
+
+    decoupled: one MLP an intensity, each owning half of the channels, as in the paper.
+    merged: one MLP for both, over all of the channels.
+    constant: as decoupled, but told the same intensities for every clip.
+    """
+
+    def __init__(self, width: int, design: str) -> None:
+        super().__init__()
+        if design not in EMBEDDINGS:
+            raise ValueError(f"There is no {design!r} embedding. Use {', '.join(EMBEDDINGS)}.")
+        self.width, self.design = width, design
+        features = 1 + 2 * HARMONICS
+        sizes = [(features, width // 2), (features, width - width // 2)]
+        self.mlps = nn.ModuleList(
+            _mlp(*size) for size in ([(2 * features, width)] if design == "merged" else sizes)
+        )
+
+    def forward(self, intensities: Tensor) -> Tensor:
+        centred = (intensities[..., None] - LOWEST) / (HIGHEST - LOWEST) * 2 - 1
+        if self.design == "constant":
+            centred = torch.zeros_like(centred)
+        angles = centred * torch.arange(1, HARMONICS + 1, device=centred.device) * torch.pi / 2
+        features = torch.cat([2 * centred, angles.sin(), angles.cos()], dim=-1)
+        inputs = features.flatten(1).chunk(len(self.mlps), dim=1)
+        return torch.cat([mlp(part) for mlp, part in zip(self.mlps, inputs, strict=True)], dim=1)
+
+
+def _mlp(inputs: int, outputs: int) -> nn.Module:
+    last = nn.Linear(HIDDEN, outputs)
+    nn.init.zeros_(last.weight)  # so that training starts from the model as it is
+    nn.init.zeros_(last.bias)
+    return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.SiLU(), last)
+
+
+class LowRank(nn.Module):
+    """The change `up @ down` to the weight of one linear layer."""
+
+    def __init__(self, inputs: int, outputs: int, rank: int) -> None:
+        super().__init__()
+        self.down = nn.Parameter(torch.randn(rank, inputs) / inputs**0.5)
+        self.up = nn.Parameter(torch.zeros(outputs, rank))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # A copy, because LTX's blocks go on to change their input in place.
+        return x.to(self.down.dtype, copy=True) @ self.down.T @ self.up.T
+
+
+class Adapter(nn.Module):
+    """`layers` maps the name of each adapted linear layer to its input and output widths."""
+
+    def __init__(
+        self, family: str, width: int, layers: Mapping[str, tuple[int, int]], rank: int, design: str
+    ) -> None:
+        super().__init__()
+        self.family, self.layers = family, dict(layers)
+        self.embedding = IntensityEmbedding(width, design)
+        self.lora = {name: LowRank(*widths, rank) for name, widths in layers.items()}
+        self._trained = nn.ModuleList(self.lora.values())  # a ModuleDict allows no dots in names
+
+    def named_tensors(self) -> dict[str, Tensor]:
+        """Under their names in the file. LoRA's are those that ComfyUI's loader knows."""
+        tensors: dict[str, Tensor] = dict(self.embedding.named_parameters("embedding"))
+        for name, change in self.lora.items():
+            tensors[f"diffusion_model.{name}.lora_down.weight"] = change.down
+            tensors[f"diffusion_model.{name}.lora_up.weight"] = change.up
+        return tensors
+
+
+def save_adapter(path: Path, adapter: Adapter, training: Mapping[str, Any]) -> None:
+    """`training` is a record of how it was made, which nothing reads back."""
+    settings = {
+        "family": adapter.family,
+        "width": adapter.embedding.width,
+        "embedding": adapter.embedding.design,
+        "training": dict(training),
+    }
+    halves = {name: tensor.half() for name, tensor in adapter.named_tensors().items()}
+    save_weights(path, halves, kind=KIND, version=VERSION, settings=settings)
+
+
+def load_adapter(path: Path) -> Adapter:
+    file = load_weights(path, kind=KIND, version=VERSION)
+    try:
+        layers, rank = {}, 0
+        for key, down in file.tensors.items():
+            if key.endswith(".lora_down.weight"):
+                stem = key.removesuffix(".lora_down.weight")
+                rank, inputs = down.shape
+                outputs = len(file.tensors[f"{stem}.lora_up.weight"])
+                layers[stem.removeprefix("diffusion_model.")] = inputs, outputs
+        settings = file.settings
+        # On no device, so that a false width costs no memory and no random numbers are drawn.
+        with torch.device("meta"):
+            adapter = Adapter(
+                str(settings["family"]), settings["width"], layers, rank, settings["embedding"]
+            )
+        shapes = {name: tensor.shape for name, tensor in adapter.named_tensors().items()}
+        if shapes != {name: tensor.shape for name, tensor in file.tensors.items()}:
+            raise ValueError("its tensors do not fit together")
+        if not all(tensor.isfinite().all() for tensor in file.tensors.values()):
+            raise ValueError("it holds NaN or infinite values")
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise WeightsError(f"{path.name} is damaged ({cause}). Train it again.") from error
+    adapter.to_empty(device="cpu").requires_grad_(False)
+    for name, tensor in adapter.named_tensors().items():
+        tensor.copy_(file.tensors[name])
+    return adapter

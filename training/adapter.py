@@ -1,0 +1,207 @@
+"""Training an adapter: the model's own denoising loss, with each clip's measured intensities."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import comfy.model_management
+import comfy.model_sampling
+import torch
+import torch.nn.functional as F
+from comfy.ldm.modules.attention import attention_pytorch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
+
+from ..motion.adapter import Adapter, LowRank, save_adapter
+from .adapter_base import Base
+from .adapter_data import Example, Shape, captioned_videos, digest, load_prompt, prepare_examples
+from .clips import fingerprint
+from .loop import Step, Trainer, warmup_cosine
+from .run import Run
+
+# The shares of examples without their caption, and without their intensities. Negative prompts
+# need the first; the second keeps a model usable when nothing is asked of it.
+UNPROMPTED_SHARE = 0.1
+UNASKED_SHARE = 0.05
+NOISE_SPREAD = 1.25
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shape: Shape
+    batch_size: int
+    learning_rate: float
+    rank: int
+    shift: float  # the median ratio of noise to signal
+    embedding: str = "decoupled"
+
+
+def train_adapter(
+    run: Run,
+    recipe: Recipe,
+    videos: Path,
+    load_base: Callable[[], Base],
+    *,
+    gradient_checkpointing: bool = True,
+) -> list[float]:
+    """Train, write the adapter to `run.output`, and return every step's loss."""
+    trainer, shape = Trainer(run), recipe.shape
+    sources, captions = captioned_videos(trainer, videos, shape)
+    base = load_base()
+    base.check(shape.width, shape.height, shape.frames)
+    examples, no_prompt = prepare_examples(trainer, base, shape, sources, captions)
+    trainer.say(_coverage(examples))
+    base.drop_encoders()
+
+    comfy.model_management.load_models_gpu([base.model], force_full_load=True)
+    transformer, family = base.model.model.diffusion_model, base.family
+    torch.manual_seed(run.seed)  # Loading and caching may have drawn numbers, or been skipped.
+    adapter = Adapter(
+        family.name,
+        family.width(transformer),
+        family.layers(transformer),
+        recipe.rank,
+        recipe.embedding,
+    ).to(trainer.device)
+
+    def loss(step: Step) -> Tensor:
+        picks = torch.randint(len(examples), (recipe.batch_size,), generator=step.generator)
+        prompted = torch.rand(len(picks), generator=step.generator) > UNPROMPTED_SHARE
+        # Prompts of different lengths cannot share a batch.
+        batches = defaultdict(list)
+        for pick, keep in zip(picks.tolist(), prompted.tolist(), strict=True):
+            clip = examples[pick].clip
+            tensors = clip.load() | load_prompt(examples[pick].prompt if keep else no_prompt)
+            tensors["intensities"] = torch.tensor([[clip.object_motion, clip.camera_motion]])
+            batches[tensors["cross_attn"].shape].append(tensors)
+        errors = [
+            denoising_errors(base, adapter, _stacked(batch), recipe, step)
+            for batch in batches.values()
+        ]
+        return torch.cat(errors).mean()
+
+    data = digest([fingerprint([e.clip for e in examples]), [e.caption for e in examples]])
+    record = asdict(recipe) | {"steps": run.steps, "seed": run.seed, "clips": len(examples)}
+    with attached(base, adapter, gradient_checkpointing):
+        return trainer.fit(
+            adapter,
+            [torch.optim.AdamW(adapter.parameters(), recipe.learning_rate, (0.9, 0.98), 1e-8, 0)],
+            loss,
+            settings=record | {"data": data, "model": base.name},
+            save=lambda: save_adapter(run.output, adapter, record),
+            schedule=warmup_cosine(),
+        )
+
+
+def denoising_errors(
+    base: Base, adapter: Adapter, batch: dict[str, Tensor], recipe: Recipe, step: Step
+) -> Tensor:
+    """For each clip, the mean squared error of the model's output at one random noise level."""
+    model, device, generator = base.model.model, step.device, step.generator
+    batch = {name: tensor.to(device) for name, tensor in batch.items()}
+    clean = model.process_latent_in(batch.pop("latent").float())
+    count, sampling = len(clean), model.model_sampling
+
+    ratio = recipe.shift * (NOISE_SPREAD * torch.randn(count, generator=generator)).exp()
+    ratio = ratio.to(device).view(-1, 1, 1, 1, 1)
+    noise = torch.randn(clean.shape, generator=generator).to(device)
+    if isinstance(sampling, comfy.model_sampling.CONST):
+        sigma = ratio / (1 + ratio)
+        noisy = clean.lerp(noise, sigma)
+    else:  # CogVideoX was trained on a mix of constant variance.
+        sigma = ratio.clamp(float(sampling.sigma_min), float(sampling.sigma_max))
+        noisy = (clean + sigma * noise) / (1 + sigma**2).sqrt()
+
+    generated = torch.ones_like(clean[:, :1])
+    generated[:, :, 0] = 0
+    if base.holds_first_frame:
+        noisy, batch["denoise_mask"] = clean.lerp(noisy, generated), generated
+    else:
+        batch["concat_latent_image"] = batch["concat_latent_image"].float()
+        batch["concat_mask"] = generated
+    vision = batch.pop("clip_fea", None)
+    asked = (torch.rand(count, 1, generator=generator) > UNASKED_SHARE).to(device)
+    vectors = adapter.embedding(batch.pop("intensities")) * asked
+
+    conds = model.extra_conds(
+        **batch,
+        clip_vision_output=None
+        if vision is None
+        else SimpleNamespace(penultimate_hidden_states=vision),
+        frame_rate=recipe.shape.fps,
+        noise=noise,
+        device=device,
+    )
+    options = {"wrappers": base.model.wrappers, "optimized_attention_override": _attention}
+    with base.family.adding(model.diffusion_model, vectors):
+        denoised = model.apply_model(
+            noisy,
+            sigma.flatten(),
+            transformer_options=options,
+            **{name: cond.cond for name, cond in conds.items()},
+        )
+    # The host gives the denoised clip. This is how much of the model's output is in it.
+    share = sampling.calculate_denoised(sigma.flatten(), torch.ones_like(sigma), 0 * sigma)
+    errors: Tensor = ((denoised - clean) / share).square()
+    return (errors[:, :, 1:] if base.holds_first_frame else errors).flatten(1).mean(1)
+
+
+@contextmanager
+def attached(base: Base, adapter: Adapter, gradient_checkpointing: bool) -> Iterator[None]:
+    """Make the model differentiable, with the adapter's LoRA beside its frozen layers."""
+    transformer = base.model.model.diffusion_model
+    with ExitStack() as undo:
+        undo.callback(setattr, comfy.model_management, "in_training", False)
+        comfy.model_management.in_training = True  # Its fused kernels have no gradients.
+        for name, change in adapter.lora.items():
+            layer = transformer.get_submodule(name)
+            undo.enter_context(layer.register_forward_hook(partial(_add_change, change)))
+        for block in transformer.get_submodule(base.family.blocks):
+            forward = partial(_unmutated, block.forward)
+            if gradient_checkpointing:
+                forward = partial(checkpoint, forward, use_reentrant=False)
+            block.forward = forward
+            undo.callback(delattr, block, "forward")
+        yield
+
+
+def _add_change(change: LowRank, _layer: nn.Module, inputs: Any, output: Tensor) -> Any:
+    return output + change(inputs[0]).to(output.dtype)
+
+
+def _unmutated(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """LTX's blocks add to their input in place, which would spoil what the gradient needs."""
+    first = [x.clone() if isinstance(x, Tensor) else x for x in args[:1]]
+    with _NormsCopy():
+        return forward(*first, *args[1:], **kwargs)
+
+
+class _NormsCopy(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.rms_norm:
+            args = (args[0].clone(), *args[1:])
+        return func(*args, **(kwargs or {}))
+
+
+def _attention(_chosen: Any, *args: Any, **kwargs: Any) -> Any:
+    """torch's own, which has a gradient on every device and keeps no attention matrix for it."""
+    return attention_pytorch(*args, **kwargs)
+
+
+def _stacked(examples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat([example[name] for example in examples]) for name in examples[0]}
+
+
+def _coverage(examples: list[Example]) -> str:
+    """An adapter learns only the intensities that its clips have."""
+    lines = [f"{len(examples)} clips. How many have each intensity, from 1 to 10:"]
+    for axis in ("object_motion", "camera_motion"):
+        levels = [round(getattr(example.clip, axis)) for example in examples]
+        lines.append(f"  {axis:14}" + "".join(f"{levels.count(n):7}" for n in range(1, 11)))
+    return "\n".join(lines)

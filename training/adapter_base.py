@@ -1,0 +1,151 @@
+"""The frozen model that an adapter is trained on, with its encoders, loaded by ComfyUI."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import comfy.clip_vision
+import comfy.model_management
+import comfy.sd
+import comfy.utils
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from ..miniature import loader, network
+from ..motion.weights import kind_of
+from ..sampler.adapter_families import Family, family_of
+
+Conditioning = list[list[Any]]
+CLIP_TYPES = {"Wan": "WAN", "LTX": "LTXV", "CogVideoX": "COGVIDEOX"}
+
+
+@dataclass
+class Base:
+    model: Any
+    family: Family
+    vae: Any
+    text: Callable[[str], Conditioning]
+    vision: Any
+    name: str  # changes when the model does
+    stamps: dict[str, Any]  # change when an encoder does
+
+    @property
+    def holds_first_frame(self) -> bool:
+        """Whether the start image is the latent's own first frame, or comes as extra channels."""
+        return self.family.name == "LTX" or type(self.model.model).__name__ == "WAN22"
+
+    def check(self, width: int, height: int, frames: int) -> None:
+        latent_format = self.model.get_model_object("latent_format")
+        channels = latent_format.latent_channels
+        if self.vae.latent_channels != channels or self.vae.latent_dim != 3:
+            raise ValueError(
+                f"This VAE does not fit the model, whose video latents have {channels} channels. "
+                "Give the --vae that its workflows use."
+            )
+        step, side = self.vae.temporal_compression_decode(), self.vae.spacial_compression_encode()
+        if width % side or height % side or (frames - 1) % step or frames <= step:
+            raise ValueError(
+                f"This model cannot take {frames} frames of {width}x{height}. --width and --height "
+                f"must be multiples of {side}, and --frames 1 more than a multiple of {step}."
+            )
+        if self.family.name == "Wan" and not self.holds_first_frame:
+            config = self.model.model.model_config.unet_config
+            if config["in_dim"] != 2 * channels + 4 or config["model_type"] not in ("t2v", "i2v"):
+                raise ValueError(
+                    "This Wan checkpoint is not a plain image-to-video one. Train on an I2V or 5B "
+                    "checkpoint: text-to-video, control, camera and VACE ones take other inputs."
+                )
+            if config["model_type"] == "i2v" and self.vision is None:
+                raise ValueError("Wan 2.1 also looks at the start image. Add --clip-vision FILE.")
+
+    @torch.no_grad()
+    def encode_prompt(self, text: str) -> dict[str, Tensor]:
+        embedding, extras = self.text(text)[0]
+        tensors = {key: value for key, value in extras.items() if isinstance(value, Tensor)}
+        return tensors | {"cross_attn": embedding}
+
+    @torch.no_grad()
+    def encode_clip(self, frames: Tensor) -> dict[str, Tensor]:
+        """The latent of a (T, H, W, 3) clip, and its start image as the host's nodes give it."""
+        tensors = {"latent": self.vae.encode(frames)}
+        if self.vision is not None:
+            tensors["clip_fea"] = self.vision.encode_image(frames[:1]).penultimate_hidden_states
+        if not self.holds_first_frame:
+            # Wan's start image is followed by grey frames; CogVideoX pads its latent itself.
+            grey = torch.full_like(frames[1:] if self.family.name == "Wan" else frames[:0], 0.5)
+            tensors["concat_latent_image"] = self.vae.encode(torch.cat([frames[:1], grey]))
+        return {name: tensor.half() for name, tensor in tensors.items()}
+
+    def drop_encoders(self) -> None:
+        """Give their memory to the model."""
+        comfy.model_management.unload_all_models()
+        del self.vae, self.text, self.vision
+
+
+def load_base(
+    checkpoint: Path, vae: Path | None, text_encoders: Sequence[Path], clip_vision: Path | None
+) -> Base:
+    """`checkpoint` is a diffusion model, a checkpoint with its encoders inside, or a miniature."""
+    files = [checkpoint, *filter(None, [vae, clip_vision]), *text_encoders]
+    for file in files:
+        if not file.is_file():
+            raise FileNotFoundError(f"There is no file {file}. Check the path.")
+    name = f"{checkpoint.name}, {checkpoint.stat().st_size} bytes"
+    if kind_of(checkpoint) == network.KIND:
+        model, codec = loader.load_miniature(checkpoint)
+        stamps: dict[str, Any] = {"encoders": network.KIND}  # They have no weights.
+        return Base(model, family_of(model), codec, loader.conditioning, None, name, stamps)
+
+    stamps = {"encoders": [[f.name, f.stat().st_size, f.stat().st_mtime_ns] for f in files]}
+    with _loading(checkpoint, "a diffusion model"):
+        model, clip, autoencoder = _load_checkpoint(checkpoint, vae is None, not text_encoders)
+    family, vision = family_of(model), None
+    if vae is not None:
+        with _loading(vae, "a VAE"):
+            weights, metadata = comfy.utils.load_torch_file(str(vae), return_metadata=True)
+            autoencoder = comfy.sd.VAE(sd=weights, metadata=metadata)
+            autoencoder.throw_exception_if_invalid()
+    if autoencoder is None or autoencoder.first_stage_model is None:
+        raise ValueError(f"{checkpoint.name} holds no VAE. Add --vae FILE.")
+    if text_encoders:
+        with _loading(text_encoders[0], "a text encoder"):
+            kind = comfy.sd.CLIPType[CLIP_TYPES[family.name]]
+            clip = comfy.sd.load_clip([str(file) for file in text_encoders], clip_type=kind)
+    if clip is None:
+        raise ValueError(f"{checkpoint.name} holds no text encoder. Add --text-encoder FILE.")
+    if clip_vision is not None:
+        with _loading(clip_vision, "a CLIP vision model"):
+            if (vision := comfy.clip_vision.load(str(clip_vision))) is None:
+                raise RuntimeError("it holds no such model")
+
+    def encode_text(text: str) -> Conditioning:
+        return list(clip.encode_from_tokens_scheduled(clip.tokenize(text)))
+
+    return Base(model, family, autoencoder, encode_text, vision, name, stamps)
+
+
+def _load_checkpoint(path: Path, with_vae: bool, with_text: bool) -> tuple[Any, Any, Any]:
+    weights, metadata = comfy.utils.load_torch_file(str(path), return_metadata=True)
+    if any(key.startswith("vae.") for key in weights):
+        parts = comfy.sd.load_state_dict_guess_config(
+            weights, output_vae=with_vae, output_clip=with_text, metadata=metadata
+        )
+    else:
+        parts = comfy.sd.load_diffusion_model_state_dict(weights, metadata=metadata), None, None
+    if parts is None or parts[0] is None:
+        raise RuntimeError("it holds no such model")
+    return parts[0], parts[1], parts[2]
+
+
+@contextmanager
+def _loading(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, KeyError, SafetensorError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise ValueError(
+            f"ComfyUI cannot load {path} as {what} ({cause}). Give the file that its loader takes."
+        ) from error

@@ -1,0 +1,126 @@
+"""From a folder of captioned videos to cached latents and prompts, for the adapter's trainer."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import comfy.utils
+import torch
+from torch import Tensor
+
+from ..motion.frames import ClipError, TimedFrame
+from ..motion.video import read_frames
+from ..motion.weights import WeightsError, load_weights, save_weights
+from .adapter_base import Base
+from .clips import Clip, Source, prepare_clips, video_sources
+from .loop import Trainer
+
+PROMPT_KIND = "cached prompt"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What every clip is cut to."""
+
+    width: int
+    height: int
+    frames: int
+    fps: float
+
+
+@dataclass(frozen=True)
+class Example:
+    clip: Clip
+    caption: str
+    prompt: Path
+
+
+def captioned_videos(
+    trainer: Trainer, folder: Path, shape: Shape
+) -> tuple[list[Source], dict[str, str]]:
+    """The videos that have a caption file, and the captions by video name."""
+    sources, captions = video_sources([folder], partial(_cut, shape=shape)), {}
+    for source in sources:
+        video = Path(source.name)
+        files = [video.with_suffix(".txt"), video.with_suffix(".TXT"), Path(f"{video}.txt")]
+        file = next(filter(Path.is_file, files), None)
+        if file is None:
+            trainer.say(f"Skipped: {video} has no caption. Write one in {files[0].name}.")
+            continue
+        try:
+            captions[source.name] = " ".join(file.read_text(encoding="utf-8-sig").split())
+        except (OSError, UnicodeDecodeError) as error:
+            trainer.say(f"Skipped: {file} cannot be read ({error}). Save it as UTF-8 text.")
+    if not captions:
+        raise ValueError(
+            f"No video in {folder} has a caption. Give each a UTF-8 .txt file of the same name."
+        )
+    return [source for source in sources if source.name in captions], captions
+
+
+def prepare_examples(
+    trainer: Trainer, base: Base, shape: Shape, sources: list[Source], captions: dict[str, str]
+) -> tuple[list[Example], Path]:
+    """Score and cache everything. Returns the examples and the cached empty prompt."""
+    texts = sorted({"", *captions.values()})
+    cached = trainer.share(texts, partial(_cache_prompt, trainer, base), "Encoding captions")
+    prompts = dict(zip(texts, cached, strict=True))
+
+    def encode(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
+        return base.encode_clip(torch.stack([frame for _, frame in frames]))
+
+    examples = []
+    for clip in prepare_clips(trainer, sources, encode, asdict(shape) | base.stamps):
+        if clip.verdict in ("cut", "unreliable"):
+            trainer.say(f"Skipped: {clip.name} has no true score (verdict: {clip.verdict}).")
+        else:
+            examples.append(Example(clip, captions[clip.name], prompts[captions[clip.name]]))
+    if not examples:
+        raise ValueError("No clip could be used. Give single shots, without cuts.")
+    return examples, prompts[""]
+
+
+def load_prompt(path: Path) -> dict[str, Tensor]:
+    return load_weights(path, kind=PROMPT_KIND, version=1).tensors
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _cache_prompt(trainer: Trainer, base: Base, text: str) -> Path:
+    path = trainer.run.cache / f"{digest([base.stamps, text])}.prompt"
+    with suppress(FileNotFoundError, WeightsError):
+        load_prompt(path)
+        return path
+    save_weights(path, base.encode_prompt(text), kind=PROMPT_KIND, version=1)
+    return path
+
+
+def _cut(path: Path, shape: Shape) -> Iterator[TimedFrame]:
+    """A video's opening at the model's frame rate and size. Just this is scored and learnt."""
+    count, previous = 0, None
+    for seconds, frame in read_frames(path):
+        # Each wanted time takes the nearest frame.
+        while count / shape.fps <= seconds + 0.25 / shape.fps:
+            wanted = count / shape.fps
+            nearest = frame
+            if previous is not None and wanted - previous[0] < seconds - wanted:
+                nearest = previous[1]
+            resized = comfy.utils.common_upscale(
+                nearest.movedim(-1, 0)[None], shape.width, shape.height, "area", "center"
+            )
+            yield wanted, resized[0].movedim(0, -1)
+            count += 1
+            if count == shape.frames:
+                return
+        previous = seconds, frame
+    raise ClipError(
+        f"it has {count} frames at {shape.fps:g} fps, and --frames asks for {shape.frames}. "
+        "Lower --frames, or give longer videos."
+    )

@@ -1,0 +1,65 @@
+"""Making the miniature: its two networks in one file, and the clips for its adapter."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from ..miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
+from ..miniature.scenes import SCENES, draw_scenes, render
+from ..motion.video import write_video
+from ..motion.weights import load_weights, save_weights
+from . import miniature_codec, miniature_transformer
+from .loop import Trainer
+from .run import Run
+
+CODEC_SHARE = 2 / 9  # of the transformer's steps
+
+
+def train_miniature(run: Run, *, batch_size: int, learning_rate: float) -> None:
+    """Each network waits in a file beside the output, so a resumed run does not repeat it."""
+    trainer = Trainer(run)
+    recipe = {"steps": run.steps, "seed": run.seed, "batch": batch_size, "rate": learning_rate}
+    stem = f"{run.output.stem}.{run.steps}-steps-seed-{run.seed}"
+    codec, transformer = (
+        replace(run, output=run.output.with_name(f"{stem}.{part}.safetensors"), overwrite=True)
+        for part in ("codec", "transformer")
+    )
+    if run.restart or not codec.output.exists():
+        trainer.say("1 of 2: the codec")
+        miniature_codec.train_codec(replace(codec, steps=max(1, round(run.steps * CODEC_SHARE))))
+    trainer.say("2 of 2: the transformer")
+    miniature_transformer.train_transformer(
+        transformer, batch_size=batch_size, learning_rate=learning_rate
+    )
+    if trainer.is_main:
+        run.refuse_overwrite()
+        bundle(codec.output, transformer.output, run.output, recipe)
+        codec.output.unlink()
+        transformer.output.unlink()
+
+
+def bundle(codec: Path, transformer: Path, output: Path, recipe: dict[str, float]) -> None:
+    parts = {
+        "codec": load_weights(codec, kind=miniature_codec.KIND, version=1),
+        "transformer": load_weights(transformer, kind=miniature_transformer.KIND, version=1),
+    }
+    tensors = {
+        f"{part}.{name}": tensor
+        for part, weights in parts.items()
+        for name, tensor in weights.tensors.items()
+    }
+    save_weights(output, tensors, kind=KIND, version=VERSION, settings=recipe)
+
+
+def write_clips(folder: Path, count: int) -> None:
+    """Scenes as videos with caption files, as `unfreeze train adapter` takes them."""
+    for number in tqdm(range(count), "Writing clips"):
+        video = folder / f"scene-{number:05}.mp4"
+        if video.exists():
+            continue
+        scenes = draw_scenes(1, torch.Generator().manual_seed(SCENES + number))
+        folder.mkdir(parents=True, exist_ok=True)
+        video.with_suffix(".txt").write_text(PROMPTS[int(scenes.prompt)], encoding="utf-8")
+        write_video(video, render(scenes, SIZE)[0].movedim(1, -1), FPS)
