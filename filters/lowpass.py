@@ -14,12 +14,19 @@ from torch import Tensor
 
 MAX_FACTOR = 64.0
 MAX_SIGMA = 1000.0
+FACTORS = (1.6, 2.5, 4.0)  # The paper's grid, in section B.1 of its supplement.
+KERNEL_SIZES = (0.05, 0.08, 0.12)
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
     """Refuse NaN too, which ComfyUI's own range check lets through, as it does any wired value."""
     if not low <= value <= high:
         raise ValueError(f"{name} is {value}. Set it to a number from {low:g} to {high:g}.")
+
+
+def _next(value: float, ladder: tuple[float, ...], direction: int) -> float:
+    beyond = [rung for rung in ladder if (rung - value) * direction > 0]
+    return min(beyond, key=lambda rung: abs(rung - value), default=value)
 
 
 def _planes(pictures: Tensor) -> Tensor:
@@ -41,6 +48,10 @@ class DownUp:
     def at(self, strength: float) -> "DownUp":
         """This filter at a strength from 0 (no change) to 1 (itself)."""
         return self if strength == 1 else DownUp(1 / (1 - (1 - 1 / self.factor) * strength))
+
+    def stepped(self, direction: int) -> "DownUp":
+        """The next stronger (+1) or weaker (-1) of the paper's factors; itself if there is none."""
+        return DownUp(_next(self.factor, FACTORS, direction))
 
     def changes(self, height: int, width: int) -> bool:
         return self._shrunk(height, width) != (height, width)
@@ -69,11 +80,15 @@ class Gaussian:
         check_range("kernel_size", self.kernel_size, 0, 1)
 
     def __str__(self) -> str:
-        return f"sigma {self.sigma:g}"
+        return f"sigma {self.sigma:g}, kernel_size {self.kernel_size:g}"
 
     def at(self, strength: float) -> "Gaussian":
         """This filter at a strength from 0 (no change) to 1 (itself)."""
         return Gaussian(self.sigma * strength, self.kernel_size)
+
+    def stepped(self, direction: int) -> "Gaussian":
+        """The next wider (+1) or narrower (-1) kernel; itself if there is none."""
+        return Gaussian(self.sigma, _next(self.kernel_size, KERNEL_SIZES, direction))
 
     def changes(self, height: int, width: int) -> bool:
         # Under this sigma a neighbour's weight is lost in float32's rounding.

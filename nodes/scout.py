@@ -1,3 +1,97 @@
+"""The intensities on a stock model: draft several seeds and finish the nearest."""
+
+from functools import partial
+from typing import Any
+
 from comfy_api.latest import io
 
-NODES: list[type[io.ComfyNode]] = []
+from ..sampler.scout.choice import Choice
+from ..sampler.scout.patch import MAX_DRAFTS, MAX_FPS, Scout, patch_model
+from .status import NodeStatus
+
+
+def _show(status: NodeStatus, report: str, choice: Choice | None) -> None:
+    status(report)
+    if choice is not None:
+        status.play(*choice.sheet())
+
+
+class MotionStoneScout(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="MotionStoneScout",
+            display_name="Find the Seed That Moves (Scout)",
+            category="Unfreeze",
+            description="Runs the first steps of several seeds, measures each draft, and finishes "
+            "the one nearest to the intensities that you asked for. Needs no training.",
+            search_aliases=["reroll", "seed search", "best of", "static video", "more motion"],
+            inputs=[
+                io.Model.Input("model", tooltip="Any video model, with or without ALG."),
+                io.Int.Input(
+                    "drafts",
+                    default=Scout.drafts,
+                    min=1,
+                    max=MAX_DRAFTS,
+                    optional=True,
+                    tooltip="The most seeds to try. The first is the sampler's own.",
+                ),
+                io.Float.Input(
+                    "draft_length",
+                    default=Scout.draft_length,
+                    min=0.01,
+                    max=1.0,
+                    step=0.01,
+                    optional=True,
+                    tooltip="The share of all steps that a draft runs, and at least 2 steps. "
+                    "Longer drafts foretell the clip better and cost more.",
+                ),
+                io.Float.Input(
+                    "tolerance",
+                    default=Scout.tolerance,
+                    min=0.0,
+                    max=9.0,
+                    step=0.1,
+                    optional=True,
+                    tooltip="A draft is near when both intensities are within this of the ask.",
+                ),
+                io.Boolean.Input(
+                    "stop_when_near",
+                    default=Scout.stop_when_near,
+                    optional=True,
+                    tooltip="Finish the first draft that is near, and try no more.",
+                ),
+                io.Boolean.Input(
+                    "steer_alg",
+                    default=Scout.steer_alg,
+                    optional=True,
+                    tooltip="With ALG on the model: blur more after a draft with too little "
+                    "motion and less after too much, among the paper's factors 1.6, 2.5 and 4.",
+                ),
+                io.Float.Input(
+                    "fps",
+                    default=Scout.fps,
+                    min=0.0,
+                    max=MAX_FPS,
+                    step=1.0,
+                    optional=True,
+                    tooltip="The rate that the final clip will play at. 0 takes it from the "
+                    "conditioning, or else uses the model's usual rate.",
+                ),
+                io.Vae.Input(
+                    "vae",
+                    optional=True,
+                    tooltip="The model's VAE or a tiny decoder, to read drafts finely. Without "
+                    "it they are read from ComfyUI's latent preview, which is free but coarse.",
+                ),
+            ],
+            outputs=[io.Model.Output(tooltip="For the sampler and for MotionStoneIntensity.")],
+            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+        )
+
+    @classmethod
+    def execute(cls, model: Any, **settings: Any) -> io.NodeOutput:
+        return io.NodeOutput(patch_model(model, Scout(**settings), partial(_show, NodeStatus())))
+
+
+NODES: list[type[io.ComfyNode]] = [MotionStoneScout]

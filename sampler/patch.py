@@ -7,7 +7,6 @@ from typing import Any
 
 import comfy.conds
 import comfy.model_patcher
-import comfy.utils
 import torch
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
@@ -65,7 +64,7 @@ def _sample(
 
     guider = executor.class_obj
     patcher, settings = guider.model_patcher, guider.model_options[KEY]
-    inputs = _inputs(guider, latent, denoise_mask, latent_shapes)
+    inputs = Inputs.of(guider, latent, denoise_mask, latent_shapes)
     size = inputs.video.shape[-2:]
     if reason := _why_off(settings, sigmas, size):
         say(f"ALG is off: {reason}.")
@@ -106,16 +105,6 @@ def _sample(
         samples = sample(callback)
         say(report.outside_window(schedule, window, notes))
     return samples if frame is None else with_first_frame(samples, frame)
-
-
-def _inputs(guider: Any, latent: Tensor, mask: Tensor | None, shapes: list[torch.Size]) -> Inputs:
-    return Inputs(
-        patcher=guider.model_patcher,
-        positive=guider.conds.get("positive") or [],
-        negative=guider.conds.get("negative") or [],
-        video=comfy.utils.unpack_latents(latent, shapes)[0],
-        noise_mask=None if mask is None else comfy.utils.unpack_latents(mask, shapes)[0],
-    )
 
 
 def _why_off(settings: Settings, sigmas: Tensor, size: torch.Size) -> str | None:

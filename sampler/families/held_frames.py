@@ -16,7 +16,7 @@ def held_frames(inputs: Inputs) -> StartImage | None:
     if inputs.noise_mask is None or not sees_clean_frames:
         return None
     levels = whole_frame_levels(inputs.noise_mask).tolist()
-    guides = _guides(inputs)
+    guides = appended_guides(inputs)
     length = len(levels) - sum(map(len, guides))
     # A mask that holds back every frame alike marks a source video.
     free = min(1.0, max(levels[:length]))
@@ -37,7 +37,7 @@ def held_frames(inputs: Inputs) -> StartImage | None:
     )
 
 
-def _guides(inputs: Inputs) -> list[list[int]]:
+def appended_guides(inputs: Inputs) -> list[list[int]]:
     """The latent frames of each guide that LTXVAddGuide appended."""
     coordinates = inputs.first("keyframe_idxs")  # (batch, axis, token, start and end)
     if coordinates is None:

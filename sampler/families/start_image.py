@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import Tensor
+import comfy.utils
+from torch import Size, Tensor
 
 Cond = dict[str, Any]
 Filter = Callable[[Tensor], Tensor]
@@ -19,6 +20,17 @@ class Inputs:
     negative: list[Cond]
     video: Tensor
     noise_mask: Tensor | None
+
+    @classmethod
+    def of(cls, guider: Any, latent: Tensor, mask: Tensor | None, shapes: list[Size]) -> "Inputs":
+        """From a sampler's arguments, in which any audio is packed after the video."""
+        return cls(
+            patcher=guider.model_patcher,
+            positive=guider.conds.get("positive") or [],
+            negative=guider.conds.get("negative") or [],
+            video=comfy.utils.unpack_latents(latent, shapes)[0],
+            noise_mask=None if mask is None else comfy.utils.unpack_latents(mask, shapes)[0],
+        )
 
     def first(self, key: str) -> Any:
         """The value of a key in the positive conditioning, or None."""

@@ -1,0 +1,172 @@
+"""Putting the scout on a model: the outermost wrapper around each sampler run."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from comfy.patcher_extension import WrappersMP
+from torch import Size, Tensor
+
+from ...filters.lowpass import LowPass, check_range
+from ...motion.meter import measure
+from ..families.start_image import Inputs
+from ..first_frame import Callback
+from ..intensity import HONOURS_INTENSITY, INTENSITY_KEY
+from ..patch import KEY as ALG
+from ..schedule import Schedule, locate
+from ..settings import Settings
+from .attempts import Attempts
+from .choice import UNFIT, Choice, Draft
+from .reader import Reader
+
+KEY = "unfreeze_scout"
+MAX_DRAFTS = 256
+MAX_FPS = 240
+# Above this a seed would lose digits in a browser.
+SEEDS = 2**48
+
+# Given the report, and the choice if one was made.
+Show = Callable[[str, Choice | None], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Scout:
+    drafts: int = 8
+    draft_length: float = 0.2
+    tolerance: float = 1.0
+    stop_when_near: bool = True
+    steer_alg: bool = True
+    fps: float = 0.0
+    vae: Any = None
+
+    def __post_init__(self) -> None:
+        check_range("drafts", self.drafts, 1, MAX_DRAFTS)
+        check_range("draft_length", self.draft_length, 0.01, 1)
+        check_range("tolerance", self.tolerance, 0, 9)
+        check_range("fps", self.fps, 0, MAX_FPS)
+
+    def draft_steps(self, schedule: Schedule) -> int:
+        # The first prediction is made from pure noise, so it is much the same for every seed.
+        wanted = max(2, math.ceil(round(self.draft_length * schedule.total, 6)))
+        return min(wanted, len(schedule.steps))
+
+
+def patch_model(model: Any, scout: Scout, show: Show) -> Any:
+    """A clone of the model patcher that scouts, in place of any scout it had."""
+    patched = model.clone()
+    patched.model_options[HONOURS_INTENSITY] = True
+    # Outermost, whatever the order of the nodes, so that ALG and caches start afresh each draft.
+    others = patched.wrappers.get(WrappersMP.OUTER_SAMPLE, {})
+    others.pop(KEY, None)
+    patched.wrappers[WrappersMP.OUTER_SAMPLE] = {KEY: [partial(_sample, scout, show)], **others}
+    return patched
+
+
+def _sample(
+    scout: Scout,
+    show: Show,
+    executor: Any,
+    noise: Tensor,
+    latent: Tensor,
+    sampler: Any,
+    sigmas: Tensor,
+    denoise_mask: Tensor | None,
+    callback: Callback | None,
+    disable_pbar: bool,
+    seed: int | None,
+    *,
+    latent_shapes: list[Size],
+    **later: Any,
+) -> Tensor:
+    guider = executor.class_obj
+    alg: Settings | None = guider.model_options.get(ALG)
+    sampling = guider.model_patcher.get_model_object("model_sampling")
+    schedule = locate(sigmas, sampling, alg.sigmas if alg else None) if len(sigmas) > 1 else None
+    if schedule is None or schedule.steps[0] > 0 or not noise.any():
+        show("Scout: no drafts in this sampler; the one that starts from noise settles it.", None)
+        arguments = (noise, latent, sampler, sigmas, denoise_mask, callback, disable_pbar, seed)
+        samples: Tensor = executor(*arguments, latent_shapes=latent_shapes, **later)
+        return samples
+
+    inputs = Inputs.of(guider, latent, denoise_mask, latent_shapes)
+    attempts = Attempts(executor, latent, sampler, sigmas, denoise_mask, latent_shapes, later)
+    _check_latent(inputs)
+    if seed is None or not torch.equal(noise.cpu(), attempts.noise(seed)):
+        raise ValueError(
+            "The scout tries other seeds, but this sampler's noise does not come from its seed "
+            "alone. Use KSampler or RandomNoise on a new latent, or take the scout off the model."
+        )
+    choice = Choice(_asked(inputs), scout.tolerance)
+    reader = Reader(inputs, scout.vae, scout.fps)
+    steps = scout.draft_steps(schedule)
+
+    def progress(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
+        # One bar for the drafts and the final run.
+        if callback is not None:
+            before = len(choice.drafts) * steps
+            callback(before + step, denoised, x, planned * steps + total)
+
+    planned, seeds = scout.drafts, random.Random(seed)
+    low_pass = alg.filter if alg and alg.duration else None
+    steers = scout.steer_alg and alg is not None and _can_steer(alg, schedule, steps)
+    for number in range(1, scout.drafts + 1):
+        frames, fps = reader.read(attempts.draft(seed, low_pass, steps, progress))
+        motion = measure(frames, fps)
+        draft = Draft(
+            number, seed, low_pass, motion.object_motion, motion.camera_motion, motion.verdict
+        )
+        choice.add(draft, frames, fps)
+        del frames  # Before the next draft's are decoded.
+        if scout.stop_when_near and choice.came_near:
+            break
+        seed = seeds.randrange(SEEDS)
+        if steers and low_pass is not None:
+            low_pass = _steered(low_pass, draft, choice)
+
+    planned, in_drafts = len(choice.drafts), attempts.passes
+    samples = attempts.run(choice.winner.seed, choice.winner.filter, progress, disable_pbar)
+    spent = f"{attempts.passes} passes: {in_drafts} in drafts of {steps} steps, the rest to finish."
+    show("\n".join([*choice.lines(), reader.describe(), spent]), choice)
+    return samples
+
+
+def _check_latent(inputs: Inputs) -> None:
+    if inputs.video.ndim != 5:
+        raise ValueError("The scout needs a video's latent. Take it off this picture model.")
+    if len(inputs.video) > 1:
+        raise ValueError("The scout picks one seed for one clip. Set batch_size to 1.")
+
+
+def _asked(inputs: Inputs) -> tuple[float, float]:
+    asked: set[tuple[float, float]] = {
+        cond[INTENSITY_KEY] for cond in inputs.positive if INTENSITY_KEY in cond
+    }
+    if not asked:
+        raise ValueError(
+            "The scout was asked for no motion in particular. Put MotionStoneIntensity on the "
+            "positive conditioning of this sampler."
+        )
+    if len(asked) > 1:
+        raise ValueError(
+            "The scout scores the whole clip, so it cannot aim at several intensities. Give the "
+            "positive one MotionStoneIntensity, or use an adapter for regions."
+        )
+    return asked.pop()
+
+
+def _can_steer(alg: Settings, schedule: Schedule, draft_steps: int) -> bool:
+    """A draft must feel ALG, and no later sampler may go on with the filter that the user set."""
+    window = alg.window(schedule.total)
+    return min(window) < draft_steps and max(window) <= schedule.steps[-1]
+
+
+def _steered(low_pass: LowPass, draft: Draft, choice: Choice) -> LowPass:
+    """More blur after too little motion; less after too much, or after a cut, its known harm."""
+    excess = sum(draft.errors(choice.asked))
+    if draft.verdict in UNFIT or excess > choice.tolerance:
+        return low_pass.stepped(-1)
+    return low_pass.stepped(+1) if excess < -choice.tolerance else low_pass
