@@ -17,6 +17,7 @@ from .caches import pause_lazycache, pause_teacache
 from .families import find_start_images
 from .families.start_image import Cond, Inputs
 from .first_frame import Callback, restorable_frame, restoring, with_first_frame
+from .intensity import INTENSITY_KEY
 from .schedule import locate
 from .settings import Settings
 from .soft_inputs import Run
@@ -118,8 +119,11 @@ def _why_off(settings: Settings, sigmas: Tensor, size: torch.Size) -> str | None
 
 
 def _why_no_negative(inputs: Inputs) -> str | None:
+    # A negative without intensities of its own follows the positive's.
+    ignored = {"uuid"} if any(INTENSITY_KEY in c for c in inputs.negative) else {"uuid", INTENSITY_KEY}
+
     def content(conds: list[Cond]) -> list[Cond]:
-        return [{key: value for key, value in c.items() if key != "uuid"} for c in conds]
+        return [{key: value for key, value in c.items() if key not in ignored} for c in conds]
 
     if not any("cross_attn" in cond for cond in inputs.negative):
         return "there is no negative"

@@ -15,7 +15,7 @@ from ..families.start_image import Inputs
 TRUSTED_SIDE = 40
 TRUSTED_FPS = 4
 # The rate that a family was trained at, by its latent format.
-USUAL_FPS = {"Wan21": 16.0, "CogVideoX": 8.0, "CogVideoX1_5": 8.0}
+USUAL_FPS = {"Wan21": 16.0, "CogVideoX": 8.0, "CogVideoX1_5": 8.0, "MiniatureLatent": 16.0}
 OTHERWISE_FPS = 24.0
 
 
@@ -25,8 +25,8 @@ class Reader:
     def __init__(self, inputs: Inputs, vae: Any, fps: float) -> None:
         self.inputs, self.vae = inputs, vae
         self.format = inputs.patcher.get_model_object("latent_format")
-        usual = getattr(self.format, "fps", USUAL_FPS.get(type(self.format).__name__))
-        self.fps: float = fps or inputs.first("frame_rate") or usual or OTHERWISE_FPS
+        usual = USUAL_FPS.get(type(self.format).__name__, OTHERWISE_FPS)
+        self.fps: float = fps or inputs.first("frame_rate") or usual
         self.latent_frames = inputs.video.shape[2] - sum(map(len, appended_guides(inputs)))
         if self.latent_frames < 2:
             raise ValueError("The scout needs a video, and this is one frame. Raise its length.")
