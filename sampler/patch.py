@@ -120,7 +120,9 @@ def _why_off(settings: Settings, sigmas: Tensor, size: torch.Size) -> str | None
 
 def _why_no_negative(inputs: Inputs) -> str | None:
     # A negative without intensities of its own follows the positive's.
-    ignored = {"uuid"} if any(INTENSITY_KEY in c for c in inputs.negative) else {"uuid", INTENSITY_KEY}
+    ignored = (
+        {"uuid"} if any(INTENSITY_KEY in c for c in inputs.negative) else {"uuid", INTENSITY_KEY}
+    )
 
     def content(conds: list[Cond]) -> list[Cond]:
         return [{key: value for key, value in c.items() if key not in ignored} for c in conds]

@@ -43,11 +43,14 @@ def scouting(job, asked=(1, 5), **settings):
     return asking(job, MotionStoneScout.execute(job.model, **settings)[0], asked)
 
 
-def pan(intensity, fps=16, frames=9, side=64):
+def pan(intensity, fps=16, frames=9, side=128):
     """A picture that slides as fast as this camera intensity means."""
-    texture = F.interpolate(seeded(1, 3, 12, 24, seed=0), scale_factor=side // 8, mode="bicubic")
+    texture = F.interpolate(seeded(1, 3, 32, 64, seed=0), scale_factor=side // 32, mode="bicubic")
     shifts = torch.arange(frames) * camera_speed(intensity) / 100 * side / fps
-    clip = [torch.lerp(*(texture[0, :, :side, int(s) + i :][..., :side] for i in (0, 1)), s % 1) for s in shifts]
+    clip = [
+        torch.lerp(*(texture[0, :, :side, int(s) + i :][..., :side] for i in (0, 1)), s % 1)
+        for s in shifts
+    ]
     return torch.stack(clip).movedim(1, -1).sigmoid()
 
 
@@ -63,7 +66,9 @@ class Scripted:
 
 
 def winner(caplog):
-    found = re.findall(r"Finished draft (\d+) of (\d+): seed (\d+)(?:, ALG factor ([\d.]+))?\.", caplog.text)
+    found = re.findall(
+        r"Finished draft (\d+) of (\d+): seed (\d+)(?:, ALG factor ([\d.]+))?\.", caplog.text
+    )
     number, tried, seed, factor = found[-1]
     return int(number), int(tried), int(seed), factor and float(factor)
 
@@ -102,7 +107,9 @@ def test_passes_over_a_cut_and_says_when_none_came_near(job, caplog):
 def test_steers_alg_and_reports_what_to_set(job, clips, steer, factor, alg_first, caplog):
     settings = {"vae": Scripted(*clips), "steer_alg": steer}
     job = tiny_jobs.wan_i2v("wan22")
-    scout = scouting(job.with_alg(), **settings) if alg_first else scouting(job, **settings).with_alg()
+    scout = (
+        scouting(job.with_alg(), **settings) if alg_first else scouting(job, **settings).with_alg()
+    )
     result = scout.sample()
     _, _, seed, reported = winner(caplog)
     assert reported == factor
@@ -135,7 +142,7 @@ def test_previews_are_scored_on_the_final_clips_scale(fps, caplog):
     """Wan's latent has a frame for every four, and its clip plays at 16 fps unless we say."""
     job = tiny_jobs.wan_i2v("wan22", width=512, height=512, length=17)
     colours = torch.tensor(job.model.model.latent_format.latent_rgb_factors)
-    frames = pan(6, fps=(fps or 16) / 4, frames=5)
+    frames = pan(6, fps=(fps or 16) / 4, frames=5, side=64)
     latent = ((frames * 2 - 1) @ colours.pinverse()).movedim(-1, 0)[None]
     model = job.model.clone()
     model.set_model_sampler_calc_cond_batch_function(lambda call: [latent, latent])
@@ -218,7 +225,9 @@ def test_what_it_cannot_do_is_refused_before_any_pass(job):
     euler = comfy.samplers.sampler_object("euler")
     cases = {
         "Put MotionStoneIntensity": scout.but(positive=job.positive).sample,
-        "several intensities": scout.but(positive=scout.positive + scouting(job, (9, 9)).positive).sample,
+        "several intensities": scout.but(
+            positive=scout.positive + scouting(job, (9, 9)).positive
+        ).sample,
         "batch_size to 1": scout.but(latent={"samples": latent.repeat(2, 1, 1, 1, 1)}).sample,
         "one frame": scout.but(latent={"samples": latent[:, :, :1]}).sample,
         "its seed alone": lambda: scout.guider(3.0).sample(
