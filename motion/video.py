@@ -147,10 +147,13 @@ def write_video(path: StrPath, frames: Iterable[Tensor], fps: float) -> None:
 
 
 def convert_video(source: StrPath, target: StrPath) -> None:
-    """Save a clip in another format, at its mean frame rate."""
-    times = [seconds for seconds, _ in read_frames(source)]
-    fps = (len(times) - 1) / times[-1] if times[-1] else 1
-    write_video(target, (frame for _, frame in read_frames(source)), fps)
+    """Save a clip in another format, at a steady rate: a frame that was held is repeated."""
+    times = np.array([seconds for seconds, _ in read_frames(source)])
+    gaps = np.diff(times).clip(min=1 / 240) if len(times) > 1 else np.ones(1)
+    fps = 1 / float(gaps[gaps < 1.5 * gaps.min()].mean())
+    repeats = [*np.diff(np.round(times * fps)).astype(int).tolist(), 1]
+    held = zip(read_frames(source), repeats, strict=True)
+    write_video(target, (frame for (_, frame), count in held for _ in range(count)), fps)
 
 
 def _to_pixels(frame: Tensor) -> Pixels:

@@ -60,8 +60,8 @@ def _why_none(analysis: Analysis) -> list[str]:
     if units < needed:
         what = "start images" if analysis.by_image else "clips an arm"
         return [
-            f"This study is too small to show one: it has {units} {what} and needs at least "
-            f"{needed}. Add start images or --seeds, and repeat the command."
+            f"This study is too small to show one: it needs at least {needed} {what}, and has "
+            f"{units}. Add start images or --seeds, and repeat the command."
         ]
     most = max(estimate.difference.high for estimate in rivals)
     reasons = [f"No arm's {label} differs from that of {analysis.arms[0]} by more than chance."]

@@ -100,7 +100,7 @@ def run(args: argparse.Namespace) -> int:
     """Exits with 1 unless every job is done."""
     blocks = _plan(args)
     arms = [job.arm.name for job in blocks[0]]
-    print(f"{len(blocks) * len(arms)} jobs: {len(blocks)} clips in each of", *arms, sep="\n  ")
+    print(f"{len(blocks) * len(arms)} jobs, {len(blocks)} in each arm:", *arms, sep="\n  ")
     if args.dry_run:
         return 0
     with open_folder(args.output) as folder:

@@ -30,9 +30,8 @@ class Job:
             self.arm.graph, image=uploaded_image, prompt=self.case.prompt, seed=self.seed
         )
         for key, node in graph.items():
-            inputs = node["inputs"]
-            if inputs != self.arm.graph[key]["inputs"] or inputs.keys() & {"seed", "noise_seed"}:
-                inputs["unfreeze_run"] = uuid.uuid4().hex
+            if node != self.arm.graph.get(key) or node["inputs"].keys() & {"seed", "noise_seed"}:
+                node["inputs"]["unfreeze_run"] = uuid.uuid4().hex
         return graph
 
 

@@ -9,7 +9,9 @@ import torch
 from comfy_execution.graph_utils import ExecutionBlocker
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+from servers import shared_server
 
+from unfreeze.cli.client import Client
 from unfreeze.cli.encoder import SMALL_DINO, load_encoder
 from unfreeze.motion.frames import with_times
 from unfreeze.motion.metrics import score_clip
@@ -96,6 +98,21 @@ def test_without_an_encoder_no_number_is_made_up(stills):
     assert json.loads(report)["subject_consistency"] is None
     assert [isinstance(value, ExecutionBlocker) for value in rest] == [True] * 4
     assert metrics(still, start_image=still * 0.8)["colour_drift"] > 5
+
+
+def test_in_the_queue_scores_show_and_a_missing_one_stops_only_its_reader():
+    size = {"width": 32, "height": 32, "batch_size": 3, "color": 0x808080}
+    graph = {
+        "1": {"class_type": "EmptyImage", "inputs": size},
+        "2": {"class_type": "VideoMetrics", "inputs": {"images": ["1", 0], "fps": 8}},
+        "3": {"class_type": "PreviewAny", "inputs": {"source": ["2", 3]}},
+    }
+    client = Client(shared_server().url)
+    result = client.run(graph)
+    assert result.outputs["3"]["text"] == ["1.0"]
+    assert "dynamic_degree: 0.000 (static)" in dict(result.notes)["2"]
+    graph["3"]["inputs"]["source"] = ["2", 5]
+    assert "3" not in client.run(graph).outputs
 
 
 def test_a_single_picture_is_refused(stills):

@@ -12,7 +12,8 @@ from collections import Counter
 import pytest
 import requests
 from PIL import Image
-from servers import isolated_server
+from servers import isolated_server, shared_server
+from stand_ins import shrink
 
 from unfreeze.cli.client import Client
 from unfreeze.cli.host import PACK_ROOT
@@ -20,6 +21,7 @@ from unfreeze.cli.main import main
 from unfreeze.cli.study.arms import build_arms
 from unfreeze.cli.study.cases import read_cases
 from unfreeze.cli.study.plan import plan
+from unfreeze.cli.workflow import load_workflow
 from unfreeze.motion.video import read_frames, read_image
 
 
@@ -41,11 +43,8 @@ COLOURS = {"red.png": (200, 40, 40), "blue.png": (40, 40, 200)}
 
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
-    first, second = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")
-    (first / "input").mkdir()
-    Image.new("RGB", (32, 32)).save(first / "input" / "only_here.png")
-    with isolated_server(first) as one, isolated_server(second) as two:
-        yield one, two
+    with isolated_server(tmp_path_factory.mktemp("second")) as second:
+        yield shared_server(), second
 
 
 @pytest.fixture(autouse=True)
@@ -119,6 +118,19 @@ def test_exports_and_a_rival_that_saves_webp(servers, tmp_path):
     assert not (vbench / "2_rival.json").exists()
 
 
+def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(servers, tmp_path):
+    (tmp_path / "wan.json").write_text(json.dumps(shrink(load_workflow("wan22"), "wan22")))
+    arms = ["modes", "rope", "full,duration=0.2,factor=4", "stock,filename_prefix=b"]
+    settings = ["steps=10", "High noise.end_at_step=5", "Low noise.start_at_step=5", "duration=0.4"]
+    Image.effect_mandelbrot((128, 96), (-2, -1, 1, 1), 20).save("detail.png")
+    words = ["study", "detail.png", "--prompt=a dog", "--workflow=wan.json", "--encoder=none"]
+    words += [f"--arm={arm}" for arm in arms] + [f"--set={setting}" for setting in settings]
+    assert main([*words, f"--server={servers[0].url}"]) == 0
+    assert len({record["pixels"] for record in made(tmp_path)}) == 6
+    _, inert = json.loads((tmp_path / "study/summary.json").read_bytes())["reasons"]
+    assert inert.startswith("stock,filename_prefix=b made the very same clips")
+
+
 def test_the_cache_serves_no_part_of_a_job_but_its_loaders(servers, tmp_path):
     loader = node("EmptyImage", width=32, height=32, batch_size=1, color=0)
     workflow = NOISE | {"0": loader, "7": node("PreviewImage", images=["0", 0])}
@@ -139,7 +151,7 @@ def test_an_arm_that_cannot_run_stops_the_study_early(servers, capsys):
 
 
 def test_a_server_that_lacks_a_file_leaves_its_jobs_to_the_other(servers, tmp_path, capsys):
-    words = [*command(*servers, seeds=6, cases=None), "--set=LoadImage.image=only_here.png"]
+    words = [*command(*servers, seeds=4, cases=None), "--set=LoadImage.image=example.png"]
     assert main(words) == 0
     assert {row["server"] for row in results(tmp_path)} == {servers[0].url.removeprefix("http://")}
     assert "Giving up on" in capsys.readouterr().err

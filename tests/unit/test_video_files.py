@@ -6,7 +6,14 @@ import pytest
 import torch
 from PIL import Image
 
-from unfreeze.motion.video import VideoError, find_videos, read_frames, read_image, write_video
+from unfreeze.motion.video import (
+    VideoError,
+    convert_video,
+    find_videos,
+    read_frames,
+    read_image,
+    write_video,
+)
 
 
 def fade(length=12, height=32, width=48):
@@ -68,6 +75,15 @@ def test_a_freeze_that_the_encoder_merged_keeps_its_length(tmp_path, suffix):
     times, _ = read(tmp_path / f"a{suffix}")
     assert times[-1] == pytest.approx(2, abs=0.2)
     assert max(np.diff(times)) < 0.25
+
+
+def test_conversion_keeps_a_held_frame_for_as_long(tmp_path):
+    frames = fade(6)[[0, 1, 2, 2, 2, 2, 2, 2, 3, 4, 5]]
+    write_video(tmp_path / "a.webp", frames, fps=16)
+    convert_video(tmp_path / "a.webp", tmp_path / "a.mp4")
+    times, converted = read(tmp_path / "a.mp4")
+    assert times[-1] == pytest.approx(10 / 16, abs=0.01)
+    assert (converted - frames).abs().mean() < 0.02
 
 
 def test_odd_sides_and_alpha_are_written(tmp_path):
