@@ -134,12 +134,6 @@ class ALGFeatureMap(io.ComfyNode):
         video = samples.unbind()[0] if samples.is_nested else samples
         drawn = choose_steps(min(steps, end_at_step), tiles)
         recorder = Recorder(model, video.shape, drawn, block=block, frame=frame)
-        preview = latent_preview.prepare_callback(model, steps)
-
-        def callback(step: int, *progress: Any) -> None:
-            recorder.finish_step(step)
-            preview(step, *progress)
-
         latent["samples"] = comfy.sample.sample(
             recorder.watch(model),
             noise=comfy.sample.prepare_noise(samples, seed, latent.get("batch_index")),
@@ -153,7 +147,7 @@ class ALGFeatureMap(io.ComfyNode):
             last_step=end_at_step,
             noise_mask=latent.get("noise_mask"),
             sigmas=None if sigmas is None else sigmas.clone(),  # uni_pc writes to it
-            callback=callback,
+            callback=latent_preview.prepare_callback(model, steps),
             disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
             seed=seed,
         )

@@ -42,7 +42,7 @@ def choose_steps(steps: int, tiles: int) -> list[int]:
 
 
 class Recorder:
-    """For one run: sample with `watch(model)`, and call `finish_step` from the sampler's callback.
+    """Sample with `watch(model)`, then read `snapshots`.
 
     It watches the positive pass of the batch's first video, and reduces each frame that it takes
     to three components at once.
@@ -72,18 +72,31 @@ class Recorder:
         self.frame = _choose("frame", frame, frames, PAPERS_FRAME, "this latent's frames")
 
         self.snapshots: list[Snapshot] = []
-        self._wanted = list(steps)
+        self._chosen = self._wanted = list(steps)
         self._step = 0
         self._taken: tuple[float, Tensor] | None = None
 
     def watch(self, model: ModelPatcher) -> ModelPatcher:
         # Not kept on self: that cycle would hold the model in memory until the next collection.
         watched = model.clone()
+        watched.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, self._on_run)
         watched.add_wrapper_with_key(WrappersMP.PREDICT_NOISE, KEY, self._on_prediction)
         watched.add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, self._on_pass)
         return watched
 
-    def finish_step(self, step: int) -> None:
+    def _on_run(self, executor: WrapperExecutor, *args: Any, **kwargs: Any) -> Any:
+        guider, sigmas, extra_args, callback, *others = args
+        # Afresh, because the scout's drafts are runs too, and the last run is the video.
+        self.snapshots, self._wanted, self._step, self._taken = [], self._chosen, 0, None
+
+        def on_step(step: int, *progress: Any) -> None:
+            self._finish_step(step)
+            if callback is not None:
+                callback(step, *progress)
+
+        return executor(guider, sigmas, extra_args, on_step, *others, **kwargs)
+
+    def _finish_step(self, step: int) -> None:
         if self._taken is not None:
             sigma, features = self._taken
             if not features.isfinite().all():

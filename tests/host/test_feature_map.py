@@ -10,6 +10,8 @@ from tiny_jobs import JOBS, wan_i2v
 
 from unfreeze.nodes import feature_map
 from unfreeze.nodes.feature_map import ALGFeatureMap
+from unfreeze.nodes.intensity import MotionStoneIntensity
+from unfreeze.nodes.scout import MotionStoneScout
 from unfreeze.sampler.features import choose_steps
 
 SAMPLING = {"seed": 1, "steps": 4, "cfg": 3.0, "sampler_name": "euler", "scheduler": "simple"}
@@ -154,6 +156,16 @@ def test_each_input_changes_the_sheet_and_nothing_else_does(wan):
         assert not torch.equal(look(wan, **change)[0], sheet), change
     assert not torch.equal(look(wan.with_alg())[0], sheet)
     assert torch.equal(look(wan)[0], sheet)
+
+
+def test_under_the_scout_the_finished_run_is_drawn_not_a_draft(wan, drawn):
+    (model,) = MotionStoneScout.execute(wan.model, drafts=2, stop_when_near=False).result
+    (positive,) = MotionStoneIntensity.execute(model, wan.positive, 5, 5).result
+    job = wan.but(model=model, positive=positive)
+    expected, passes = positive_passes(job, "blocks.1")
+    assert same(look(job)[1], expected)
+    assert (len(passes), drawn["steps"]) == (8, [1, 2, 3, 4])
+    assert_components(drawn["maps"], passes[-4:], frame=4)
 
 
 def test_stopping_early_hands_over_as_ksampler_advanced_does(wan):
