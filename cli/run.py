@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
             raise ValueError(f"--set {setting} has no value. Write NODE.INPUT=VALUE.")
         graph = with_setting(graph, target.strip(), value.strip())
     output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
-    _check_output(output, must_be_new=bool(args.output) and not args.overwrite)
+    check_output(output, (".mp4",), must_be_new=bool(args.output) and not args.overwrite)
 
     with _connect(args.server) as client:
         result = run_with_progress(client, with_inputs(graph, image=client.upload(args.image)))
@@ -110,9 +110,10 @@ def unused(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def _check_output(path: Path, *, must_be_new: bool) -> None:
-    if path.suffix.lower() != ".mp4" or path.is_dir():
-        raise ValueError(f"Cannot write {path}. Give --output a file name that ends in .mp4.")
+def check_output(path: Path, suffixes: tuple[str, ...], *, must_be_new: bool) -> None:
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        endings = " or ".join(suffixes)
+        raise ValueError(f"Cannot write {path}. Give --output a file name that ends in {endings}.")
     if must_be_new and path.exists():
         raise FileExistsError(f"{path} exists. Choose another --output, or add --overwrite.")
     try:

@@ -149,6 +149,8 @@ def main(words: list[str]) -> int:
     install(python, "ComfyUI", *NEWEST_TESTED, host / "requirements.txt", ROOT / "requirements.txt")
     if words[0] in ("test", "train", "bench"):
         install(python, "development", *dev_requirements())
+    if words[0] == "demo":
+        install(python, "demo", "scikit-image")  # for its photograph
     os.environ["COMFYUI_PATH"] = str(host)
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
     if words[0] == "test":

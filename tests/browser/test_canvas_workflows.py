@@ -25,6 +25,7 @@ SHIPPED = {
     "wan22_prompt_rewrite": ("wan22", "3-7 of 50", [2] * 2 + [3] * 5 + [2] * 43),
     "wan22_4step": ("wan22", "1 of 4", [3, 1, 1, 1]),
     "wan22_compare": ("wan22", "1 of 4", None),  # the host picks the order of the two arms
+    "wan22_still_camera": ("wan22", "2-3 of 20", None),  # the scout picks how many drafts
     "wan22_5b": ("wan22_5b", "1-2 of 20", [3] * 2 + [2] * 18),
     "ltx_video": ("ltxv", "1-3 of 30", [3] * 3 + [2] * 27),
     "ltx23": ("ltx23", "1 of 8", [3] + [1] * 7 + [1] * 3),
@@ -73,7 +74,7 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
     else:
         family, steps, passes = SHIPPED[name]
         run = canvas.run(shrink(graph, family))
-        assert filtered_steps(run) == [steps]
+        assert set(filtered_steps(run)) == {steps}
         assert passes is None or passes_by_step(run.log) == passes
     [clip] = run.clips
     assert len(clip) >= 9

@@ -19,7 +19,7 @@ from servers import shared_server
 from unfreeze.cli.client import Client
 from unfreeze.cli.host import PACK_ROOT, find_host
 from unfreeze.cli.server import PACK_NAME
-from unfreeze.cli.workflow import load_workflow
+from unfreeze.cli.workflow import load_workflow, shipped_workflows
 from unfreeze.motion.video import read_frames
 
 tomllib = pytest.importorskip("tomllib" if sys.version_info >= (3, 11) else "tomli")
@@ -160,3 +160,41 @@ def test_every_input_has_a_tooltip_and_every_node_a_help_page(our_nodes):
             for input_name, (_, options) in schema["input"].get(section, {}).items():
                 assert options.get("tooltip"), f"{name}.{input_name}"
     assert {page.stem for page in PACK_ROOT.glob("web/docs/*.md")} == our_nodes.keys()
+
+
+def test_every_node_runs_without_opencv_and_diffusers_and_replaces_nothing_in_the_host(our_nodes):
+    """The shared server cannot import them. The browser tests run the shipped workflows on it."""
+    sampling = {"seed": 1, "steps": 4, "cfg": 2, "sampler_name": "euler", "scheduler": "simple"}
+    texts = {"positive": ["mini", 2], "negative": ["mini", 3], "vae": ["mini", 1]}
+    start = texts | {"start_image": ["soft", 0], "width": 128, "height": 128, "length": 9}
+    nodes = {
+        "mini": ("UnfreezeMiniature", {"adapter": False}),
+        "blur": ("ALGFilterGaussian", {"sigma": 80, "kernel_size": 0.05}),
+        "soft": ("ALGApplyFilter", {"filter": ["blur", 0], "input": ["mini", 4]}),
+        "wan": ("WanImageToVideo", start | {"batch_size": 1}),
+        "cog": ("UnfreezeCogVideoXImageToVideo", start | {"batch_size": 1}),
+        "show": ("PreviewAny", {"source": ["cog", 2]}),
+        "dials": ("MotionStoneAdapter", {"model": ["mini", 0], "adapter_name": "miniature (bundled)"}),
+        "ask": (
+            "MotionStoneIntensity",
+            {"model": ["dials", 0], "conditioning": ["wan", 0]}
+            | {"object_motion": 5, "camera_motion": 5},
+        ),
+        "map": (
+            "ALGFeatureMap",
+            {"model": ["dials", 0], "positive": ["ask", 0], "negative": ["wan", 1]}
+            | {"latent_image": ["wan", 2], **sampling},
+        ),
+        "clip": ("VAEDecode", {"samples": ["map", 1], "vae": ["mini", 1]}),
+        "metrics": ("VideoMetrics", {"images": ["clip", 0], "fps": 16, "start_image": ["mini", 4]}),
+    }
+    graph = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in nodes.items()}
+    graphs = [graph, *map(load_workflow, shipped_workflows())]
+    assert our_nodes.keys() <= {node["class_type"] for each in graphs for node in each.values()}
+
+    client = Client(shared_server().url)
+    client.run(graph)
+    audit = {"1": {"class_type": "Audit", "inputs": {"folder": str(PACK_ROOT.resolve())}}}
+    found = client.run(audit).outputs["1"]
+    assert found["replaced"] == []
+    assert {"cv2", "diffusers"} <= set(found["blocked"])

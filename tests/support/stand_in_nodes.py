@@ -140,7 +140,7 @@ class StandIn:
 
 
 class Audit:
-    """Lists the host's functions and methods whose code comes from a given folder."""
+    """Lists the host's functions and methods whose code comes from a folder, and blocked imports."""
 
     RETURN_TYPES = ()
     FUNCTION = "audit"
@@ -166,7 +166,8 @@ class Audit:
             if inspect.isfunction(function := value.__func__ if type(value) in METHODS else value)
             and Path(function.__code__.co_filename).resolve().is_relative_to(folder)
         ]
-        return {"ui": {"found": found}}
+        blocked = [name for name, module in sys.modules.items() if module is None]
+        return {"ui": {"replaced": found, "blocked": blocked}}
 
 
 METHODS = (classmethod, staticmethod)
