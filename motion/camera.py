@@ -13,6 +13,8 @@ GUESSES = 32
 TOLERANCE = 0.05  # working pixels: about the flow's own error on good texture
 LEEWAY = 0.2  # a guess this near a vector, as a share of its length, wins its vote
 STILL_BONUS = 1.2  # under a moving camera, little texture stays exactly in place
+INERTIA = 1.5  # what a jerk of the camera costs, in the logarithm of votes
+HELD = 0.97  # a frame repeats the last when this share of the votes is for no move
 STIFFNESS = (1e-6, 1e-6, 1e-5, 1e-5, 5e-4, 5e-4, 5e-4, 5e-4)  # a guard against wild extrapolation
 
 
@@ -101,6 +103,32 @@ def _isolation(blank: Tensor) -> Tensor:
     return ((free - 0.6) / 0.3).clamp(0, 1) * sides.mean(1)
 
 
+def _steadiest(guesses: Tensor, votes: Tensor) -> list[int]:
+    """The best-supported run of guesses, less a toll for each jerk (Viterbi's algorithm).
+
+    Pair by pair, the camera would jump to a large subject whenever that briefly led the vote.
+    """
+    moves = guesses[..., :4] * guesses.new_tensor([1, 1, 0.5, 0.5])
+    size = moves.square().sum(-1)
+    change = (moves[:-1, :, None] - moves[1:, None]).square().sum(-1)
+    slack = 4 * TOLERANCE**2 + 0.25 * (size[:-1, :, None] + size[1:, None])
+    tolls = INERTIA * ((change / slack - 1) / 2).clamp(0, 1)
+    # A held frame stops everything at once, and says nothing about the camera.
+    live = votes[:, 0] < HELD * STILL_BONUS
+    tolls *= (live[:-1] & live[1:])[:, None, None]
+    # In logarithms, so that a guess which nothing supports loses to any jerk, as in a shake.
+    support = votes.clamp(min=0.02).log()
+    total, sources = support[0], []
+    for toll, own in zip(tolls, support[1:], strict=True):
+        reached, source = (total[:, None] - toll).max(0)
+        total = reached + own
+        sources.append(source.tolist())
+    path = [int(total.argmax())]
+    for came_from in reversed(sources):
+        path.append(came_from[path[-1]])
+    return path[::-1]
+
+
 @dataclass(frozen=True)
 class _Points:
     basis: Tensor  # (8, 2, points)
@@ -145,7 +173,7 @@ class _Points:
         not_zoom = (shift - zoom).relu() ** 2 + (other - zoom / 2).relu() ** 2
         votes -= self.still_vote * any_move / (any_move + TOLERANCE**2)
         votes -= self.blank_vote * not_zoom / (not_zoom + TOLERANCE**2)
-        return guesses[torch.arange(len(guesses)), votes.argmax(1)]
+        return guesses[torch.arange(len(guesses)), _steadiest(guesses, votes)]
 
     def improve(self, terms: Tensor) -> Tensor:
         error = self.squared_error(terms[:, None])[:, 0]

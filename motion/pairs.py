@@ -50,7 +50,7 @@ def analyse(
     own_error = level.mismatch(flow)
     grain = _grain(level, own_error)
     matched = _ramp(energy, 0.02, 0.15) * _ramp(own_error / (energy + 1e-3), 0.7, 0.2)
-    blank = _ramp(energy - 1.8 * grain / level.contrast[:-1] ** 2, 0.15, 0.02)
+    blank = _ramp(energy - grain / level.contrast[:-1] ** 2, 0.15, 0.02)
     camera = fit_camera(flow, directions, matched, blank)
     camera_step = _length(camera.flow).mean((1, 2))
 
@@ -97,6 +97,8 @@ class _Errors:
         changed = (self.camera > 0.6 * unrelated) * weight
         # The constants keep a few odd cells in an empty picture from deciding anything.
         match = 1 - (error * weight).mean((1, 2)) / ((unrelated * weight).mean((1, 2)) + 0.006)
+        # A wild fit leaves nothing in view, which is no match at all.
+        match = match * _ramp(self.in_view.float().mean((1, 2)), 0.02, 0.1)
         stray = (changed * (error > 0.3 * unrelated)).mean((1, 2)) / (changed.mean((1, 2)) + 0.015)
         return match, stray
 

@@ -35,7 +35,9 @@ def report_alg(rig: Rig, scenes: int, first: int) -> Iterator[str]:
 
     yield f"Stock sampling of {scenes} scenes and seeds, at the 5th, 25th, 50th, 75th and 95th centile:"
     for axis, values in zip(AXES, motion["stock"].T, strict=True):
-        yield f"  {axis:8}" + "".join(f"{v:6.1f}" for v in np.percentile(values, (5, 25, 50, 75, 95)))
+        yield f"  {axis:8}" + "".join(
+            f"{v:6.1f}" for v in np.percentile(values, (5, 25, 50, 75, 95))
+        )
     yield f"ALG at duration {DURATION}: the change from stock, with its standard error."
     yield f"{'':16}{'object':>15}{'camera':>15}{'latent RMS from full':>23}"
     for name, latent in latents.items():

@@ -174,7 +174,10 @@ def test_every_node_runs_without_opencv_and_diffusers_and_replaces_nothing_in_th
         "wan": ("WanImageToVideo", start | {"batch_size": 1}),
         "cog": ("UnfreezeCogVideoXImageToVideo", start | {"batch_size": 1}),
         "show": ("PreviewAny", {"source": ["cog", 2]}),
-        "dials": ("MotionStoneAdapter", {"model": ["mini", 0], "adapter_name": "miniature (bundled)"}),
+        "dials": (
+            "MotionStoneAdapter",
+            {"model": ["mini", 0], "adapter_name": "miniature (bundled)"},
+        ),
         "ask": (
             "MotionStoneIntensity",
             {"model": ["dials", 0], "conditioning": ["wan", 0]}

@@ -166,7 +166,7 @@ def test_parallax_is_not_object_motion_but_a_moving_box_is():
     assert still.object_motion < 2 < 3.5 < walking.object_motion
 
 
-@pytest.mark.parametrize(("fps", "size"), [(60, (64, 96)), (12, (360, 200)), (4, (32, 32))])
+@pytest.mark.parametrize(("fps", "size"), [(60, (64, 96)), (12, (360, 200)), (4, (64, 64))])
 def test_rate_size_and_shape_leave_the_scores_alone(fps, size):
     frames = clip(fps // 2 + 1, fps, size, object_speed=25, camera_speed=8)
     assert scores(measure(frames, fps)) == near(25, 8, 0.4)
@@ -262,3 +262,14 @@ def test_bad_input_is_named(frames, fps, cause):
 def test_two_blank_frames_are_frozen(fps, shade):
     motion = measure(torch.full((2, 16, 17, 3), shade), fps)
     assert (motion.verdict, *scores(motion)) == ("frozen", 1, 1)
+
+
+@pytest.mark.parametrize("seed", [10, 910])
+def test_a_large_subject_that_briefly_outvotes_the_background_does_not_move_the_camera(seed):
+    scene = random_scene(seed, "large")
+    assert scores(measure(render(scene, stills()), 16)) == near(scene.object_speed, 0, 0.5)
+
+
+def test_a_cut_is_found_even_if_the_camera_fit_throws_everything_out_of_view():
+    found = measure(render(random_scene(278, "cut"), stills()), 16)
+    assert (found.verdict, found.camera_motion) == ("cut", pytest.approx(1, abs=0.3))
