@@ -100,7 +100,8 @@ class _Jobs:
         where = "a real picture" if picture else "same seed"
         for name, arm in (("label_a", "CFG"), ("label_b", "ALG")):
             graph = with_setting(graph, f"MotionCompare.{name}", f"{arm}, {where}")
-        return self._run(with_inputs(graph, image=picture and self.client.upload(picture)))[0]
+        uploaded = self.client.upload(picture) if picture else None
+        return self._run(with_inputs(graph, image=uploaded))[0]
 
     def _run(self, graph: Graph) -> tuple[Tensor, Result]:
         del graph[_find(graph, "SaveVideo")]

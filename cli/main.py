@@ -17,6 +17,7 @@ COMMANDS = {
     "bench meter": (".bench.meter", "check the meter against known motion"),
     "bench estimator": (".bench.estimator", "check the learned estimator beside the meter"),
     "bench control": (".bench.control", "check that asked intensities come out as measured"),
+    "bench study": (".bench.study", "check that a study's overhead stays flat"),
 }
 
 

@@ -51,7 +51,7 @@ def predict_clip(
     et al., 2022). Predicting velocity instead would spend all of its width on copying noise.
     """
     noisy, _, image = packed.split([LATENT_CHANNELS, MASK_CHANNELS, LATENT_CHANNELS], dim=1)
-    frozen = image[:, :, :1]
+    frozen: Tensor = image[:, :, :1]
     after_start = torch.arange(noisy.shape[2], device=noisy.device).view(-1, 1, 1) > 0
     noise = sigma.view(-1, 1, 1, 1, 1)
     change = (noisy - (1 - noise) * frozen) / torch.hypot(noise, (1 - noise) * CHANGE)

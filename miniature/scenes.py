@@ -138,7 +138,7 @@ def paint(
     shine = (1 - squared_distance / (0.7 * radius) ** 2).relu() ** 2
     layers = torch.stack([1 - cover, (1 - cover) * sand, cover, shine], dim=-3)
     colours = torch.stack([WATER, SAND - WATER, RED, 1 - RED], dim=1).to(layers)
-    pictures = (colours @ layers.flatten(-2)).unflatten(-1, sand.shape[-2:])
+    pictures = torch.unflatten(colours @ layers.flatten(-2), -1, sand.shape[-2:])
     if pattern is None:
         return pictures
     tint = (pattern * (cover - shine)).unsqueeze(-3) * STRIPE_TINT.to(pictures).view(3, 1, 1)

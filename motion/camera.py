@@ -143,7 +143,8 @@ class _Points:
         """(pairs, models, points), for (pairs, models, 8) terms."""
         x, y = (torch.tensordot(terms, self.basis, 1) - self.flow[:, None]).unbind(2)
         xx, xy, yy = self.metric[:, None].unbind(2)
-        return (xx * x).addcmul_(2 * xy, y).mul_(x).addcmul_(yy * y, y)
+        error: Tensor = (xx * x).addcmul_(2 * xy, y).mul_(x).addcmul_(yy * y, y)
+        return error
 
     def guesses(self) -> Tensor:
         """A still camera, and the shift, zoom and roll through each of many pairs of points."""

@@ -23,7 +23,7 @@ def principal_components(features: Tensor) -> Tensor:
         left, values, _ = torch.svd_lowrank(points, q=min(16, *points.shape), niter=8)
     coordinates = (left * values)[:, :3]
     padded = torch.nn.functional.pad(coordinates, (0, 3 - coordinates.shape[1]))
-    return padded.unflatten(0, features.shape[:2])
+    return torch.unflatten(padded, 0, features.shape[:2])
 
 
 def colour(maps: Sequence[Tensor]) -> list[Tensor]:

@@ -112,7 +112,7 @@ def shrink(frame: Tensor, side: int, *, colour: bool) -> Tensor:
     height, width = frame.shape[0] // block, frame.shape[1] // block
     frame = frame[: height * block, : width * block]
     first, *others = frame.unflatten(0, (height, block)).unbind(1)
-    rows = reduce(Tensor.add_, others[1:], first + others[0]) if others else first
+    rows: Tensor = reduce(Tensor.add_, others[1:], first + others[0]) if others else first
     mix = _block_mix(block, colour, frame.device)
     return (mix @ rows.reshape(height * width, -1).T).view(-1, height, width)
 

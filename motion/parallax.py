@@ -115,7 +115,7 @@ def _off_the_lines(lines: Tensor, residual: Tensor, place: Tensor, edges: _Edges
 def _towards(lines: Tensor, place: Tensor) -> Tensor:
     """From each place to the epipole, up to a common factor, so that it may lie at infinity."""
     towards = lines[:, :2, None] - place.flatten(1) * lines[:, 2:3, None]
-    return towards.unflatten(-1, place.shape[1:])
+    return torch.unflatten(towards, -1, place.shape[1:])
 
 
 def _quantile(values: Tensor, weight: Tensor, share: float) -> Tensor:

@@ -8,8 +8,7 @@ from comfy_api.latest import io
 from ..filters.lowpass import DownUp, LowPass, check_range
 from ..sampler.patch import patch_model
 from ..sampler.settings import MODES, SHAPES, Settings
-from .cogvideox import CogVideoXStartImage
-from .filters import ALGApplyFilter, ALGFilterDownUp, ALGFilterGaussian, Filter
+from .filters import Filter
 from .status import NodeStatus
 
 ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
@@ -140,13 +139,3 @@ class ALGGuider(io.ComfyNode):
         guider.set_conds(positive, negative)
         guider.set_cfg(cfg)
         return io.NodeOutput(guider)
-
-
-NODES: list[type[io.ComfyNode]] = [
-    ALGPatchModel,
-    ALGGuider,
-    ALGFilterDownUp,
-    ALGFilterGaussian,
-    ALGApplyFilter,
-    CogVideoXStartImage,
-]

@@ -74,6 +74,3 @@ def _caption(label: str, motion: Measurement) -> str:
     scores = f"object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}"
     verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
     return f"{' '.join(label.split())[:80]}\n{scores}\n{verdict}"
-
-
-NODES: list[type[io.ComfyNode]] = [MotionCompare]

@@ -110,6 +110,3 @@ class MotionStoneEstimate(io.ComfyNode):
 def _load_raft(patcher: ModelPatcher) -> Flow:
     comfy.model_management.load_model_gpu(patcher)
     return partial(raft_flow, patcher.model)
-
-
-NODES: list[type[io.ComfyNode]] = [MotionStoneEstimate]

@@ -162,6 +162,3 @@ class ALGFeatureMap(io.ComfyNode):
             ],
         )
         return io.NodeOutput(sheet, latent, ui=ui.PreviewImage(sheet, cls=cls))
-
-
-NODES: list[type[io.ComfyNode]] = [ALGFeatureMap]

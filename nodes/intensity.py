@@ -87,6 +87,3 @@ class MotionStoneIntensity(io.ComfyNode):
         cls, model: Any, conditioning: Any, object_motion: float, camera_motion: float
     ) -> io.NodeOutput:
         return io.NodeOutput(with_intensity(model, conditioning, object_motion, camera_motion))
-
-
-NODES: list[type[io.ComfyNode]] = [MotionStoneAdapter, MotionStoneIntensity]

@@ -122,6 +122,3 @@ def _summary(scores: dict[str, Any]) -> str:
     lines = [f"{name}: {scores[name]:.3f}" for name in _NUMBERS if scores[name] is not None]
     lines[0] += " (dynamic)" if scores["dynamic"] else " (static)"
     return "\n".join(lines)
-
-
-NODES: list[type[io.ComfyNode]] = [VideoMetrics]

@@ -62,6 +62,3 @@ class UnfreezeMiniature(io.ComfyNode):
         if adapter:
             model = apply_adapter(model, ADAPTER, say=NodeStatus())
         return io.NodeOutput(model, vae, conditioning(prompt), conditioning(""), start_image(scene))
-
-
-NODES: list[type[io.ComfyNode]] = [UnfreezeMiniature]

@@ -92,6 +92,3 @@ class MotionStoneScout(io.ComfyNode):
     @classmethod
     def execute(cls, model: Any, **settings: Any) -> io.NodeOutput:
         return io.NodeOutput(patch_model(model, Scout(**settings), partial(_show, NodeStatus())))
-
-
-NODES: list[type[io.ComfyNode]] = [MotionStoneScout]

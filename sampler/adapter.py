@@ -15,7 +15,8 @@ from ..filters.lowpass import check_range
 from ..motion.adapter import Adapter, IntensityEmbedding, load_adapter
 from ..motion.weights import WeightsError
 from .adapter_families import Family, family_of, linear_widths
-from .intensity import HONOURS_INTENSITY, INTENSITY_KEY, Cond, lend_intensities
+from .families.start_image import Cond
+from .intensity import HONOURS_INTENSITY, INTENSITY_KEY, lend_intensities
 
 # Names our wrappers, the adapter in the model's options, and its vector among a pass's inputs.
 KEY = "unfreeze_adapter"

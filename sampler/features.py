@@ -156,7 +156,7 @@ class Recorder:
                 "references or guides are mixed in. Choose an earlier frame, or take those off."
             )
         # A copy: later blocks work in place, and a view would keep the whole video alive.
-        return tokens[start:end].to("cpu", copy=True).unflatten(0, (height, width))
+        return tokens[start:end].to("cpu", copy=True).reshape(height, width, -1)
 
 
 def _choose(name: str, index: int, count: int, automatic: int, things: str) -> int:

@@ -7,6 +7,7 @@ from node_helpers import conditioning_set_values
 
 from ..filters.lowpass import check_range
 from ..motion.scale import HIGHEST, LOWEST
+from .families.start_image import Cond
 
 # On a cond: (object_motion, camera_motion).
 INTENSITY_KEY = "unfreeze_intensity"
@@ -14,10 +15,8 @@ INTENSITY_KEY = "unfreeze_intensity"
 HONOURS_INTENSITY = "unfreeze_honours_intensity"
 
 # The keys that say where and when a cond applies.
-_EXTENT = ("area", "mask", "mask_strength", "set_area_to_bounds", "strength", "default")
-_EXTENT += ("start_percent", "end_percent")
-
-Cond = dict[str, Any]
+_WHERE = ("area", "mask", "mask_strength", "set_area_to_bounds", "strength", "default")
+_EXTENT = (*_WHERE, "start_percent", "end_percent")
 
 
 def with_intensity(

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from ..cli.client import Client
 from ..cli.server import start_server
 from ..cli.workflow import WORKFLOWS
-from . import workflow_alg
+from . import workflow_alg, workflow_intensity
 from .workflow_canvas import Canvas, Json
 from .workflow_parts import model_links
 
@@ -29,7 +29,7 @@ longer one trades likeness to the start image for motion."""
 def write_all(schemas: Json) -> None:
     links = model_links()
     (WORKFLOWS / "api").mkdir(parents=True, exist_ok=True)
-    for build in workflow_alg.WORKFLOWS:
+    for build in (*workflow_alg.WORKFLOWS, *workflow_intensity.WORKFLOWS):
         canvas, name = Canvas(schemas, links), build.__name__
         build(canvas)
         heading, *paragraphs = inspect.cleandoc(build.__doc__ or "").split("\n\n")

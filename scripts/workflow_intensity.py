@@ -4,7 +4,7 @@ from ..miniature.network import FPS, FRAMES, SIZE
 from . import workflow_parts as parts
 from .workflow_canvas import INPUTS, MODEL, MOTION, SAMPLING, Canvas, Json, Node
 
-_MINIATURE_SAMPLER = {"steps": 20, "cfg": 1, "sampler_name": "euler"}
+_MINIATURE_SAMPLER: Json = {"steps": 20, "cfg": 1, "sampler_name": "euler"}
 
 
 def _miniature(canvas: Canvas, *, adapter: bool) -> tuple[Node, Json]:
@@ -94,7 +94,7 @@ def wan22_still_camera(canvas: Canvas) -> None:
     prompt = f"{parts.PROMPT} The camera is fixed on a tripod."
     inputs, vae = parts.wan_inputs(canvas, parts.start_image(canvas), prompt)
     high, low = parts.with_alg(canvas, *parts.wan22_experts(canvas), delay=0.04)
-    scout = canvas.add(MOTION, "MotionStoneScout", model=high, fps=16)
+    scout = canvas.add(MOTION, "MotionStoneScout", model=high, vae=vae, fps=16)
     inputs = _ask(canvas, scout, inputs, subject=7, camera=1)
     latent = parts.sample_experts(canvas, [scout, low], inputs, steps=20, cfg=3.5)
     parts.save_and_measure(canvas, parts.decode(canvas, latent, vae), fps=16)

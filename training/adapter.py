@@ -16,10 +16,11 @@ import torch.nn.functional as F
 from comfy.ldm.modules.attention import attention_pytorch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 from ..motion.adapter import Adapter, LowRank, save_adapter
-from .adapter_base import Base
+from .adapter_base import UNPROCESSED, Base
 from .adapter_data import Example, Shape, captioned_videos, digest, load_prompt, prepare_examples
 from .clips import fingerprint
 from .loop import Step, Trainer, warmup_cosine
@@ -105,7 +106,7 @@ def denoising_errors(
     """For each clip, the mean squared error of the model's output at one random noise level."""
     model, device, generator = base.model.model, step.device, step.generator
     batch = {name: tensor.to(device) for name, tensor in batch.items()}
-    clean = model.process_latent_in(batch.pop("latent").float())
+    clean = model.process_latent_in(batch.pop("latent"))
     count, sampling = len(clean), model.model_sampling
 
     ratio = recipe.shift * (NOISE_SPREAD * torch.randn(count, generator=generator)).exp()
@@ -123,9 +124,8 @@ def denoising_errors(
     if base.holds_first_frame:
         noisy, batch["denoise_mask"] = clean.lerp(noisy, generated), generated
     else:
-        batch["concat_latent_image"] = batch["concat_latent_image"].float()
         batch["concat_mask"] = generated
-    vision = batch.pop("clip_fea", None)
+    vision, unprocessed = batch.pop("clip_fea", None), batch.pop(UNPROCESSED, None) is not None
     asked = (torch.rand(count, 1, generator=generator) > UNASKED_SHARE).to(device)
     vectors = adapter.embedding(batch.pop("intensities")) * asked
 
@@ -135,6 +135,8 @@ def denoising_errors(
         if vision is None
         else SimpleNamespace(penultimate_hidden_states=vision),
         frame_rate=recipe.shape.fps,
+        latent_shapes=[clean.shape],  # LTX-2 then runs without its audio
+        unprocessed_ltxav_embeds=unprocessed,
         noise=noise,
         device=device,
     )
@@ -177,7 +179,7 @@ def _add_change(change: LowRank, _layer: nn.Module, inputs: Any, output: Tensor)
 
 def _unmutated(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """LTX's blocks add to their input in place, which would spoil what the gradient needs."""
-    first = [x.clone() if isinstance(x, Tensor) else x for x in args[:1]]
+    first = tree_map_only(Tensor, Tensor.clone, args[:1])  # LTX-2's is (video, audio)
     with _NormsCopy():
         return forward(*first, *args[1:], **kwargs)
 
@@ -195,7 +197,12 @@ def _attention(_chosen: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _stacked(examples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-    return {name: torch.cat([example[name] for example in examples]) for name in examples[0]}
+    """In float32: the cache is float16, which autocast to bfloat16 refuses."""
+
+    def widened(tensor: Tensor) -> Tensor:
+        return tensor.float() if tensor.is_floating_point() else tensor
+
+    return {name: torch.cat([widened(each[name]) for each in examples]) for name in examples[0]}
 
 
 def _coverage(examples: list[Example]) -> str:

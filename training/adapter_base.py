@@ -20,6 +20,8 @@ from ..sampler.adapter_families import Family, family_of
 
 Conditioning = list[list[Any]]
 CLIP_TYPES = {"Wan": "WAN", "LTX": "LTXV", "CogVideoX": "COGVIDEOX"}
+# LTX-2's text encoder sets this when the model has still to pass the prompt through a connector.
+UNPROCESSED = "unprocessed_ltxav_embeds"
 
 
 @dataclass
@@ -65,7 +67,8 @@ class Base:
     def encode_prompt(self, text: str) -> dict[str, Tensor]:
         embedding, extras = self.text(text)[0]
         tensors = {key: value for key, value in extras.items() if isinstance(value, Tensor)}
-        return tensors | {"cross_attn": embedding}
+        flag = {UNPROCESSED: torch.ones(1)} if extras.get(UNPROCESSED) else {}
+        return tensors | flag | {"cross_attn": embedding}
 
     @torch.no_grad()
     def encode_clip(self, frames: Tensor) -> dict[str, Tensor]:

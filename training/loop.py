@@ -101,7 +101,7 @@ class Trainer:
         objective = accelerator.prepare(_Objective(module, loss))
         parameters = [p for p in module.parameters() if p.requires_grad]
         average = [] if ema is None else [p.detach().clone() for p in parameters]
-        parts = [module, *optimisers, *filter(None, [accelerator.scaler])]
+        parts: list[Any] = [module, *optimisers, *filter(None, [accelerator.scaler])]
         losses = self._resume(parts, average, settings)
 
         module.train()
@@ -171,7 +171,7 @@ class Trainer:
             value = objective(step) / run.accumulate
             accelerator.backward(value)
             total += value.detach()
-        mean = float(accelerator.reduce(total, "sum")) / accelerator.num_processes
+        mean: float = float(accelerator.reduce(total, "sum")) / accelerator.num_processes
         if not math.isfinite(mean):
             raise ValueError(
                 f"The loss became {mean} at step {index + 1}. Lower the learning rate or try "

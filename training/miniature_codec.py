@@ -51,7 +51,7 @@ def _loss(codec: Codec, step: Step) -> Tensor:
     shared = torch.randn(BATCH_SIZE, 1, side, side, generator=generator)
     small = small + level * (shared + torch.randn(small.shape, generator=generator)) / 2**0.5
 
-    found = codec(small.to(step.device)).cpu().float()
+    found: Tensor = codec(small.to(step.device)).cpu().float()
     errors = (found - torch.cat([sand, ball, offsets], dim=1)).abs()
     # The sand counts only beside the ball, and the offsets only on it.
     weights = [10.0 * (ball > 0.8), torch.full_like(ball, 3), *[4.0 * (ball < 1.4)] * 2]

@@ -75,8 +75,8 @@ class _QuickSelfAttention(nn.Module):
             return torch.view_as_real(torch.view_as_complex(pairs) * turn).flatten(-2)
 
         q, k = rotate(self.norm_q(self.q(x))), rotate(self.norm_k(self.k(x)))
-        heads = (part.transpose(1, 2) for part in (q, k, self.v(x).view(q.shape)))
-        return self.o(F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2))
+        q, k, v = (part.transpose(1, 2) for part in (q, k, self.v(x).view(q.shape)))
+        return self.o(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
 
 
 def new_transformer() -> Any:
@@ -100,7 +100,8 @@ def new_transformer() -> Any:
 
 def new_optimisers(transformer: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """Muon for the matrices that every token passes through, and AdamW for the rest."""
-    matrices, rest = [], []
+    matrices: list[Tensor] = []
+    rest: list[Tensor] = []
     for name, parameter in transformer.named_parameters():
         per_token = any(part in name for part in ("patch_", "self_attn", "ffn", "head.head"))
         is_matrix = per_token and name.endswith("weight") and parameter.ndim > 1

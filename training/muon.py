@@ -35,7 +35,7 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
     """Newton-Schulz steps that bring the singular values near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
-    x = matrix / (matrix.norm() + 1e-12)
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     for _ in range(4):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

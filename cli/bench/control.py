@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from ..host import import_host
 from ..train.options import positive_float, positive_int
-from .control_protocol import AXES, LEVELS, Scores, run_sweep, score, sweeps
+from .control_protocol import AXES, LEVELS, Request, Scores, run_sweep, score, sweeps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "arms",
         nargs="*",
         metavar="ARM",
-        help="a built-in arm's name, or an adapter file for the miniature (default: all built in)",
+        help="adapter, scout, plain, best-of-8, or an adapter file (default: those four)",
     )
     parser.add_argument(
         "--scenes", type=positive_int, default=30, metavar="N", help="default: the paper's 30"
@@ -29,8 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--miniature", type=Path, metavar="FILE", help="your own, from `unfreeze train miniature`"
     )
-    parser.add_argument(
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
         "--alg", action="store_true", help="instead, report the base's spread and ALG's effect"
+    )
+    instead.add_argument(
+        "--drafts", action="store_true", help="instead, report how drafts foretell the final clip"
     )
 
 
@@ -40,10 +44,13 @@ def run(args: argparse.Namespace) -> int:
     from ...miniature.loader import WEIGHTS
     from .control_alg import report_alg
     from .control_arms import ARMS, Rig, adapter_arm
+    from .control_drafts import report_drafts
 
     rig = Rig(args.miniature or WEIGHTS, args.cfg)
-    if args.alg:
-        print("\n".join(report_alg(rig, args.scenes, args.first_scene)))
+    if args.alg or args.drafts:
+        scenes = range(args.first_scene, args.first_scene + args.scenes)
+        report = report_alg if args.alg else report_drafts
+        print("\n".join(report(rig, [Request(scene, seed=scene) for scene in scenes])))
         return 0
 
     for name in args.arms:
@@ -58,17 +65,19 @@ def run(args: argparse.Namespace) -> int:
     for name, arm in arms.items():
         results = [(sweep, run_sweep(arm, sweep)) for sweep in tqdm(plan, name, leave=False)]
         print("\n".join(_table(name, {axis: score(results, axis) for axis in AXES})), flush=True)
+    if not args.arms:
+        print("\n" + "\n".join(report_drafts(rig, [sweep.requests[0] for sweep in plan])))
     return 0
 
 
 def _table(name: str, scores: dict[str, Scores]) -> Iterator[str]:
     yield f"\n{name}"
-    yield "  turned  M-SRCC    MSES  error  other axis moves (mean sweep, by held value)"
+    yield "  turned  M-SRCC    MSES  error  passes  other axis moves (mean sweep, by held value)"
     for axis, found in scores.items():
         held = ", ".join(f"{drift:.2f} at {value}" for value, drift in found.drift_by_held.items())
         yield (
             f"  {axis:7}{found.m_srcc:7.3f}{found.mses:8.1%}{found.error:7.2f}"
-            f"  {found.drift:.2f} ({held})"
+            f"{found.passes:8.1f}  {found.drift:.2f} ({held})"
         )
     yield "  asked  " + "".join(f"{level:5}" for level in LEVELS)
     for axis, found in scores.items():

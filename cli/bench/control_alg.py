@@ -1,15 +1,12 @@
 """What the miniature does when nothing is asked of it: with plain CFG, and with ALG's modes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from scipy.stats import sem
 from tqdm import tqdm
 
-from ...miniature.network import FPS, PROMPTS
-from ...miniature.scenes import start_image
-from ...motion.meter import measure
 from ...sampler.patch import patch_model
 from ...sampler.settings import MODES, Settings
 from .control_arms import Rig
@@ -18,11 +15,7 @@ from .control_protocol import AXES, Request
 DURATION = 0.2  # the paper's for Wan 2.1
 
 
-def report_alg(rig: Rig, scenes: int, first: int) -> Iterator[str]:
-    requests = [
-        Request(start_image(seed), PROMPTS[seed % len(PROMPTS)], seed, 0, 0)
-        for seed in range(first, first + scenes)
-    ]
+def report_alg(rig: Rig, requests: Sequence[Request]) -> Iterator[str]:
     models = {"stock": rig.model} | {
         mode: patch_model(rig.model, Settings(duration=DURATION, mode=mode), lambda _: None)
         for mode in MODES
@@ -30,10 +23,9 @@ def report_alg(rig: Rig, scenes: int, first: int) -> Iterator[str]:
     latents, motion = {}, {}
     for name, model in tqdm(models.items(), leave=False):
         latents[name] = torch.stack([rig.sample(model, request) for request in requests])
-        found = [measure(rig.decode(latent), FPS) for latent in latents[name]]
-        motion[name] = np.array([[m.object_motion, m.camera_motion] for m in found])
+        motion[name] = np.array([rig.score(latent) for latent in latents[name]])
 
-    yield f"Stock sampling of {scenes} scenes and seeds, at the 5th, 25th, 50th, 75th and 95th centile:"
+    yield f"Stock sampling of {len(requests)} scenes, at centiles 5, 25, 50, 75 and 95:"
     for axis, values in zip(AXES, motion["stock"].T, strict=True):
         yield f"  {axis:8}" + "".join(
             f"{v:6.1f}" for v in np.percentile(values, (5, 25, 50, 75, 95))

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 from scipy.stats import spearmanr
-from torch import Tensor
 
-from ...miniature.network import FPS, PROMPTS
-from ...miniature.scenes import start_image
-from ...motion.meter import measure
+from ...miniature.network import PROMPTS
 
 AXES = ("object", "camera")
 LEVELS = range(1, 11)
@@ -19,15 +17,24 @@ HELD = (2, 6, 10)
 
 @dataclass(frozen=True)
 class Request:
-    start_image: Tensor  # (1, H, W, 3)
-    prompt: str
+    scene: int
     seed: int
+    asked: tuple[float, float] | None = None
+
+    @property
+    def prompt(self) -> str:
+        return PROMPTS[self.scene % len(PROMPTS)]
+
+
+class Outcome(NamedTuple):
+    """What the meter found in a clip, and what making it cost."""
+
     object_motion: float
     camera_motion: float
+    passes: int
 
 
-# One way of making a (T, H, W, 3) clip.
-Arm = Callable[[Request], Tensor]
+Arm = Callable[[Request], Outcome]
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class Scores:
     drift: float  # the other axis's highest less its lowest in a sweep, averaged over the sweeps
     drift_by_held: dict[int, float]  # the same for the mean sweep at each held intensity
     curve: list[float]  # the mean that was measured for each asked level
+    passes: float  # of the model, for a clip
 
     @property
     def mses(self) -> float:
@@ -56,25 +64,24 @@ class Scores:
 
 
 def sweeps(scenes: int, first: int) -> Iterator[Sweep]:
-    """A sweep of each dial for each scene. Every 18 scenes pair each prompt with each held value."""
-    for number in range(scenes):
-        image, prompt = start_image(first + number), PROMPTS[number % len(PROMPTS)]
-        held = HELD[(number + number // len(PROMPTS)) % len(HELD)]
+    """A sweep of each dial for each scene. 18 scenes pair each prompt with each held value."""
+    for scene in range(first, first + scenes):
+        held = HELD[(scene + scene // len(PROMPTS)) % len(HELD)]
         for index, axis in enumerate(AXES):
-            seed = 2 * (first + number) + index
+            seed = 2 * scene + index
             asked = [(level, held) if axis == "object" else (held, level) for level in LEVELS]
-            yield Sweep(axis, held, tuple(Request(image, prompt, seed, *pair) for pair in asked))
+            yield Sweep(axis, held, tuple(Request(scene, seed, pair) for pair in asked))
 
 
 def run_sweep(arm: Arm, sweep: Sweep) -> npt.NDArray[np.float64]:
-    """(2, levels): the measured intensities of the turned axis, then of the held one."""
-    found = [measure(arm(request), FPS) for request in sweep.requests]
-    both = np.array([[m.object_motion for m in found], [m.camera_motion for m in found]])
-    return both if sweep.axis == "object" else both[::-1]
+    """(3, levels): the measured intensities of the turned axis and of the held one, and passes."""
+    found = np.array([arm(request) for request in sweep.requests], dtype=float).T
+    return found if sweep.axis == "object" else found[[1, 0, 2]]
 
 
 def score(results: Sequence[tuple[Sweep, npt.NDArray[np.float64]]], axis: str) -> Scores:
-    turned, other = np.stack([found for sweep, found in results if sweep.axis == axis], axis=1)
+    own = [found for sweep, found in results if sweep.axis == axis]
+    turned, other, passes = np.stack(own, axis=1)
     held = np.array([sweep.held for sweep, _ in results if sweep.axis == axis])
     # A dial that changes nothing has no correlation.
     ranks = [spearmanr(LEVELS, row).statistic if np.ptp(row) else 0.0 for row in turned]
@@ -84,4 +91,5 @@ def score(results: Sequence[tuple[Sweep, npt.NDArray[np.float64]]], axis: str) -
         drift=float(np.ptp(other, axis=1).mean()),
         drift_by_held={int(h): float(np.ptp(other[held == h].mean(0))) for h in np.unique(held)},
         curve=turned.mean(0).tolist(),
+        passes=float(passes.mean()),
     )

@@ -139,11 +139,35 @@ def real_clips(_: argparse.Namespace) -> None:
     _print_gaps("halving the size", by_size)
 
 
+def previews(_: argparse.Namespace) -> None:
+    """The best that a latent preview can do: real clips, averaged over a latent's blocks."""
+    clips = labelled_clips()
+    cases = [(side, rate) for side in (16, 24, 32, 48, 64) for rate in (3, 4, 6)]
+    rows = []
+    for clip in tqdm(clips, unit="clip", leave=False):
+        frames = clip.frames()
+        found = [measure(frames, clip.fps)]
+        for side, rate in cases:
+            group = max(1, round(clip.fps / rate))
+            size = [round(n * side / min(frames.shape[1:3])) for n in frames.shape[1:3]]
+            small = F.interpolate(frames.movedim(-1, 1), size, mode="area").movedim(1, -1)
+            blocks = small.unfold(0, group, group).mean(-1)
+            found.append(measure(blocks, clip.fps / group))
+        rows.append([[getattr(each, axis) for axis in AXES] for each in found])
+    whole, *coarse = torch.tensor(rows).permute(1, 2, 0)
+    print(f"{'side':>5}{'fps':>5}{'Spearman with the clip':>24}{'mean offset':>14}")
+    for (side, rate), scores in zip(cases, coarse, strict=True):
+        ranks = (spearmanr(*pair).statistic for pair in zip(whole, scores, strict=True))
+        offsets = (scores - whole).mean(1).tolist()
+        print("{:5}{:5}{:17.2f}{:7.2f}{:+7.1f}{:+7.1f}".format(side, rate, *ranks, *offsets))
+
+
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     "scenes": known_speeds,
     "invariance": invariance,
     "parallax": parallax,
     "real": real_clips,
+    "previews": previews,
     "speed": lambda _: speed(),
     "memory": lambda _: memory(),
 }

@@ -1,7 +1,6 @@
 """`unfreeze bench speed`: what ALG's modes cost beside stock CFG, as ratios within one run."""
 
 import argparse
-import os
 
 import torch
 from tqdm import tqdm
@@ -21,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.steps < 5 or args.repeats < 1:
         raise ValueError("Give at least 5 --steps and 1 of --repeats.")
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # torch's profiler would log into the table.
     import_host(cpu=args.cpu)
     from .speed_rig import ARMS, Rig, set_up_seconds
 

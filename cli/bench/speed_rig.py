@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import accumulate, count, pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import comfy.model_management
@@ -12,11 +12,11 @@ import comfy.samplers
 import comfy.supported_models
 import torch
 from torch import Tensor
-from torch.profiler import ProfilerActivity, profile
 
 from ...filters.lowpass import DownUp
 from ...sampler.patch import patch_model
 from ...sampler.settings import MODES, Settings
+from .peak_memory import peak_bytes
 
 ARMS = ("stock", *MODES, "batch of three")
 DURATION = 0.2  # The paper's setting for Wan 2.1.
@@ -147,12 +147,7 @@ class Rig:
             weights = torch.accelerator.memory_allocated()
             self.sample(arm, 6)
             return torch.accelerator.max_memory_allocated() - weights
-        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-            self.sample(arm, 6)
-        assert profiler.profiler is not None
-        events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-        events.sort(key=lambda event: event.start_ns())
-        return int(max(accumulate(event.nbytes() for event in events)))
+        return peak_bytes(lambda: self.sample(arm, 6))
 
 
 def set_up_seconds(frames: int, repeats: int = 5) -> float:

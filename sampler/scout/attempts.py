@@ -1,5 +1,6 @@
 """Running one sampler again and again, each time exactly as a plain run with that seed would."""
 
+import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,15 @@ from torch import Size, Tensor
 from ...filters.lowpass import LowPass
 from ..first_frame import Callback
 from ..patch import KEY as ALG
+
+# Above this a seed would lose digits in a browser.
+SEEDS = 2**48
+
+
+def draft_seeds(first: int, count: int) -> list[int]:
+    """The sampler's own seed, then others that it alone decides."""
+    draw = random.Random(first)
+    return [first, *(draw.randrange(SEEDS) for _ in range(count - 1))]
 
 
 class _DraftDone(Exception):  # noqa: N818

@@ -1,7 +1,6 @@
 """Putting the scout on a model: the outermost wrapper around each sampler run."""
 
 import math
-import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,15 +18,13 @@ from ..intensity import HONOURS_INTENSITY, INTENSITY_KEY
 from ..patch import KEY as ALG
 from ..schedule import Schedule, locate
 from ..settings import Settings
-from .attempts import Attempts
+from .attempts import Attempts, draft_seeds
 from .choice import UNFIT, Choice, Draft
 from .reader import Reader
 
 KEY = "unfreeze_scout"
 MAX_DRAFTS = 256
 MAX_FPS = 240
-# Above this a seed would lose digits in a browser.
-SEEDS = 2**48
 
 # Given the report, and the choice if one was made.
 Show = Callable[[str, Choice | None], None]
@@ -110,20 +107,19 @@ def _sample(
             before = len(choice.drafts) * steps
             callback(before + step, denoised, x, planned * steps + total)
 
-    planned, seeds = scout.drafts, random.Random(seed)
+    planned = scout.drafts
     low_pass = alg.filter if alg and alg.duration else None
     steers = scout.steer_alg and alg is not None and _can_steer(alg, schedule, steps)
-    for number in range(1, scout.drafts + 1):
-        frames, fps = reader.read(attempts.draft(seed, low_pass, steps, progress))
+    for number, tried in enumerate(draft_seeds(seed, scout.drafts), 1):
+        frames, fps = reader.read(attempts.draft(tried, low_pass, steps, progress))
         motion = measure(frames, fps)
         draft = Draft(
-            number, seed, low_pass, motion.object_motion, motion.camera_motion, motion.verdict
+            number, tried, low_pass, motion.object_motion, motion.camera_motion, motion.verdict
         )
         choice.add(draft, frames, fps)
         del frames  # Before the next draft's are decoded.
         if scout.stop_when_near and choice.came_near:
             break
-        seed = seeds.randrange(SEEDS)
         if steers and low_pass is not None:
             low_pass = _steered(low_pass, draft, choice)
 

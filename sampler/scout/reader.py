@@ -12,7 +12,7 @@ from ..families.held_frames import appended_guides
 from ..families.start_image import Inputs
 
 # What a preview needs for its scores to follow the full clip's; docs/scout.md has the figures.
-TRUSTED_SIDE = 40
+TRUSTED_SIDE = 32
 TRUSTED_FPS = 4
 # The rate that a family was trained at, by its latent format.
 USUAL_FPS = {"Wan21": 16.0, "CogVideoX": 8.0, "CogVideoX1_5": 8.0, "MiniatureLatent": 16.0}
@@ -40,7 +40,7 @@ class Reader:
         is_coarse = min(height, width) < TRUSTED_SIDE or rate < TRUSTED_FPS
         if is_coarse or self.format.latent_rgb_factors is None:
             return f"{line}, which is too coarse to trust: wire the VAE or a tiny decoder."
-        return f"{line}."
+        return f"{line}, which reads a little low: a VAE or tiny decoder gives truer scores."
 
     def read(self, denoised: Tensor) -> tuple[Tensor, float]:
         """A prediction in the model's space, as (T, H, W, 3) frames in 0..1 and their rate."""

@@ -140,7 +140,7 @@ class StandIn:
 
 
 class Audit:
-    """Lists the host's functions and methods whose code comes from a folder, and blocked imports."""
+    """Lists the host's functions whose code comes from a folder, and the blocked imports."""
 
     RETURN_TYPES = ()
     FUNCTION = "audit"
