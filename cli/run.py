@@ -5,9 +5,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
-from statistics import median_low
 
 from PIL import Image
 from tqdm import tqdm
@@ -140,16 +139,9 @@ def _save_as_mp4(client: Client, video: Output, path: Path) -> None:
     if suffix == ".mp4":
         client.download(video, path)
         return
-    from ..motion.video import read_frames, write_video  # needs torch, which is slow to import
+    from ..motion.video import convert_video  # needs torch, which is slow to import
 
     with tempfile.TemporaryDirectory() as folder:
         original = Path(folder, f"video{suffix}")
         client.download(video, original)
-        times = [seconds for seconds, _ in read_frames(original)]
-        # GIF and WebP merge equal frames into one long one, and MP4 is written at a steady rate.
-        gaps = [later - earlier for earlier, later in pairwise(times)]
-        step = median_low(gaps or [1.0])
-        repeats = [max(1, round(gap / step)) for gap in gaps]
-        fps = sum(repeats) / times[-1] if gaps else 1
-        held = zip(read_frames(original), [*repeats, 1], strict=True)
-        write_video(path, (frame for (_, frame), n in held for _ in range(n)), fps)
+        convert_video(original, path)

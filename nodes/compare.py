@@ -6,6 +6,7 @@ from torch import Tensor
 from ..motion.captions import Tile, caption_grid
 from ..motion.frames import ClipError
 from ..motion.meter import Measurement, measure
+from .inputs import fps_input
 from .status import NodeStatus
 
 
@@ -21,14 +22,7 @@ class MotionCompare(io.ComfyNode):
             inputs=[
                 io.Image.Input("images_a", tooltip="The frames of the clip on the left."),
                 io.Image.Input("images_b", tooltip="The frames of the clip on the right."),
-                io.Float.Input(
-                    "fps",
-                    default=16.0,
-                    min=0.1,
-                    max=1000.0,
-                    step=0.01,
-                    tooltip="The rate that both clips play at. Scores are speeds, so it matters.",
-                ),
+                fps_input(),
                 io.String.Input(
                     "label_a", default="A", optional=True, tooltip="The heading on the left."
                 ),

@@ -13,6 +13,7 @@ from ..motion.overlay import Overlay
 from ..motion.plot import plot
 from ..motion.raft import raft_flow
 from ..sampler.folders import find_weights, list_weights
+from .inputs import fps_input
 from .status import NodeStatus
 
 METER = "meter (no weights)"
@@ -38,15 +39,7 @@ class MotionStoneEstimate(io.ComfyNode):
             ],
             inputs=[
                 io.Image.Input("images", tooltip="All the frames of one clip, in order."),
-                io.Float.Input(
-                    "fps",
-                    default=16.0,
-                    min=0.1,
-                    max=1000.0,
-                    step=0.01,
-                    tooltip="The rate that the clip plays at: 16 for Wan 14B, 24 or 25 for most "
-                    "others. Scores are speeds, so it matters.",
-                ),
+                fps_input(),
                 io.Custom("OPTICAL_FLOW").Input(
                     "optical_flow",
                     optional=True,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
+from .inputs import fps_input
 from .status import NodeStatus
 
 REPORT_VERSION = 1
@@ -42,14 +43,7 @@ class VideoMetrics(io.ComfyNode):
             is_output_node=True,
             inputs=[
                 io.Image.Input("images", tooltip="The clip's frames."),
-                io.Float.Input(
-                    "fps",
-                    default=16.0,
-                    min=0.1,
-                    max=1000.0,
-                    step=0.01,
-                    tooltip="The rate that the clip plays at. Dynamic Degree depends on it.",
-                ),
+                fps_input(),
                 io.Image.Input(
                     "start_image",
                     optional=True,

@@ -20,8 +20,9 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 from ..motion.adapter import Adapter, LowRank, save_adapter
+from ..motion.files import digest
 from .adapter_base import UNPROCESSED, Base
-from .adapter_data import Example, Shape, captioned_videos, digest, load_prompt, prepare_examples
+from .adapter_data import Example, Shape, captioned_videos, load_prompt, prepare_examples
 from .clips import fingerprint
 from .loop import Step, Trainer, warmup_cosine
 from .run import Run

@@ -1,18 +1,16 @@
 """From a folder of captioned videos to cached latents and prompts, for the adapter's trainer."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import comfy.utils
 import torch
 from torch import Tensor
 
+from ..motion.files import digest, read_caption
 from ..motion.frames import ClipError, TimedFrame
 from ..motion.video import read_frames
 from ..motion.weights import WeightsError, load_weights, save_weights
@@ -47,15 +45,15 @@ def captioned_videos(
     sources, captions = video_sources([folder], partial(_cut, shape=shape)), {}
     for source in sources:
         video = Path(source.name)
-        files = [video.with_suffix(".txt"), video.with_suffix(".TXT"), Path(f"{video}.txt")]
-        file = next(filter(Path.is_file, files), None)
-        if file is None:
-            trainer.say(f"Skipped: {video} has no caption. Write one in {files[0].name}.")
-            continue
         try:
-            captions[source.name] = " ".join(file.read_text(encoding="utf-8-sig").split())
-        except (OSError, UnicodeDecodeError) as error:
-            trainer.say(f"Skipped: {file} cannot be read ({error}). Save it as UTF-8 text.")
+            caption = read_caption(video)
+        except (OSError, ValueError) as error:
+            trainer.say(f"Skipped: {error}")
+            continue
+        if caption is None:
+            trainer.say(f"Skipped: {video} has no caption. Write one in {video.stem}.txt.")
+        else:
+            captions[source.name] = " ".join(caption.split())
     if not captions:
         raise ValueError(
             f"No video in {folder} has a caption. Give each a UTF-8 .txt file of the same name."
@@ -87,10 +85,6 @@ def prepare_examples(
 
 def load_prompt(path: Path) -> dict[str, Tensor]:
     return load_weights(path, kind=PROMPT_KIND, version=1).tensors
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _cache_prompt(trainer: Trainer, base: Base, text: str) -> Path:

@@ -1,7 +1,5 @@
 """Training clips: scored by the meter, turned into tensors once, and cached on disk."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
+from ..motion.files import digest
 from ..motion.frames import ClipError, TimedFrame
 from ..motion.meter import measure_stream
 from ..motion.video import VideoError, find_videos, read_frames
@@ -67,7 +66,7 @@ def prepare_clips(
     """
 
     def prepare(source: Source) -> Clip | str:
-        cached = trainer.run.cache / f"{_digest([VERSION, recipe, source.stamp])}.clip"
+        cached = trainer.run.cache / f"{digest([VERSION, recipe, source.stamp])}.clip"
         with suppress(FileNotFoundError, WeightsError):
             facts = load_weights(cached, kind=KIND, version=VERSION).settings
             return Clip(source.name, cached, **facts)
@@ -98,7 +97,7 @@ def prepare_clips(
 
 def fingerprint(clips: Sequence[Clip]) -> str:
     """For `Trainer.fit`'s settings. It depends on the clips' contents, not on where they lie."""
-    return _digest([[clip.checksum, clip.object_motion, clip.camera_motion] for clip in clips])
+    return digest([[clip.checksum, clip.object_motion, clip.camera_motion] for clip in clips])
 
 
 def _stamp(file: Path) -> str:
@@ -106,7 +105,3 @@ def _stamp(file: Path) -> str:
         status = file.stat()
         return f"{file.resolve()} {status.st_size} {status.st_mtime_ns}"
     return str(file)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -31,13 +31,13 @@ class Step:
     device: torch.device
 
 
-def warmup_cosine(warmup: float = 0.05, floor: float = 0.0) -> Callable[[float], float]:
-    """A schedule that rises over the first `warmup` of the run, then falls to `floor`."""
+def warmup_cosine(warmup: float = 0.05) -> Callable[[float], float]:
+    """A schedule that rises over the first `warmup` of the run, then falls to 0."""
 
     def schedule(done: float) -> float:
         if done < warmup:
             return done / warmup
-        return floor + (1 - floor) * (1 + math.cos(math.pi * (done - warmup) / (1 - warmup))) / 2
+        return (1 + math.cos(math.pi * (done - warmup) / (1 - warmup))) / 2
 
     return schedule
 
@@ -77,8 +77,6 @@ class Trainer:
         settings: Mapping[str, Any],
         save: Callable[[], None],
         schedule: Callable[[float], float] | None = None,
-        ema: float | None = None,
-        max_norm: float | None = 1.0,
     ) -> list[float]:
         """Train `module`, call `save` in the main process, and return every step's loss.
 
@@ -87,7 +85,6 @@ class Trainer:
         settings: JSON values for all else that decides the result, with a checksum of the data.
             A checkpoint is resumed only if they are unchanged.
         schedule: from the share of the run that is done, to a factor on the learning rates.
-        ema: the decay of a running average of the parameters, which replaces them at the end.
         """
         run, accelerator = self.run, self.accelerator
         settings = {
@@ -100,9 +97,8 @@ class Trainer:
         rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in optimisers]
         objective = accelerator.prepare(_Objective(module, loss))
         parameters = [p for p in module.parameters() if p.requires_grad]
-        average = [] if ema is None else [p.detach().clone() for p in parameters]
         parts: list[Any] = [module, *optimisers, *filter(None, [accelerator.scaler])]
-        losses = self._resume(parts, average, settings)
+        losses = self._resume(parts, settings)
 
         module.train()
         saved_at = time.monotonic()
@@ -114,25 +110,17 @@ class Trainer:
                 for group, rate in zip(optimiser.param_groups, base_rates, strict=True):
                     group["lr"] = rate * factor
             losses.append(self._backward(objective, index))
-            self._update(optimisers, parameters, max_norm)
-            if ema is not None:
-                # A short memory at first, or the initial weights would linger in a short run.
-                weight = 1 - min(ema, (1 + index) / (10 + index))
-                for mean, parameter in zip(average, parameters, strict=True):
-                    mean.lerp_(parameter.detach(), weight)
+            self._update(optimisers, parameters)
             bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
             if self.is_main and time.monotonic() - saved_at >= run.checkpoint_seconds:
                 state = {
                     "parts": [part.state_dict() for part in parts],
-                    "average": average,
                     "losses": torch.tensor(losses),
                 }
                 save_checkpoint(run.checkpoint, state, settings)
                 saved_at = time.monotonic()
 
         module.eval()
-        for mean, parameter in zip(average, parameters, strict=False):
-            parameter.detach().copy_(mean)
         if self.is_main:
             run.refuse_overwrite()
             save()
@@ -140,16 +128,12 @@ class Trainer:
         accelerator.wait_for_everyone()
         return losses
 
-    def _resume(
-        self, parts: Sequence[Any], average: Sequence[Tensor], settings: Mapping[str, Any]
-    ) -> list[float]:
+    def _resume(self, parts: Sequence[Any], settings: Mapping[str, Any]) -> list[float]:
         losses: list[float] = []
         if self.run.checkpoint.exists() and not self.run.restart:
             state = load_checkpoint(self.run.checkpoint, settings)
             for part, saved in zip(parts, state["parts"], strict=True):
                 part.load_state_dict(saved)
-            for mean, saved in zip(average, state["average"], strict=True):
-                mean.copy_(saved)
             losses = state["losses"].tolist()
             self.say(f"Resuming at step {len(losses)} of {self.run.steps}.")
         starts = self.accelerator.gather(torch.tensor([len(losses)], device=self.device))
@@ -179,15 +163,12 @@ class Trainer:
             )
         return mean
 
-    def _update(
-        self, optimisers: Sequence[Optimizer], parameters: Sequence[Tensor], max_norm: float | None
-    ) -> None:
+    def _update(self, optimisers: Sequence[Optimizer], parameters: Sequence[Tensor]) -> None:
         # accelerate's wrapped optimisers each update the loss scale, which is wrong for several.
         scaler = self.accelerator.scaler or torch.amp.GradScaler(enabled=False)
         for optimiser in optimisers:
             scaler.unscale_(optimiser)
-        if max_norm is not None:
-            nn.utils.clip_grad_norm_(parameters, max_norm)
+        nn.utils.clip_grad_norm_(parameters, 1.0)
         for optimiser in optimisers:
             scaler.step(optimiser)
             optimiser.zero_grad()

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...motion.files import read_caption
 from ...training.tables import Row, read_table
 from ..run import check_picture
 
@@ -24,11 +25,11 @@ class Case:
 
 def read_cases(source: Path, default_prompt: str | None, needs_prompt: bool) -> list[Case]:
     """In `default_prompt`, {name} stands for the image's name."""
-    entries: list[tuple[str, Path, str, int | None]]  # where, image, prompt, seed
+    entries: list[tuple[str, Path, str | None, int | None]]  # where, image, prompt, seed
     if source.is_dir():
-        entries = [(str(image), image, _caption(image), None) for image in _pictures(source)]
+        entries = [(str(image), image, read_caption(image), None) for image in _pictures(source)]
     elif source.suffix.lower() in _PICTURES:
-        entries = [(str(source), source, _caption(source), None)]
+        entries = [(str(source), source, read_caption(source), None)]
     elif source.is_file():
         rows = read_table(source, ["image"], ["prompt", "seed"])
         entries = [(row.where, _image(row, source), row["prompt"], _seed(row)) for row in rows]
@@ -57,16 +58,6 @@ def _pictures(folder: Path) -> list[Path]:
     if not pictures:
         raise ValueError(f"{folder} holds no pictures. Looked for {', '.join(_PICTURES)}.")
     return pictures
-
-
-def _caption(image: Path) -> str:
-    for file in (image.with_suffix(".txt"), image.with_suffix(".TXT"), Path(f"{image}.txt")):
-        if file.is_file():
-            try:
-                return file.read_text(encoding="utf-8-sig").strip()
-            except UnicodeDecodeError as error:
-                raise ValueError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    return ""
 
 
 def _image(row: Row, table: Path) -> Path:

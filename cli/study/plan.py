@@ -1,11 +1,10 @@
 """The jobs of a study. A block is one start image, prompt and seed, run once in every arm."""
 
-import hashlib
-import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...motion.files import digest
 from ..workflow import Graph, WorkflowError, with_inputs
 from .arms import Arm
 from .cases import Case
@@ -51,7 +50,7 @@ def plan(cases: Sequence[Case], arms: Sequence[Arm], seeds: int, study_seed: int
     for repeat in range(seeds):
         for case in cases:
             # A seed largely settles the motion, so cases that shared one would not be independent.
-            own = int(_digest([study_seed, repeat, case.digest, case.prompt])[:8], 16)
+            own = int(digest([study_seed, repeat, case.digest, case.prompt])[:8], 16)
             seed = own if case.seed is None else case.seed + repeat
             block = [_job(arm, case, seed + arm.seed_offset) for arm in arms]
             _refuse_twins(block)
@@ -65,7 +64,7 @@ def _job(arm: Arm, case: Case, seed: int) -> Job:
     except WorkflowError as error:
         raise WorkflowError(f"Arm {arm.name}: {error}") from error
     sent = {key: [node["class_type"], node["inputs"]] for key, node in graph.items()}
-    return Job(_digest(sent), arm, case, seed)
+    return Job(digest(sent), arm, case, seed)
 
 
 def _refuse_twins(block: Block) -> None:
@@ -76,7 +75,3 @@ def _refuse_twins(block: Block) -> None:
                 f"The arms {twin.arm.name} and {job.arm.name} are the same workflow. Drop one, or "
                 "to see what chance alone does, add ,seed_offset=1000 to the second."
             )
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

@@ -131,6 +131,20 @@ def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(serve
     assert inert.startswith("stock,filename_prefix=b made the very same clips")
 
 
+@pytest.mark.parametrize(
+    ("arm", "headline"),
+    [
+        ("as_is,object_motion=8", "Recommended: as_is,object_motion=8"),
+        ("as_is,object_motion=3,seed_offset=1000", "No measurable difference"),
+    ],
+)
+def test_it_finds_a_real_effect_and_none_in_other_seeds(servers, tmp_path, arm, headline):
+    words = ["study", "--workflow=miniature_adapter", "--seeds=7", "--encoder=none"]
+    words += ["--baseline=as_is,object_motion=3", f"--arm={arm}", f"--server={servers[0].url}"]
+    assert main(words) == 0
+    assert json.loads((tmp_path / "study/summary.json").read_bytes())["headline"] == headline
+
+
 def test_the_cache_serves_no_part_of_a_job_but_its_loaders(servers, tmp_path):
     loader = node("EmptyImage", width=32, height=32, batch_size=1, color=0)
     workflow = NOISE | {"0": loader, "7": node("PreviewImage", images=["0", 0])}

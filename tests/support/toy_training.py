@@ -36,7 +36,7 @@ def run_processes(arguments, count=1):
                 process.kill()
 
 
-def train(output, *, watch=lambda step: None, data="toy", ema=0.9, steps=12, **run):
+def train(output, *, watch=lambda step: None, data="toy", steps=12, **run):
     from unfreeze.motion.weights import save_weights
     from unfreeze.training.loop import Trainer, warmup_cosine
     from unfreeze.training.run import Run
@@ -60,7 +60,6 @@ def train(output, *, watch=lambda step: None, data="toy", ema=0.9, steps=12, **r
         settings={"data": data},
         save=lambda: save_weights(output, net.state_dict(), kind="toy", version=1),
         schedule=warmup_cosine(),
-        ema=ema,
     )
 
 

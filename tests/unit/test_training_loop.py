@@ -56,7 +56,7 @@ def test_two_processes_resume_and_match_one_that_takes_both_batches(output, othe
 
 @pytest.mark.parametrize(
     "change",
-    [{"seed": 1}, {"accumulate": 2}, {"ema": None}, {"steps": 13}, {"mixed_precision": "bf16"}],
+    [{"seed": 1}, {"accumulate": 2}, {"steps": 13}, {"mixed_precision": "bf16"}],
     ids=str,
 )
 def test_each_setting_changes_the_result(output, other, change):
@@ -113,9 +113,9 @@ def test_a_diverged_run_stops_and_writes_nothing(output):
     assert not output.exists()
 
 
-def test_the_schedule_rises_then_falls_to_its_floor():
-    schedule = warmup_cosine(warmup=0.2, floor=0.1)
-    assert [schedule(done) for done in (0.1, 0.2, 0.6, 1)] == pytest.approx([0.5, 1, 0.55, 0.1])
+def test_the_schedule_rises_then_falls():
+    schedule = warmup_cosine(warmup=0.2)
+    assert [schedule(done) for done in (0.1, 0.2, 0.6, 1)] == pytest.approx([0.5, 1, 0.5, 0])
 
 
 def parse(*words):
