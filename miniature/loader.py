@@ -26,7 +26,6 @@ from .network import (
 
 WEIGHTS = Path(__file__).with_name("miniature.safetensors")
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
-SHIFT = 1.5
 LATENT_SHAPE = ((FRAMES - 1) // FRAMES_IN_ONE + 1, SIZE // SHRINK, SIZE // SHRINK)
 
 
@@ -69,7 +68,7 @@ def load_miniature(path: Path = WEIGHTS) -> tuple[Any, MiniatureVAE]:
         metadata={"config": json.dumps({"transformer": CONFIG})},
     )
     model.model.latent_format = model.model.model_config.latent_format = MiniatureLatent()
-    model.model.model_sampling.set_parameters(shift=SHIFT)
+    model.model.model_sampling.set_parameters(shift=1.0)
     model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, "unfreeze_miniature", _velocity)
 
     codec = Codec().requires_grad_(False)

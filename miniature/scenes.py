@@ -35,6 +35,7 @@ MEAN_DISTANCE_FROM_CENTRE = 0.383
 MOVES = torch.tensor(
     [[0.5, 0.25, 0], [0, 0.25, 0], [0.75, 0.25, 0], [0.25, 0.25, 0], [0, 1, 1], [0, 1, -1]]
 )
+DIRECTED_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,12 @@ class Scenes:
     radius: Tensor  # (N,)
 
 
-def draw_scenes(count: int, generator: torch.Generator) -> Scenes:
-    """Random scenes whose two speeds are independent and even over the 1 to 10 scale."""
+def draw_scenes(count: int, generator: torch.Generator, *, directed: bool = False) -> Scenes:
+    """Random scenes whose two speeds are independent and even over the 1 to 10 scale.
+
+    If `directed`, the prompt nearly settles both directions, as a full caption would: the ball
+    sets off across the camera's path and curves to follow it.
+    """
 
     def uniform(low: float, high: float, *shape: int) -> Tensor:
         return low + (high - low) * torch.rand(count, *shape, generator=generator)
@@ -66,6 +71,8 @@ def draw_scenes(count: int, generator: torch.Generator) -> Scenes:
 
     # Beyond the fastest zoom, the rest of the speed goes into a pan.
     heading, spread, zoom_sign = MOVES[prompt].unbind(1)
+    if directed:
+        spread = torch.full_like(spread, DIRECTED_SPREAD)
     zoom_rate = zoom_sign * (view_speed / MEAN_DISTANCE_FROM_CENTRE).clamp(max=FASTEST_ZOOM)
     pan_speed = (view_speed**2 - (zoom_rate * MEAN_DISTANCE_FROM_CENTRE) ** 2).relu().sqrt()
     pan = pan_speed * _unit(heading + spread * uniform(-0.5, 0.5))
@@ -75,7 +82,10 @@ def draw_scenes(count: int, generator: torch.Generator) -> Scenes:
     # Of a few random headings, the ball takes the first that keeps it well inside the frame.
     start = torch.view_as_complex(uniform(-0.12, 0.12, 2))
     turns = ball_speed[:, None] * times / zoom.sqrt() / (2 * torch.pi * PATH_RADIUS)
-    paths = _unit(uniform(0, 1, 6, 1)) * PATH_RADIUS * (_unit(turns) - 1)[:, None]
+    headings = uniform(0, 1, 6, 1)
+    if directed:
+        headings = heading.view(-1, 1, 1) + 0.5 + DIRECTED_SPREAD * (headings - 0.5)
+    paths = _unit(headings) * PATH_RADIUS * (_unit(turns) - 1)[:, None]
     paths = (start[:, None, None] + paths - camera[:, None]) * zoom[:, None]
     choice = paths.abs().amax(2).clamp(min=0.36).argmin(1)
     ball = paths[torch.arange(count), choice]

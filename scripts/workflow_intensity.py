@@ -50,7 +50,7 @@ def miniature_scout(canvas: Canvas) -> None:
     """The miniature: the dials with no adapter
 
     This runs as it is, on any computer, with no download. Set `object_motion` and
-    `camera_motion` from 1 to 10 and press Run. The scout drafts up to 8 seeds, shows them with
+    `camera_motion` from 1 to 10 and press Run. The scout drafts up to 7 seeds, shows them with
     their scores, and finishes the nearest. It chooses among what the model offers, and says so
     when no draft came near.
 
@@ -87,7 +87,7 @@ def wan22_still_camera(canvas: Canvas) -> None:
     """Wan 2.2 14B: more subject motion, still camera
 
     ALG brings more motion, and the scout looks for a seed that puts it in the subject: it drafts
-    the first steps of up to 8 seeds, and finishes the one nearest to object motion 7 and camera
+    the first steps of up to 7 seeds, and finishes the one nearest to object motion 7 and camera
     motion 1. It chooses among what the model offers, so ask for a still camera in the prompt too.
     Sampling has ComfyUI's settings for this model: 20 steps at cfg 3.5.
     """

@@ -86,17 +86,26 @@ def train_adapter(
             denoising_errors(base, adapter, _stacked(batch), recipe, step)
             for batch in batches.values()
         ]
-        return torch.cat(errors).mean()
+        # The logarithm, or fast clips and their large errors would drown out the slow ones.
+        return torch.cat(errors).log().mean()
 
     data = digest([fingerprint([e.clip for e in examples]), [e.caption for e in examples]])
     record = asdict(recipe) | {"steps": run.steps, "seed": run.seed, "clips": len(examples)}
+
+    def save() -> None:
+        save_adapter(run.output, adapter, record)
+        trainer.say(
+            f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder. "
+            f"{run.cache} is needed only to train again."
+        )
+
     with attached(base, adapter, gradient_checkpointing):
         return trainer.fit(
             adapter,
             [torch.optim.AdamW(adapter.parameters(), recipe.learning_rate, (0.9, 0.98), 1e-8, 0)],
             loss,
             settings=record | {"data": data, "model": base.name},
-            save=lambda: save_adapter(run.output, adapter, record),
+            save=save,
             schedule=warmup_cosine(),
         )
 
@@ -166,7 +175,9 @@ def attached(base: Base, adapter: Adapter, gradient_checkpointing: bool) -> Iter
             layer = transformer.get_submodule(name)
             undo.enter_context(layer.register_forward_hook(partial(_add_change, change)))
         for block in transformer.get_submodule(base.family.blocks):
-            forward = partial(_unmutated, block.forward)
+            forward = block.forward
+            if base.family.name == "LTX":
+                forward = partial(_unmutated, forward)
             if gradient_checkpointing:
                 forward = partial(checkpoint, forward, use_reentrant=False)
             block.forward = forward

@@ -59,7 +59,8 @@ def write_clips(folder: Path, count: int) -> None:
         video = folder / f"scene-{number:05}.mp4"
         if video.exists():
             continue
-        scenes = draw_scenes(1, torch.Generator().manual_seed(SCENES + number))
+        generator = torch.Generator().manual_seed(SCENES + number)
+        scenes = draw_scenes(1, generator, directed=True)
         folder.mkdir(parents=True, exist_ok=True)
         video.with_suffix(".txt").write_text(PROMPTS[int(scenes.prompt)], encoding="utf-8")
         write_video(video, render(scenes, SIZE)[0].movedim(1, -1), FPS)

@@ -83,8 +83,4 @@ def run(args: argparse.Namespace) -> int:
         partial(load_base, checkpoint, args.vae, args.text_encoder, args.clip_vision),
         gradient_checkpointing=not args.no_gradient_checkpointing,
     )
-    print(
-        f"Wrote {settings.output}. Put it in ComfyUI's models/motionstone folder. "
-        f"{settings.cache} is needed only to train again."
-    )
     return 0

@@ -32,8 +32,8 @@ Show = Callable[[str, Choice | None], None]
 
 @dataclass(frozen=True, eq=False)
 class Scout:
-    drafts: int = 8
-    draft_length: float = 0.2
+    drafts: int = 7
+    draft_length: float = 0.25
     tolerance: float = 1.0
     stop_when_near: bool = True
     steer_alg: bool = True

@@ -74,7 +74,9 @@ def winner(caplog):
 
 
 def test_finishes_the_nearest_draft_and_counts_its_passes(job, caplog):
-    scout = scouting(job, drafts=4, stop_when_near=False, vae=Scripted(1, 9, 5, 7))
+    scout = scouting(
+        job, drafts=4, draft_length=0.2, stop_when_near=False, vae=Scripted(1, 9, 5, 7)
+    )
     with watching(job) as calls:
         result = scout.sample(10)
     number, tried, seed, _ = winner(caplog)

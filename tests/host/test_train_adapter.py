@@ -69,10 +69,10 @@ def test_checkpointing_and_mixed_precision_leave_the_losses_alone(name, videos, 
         return train(name, videos, tmp_path / "a.safetensors", 4, overwrite=True, **options)
 
     plain = losses(checkpointing=False)
-    assert losses() == pytest.approx(plain, rel=1e-5)
+    assert losses() == pytest.approx(plain, abs=1e-5)
     halved = losses(mixed_precision="bf16")
     assert halved != plain
-    assert halved == pytest.approx(plain, rel=0.05)
+    assert halved == pytest.approx(plain, abs=0.05)
 
 
 def command(videos, output, *words, checkpoint="miniature"):
