@@ -22,7 +22,7 @@ from .workflow import Graph, load_workflow, with_inputs, with_setting
 
 LOW, HIGH = 2, 8
 _SLOWDOWN, _LOOPS = 2, 6
-_HEADING = "The miniature: a tiny bundled model, not a real video model. Played at half speed."
+_HEADING = "The miniature, a tiny bundled model, at half speed"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,16 +58,16 @@ def run(args: argparse.Namespace) -> int:
         f"\nWrote {output}\n"
         "Left: what the two dials were asked for, and what the meter found.\n"
         f"Right: one seed without and with ALG, on the miniature's scene and on {picture.name}.\n"
-        "The miniature knows only balls over lagoons, so it blurs and smears other pictures.\n"
+        "The miniature knows only balls over lagoons, so it turns other pictures into those.\n"
         "It shows that the nodes work, not what ALG does for a real model."
     )
     return 0
 
 
 def _sample_picture() -> Path:
-    """scikit-image's photograph of a cat (CC0), or else the drawing that comes with ComfyUI."""
+    """scikit-image's photograph of a cameraman (CC0), or else the drawing that comes with ComfyUI."""
     if (package := find_spec("skimage")) and package.origin:
-        return Path(package.origin).parent / "data" / "chelsea.png"
+        return Path(package.origin).parent / "data" / "camera.png"
     return find_host() / "input" / "example.png"
 
 
@@ -95,9 +95,10 @@ class _Jobs:
         return Tile(frames, "\n".join(lines))
 
     def compare(self, picture: Path | None) -> Tensor:
-        print(f"\nCFG beside ALG, on {picture or 'a scene of its own'}", file=sys.stderr)
+        source = picture.name if picture else "its own scene"
+        print(f"\nCFG beside ALG, on {source}", file=sys.stderr)
         graph = load_workflow("miniature_compare")
-        where = "a real picture" if picture else "same seed"
+        where = "on a photo" if picture else "same seed"
         for name, arm in (("label_a", "CFG"), ("label_b", "ALG")):
             graph = with_setting(graph, f"MotionCompare.{name}", f"{arm}, {where}")
         uploaded = self.client.upload(picture) if picture else None

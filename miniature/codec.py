@@ -14,7 +14,8 @@ from .scenes import paint, stripes, terraces
 SHRINK = 8
 FRAMES_IN_ONE = 4
 BALL_RADIUS = 0.185
-# Where the latent differs from the lagoon by more than this, as a photo does, it shows through.
+# Where the latent differs from the lagoon by more than this, it shows through. A frame that does
+# so on average, as a photo does, is only enlarged.
 TOLERANCE = 0.12
 
 
@@ -44,8 +45,10 @@ class Codec(nn.Module):
         sand, ball, x, y = _resize(self(small), SHRINK / 2).unbind(1)
         painted = paint(terraces(sand), ball.relu() * BALL_RADIUS**2, BALL_RADIUS, stripes(x, y))
         painted = painted * 2 - 1
-        unexplained = F.softshrink(small - _resize(painted, 1 / SHRINK), TOLERANCE)
-        pictures = painted + _resize(unexplained, SHRINK)
+        unexplained = small - _resize(painted, 1 / SHRINK)
+        pictures = painted + _resize(F.softshrink(unexplained, TOLERANCE), SHRINK)
+        foreign = unexplained.abs().mean((1, 2, 3)) > TOLERANCE
+        pictures[foreign] = _resize(small[foreign], SHRINK)
         return rearrange(pictures, "(b t) c h w -> b c t h w", b=len(latent))
 
 

@@ -46,8 +46,8 @@ class MotionCompare(io.ComfyNode):
         tiles = [Tile(images_a, _caption(label_a, a)), Tile(images_b, _caption(label_b, b))]
         difference = (
             f"{label_b} against {label_a}: "
-            f"object motion {b.object_motion - a.object_motion:+.1f}, "
-            f"camera motion {b.camera_motion - a.camera_motion:+.1f}"
+            f"object motion {round(b.object_motion - a.object_motion, 1) or 0:+.1f}, "
+            f"camera motion {round(b.camera_motion - a.camera_motion, 1) or 0:+.1f}"
         )
         if images_a.shape == images_b.shape and images_a.equal(images_b):
             difference = "The clips are identical. Check that each comes from its own sampler."

@@ -12,6 +12,7 @@ SAMPLING, SECOND_STAGE, RESULT = "Sampling", "Second stage", "Result"
 _STAGES = ([[ABOUT, INPUTS], [MODEL, MOTION]], [[SAMPLING]], [[SECOND_STAGE]], [[RESULT]])
 _GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT = 40, 20, 30, 20, 24, 120
 _WIDTHS = {"MarkdownNote": 520, "SaveVideo": 460, "MotionStoneEstimate": 460, "VAEDecode": 160}
+_WIDTHS["MotionStoneScout"] = 640
 # Room for what a node shows once it has run.
 _SHOWN = {
     "ALGGuider": 110,
@@ -20,9 +21,10 @@ _SHOWN = {
     "MarkdownNote": 400,
     "MotionCompare": 160,
     "MotionStoneEstimate": 380,
-    "MotionStoneScout": 200,
+    "MotionStoneScout": 640,
     "PreviewAny": 180,
     "SaveVideo": 360,
+    "UnfreezeMiniature": 60,
 }
 _OURS = ("ALG", "Motion", "Unfreeze")
 

@@ -2,13 +2,13 @@
 
 from ..miniature.network import FPS, FRAMES, SIZE
 from . import workflow_parts as parts
-from .workflow_canvas import INPUTS, MODEL, MOTION, SAMPLING, Canvas, Json, Node
+from .workflow_canvas import INPUTS, MOTION, SAMPLING, Canvas, Json, Node
 
 _MINIATURE_SAMPLER: Json = {"steps": 20, "cfg": 1, "sampler_name": "euler"}
 
 
 def _miniature(canvas: Canvas, *, adapter: bool) -> tuple[Node, Json]:
-    miniature = canvas.add(MODEL, "UnfreezeMiniature", adapter=adapter)
+    miniature = canvas.add(INPUTS, "UnfreezeMiniature", adapter=adapter)
     start = canvas.add(
         INPUTS,
         "WanImageToVideo",
@@ -58,8 +58,8 @@ def miniature_scout(canvas: Canvas) -> None:
     same way on real models.
     """
     miniature, inputs = _miniature(canvas, adapter=False)
-    scout = canvas.add(MOTION, "MotionStoneScout", model=miniature, vae=miniature[1], fps=FPS)
-    inputs = _ask(canvas, scout, inputs, subject=7, camera=3)
+    scout = canvas.add(SAMPLING, "MotionStoneScout", model=miniature, vae=miniature[1], fps=FPS)
+    inputs = _ask(canvas, scout, inputs, subject=9, camera=4)
     latent = parts.sample(canvas, scout, inputs, **_MINIATURE_SAMPLER)
     parts.save_and_measure(canvas, parts.decode(canvas, latent, miniature[1]), FPS)
 
@@ -74,7 +74,7 @@ def miniature_compare(canvas: Canvas) -> None:
     over lagoons, so what ALG does to it is no evidence about real models.
     """
     miniature, inputs = _miniature(canvas, adapter=False)
-    patched = canvas.add(MOTION, "ALGPatchModel", model=miniature, duration=0.2)
+    patched = canvas.add(SAMPLING, "ALGPatchModel", model=miniature, duration=0.2)
     seed = canvas.add(SAMPLING, "PrimitiveInt", "Seed", value=parts.SEED)
     stock, with_alg = (
         parts.sample(canvas, model, inputs, title, seed=seed, **_MINIATURE_SAMPLER)

@@ -69,7 +69,7 @@ class Choice:
     def came_near(self) -> bool:
         return self.winner.is_near(self.asked, self.tolerance)
 
-    def lines(self) -> list[str]:
+    def lines(self, *notes: str) -> list[str]:
         winner = self.winner
         lines = [
             f"Scout: asked for object {self.asked[0]:g}, camera {self.asked[1]:g}. "
@@ -82,7 +82,8 @@ class Choice:
                 f"No draft came within {self.tolerance:g} of that. The scout can only choose among "
                 "what the model offers: raise drafts, or put the motion in the prompt."
             )
-        return lines + [f"Draft {d.number}, {d.settings()}: {d.scores()}" for d in self.drafts]
+        drafts = (f"Draft {d.number}, {d.settings()}: {d.scores()}" for d in self.drafts)
+        return [*lines, *notes, *drafts]
 
     def sheet(self) -> tuple[Tensor, float]:
         """The nearest drafts playing side by side, and that clip's frame rate."""

@@ -126,7 +126,7 @@ def _sample(
     planned, in_drafts = len(choice.drafts), attempts.passes
     samples = attempts.run(choice.winner.seed, choice.winner.filter, progress, disable_pbar)
     spent = f"{attempts.passes} passes: {in_drafts} in drafts of {steps} steps, the rest to finish."
-    show("\n".join([*choice.lines(), reader.describe(), spent]), choice)
+    show("\n".join(choice.lines(spent, reader.describe())), choice)
     return samples
 
 

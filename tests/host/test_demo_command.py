@@ -13,7 +13,7 @@ def test_the_demo_writes_a_video_in_which_the_dials_work(tmp_path, monkeypatch, 
     assert main(["demo", "--server", shared_server().url]) == 0
     out, err = capsys.readouterr()
 
-    assert "chelsea.png" in out
+    assert "camera.png" in out
     assert err.count("filtered steps 1-4 of 20") == 2  # its own scene, and the photograph
     subject, camera = (
         [float(score) for score in re.findall(rf"{axis} motion: ([\d.]+) of 10", err)]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from comfy_extras.nodes_wan import WanImageToVideo
+from skimage import data
 
 from unfreeze.cli.bench.control_arms import ARMS, Rig
 from unfreeze.cli.bench.control_protocol import Outcome, Request, run_sweep, score, sweeps
@@ -48,6 +49,11 @@ def test_a_clip_starts_on_its_image_and_the_camera_follows_the_prompt(rig, scene
     (frames,) = nodes.VAEDecode().decode(vae, {"samples": rig.sample(model, request)})
     assert (frames[0] - start_image(scene)[0]).abs().mean() < 0.03
     assert measure(frames, FPS).camera_move == request.prompt
+
+
+def test_a_photo_comes_back_from_the_codec_blurred_but_not_repainted(rig):
+    photo = torch.tensor(data.astronaut()[None, ::4, ::4]) / 255
+    assert (rig.vae.decode(rig.vae.encode(photo))[0] - photo).abs().mean() < 0.12
 
 
 @pytest.mark.parametrize("duration", [0, 0.1], ids=["alone", "with ALG"])
