@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
 
     with torch.inference_mode():
         rig = Rig.for_this_machine(args.cfg)
-        print(rig.describe())
+        print(rig.describe(), flush=True)
         # Arms take turns, so that a drift in the machine's speed reaches all alike.
         order = [arm for _ in range(args.repeats) for arm in ARMS]
         runs = [(arm, rig.timed(arm, args.steps)) for arm in tqdm(order, unit="run", leave=False)]

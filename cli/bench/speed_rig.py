@@ -1,9 +1,10 @@
 """A seeded Wan model and the ways of sampling it that `unfreeze bench speed` compares."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
 
 import comfy.model_management
@@ -77,11 +78,13 @@ class Rig:
         device = comfy.model_management.get_torch_device()
         if device != CPU:
             return cls(seeded_wan(device, **WAN_14B), cfg, 81, 480, 832)
-        rigs = (
-            cls(seeded_wan(CPU, dim=512, ffn_dim=2048, num_heads=4, num_layers=n), cfg, 9, 240, 416)
-            for n in count(1)
-        )
-        return next(rig for rig in rigs if rig.seconds_a_pass() >= SECONDS_A_PASS)
+        layers = 1
+        while True:
+            model = seeded_wan(CPU, dim=1024, ffn_dim=4096, num_heads=8, num_layers=layers)
+            rig = cls(model, cfg, 9, 240, 416)
+            if (seconds := rig.seconds_a_pass()) >= SECONDS_A_PASS:
+                return rig
+            layers = math.ceil(layers * SECONDS_A_PASS / seconds)
 
     def seconds_a_pass(self) -> float:
         timing = self.timed("stock", 3)
