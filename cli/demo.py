@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _sample_picture() -> Path:
-    """scikit-image's photograph of a cameraman (CC0), or else the drawing that comes with ComfyUI."""
+    """scikit-image's photograph of a cameraman (CC0), or else ComfyUI's example drawing."""
     if (package := find_spec("skimage")) and package.origin:
         return Path(package.origin).parent / "data" / "camera.png"
     return find_host() / "input" / "example.png"

@@ -88,7 +88,7 @@ class Rig:
 
     def seconds_a_pass(self) -> float:
         timing = self.timed("stock", 3)
-        return min(timing.steps) * 3 / timing.passes
+        return min(timing.steps[:3]) * 3 / timing.passes  # What follows them is the clean-up.
 
     def describe(self) -> str:
         network, device = self.model.model.diffusion_model, self.model.load_device
