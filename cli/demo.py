@@ -1,4 +1,4 @@
-"""`unfreeze demo`: the miniature's two dials, and CFG beside ALG, in one captioned video."""
+"""`unfreeze demo`: the miniature's two intensities, and CFG beside ALG, in one captioned video."""
 
 import argparse
 import sys
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     write_video(output, [*video] * loops, FPS / _SLOWDOWN)
     print(
         f"\nWrote {output}\n"
-        "Left: what the two dials were asked for, and what the meter found.\n"
+        "Left: what the two intensities were set to, and what the meter found.\n"
         f"Right: one seed without and with ALG, on the miniature's scene and on {picture.name}.\n"
         "The miniature knows only balls over lagoons, so it turns other pictures into those.\n"
         "It shows that the nodes work, not what ALG does for a real model."
@@ -98,9 +98,9 @@ class _Jobs:
         source = picture.name if picture else "its own scene"
         print(f"\nCFG beside ALG, on {source}", file=sys.stderr)
         graph = load_workflow("miniature_compare")
-        where = "on a photo" if picture else "same seed"
+        where = "on a photo" if picture else "on its own scene"
         for name, arm in (("label_a", "CFG"), ("label_b", "ALG")):
-            graph = with_setting(graph, f"MotionCompare.{name}", f"{arm}, {where}")
+            graph = with_setting(graph, f"MotionCompare.{name}", f"{arm} {where}")
         uploaded = self.client.upload(picture) if picture else None
         return self._run(with_inputs(graph, image=uploaded))[0]
 

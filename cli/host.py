@@ -1,5 +1,7 @@
 """Finding a ComfyUI on this computer, and importing it into this process."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -38,4 +40,6 @@ def import_host(*, cpu: bool = False) -> None:
         sys.path.insert(0, host)
     from comfy.cli_args import args
 
+    # A model patcher that outlives ComfyUI's modules prints a traceback as it goes.
+    atexit.register(gc.collect)
     args.cpu = cpu or not torch.accelerator.is_available()

@@ -80,6 +80,8 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
     with tqdm(desc="In the queue", unit="step", leave=False) as bar:
 
         def show(progress: Progress) -> None:
+            if not progress.total and not sys.stderr.isatty():
+                return  # A log would keep an empty bar for every node.
             if (progress.node, progress.total) != (bar.desc, bar.total) or progress.done < bar.n:
                 bar.desc = progress.node
                 bar.reset(progress.total)

@@ -87,14 +87,14 @@ def with_inputs(
 
 
 def with_setting(graph: Graph, target: str, text: str) -> Graph:
-    """A copy with `NODE.INPUT` set. NODE is an id, a title or a class; every match is set."""
+    """A copy with `NODE.INPUT` set. NODE is an id, a title or a class, or is left out for all."""
     graph = deepcopy(graph)
     matches = [
         (node["inputs"], name)
         for node_id, node in graph.items()
         for name in node["inputs"]
-        for label in {node_id, title(node), node["class_type"]}
-        if f"{label}.{name}".casefold() == target.casefold()
+        for start in {"", f"{node_id}.", f"{title(node)}.", f"{node['class_type']}."}
+        if (start + name).casefold() == target.casefold()
     ]
     if not matches:
         raise WorkflowError(

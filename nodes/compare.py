@@ -53,7 +53,7 @@ class MotionCompare(io.ComfyNode):
             difference = "The clips are identical. Check that each comes from its own sampler."
         report = f"{label_a}\n{a.summary()}\n\n{label_b}\n{b.summary()}\n\n{difference}"
         NodeStatus()(difference)
-        return io.NodeOutput(caption_grid([tiles]), report)
+        return io.NodeOutput(caption_grid([tiles]), report, ui={"text": [report]})
 
 
 def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar) -> Measurement:

@@ -96,7 +96,7 @@ class MotionStoneEstimate(io.ComfyNode):
             scores.camera_motion,
             report,
             overlay.draw(images, fps, progress=partial(bar.update, 1)),
-            ui=ui.PreviewImage(plot(motion), cls=cls),
+            ui=ui.PreviewImage(plot(motion), cls=cls).as_dict() | {"text": [report]},
         )
 
 

@@ -1,4 +1,4 @@
-"""The two dials, and the adapter that makes a model follow them."""
+"""The two intensities, and the adapter that makes a model follow them."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from ..sampler.adapter import MAX_STRENGTH, apply_adapter
 from ..sampler.folders import find_weights, list_weights
 from ..sampler.intensity import with_intensity
 from .status import NodeStatus
+from .wiring import check_model_goes_on
 
 BUNDLED = "miniature (bundled)"
 
@@ -23,7 +24,7 @@ class MotionStoneAdapter(io.ComfyNode):
             display_name="Load Motion Adapter (MotionStone)",
             category="Unfreeze",
             description="Makes a Wan, LTX or CogVideoX model follow the object and camera motion "
-            "that MotionStoneIntensity asks for. It needs an adapter trained for that model.",
+            "that you ask for. It needs an adapter trained for that model.",
             search_aliases=["motion lora", "motion control", "motion strength", "MotionStone"],
             inputs=[
                 io.Model.Input("model", tooltip="The model that the adapter was trained for."),
@@ -65,7 +66,7 @@ class MotionStoneIntensity(io.ComfyNode):
             display_name="Set Object and Camera Motion (MotionStone)",
             category="Unfreeze",
             description="Asks for how much the subject and the camera move, each from 1 to 10. "
-            "The model needs MotionStoneScout or MotionStoneAdapter on it.",
+            "The model needs Find the Seed That Moves or Load Motion Adapter on it.",
             search_aliases=["motion amount", "motion strength", "still camera", "motion bucket"],
             inputs=[
                 io.Model.Input(
@@ -80,10 +81,14 @@ class MotionStoneIntensity(io.ComfyNode):
                 _dial("camera_motion", "How fast the camera moves: 1 still, 5 typical, 10 fast."),
             ],
             outputs=[io.Conditioning.Output(tooltip="The positive, with the two intensities.")],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
     def execute(
         cls, model: Any, conditioning: Any, object_motion: float, camera_motion: float
     ) -> io.NodeOutput:
-        return io.NodeOutput(with_intensity(model, conditioning, object_motion, camera_motion))
+        asked = with_intensity(model, conditioning, object_motion, camera_motion)
+        if cls.hidden:  # A script that calls the node has no graph.
+            check_model_goes_on(cls.hidden.prompt, cls.hidden.unique_id)
+        return io.NodeOutput(asked)

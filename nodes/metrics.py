@@ -100,7 +100,8 @@ class VideoMetrics(io.ComfyNode):
             else scores[name]
             for name in _NUMBERS
         ]
-        return io.NodeOutput(json.dumps(about | scores, indent=2), scores["dynamic"], *numbers)
+        report = json.dumps(about | scores, indent=2)
+        return io.NodeOutput(report, scores["dynamic"], *numbers, ui={"text": [report]})
 
 
 def _as_encoder(clip_vision: Any) -> Encoder | None:

@@ -31,7 +31,7 @@ def apply_adapter(
     if KEY in model.model_options:
         raise ValueError(
             f"This model already has the adapter {model.model_options[KEY]}, and two would fight. "
-            "Remove one, or turn off UnfreezeMiniature's `adapter`."
+            "Remove one, or turn off the miniature's `adapter`."
         )
     adapter, family = load_adapter(path), family_of(model)
     _check_fit(adapter, path.name, family, model.model.diffusion_model)
@@ -115,7 +115,7 @@ class _Wrappers:
         if not asked:
             return (
                 "The adapter was given no intensities, so the seed chooses the motion. "
-                "Put MotionStoneIntensity on the positive conditioning."
+                "Put Set Object and Camera Motion (MotionStoneIntensity) on the positive."
             )
         pairs = "; ".join(f"object motion {o:g}, camera motion {c:g}" for o, c in asked)
         return f"The adapter asks for {pairs}."

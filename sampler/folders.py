@@ -1,5 +1,6 @@
 """ComfyUI's model folder `motionstone`, which holds adapters and estimators."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import folder_paths
@@ -10,6 +11,8 @@ FOLDER = "motionstone"
 
 # Adds to whatever extra_model_paths.yaml has named under the same key.
 folder_paths.add_model_folder_path(FOLDER, str(Path(folder_paths.models_dir, FOLDER)))
+with suppress(OSError):  # a read-only install
+    Path(folder_paths.models_dir, FOLDER).mkdir(exist_ok=True)
 
 
 def list_weights(kind: str) -> list[str]:

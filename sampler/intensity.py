@@ -28,8 +28,9 @@ def with_intensity(
     if not model.model_options.get(HONOURS_INTENSITY):
         raise ValueError(
             "Nothing on this model honours intensities, so they would change nothing. Put "
-            "MotionStoneScout (any model) or MotionStoneAdapter (a trained adapter) on the model "
-            "wire before this node, or turn on UnfreezeMiniature's `adapter`."
+            "Find the Seed That Moves (MotionStoneScout) or Load Motion Adapter "
+            "(MotionStoneAdapter) on the model wire before this node. On the miniature, turn on "
+            "`adapter`."
         )
     return conditioning_set_values(conditioning, {INTENSITY_KEY: (object_motion, camera_motion)})
 

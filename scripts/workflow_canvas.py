@@ -141,7 +141,8 @@ class Canvas:
             "links": links,
             "groups": groups,
             "config": {},
-            "extra": {},
+            # Fitted to the window, a long graph is drawn too small to have any text.
+            "extra": {"ds": {"scale": 0.7, "offset": [110, 170]}},
             "version": 0.4,
         }
 

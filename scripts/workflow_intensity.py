@@ -31,23 +31,23 @@ def _ask(canvas: Canvas, model: Node, inputs: Json, subject: float, camera: floa
 
 
 def miniature_adapter(canvas: Canvas) -> None:
-    """The miniature: two motion dials
+    """The miniature: two motion intensities
 
     This runs as it is, on any computer, with no download. Set `object_motion` and
     `camera_motion` from 1 to 10 and press Run: the meter shows what came out, on the same scale.
 
     The miniature is a tiny Wan model that knows only balls over lagoons, and its adapter makes it
-    follow the dials. No adapter for a real model ships: train one with `unfreeze train adapter`,
+    follow the two. No adapter for a real model ships: train one with `unfreeze train adapter`,
     or use the scout, which needs none.
     """
     miniature, inputs = _miniature(canvas, adapter=True)
-    inputs = _ask(canvas, miniature, inputs, subject=7, camera=3)
+    inputs = _ask(canvas, miniature, inputs, subject=8, camera=5)
     latent = parts.sample(canvas, miniature, inputs, **_MINIATURE_SAMPLER)
     parts.save_and_measure(canvas, parts.decode(canvas, latent, miniature[1]), FPS)
 
 
 def miniature_scout(canvas: Canvas) -> None:
-    """The miniature: the dials with no adapter
+    """The miniature: intensities with no adapter
 
     This runs as it is, on any computer, with no download. Set `object_motion` and
     `camera_motion` from 1 to 10 and press Run. The scout drafts up to 7 seeds, shows them with

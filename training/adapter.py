@@ -219,7 +219,8 @@ def _stacked(examples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 def _coverage(examples: list[Example]) -> str:
     """An adapter learns only the intensities that its clips have."""
-    lines = [f"{len(examples)} clips. How many have each intensity, from 1 to 10:"]
+    lines = [f"{len(examples)} clips. How many have each intensity:"]
+    lines.append(" " * 16 + "".join(f"{level:7}" for level in range(1, 11)))
     for axis in ("object_motion", "camera_motion"):
         levels = [round(getattr(example.clip, axis)) for example in examples]
         lines.append(f"  {axis:14}" + "".join(f"{levels.count(n):7}" for n in range(1, 11)))

@@ -28,7 +28,9 @@ def advise(analysis: Analysis, limits: Mapping[str, float] = HARM_LIMITS) -> Adv
         for name in analysis.inert
     ]
     if not different:
-        return Advice(None, NO_DIFFERENCE, [*_why_none(analysis), *inert])
+        too_few = len(analysis.units[analysis.goal]) < fewest_units(len(names) - 1)
+        headline = NO_DIFFERENCE + ": too few clips to tell" * too_few
+        return Advice(None, headline, [*_why_none(analysis), *inert])
 
     gains = [arm for arm in different if goal[arm].difference.mean > 0]
     harms = {arm: harm for arm in gains if (harm := _harm(analysis, arm, limits))}

@@ -97,16 +97,10 @@ def _parse(setting: str) -> tuple[str, str]:
 
 def _set(graph: Graph, name: str, value: str) -> Graph:
     """A name without its node is ALG's setting, or else every widget of that name."""
-    if "." in name:
-        return with_setting(graph, name, value)
-    name = name.casefold()
-    if name in (*_ALG_WORDS, *_ALG_VALUES) and _alg_nodes(graph):
-        _set_alg(graph, name, value)
+    if name.casefold() in (*_ALG_WORDS, *_ALG_VALUES) and _alg_nodes(graph):
+        _set_alg(graph, name.casefold(), value)
         return graph
-    owners = [key for key, node in graph.items() if name in node["inputs"]]
-    for target in [f"{key}.{name}" for key in owners] or [name]:
-        graph = with_setting(graph, target, value)
-    return graph
+    return with_setting(graph, name, value)
 
 
 def _alg_nodes(graph: Graph) -> list[Node]:

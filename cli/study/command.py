@@ -14,6 +14,7 @@ from .advice import HARM_LIMITS
 from .arms import build_arms
 from .cases import Case, read_cases
 from .folder import open_folder
+from .inference import fewest_units
 from .plan import Block, plan
 from .scoring import Scorer, run_jobs
 from .write_up import write_up
@@ -101,6 +102,8 @@ def run(args: argparse.Namespace) -> int:
     blocks = _plan(args)
     arms = [job.arm.name for job in blocks[0]]
     print(f"{len(blocks) * len(arms)} jobs, {len(blocks)} in each arm:", *arms, sep="\n  ")
+    if len(blocks) < (needed := fewest_units(len(arms) - 1)):
+        print(f"Too few to show any difference, which takes {needed} in each arm. Add --seeds.")
     if args.dry_run:
         return 0
     with open_folder(args.output) as folder:

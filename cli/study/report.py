@@ -3,6 +3,7 @@
 Everything that a user or a server wrote goes through `escape`.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -93,7 +94,7 @@ def _cell(analysis: Analysis, metric: str, arm: int) -> str:
     estimate, spec = analysis.estimates[metric][arm], METRICS[metric].spec
 
     def show(interval: Interval, spec: str) -> str:
-        mean, low, high = (format(value, spec) for value in interval)
+        mean, low, high = (re.sub(r"^-(?=[0.%]+$)", "+", format(v, spec)) for v in interval)
         known = len(analysis.units[metric]) > 1
         return f"{mean} <small>{low} to {high}</small>" if known else mean
 

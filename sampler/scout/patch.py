@@ -143,13 +143,13 @@ def _asked(inputs: Inputs) -> tuple[float, float]:
     }
     if not asked:
         raise ValueError(
-            "The scout was asked for no motion in particular. Put MotionStoneIntensity on the "
-            "positive conditioning of this sampler."
+            "The scout was asked for no motion in particular. Put Set Object and Camera Motion "
+            "(MotionStoneIntensity) on the positive of this sampler."
         )
     if len(asked) > 1:
         raise ValueError(
             "The scout scores the whole clip, so it cannot aim at several intensities. Give the "
-            "positive one MotionStoneIntensity, or use an adapter for regions."
+            "positive one pair of intensities, or use an adapter for regions."
         )
     return asked.pop()
 

@@ -53,7 +53,7 @@ def test_scores_report_and_plot(frames):
     assert report.startswith(f"Verdict: moving\nObject motion: {subject:.1f} of 10")
     assert estimate(frames, fps=4).args[0] == pytest.approx(3.5, abs=0.2)
 
-    (shown,) = output.ui.as_dict()["images"]
+    (shown,) = output.ui["images"]
     picture = Image.open(Path(folder_paths.get_temp_directory(), shown["filename"]))
     x = (plot.LEFT + plot.RIGHT) // 2 + 20
     column = [picture.getpixel((x, y)) for y in range(plot.TOP, plot.BOTTOM)]

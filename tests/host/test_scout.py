@@ -226,7 +226,7 @@ def test_what_it_cannot_do_is_refused_before_any_pass(job):
     latent = job.latent["samples"]
     euler = comfy.samplers.sampler_object("euler")
     cases = {
-        "Put MotionStoneIntensity": scout.but(positive=job.positive).sample,
+        "Put Set Object and Camera Motion": scout.but(positive=job.positive).sample,
         "several intensities": scout.but(
             positive=scout.positive + scouting(job, (9, 9)).positive
         ).sample,

@@ -1,5 +1,6 @@
 """Seeded checkpoints of ComfyUI's real model classes, small enough to sample in a moment."""
 
+import atexit
 import json
 import zlib
 from dataclasses import dataclass
@@ -133,3 +134,6 @@ def load(family, seed=0):
     return comfy.sd.load_diffusion_model_state_dict(
         weights(family, seed), metadata=metadata(family)
     )
+
+
+atexit.register(load.cache_clear)
