@@ -10,6 +10,8 @@ ABOUT, INPUTS, MODEL, MOTION = "Read me", "Start image and prompt", "Model", "Mo
 SAMPLING, SECOND_STAGE, RESULT = "Sampling", "Second stage", "Result"
 # Stages run left to right. Each is a stack of rows, and each row a run of groups.
 _STAGES = ([[ABOUT, INPUTS], [MODEL, MOTION]], [[SAMPLING]], [[SECOND_STAGE]], [[RESULT]])
+# With no models to load, a graph is small enough to fit one screen.
+_COMPACT = ([[ABOUT], [INPUTS], [SAMPLING]], [[RESULT]])
 _GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT = 40, 20, 30, 20, 24, 120
 _WIDTHS = {"MarkdownNote": 520, "SaveVideo": 460, "MotionStoneEstimate": 460, "VAEDecode": 160}
 _WIDTHS["MotionStoneScout"] = 640
@@ -18,7 +20,6 @@ _SHOWN = {
     "ALGGuider": 110,
     "ALGPatchModel": 110,
     "LoadImage": 270,
-    "MarkdownNote": 400,
     "MotionCompare": 160,
     "MotionStoneEstimate": 380,
     "MotionStoneScout": 640,
@@ -60,6 +61,8 @@ class Node:
         slots = max(len(inputs) - len(self.widgets), len(self.schema["output"]))
         height = 14 + slots * _SLOT + len(self.saved_widgets) * _WIDGET + _SHOWN.get(self.type, 0)
         height += _TEXT * sum(bool(options.get("multiline")) for _, _, options in inputs)
+        if self.type == "MarkdownNote":
+            height += min(400, 40 + len(self.widgets["text"]) // 5)
         wordy = any(len(str(value)) > 10 for value in self.widgets.values())
         wide = wordy or len(self.widgets) > 2 or len(self.title) > 22 or self.type in _SHOWN
         return [_WIDTHS.get(self.type, 320 if wide else 250), height]
@@ -142,7 +145,7 @@ class Canvas:
             "groups": groups,
             "config": {},
             # Fitted to the window, a long graph is drawn too small to have any text.
-            "extra": {"ds": {"scale": 0.7, "offset": [110, 170]}},
+            "extra": {"ds": {"scale": 0.65, "offset": [110, 170]}},
             "version": 0.4,
         }
 
@@ -198,7 +201,7 @@ def _lay_out(nodes: list[Node]) -> list[Json]:
     """Give every node its position, and return the groups' frames."""
     groups: list[Json] = []
     stage_left = 0
-    for stage in _STAGES:
+    for stage in _STAGES if any(node.group == MODEL for node in nodes) else _COMPACT:
         top = 0
         for row in stage:
             left, bottom = stage_left, top

@@ -37,7 +37,7 @@ def miniature_adapter(canvas: Canvas) -> None:
     `camera_motion` from 1 to 10 and press Run: the meter shows what came out, on the same scale.
 
     The miniature is a tiny Wan model that knows only balls over lagoons, and its adapter makes it
-    follow the two. No adapter for a real model ships: train one with `unfreeze train adapter`,
+    follow them. No adapter for a real model ships: train one with `unfreeze train adapter`,
     or use the scout, which needs none.
     """
     miniature, inputs = _miniature(canvas, adapter=True)
