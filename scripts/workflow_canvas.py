@@ -10,8 +10,8 @@ ABOUT, INPUTS, MODEL, MOTION = "Read me", "Start image and prompt", "Model", "Mo
 SAMPLING, SECOND_STAGE, RESULT = "Sampling", "Second stage", "Result"
 # Stages run left to right. Each is a stack of rows, and each row a run of groups.
 _STAGES = ([[ABOUT, INPUTS], [MODEL, MOTION]], [[SAMPLING]], [[SECOND_STAGE]], [[RESULT]])
-# With no models to load, a graph is small enough to fit one screen.
-_COMPACT = ([[ABOUT], [INPUTS], [SAMPLING]], [[RESULT]])
+# With no models to load, the note goes above the inputs.
+_COMPACT = ([[ABOUT], [INPUTS]], [[SAMPLING]], [[RESULT]])
 _GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT = 40, 20, 30, 20, 24, 120
 _WIDTHS = {"MarkdownNote": 520, "SaveVideo": 460, "MotionStoneEstimate": 460, "VAEDecode": 160}
 _WIDTHS["MotionStoneScout"] = 640
@@ -145,7 +145,7 @@ class Canvas:
             "groups": groups,
             "config": {},
             # Fitted to the window, a long graph is drawn too small to have any text.
-            "extra": {"ds": {"scale": 0.65, "offset": [110, 170]}},
+            "extra": {"ds": {"scale": 0.6, "offset": [110, 170]}},
             "version": 0.4,
         }
 
