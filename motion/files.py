@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""What the commands need of files: crash-safe writing, names for caches, and captions."""
 
 import hashlib
 import json

@@ -28,9 +28,8 @@ def advise(analysis: Analysis, limits: Mapping[str, float] = HARM_LIMITS) -> Adv
         for name in analysis.inert
     ]
     if not different:
-        too_few = len(analysis.units[analysis.goal]) < fewest_units(len(names) - 1)
-        headline = NO_DIFFERENCE + ": too few clips to tell" * too_few
-        return Advice(None, headline, [*_why_none(analysis), *inert])
+        headline, why = _why_none(analysis)
+        return Advice(None, headline, [*why, *inert])
 
     gains = [arm for arm in different if goal[arm].difference.mean > 0]
     harms = {arm: harm for arm in gains if (harm := _harm(analysis, arm, limits))}
@@ -55,13 +54,14 @@ def _change(analysis: Analysis, arm: int) -> str:
     )
 
 
-def _why_none(analysis: Analysis) -> list[str]:
+def _why_none(analysis: Analysis) -> tuple[str, list[str]]:
+    """The headline and the reasons, when no arm differs."""
     label, spec, _ = METRICS[analysis.goal]
     rivals = analysis.estimates[analysis.goal][1:]
     units, needed = len(analysis.units[analysis.goal]), fewest_units(len(rivals))
     if units < needed:
         what = "start images" if analysis.by_image else "clips an arm"
-        return [
+        return f"{NO_DIFFERENCE}: too few clips to tell", [
             f"This study is too small to show one: it needs at least {needed} {what}, and has "
             f"{units}. Add start images or --seeds, and repeat the command."
         ]
@@ -69,7 +69,7 @@ def _why_none(analysis: Analysis) -> list[str]:
     reasons = [f"No arm's {label} differs from that of {analysis.arms[0]} by more than chance."]
     if most > 0:
         reasons.append(f"A gain of up to {most:{spec}} is still possible. More clips narrow that.")
-    return reasons
+    return NO_DIFFERENCE, reasons
 
 
 def _harm(analysis: Analysis, arm: int, limits: Mapping[str, float]) -> str:
