@@ -14,9 +14,9 @@ import comfy.supported_models
 import torch
 from torch import Tensor
 
-from ...filters.lowpass import DownUp
-from ...sampler.patch import patch_model
-from ...sampler.settings import MODES, Settings
+from ..filters.lowpass import DownUp
+from ..sampler.alg.patch import patch_model
+from ..sampler.alg.settings import MODES, Settings
 from .peak_memory import peak_bytes
 
 ARMS = ("stock", *MODES, "batch of three")

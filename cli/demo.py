@@ -11,14 +11,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..client.installation import find_host
+from ..client.queue import Client, Output, Result
+from ..client.server import start_server
+from ..client.workflow import Graph, load_workflow, with_inputs, with_setting
+from ..media.captions import Tile, caption_grid
+from ..media.pictures import check_picture
+from ..media.video import read_image, write_video
 from ..miniature.network import FPS
-from ..motion.captions import Tile, caption_grid
-from ..motion.video import read_image, write_video
-from .client import Client, Output, Result
-from .host import find_host
-from .run import check_output, check_picture, run_with_progress, unused
-from .server import start_server
-from .workflow import Graph, load_workflow, with_inputs, with_setting
+from .run import check_output, run_with_progress, unused
 
 LOW, HIGH = 2, 8
 _SLOWDOWN, _LOOPS = 2, 6

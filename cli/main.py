@@ -9,7 +9,7 @@ COMMANDS = {
     "run": (".run", "make a video from a picture, through ComfyUI's queue"),
     "demo": (".demo", "show the pack at work on the bundled miniature model"),
     "measure": (".measure", "score the object and camera motion of video files"),
-    "study": (".study.command", "compare settings or workflows with the same seeds"),
+    "study": (".study", "compare settings or workflows with the same seeds"),
     "train adapter": (".train.adapter", "teach a model the two intensities"),
     "train estimator": (".train.estimator", "train a learned motion estimator"),
     "train miniature": (".train.miniature", "reproduce the bundled miniature model"),

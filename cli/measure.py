@@ -9,11 +9,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..media.tables import format_table
+from ..media.video import VideoError, find_videos, read_frames
+from ..motion.dino import SMALL_DINO, load_encoder
 from ..motion.frames import ClipError
 from ..motion.metrics import Encoder, score_clip
-from ..motion.video import VideoError, find_videos, read_frames
-from ..training.tables import format_table
-from .encoder import SMALL_DINO, load_encoder
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from PIL import Image
 from tqdm import tqdm
 
-from .client import Client, JobError, Output, Progress, Result
-from .server import start_server
-from .workflow import (
+from ..client.queue import Client, JobError, Output, Progress, Result
+from ..client.server import start_server
+from ..client.workflow import (
     Graph,
     load_workflow,
     prompt_nodes,
@@ -21,6 +20,7 @@ from .workflow import (
     with_inputs,
     with_setting,
 )
+from ..media.pictures import check_picture
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,18 +93,6 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
     return result
 
 
-def check_picture(path: Path) -> None:
-    try:
-        with Image.open(path) as picture:
-            picture.load()
-    except FileNotFoundError:
-        raise FileNotFoundError(f"There is no picture {path}. Check the path.") from None
-    except (OSError, Image.DecompressionBombError) as error:
-        raise ValueError(
-            f"{path} cannot be read as a picture ({error}). Save it as PNG or JPEG."
-        ) from error
-
-
 def unused(path: Path) -> Path:
     """`path`, numbered if that is taken."""
     names = (path.with_stem(f"{path.stem}_{n}") if n > 1 else path for n in count(1))
@@ -141,7 +129,7 @@ def _save_as_mp4(client: Client, video: Output, path: Path) -> None:
     if suffix == ".mp4":
         client.download(video, path)
         return
-    from ..motion.video import convert_video  # needs torch, which is slow to import
+    from ..media.video import convert_video  # needs torch, which is slow to import
 
     with tempfile.TemporaryDirectory() as folder:
         original = Path(folder, f"video{suffix}")

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..client import Client, ServerLostError
-from ..encoder import SMALL_DINO, load_encoder
-from ..server import start_server
-from ..workflow import load_workflow, prompt_nodes, shipped_workflows
-from .advice import HARM_LIMITS
-from .arms import build_arms
-from .cases import Case, read_cases
-from .folder import open_folder
-from .inference import fewest_units
-from .plan import Block, plan
-from .scoring import Scorer, run_jobs
-from .write_up import write_up
+from ..client.queue import Client, ServerLostError
+from ..client.server import start_server
+from ..client.workflow import load_workflow, prompt_nodes, shipped_workflows
+from ..motion.dino import SMALL_DINO, load_encoder
+from ..study.advice import HARM_LIMITS
+from ..study.arms import build_arms
+from ..study.cases import Case, read_cases
+from ..study.folder import open_folder
+from ..study.inference import fewest_units
+from ..study.plan import Block, plan
+from ..study.scoring import Scorer, run_jobs
+from ..study.write_up import write_up
 
 _GOALS = {"object": "object_motion", "camera": "camera_motion", "dynamic": "dynamic"}
 _PATIENCE = 300  # seconds: time enough to restart ComfyUI

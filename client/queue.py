@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import aiohttp
 import requests
 
-from ..motion.files import replacing
+from ..media.files import replacing
 from .workflow import Graph, model_links, title
 
 _TIMEOUT = (10, 120)  # seconds to connect, and to answer

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from .host import PACK_ROOT, find_host
+from .installation import PACK_ROOT, find_host
 
 PACK_NAME = "ComfyUI-Unfreeze"
 _START_SECONDS = 600

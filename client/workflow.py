@@ -9,7 +9,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from .host import PACK_ROOT
+from .installation import PACK_ROOT
 
 Node = dict[str, Any]
 Graph = dict[str, Node]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..motion.files import replacing
+from .files import replacing
 
 _SEPARATORS = ",;\t|"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

@@ -10,7 +10,7 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..motion.weights import load_weights
+from ..media.weights import load_weights
 from .codec import FRAMES_IN_ONE, SHRINK, Codec
 from .network import (
     CONFIG,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from ..motion.metrics import Encoder
+from .metrics import Encoder
 
 SMALL_DINO = "facebook/dinov2-small"
 _SIDE = 224

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..media.weights import WeightsError, load_weights, save_weights
 from .scale import HIGHEST, LOWEST
-from .weights import WeightsError, load_weights, save_weights
 
 KIND = "adapter"
 VERSION = 1

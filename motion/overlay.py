@@ -5,9 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from . import scale, verdict
+from . import scale
 from .frames import Box, visible
-from .pairs import Pair
+from .meter import verdict
+from .meter.pairs import Pair
 from .resample import enlarge
 
 TINT = (1.0, 0.1, 0.7)

@@ -8,8 +8,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from . import scale, verdict
-from .meter import Measurement
+from . import scale
+from .meter import Measurement, verdict
 
 WIDTH, HEIGHT = 960, 540
 LEFT, TOP, RIGHT, BOTTOM = 64, 150, WIDTH - 32, HEIGHT - 52

@@ -6,8 +6,8 @@ import comfy.samplers
 from comfy_api.latest import io
 
 from ..filters.lowpass import DownUp, LowPass, check_range
-from ..sampler.patch import patch_model
-from ..sampler.settings import MODES, SHAPES, Settings
+from ..sampler.alg.patch import patch_model
+from ..sampler.alg.settings import MODES, SHAPES, Settings
 from .filters import Filter
 from .status import NodeStatus
 

@@ -3,7 +3,7 @@ import comfy.utils
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..motion.captions import Tile, caption_grid
+from ..media.captions import Tile, caption_grid
 from ..motion.frames import ClipError
 from ..motion.meter import Measurement, measure
 from .inputs import fps_input

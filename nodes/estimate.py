@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..motion.estimator import BUNDLED, KIND, load_estimator
 from ..motion.meter import Flow, measure
+from ..motion.meter.raft import raft_flow
 from ..motion.overlay import Overlay
 from ..motion.plot import plot
-from ..motion.raft import raft_flow
-from ..sampler.folders import find_weights, list_weights
 from .inputs import fps_input
+from .model_folder import find_weights, list_weights
 from .status import NodeStatus
 
 METER = "meter (no weights)"

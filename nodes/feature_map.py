@@ -14,7 +14,7 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io, ui
 from torch import Tensor
 
-from ..motion.components import draw_sheet
+from ..media.components import draw_sheet
 from ..sampler.features import AUTOMATIC, Recorder, choose_steps
 
 ALL_STEPS = 10000

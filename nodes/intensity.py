@@ -5,11 +5,11 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..miniature.loader import ADAPTER
-from ..motion.adapter import KIND
+from ..motion.embedding import KIND
 from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.adapter import MAX_STRENGTH, apply_adapter
-from ..sampler.folders import find_weights, list_weights
 from ..sampler.intensity import with_intensity
+from .model_folder import find_weights, list_weights
 from .status import NodeStatus
 from .wiring import check_model_goes_on
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import folder_paths
 
-from ..motion.weights import kind_of
+from ..media.weights import kind_of
 
 FOLDER = "motionstone"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampler.scout.choice import Choice
-from ..sampler.scout.patch import MAX_DRAFTS, MAX_FPS, Scout, patch_model
+from ..sampler.drafts.choice import Choice
+from ..sampler.drafts.scout import MAX_DRAFTS, MAX_FPS, Scout, patch_model
 from .status import NodeStatus
 
 

@@ -12,8 +12,8 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..filters.lowpass import check_range
-from ..motion.adapter import Adapter, IntensityEmbedding, load_adapter
-from ..motion.weights import WeightsError
+from ..media.weights import WeightsError
+from ..motion.embedding import Adapter, IntensityEmbedding, load_adapter
 from .adapter_families import Family, family_of, linear_widths
 from .families.start_image import Cond
 from .intensity import HONOURS_INTENSITY, INTENSITY_KEY, lend_intensities

@@ -10,7 +10,7 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrapperExecutor, WrappersMP
 from torch import Tensor
 
-from ..motion.components import principal_components
+from ..media.components import principal_components
 
 KEY = "unfreeze_features"
 AUTOMATIC = -1

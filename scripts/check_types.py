@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCE = ("cli", "filters", "miniature", "motion", "nodes", "sampler", "training", "scripts")
+SOURCE = ("scripts", *(file.parent.name for file in ROOT.glob("*/__init__.py")))
 LINT_IMPORTS = "from importlinter.cli import lint_imports_command as lint; lint()"
 
 

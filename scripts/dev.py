@@ -62,7 +62,7 @@ def get_python(environment: Path) -> Path:
 def get_host(python: Path, cache: Path) -> Path:
     """The user's own ComfyUI if there is one, else the pinned copy."""
     try:
-        return Path(runpy.run_path(str(ROOT / "cli" / "host.py"))["find_host"]())
+        return Path(runpy.run_path(str(ROOT / "client" / "installation.py"))["find_host"]())
     except FileNotFoundError:
         if os.environ.get("COMFYUI_PATH"):
             raise
@@ -144,7 +144,7 @@ def main(words: list[str]) -> int:
         print(__doc__)
         return 0
     cache = cache_folder()
-    python = get_python(cache / "venv")
+    python = get_python(cache / "venv-{}.{}".format(*sys.version_info))
     host = get_host(python, cache)
     install(python, "ComfyUI", *NEWEST_TESTED, host / "requirements.txt", ROOT / "requirements.txt")
     if words[0] in ("test", "train", "bench"):
@@ -157,7 +157,7 @@ def main(words: list[str]) -> int:
         return test(python, words[1:])
     command = ["unfreeze.cli", *words]
     if words[0] == "workflows":
-        command = ["unfreeze.scripts.make_workflows", *words[1:]]
+        command = ["unfreeze.scripts.workflows", *words[1:]]
     return subprocess.call([python, "-c", RUN_MODULE, ROOT / "__init__.py", *command])
 
 

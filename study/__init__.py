@@ -1,1 +1,1 @@
-"""`unfreeze study`: same-seed comparisons on your own workflow."""
+"""Same-seed comparisons on your own workflow."""

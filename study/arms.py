@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..workflow import Graph, Node, WorkflowError, is_link, load_workflow, with_setting
+from ..client.workflow import Graph, Node, WorkflowError, is_link, load_workflow, with_setting
 
 MODES = ("full", "fast", "filtered_only")
 # Section B.1 of ALG's supplement.

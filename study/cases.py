@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...motion.files import read_caption
-from ...training.tables import Row, read_table
-from ..run import check_picture
+from ..media.files import read_caption
+from ..media.pictures import check_picture
+from ..media.tables import Row, read_table
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,19})(?:[.,]0{1,2})?")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from ..client import Client, JobError, ServerLostError
+from ..client.queue import Client, JobError, ServerLostError
 from .folder import Folder, Record
 from .plan import Block, Job
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from ...training.tables import write_table
+from ..media.tables import write_table
 from .advice import Advice
 from .analysis import Analysis
 from .folder import FORMAT_VERSION, Folder, Record, write_json

@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ...motion.files import replacing
+from ..media.files import replacing
 from .plan import Job
 
 FORMAT_VERSION = 1

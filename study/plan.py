@@ -4,8 +4,8 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...motion.files import digest
-from ..workflow import Graph, WorkflowError, with_inputs
+from ..client.workflow import Graph, WorkflowError, with_inputs
+from ..media.files import digest
 from .arms import Arm
 from .cases import Case
 

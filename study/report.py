@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from ...motion.files import replacing
+from ..media.files import replacing
 from .advice import Advice
 from .analysis import FEWEST_IMAGES, METRICS, Analysis, Interval
 from .folder import Folder, Record

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from PIL import Image
 from tqdm import tqdm
 
-from ...motion.files import replacing
-from ...motion.frames import ClipError, TimedFrame
-from ...motion.metrics import Encoder, score_clip
-from ...motion.video import VideoError, convert_video, read_frames, read_image
-from ..client import Client
+from ..client.queue import Client
+from ..media.files import replacing
+from ..media.video import VideoError, convert_video, read_frames, read_image
+from ..motion.frames import ClipError, TimedFrame
+from ..motion.metrics import Encoder, score_clip
 from .dispatch import Dispatcher
 from .folder import Folder, Record
 from .plan import Block, Job

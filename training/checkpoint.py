@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..motion.weights import WeightsError, load_weights, save_weights
+from ..media.weights import WeightsError, load_weights, save_weights
 
 KIND = "training checkpoint"
 VERSION = 1

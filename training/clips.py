@@ -9,11 +9,11 @@ from typing import Any
 
 from torch import Tensor
 
-from ..motion.files import digest
+from ..media.files import digest
+from ..media.video import VideoError, find_videos, read_frames
+from ..media.weights import WeightsError, checksum, load_weights, save_weights
 from ..motion.frames import ClipError, TimedFrame
 from ..motion.meter import measure_stream
-from ..motion.video import VideoError, find_videos, read_frames
-from ..motion.weights import WeightsError, checksum, load_weights, save_weights
 from .loop import Trainer
 
 KIND = "cached clip"

@@ -7,10 +7,10 @@ import torch
 from scipy.stats import sem
 from tqdm import tqdm
 
-from ...sampler.patch import patch_model
-from ...sampler.settings import MODES, Settings
-from .control_arms import Rig
-from .control_protocol import AXES, Request
+from ...sampler.alg.patch import patch_model
+from ...sampler.alg.settings import MODES, Settings
+from .arms import Rig
+from .protocol import AXES, Request
 
 DURATION = 0.2  # the paper's for Wan 2.1
 

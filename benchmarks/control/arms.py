@@ -17,10 +17,10 @@ from ...miniature.network import FPS, FRAMES, SIZE
 from ...miniature.scenes import start_image
 from ...motion.meter import measure
 from ...sampler.adapter import apply_adapter
+from ...sampler.drafts.attempts import draft_seeds
+from ...sampler.drafts.scout import Scout, patch_model
 from ...sampler.intensity import HONOURS_INTENSITY, with_intensity
-from ...sampler.scout.attempts import draft_seeds
-from ...sampler.scout.patch import Scout, patch_model
-from .control_protocol import Arm, Outcome, Request
+from .protocol import Arm, Outcome, Request
 
 STEPS = 20
 

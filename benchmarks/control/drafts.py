@@ -8,8 +8,8 @@ from scipy.stats import spearmanr
 from torch import Tensor
 from tqdm import tqdm
 
-from .control_arms import STEPS, Rig
-from .control_protocol import AXES, Request
+from .arms import STEPS, Rig
+from .protocol import AXES, Request
 
 SHOWN_STEPS = (1, 2, 3, 4, 5, 6, 8, 10, 14)
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ...motion.frames import WORKING_SIDE, thinned, with_times
 from ...motion.meter import measure, measure_stream
-from ...training.scenes import Scene, load_stills, render
-from .peak_memory import peak_bytes
+from ...training.synthetic.scenes import Scene, load_stills, render
+from ..peak_memory import peak_bytes
 
 FRAMES, FPS, SIZE = 81, 16.0, (480, 832)
 REPEATS = 10

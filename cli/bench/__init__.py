@@ -1,1 +1,1 @@
-"""`unfreeze bench`: the measurements behind the figures in the docs."""
+"""`unfreeze bench`."""

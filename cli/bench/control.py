@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from ..host import import_host
+from ...benchmarks.control.protocol import AXES, LEVELS, Request, Scores, run_sweep, score, sweeps
+from ...client.installation import import_host
 from ..train.options import positive_float, positive_int
-from .control_protocol import AXES, LEVELS, Request, Scores, run_sweep, score, sweeps
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @torch.inference_mode()
 def run(args: argparse.Namespace) -> int:
     import_host()
+    from ...benchmarks.control.alg import report_alg
+    from ...benchmarks.control.arms import ARMS, Rig, adapter_arm
+    from ...benchmarks.control.drafts import report_drafts
     from ...miniature.loader import WEIGHTS
-    from .control_alg import report_alg
-    from .control_arms import ARMS, Rig, adapter_arm
-    from .control_drafts import report_drafts
 
     rig = Rig(args.miniature or WEIGHTS, args.cfg)
     if args.alg or args.drafts:

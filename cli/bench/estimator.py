@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ...benchmarks.meter.labelled import labelled_clips, pairs_ranked_right
 from ...motion.estimator import BUNDLED, Estimator, load_estimator
 from ...motion.meter import measure
-from ...training.labels import SLIGHTLY, describe_agreement
-from ...training.scenes import load_stills, random_scene, render
+from ...training.estimator.labels import SLIGHTLY, describe_agreement
+from ...training.synthetic.scenes import load_stills, random_scene, render
 from ..train.options import positive_int
-from .labelled import labelled_clips, pairs_ranked_right
 
 UNSEEN_PHOTOS = ("brick", "coins", "grass", "hubble_deep_field")
 FPS = 16.0

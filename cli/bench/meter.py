@@ -12,12 +12,12 @@ from scipy.stats import spearmanr
 from torch import Tensor
 from tqdm import tqdm
 
+from ...benchmarks.meter.cost import memory, speed
+from ...benchmarks.meter.labelled import labelled_clips, pairs_ranked_right
 from ...motion.frames import WORKING_SIDE, fit, shrink, thinned, with_times
 from ...motion.meter import Measurement, measure
-from ...training.rooms import MOVES, Room, render_room
-from ...training.scenes import KINDS, Scene, load_stills, random_scene, render
-from .labelled import labelled_clips, pairs_ranked_right
-from .meter_cost import memory, speed
+from ...training.synthetic.rooms import MOVES, Room, render_room
+from ...training.synthetic.scenes import KINDS, Scene, load_stills, random_scene, render
 
 AXES = ("object_motion", "camera_motion")
 FPS = 16.0

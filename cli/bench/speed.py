@@ -5,7 +5,7 @@ import argparse
 import torch
 from tqdm import tqdm
 
-from ..host import import_host
+from ...client.installation import import_host
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     if args.steps < 5 or args.repeats < 1:
         raise ValueError("Give at least 5 --steps and 1 of --repeats.")
     import_host(cpu=args.cpu)
-    from .speed_rig import ARMS, Rig, set_up_seconds
+    from ...benchmarks.speed import ARMS, Rig, set_up_seconds
 
     with torch.inference_mode():
         rig = Rig.for_this_machine(args.cfg)

@@ -6,15 +6,15 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from ..client import Client
-from ..server import start_server
-from ..study.arms import build_arms
-from ..study.cases import Case
-from ..study.folder import open_folder
-from ..study.plan import plan
-from ..study.scoring import Scorer, run_jobs
-from ..study.write_up import write_up
-from ..workflow import Graph
+from ...client.queue import Client
+from ...client.server import start_server
+from ...client.workflow import Graph
+from ...study.arms import build_arms
+from ...study.cases import Case
+from ...study.folder import open_folder
+from ...study.plan import plan
+from ...study.scoring import Scorer, run_jobs
+from ...study.write_up import write_up
 
 # Two frames of noise: as little as ComfyUI can be asked for, and the meter can score.
 _WORKFLOW: Graph = {

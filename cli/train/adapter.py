@@ -4,9 +4,9 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from ...motion.adapter import EMBEDDINGS
-from ...motion.weights import kind_of
-from ..host import import_host
+from ...client.installation import import_host
+from ...media.weights import kind_of
+from ...motion.embedding import EMBEDDINGS
 from .options import add_run_arguments, positive_float, positive_int, run_from
 
 
@@ -68,9 +68,9 @@ def run(args: argparse.Namespace) -> int:
     settings.refuse_overwrite()
     import_host()
     from ...miniature import loader, network
-    from ...training.adapter import Recipe, train_adapter
-    from ...training.adapter_base import load_base
-    from ...training.adapter_data import Shape
+    from ...training.adapter.base import load_base
+    from ...training.adapter.data import Shape
+    from ...training.adapter.train import Recipe, train_adapter
 
     checkpoint = loader.WEIGHTS if args.checkpoint == Path("miniature") else args.checkpoint
     shape = Shape(args.width, args.height, args.frames, args.fps)

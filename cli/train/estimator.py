@@ -9,8 +9,13 @@ import torch
 
 from ...motion.estimator import BUNDLED, WIDTH, Estimator, load_estimator
 from ...training.clips import Clip, video_sources
-from ...training.estimator import intensities, prepare_cues, scene_sources, train_estimator
-from ...training.labels import LabelledPair, describe_agreement, describe_order, read_pairs
+from ...training.estimator.labels import (
+    LabelledPair,
+    describe_agreement,
+    describe_order,
+    read_pairs,
+)
+from ...training.estimator.train import intensities, prepare_cues, scene_sources, train_estimator
 from ...training.loop import Trainer
 from .options import add_run_arguments, positive_int, run_from
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ...training.miniature import train_miniature, write_clips
-from ..host import import_host
+from ...client.installation import import_host
+from ...training.miniature.bundle import train_miniature, write_clips
 from .options import add_run_arguments, positive_int, run_from
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from ...media.weights import WeightsError, load_weights, save_weights
+from ..frames import TimedFrame, with_times
+from ..scale import HIGHEST, LOWEST
 from .cues import CHANNELS, stream_cues
-from .frames import TimedFrame, with_times
-from .scale import HIGHEST, LOWEST
 from .tada import TAdaNet
-from .weights import WeightsError, load_weights, save_weights
 
 KIND = "estimator"
 VERSION = 1  # covers the network and its cues

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .frames import WORKING_FPS, WORKING_SIDE, TimedFrame, checked, find_bars, fit, shrink, thinned
-from .resample import enlarge, pool
+from ..frames import WORKING_FPS, WORKING_SIDE, TimedFrame, checked, find_bars, fit, shrink, thinned
+from ..resample import enlarge, pool
 
 GRID = 16
 VECTORS = 3  # the first channels are (x, y) vectors; the rest have no direction

@@ -7,10 +7,8 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from . import scale, verdict
-from .dynamic_degree import dynamic_degree
-from .flow import CELL
-from .frames import (
+from .. import scale
+from ..frames import (
     LUMA,
     WORKING_SIDE,
     Box,
@@ -22,8 +20,11 @@ from .frames import (
     thinned,
     with_times,
 )
+from ..resample import pool
+from . import verdict
+from .dynamic_degree import dynamic_degree
+from .flow import CELL
 from .pairs import Pair, analyse
-from .resample import pool
 
 BATCH = 24  # pairs analysed at once; working memory depends on this, not on the clip's length
 FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .resample import enlarge, pool, trend
+from ..resample import enlarge, pool, trend
 
 CELL = 4
 REACH = 6  # cells searched to each side of the whole picture's shift

@@ -7,9 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from ..frames import WORKING_SIDE
 from .camera import cell_positions, fit_camera, sparse
 from .flow import CELL, FAINT, Level, Pyramid, estimate_flow, median3
-from .frames import WORKING_SIDE
 from .parallax import without_parallax
 
 FASTEST_SHARE = 0.05

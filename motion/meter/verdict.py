@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Literal
 
-from . import scale
+from .. import scale
 from .pairs import Pair
 
 Verdict = Literal["frozen", "camera only", "starts late", "cut", "moving", "unreliable"]

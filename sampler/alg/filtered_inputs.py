@@ -9,7 +9,7 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from .families.start_image import Cond, Filter, Inputs, StartImage, filter_frames
+from ..families.start_image import Cond, Filter, Inputs, StartImage, filter_frames
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import comfy.utils
 from torch import Tensor
 
-from .soft_inputs import Run
+from .filtered_inputs import Run
 
 Callback = Callable[[int, Any, Any, int], Any]
 

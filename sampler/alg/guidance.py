@@ -7,12 +7,12 @@ import comfy.samplers
 import torch
 from torch import Tensor
 
-from ..filters.lowpass import LowPass
+from ...filters.lowpass import LowPass
+from ..families.start_image import Cond
+from ..schedule import Schedule
 from .caches import without_easycache
 from .carry import Carry
-from .families.start_image import Cond
-from .schedule import Schedule
-from .soft_inputs import Run, SoftInputs
+from .filtered_inputs import Run, SoftInputs
 
 Call = dict[str, Any]  # The host's arguments: conds, input, sigma, model, model_options.
 

@@ -11,16 +11,16 @@ import torch
 from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
+from ..families import find_start_images
+from ..families.start_image import Cond, Inputs
+from ..intensity import INTENSITY_KEY
+from ..schedule import locate
 from . import report
-from .alg import Guidance
 from .caches import pause_lazycache, pause_teacache
-from .families import find_start_images
-from .families.start_image import Cond, Inputs
+from .filtered_inputs import Run
 from .first_frame import Callback, restorable_frame, restoring, with_first_frame
-from .intensity import INTENSITY_KEY
-from .schedule import locate
+from .guidance import Guidance
 from .settings import Settings
-from .soft_inputs import Run
 
 # Names our wrappers, and our Settings in the model's options.
 KEY = "unfreeze_alg"

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from .alg import Guidance
-from .schedule import Schedule
+from ..schedule import Schedule
+from .guidance import Guidance
 
 
 def span(steps: Collection[int]) -> str:

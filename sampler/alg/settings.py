@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ..filters.lowpass import DownUp, LowPass, check_range
+from ...filters.lowpass import DownUp, LowPass, check_range
 
 MODES = ("full", "fast", "filtered_only")
 

@@ -1,1 +1,1 @@
-"""The scout: start several seeds, and finish the one whose motion is nearest to the ask."""
+"""Running, reading and ranking drafts: the first steps of several seeds."""

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...filters.lowpass import LowPass
-from ...motion.captions import Tile, caption_grid
+from ...media.captions import Tile, caption_grid
 
 # Thumbnails are kept for the nearest drafts only, so that memory is the same for any number.
 SHOWN = 8

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...motion.components import principal_components
+from ...media.components import principal_components
 from ...motion.frames import SMALLEST_SIDE
 from ..families.held_frames import appended_guides
 from ..families.start_image import Inputs

@@ -12,12 +12,12 @@ from torch import Size, Tensor
 
 from ...filters.lowpass import LowPass, check_range
 from ...motion.meter import measure
+from ..alg.first_frame import Callback
+from ..alg.patch import KEY as ALG
+from ..alg.settings import Settings
 from ..families.start_image import Inputs
-from ..first_frame import Callback
 from ..intensity import HONOURS_INTENSITY, INTENSITY_KEY
-from ..patch import KEY as ALG
 from ..schedule import Schedule, locate
-from ..settings import Settings
 from .attempts import Attempts, draft_seeds
 from .choice import UNFIT, Choice, Draft
 from .reader import Reader

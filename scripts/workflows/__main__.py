@@ -9,12 +9,13 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from ..cli.client import Client
-from ..cli.server import start_server
-from ..cli.workflow import WORKFLOWS
-from . import workflow_alg, workflow_intensity
-from .workflow_canvas import Canvas, Json
-from .workflow_parts import model_links
+from ...client.queue import Client
+from ...client.server import start_server
+from ...client.workflow import WORKFLOWS
+from . import alg as workflow_alg
+from . import intensity as workflow_intensity
+from .canvas import Canvas, Json
+from .parts import model_links
 
 HOW_TO = """**To use it**
 

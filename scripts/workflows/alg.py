@@ -1,16 +1,7 @@
 """The workflows that put ALG on real models. A docstring is the heading and text of the note."""
 
-from . import workflow_parts as parts
-from .workflow_canvas import (
-    INPUTS,
-    MODEL,
-    RESULT,
-    SAMPLING,
-    SECOND_STAGE,
-    Canvas,
-    Json,
-    Node,
-)
+from . import parts
+from .canvas import INPUTS, MODEL, RESULT, SAMPLING, SECOND_STAGE, Canvas, Json, Node
 
 REWRITE = (
     "The picture is the first frame of a five-second video, and the line below says what should "

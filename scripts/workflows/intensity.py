@@ -1,8 +1,8 @@
 """The workflows that ask for intensities, and the miniature's. Docstrings are the notes."""
 
-from ..miniature.network import FPS, FRAMES, SIZE
-from . import workflow_parts as parts
-from .workflow_canvas import INPUTS, MOTION, SAMPLING, Canvas, Json, Node
+from ...miniature.network import FPS, FRAMES, SIZE
+from . import parts
+from .canvas import INPUTS, MOTION, SAMPLING, Canvas, Json, Node
 
 _MINIATURE_SAMPLER: Json = {"steps": 20, "cfg": 1, "sampler_name": "euler"}
 

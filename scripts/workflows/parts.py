@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from .workflow_canvas import INPUTS, MODEL, MOTION, RESULT, SAMPLING, Canvas, Json, Node
+from .canvas import INPUTS, MODEL, MOTION, RESULT, SAMPLING, Canvas, Json, Node
 
 # For example.png, the drawing that comes with ComfyUI.
 PROMPT = "The girl in the drawing waves both arms, jumps high and spins round, her dress swirling."

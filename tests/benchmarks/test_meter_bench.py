@@ -2,7 +2,7 @@
 
 import pytest
 
-from unfreeze.cli.bench.labelled import labelled_clips, pairs_ranked_right
+from unfreeze.benchmarks.meter.labelled import labelled_clips, pairs_ranked_right
 from unfreeze.cli.main import main
 from unfreeze.motion.meter import measure
 

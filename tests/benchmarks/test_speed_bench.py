@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from unfreeze.cli.bench.speed_rig import ARMS, CPU, Rig, Timing, seeded_wan
+from unfreeze.benchmarks.speed import ARMS, CPU, Rig, Timing, seeded_wan
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from canvas_page import open_canvas
 from servers import shared_server
 from stand_ins import passes_by_step, shrink
 
-from unfreeze.cli.server import PACK_NAME
-from unfreeze.cli.workflow import WORKFLOWS, load_workflow, shipped_workflows, with_inputs
+from unfreeze.client.server import PACK_NAME
+from unfreeze.client.workflow import WORKFLOWS, load_workflow, shipped_workflows, with_inputs
 
 TEMPLATES = files("comfyui_workflow_templates_json") / "templates"
 TAKES_THE_MODEL = ("KSampler", "KSamplerAdvanced", "SamplerCustom", "CFGGuider", "BasicGuider")

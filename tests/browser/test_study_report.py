@@ -11,10 +11,10 @@ from made_up_studies import made_up_study
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from unfreeze.cli.study.folder import Record, open_folder
-from unfreeze.cli.study.scoring import Scorer
-from unfreeze.cli.study.write_up import write_up
-from unfreeze.motion.video import write_video
+from unfreeze.media.video import write_video
+from unfreeze.study.folder import Record, open_folder
+from unfreeze.study.scoring import Scorer
+from unfreeze.study.write_up import write_up
 
 TEXT = '</p></title><script>window.ran = 1</script><img src=x onerror="window.ran = 1"> $& 猫'
 

@@ -5,7 +5,7 @@ import re
 from servers import shared_server
 
 from unfreeze.cli.main import main
-from unfreeze.motion.video import read_frames
+from unfreeze.media.video import read_frames
 
 
 def test_the_demo_writes_a_video_in_which_the_dials_work(tmp_path, monkeypatch, capsys):

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from unfreeze.cli.main import main
-from unfreeze.motion.video import write_video
-from unfreeze.training.scenes import Scene, load_stills, render
+from unfreeze.media.video import write_video
+from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 MOVING = Scene(object_speed=40)
 

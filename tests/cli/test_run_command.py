@@ -14,11 +14,11 @@ from PIL import Image
 from servers import shared_server
 from stand_ins import shrink
 
-from unfreeze.cli.client import Client, JobError
 from unfreeze.cli.main import main
-from unfreeze.cli.server import start_server
-from unfreeze.cli.workflow import load_workflow, model_links, with_setting
-from unfreeze.motion.video import read_frames
+from unfreeze.client.queue import Client, JobError
+from unfreeze.client.server import start_server
+from unfreeze.client.workflow import load_workflow, model_links, with_setting
+from unfreeze.media.video import read_frames
 
 
 @pytest.fixture

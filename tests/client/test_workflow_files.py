@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from unfreeze.cli.workflow import (
+from unfreeze.client.workflow import (
     WORKFLOWS,
     WorkflowError,
     load_workflow,

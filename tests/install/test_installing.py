@@ -16,11 +16,11 @@ import requests
 import stand_ins
 from servers import shared_server
 
-from unfreeze.cli.client import Client
-from unfreeze.cli.host import PACK_ROOT, find_host
-from unfreeze.cli.server import PACK_NAME
-from unfreeze.cli.workflow import load_workflow, shipped_workflows
-from unfreeze.motion.video import read_frames
+from unfreeze.client.installation import PACK_ROOT, find_host
+from unfreeze.client.queue import Client
+from unfreeze.client.server import PACK_NAME
+from unfreeze.client.workflow import load_workflow, shipped_workflows
+from unfreeze.media.video import read_frames
 
 tomllib = pytest.importorskip("tomllib" if sys.version_info >= (3, 11) else "tomli")
 PYPROJECT = tomllib.loads((PACK_ROOT / "pyproject.toml").read_text(encoding="utf-8"))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from unfreeze.motion.captions import Tile, caption_grid
+from unfreeze.media.captions import Tile, caption_grid
 
 
 def test_full_size_clips_are_copied_exactly():

@@ -1,6 +1,6 @@
 import torch
 
-from unfreeze.motion.components import colour, draw_sheet, principal_components
+from unfreeze.media.components import colour, draw_sheet, principal_components
 
 
 def features(seed=0):

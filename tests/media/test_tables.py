@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from unfreeze.training.tables import TableError, read_table, write_table
+from unfreeze.media.tables import TableError, read_table, write_table
 
 ROWS = [
     {"image": "a.png", "prompt": 'a café, "busy"; at night', "first_seed": "1"},

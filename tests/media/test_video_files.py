@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from unfreeze.motion.video import (
+from unfreeze.media.video import (
     VideoError,
     convert_video,
     find_videos,

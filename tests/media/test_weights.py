@@ -4,7 +4,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from unfreeze.motion.weights import WeightsError, kind_of, load_weights, save_weights
+from unfreeze.media.weights import WeightsError, kind_of, load_weights, save_weights
 
 TENSORS = {
     "transposed": torch.arange(600.0).reshape(20, 30).T,

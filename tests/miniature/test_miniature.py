@@ -10,8 +10,8 @@ import torch
 from comfy_extras.nodes_wan import WanImageToVideo
 from skimage import data
 
-from unfreeze.cli.bench.control_arms import ARMS, Rig
-from unfreeze.cli.bench.control_protocol import Outcome, Request, run_sweep, score, sweeps
+from unfreeze.benchmarks.control.arms import ARMS, Rig
+from unfreeze.benchmarks.control.protocol import Outcome, Request, run_sweep, score, sweeps
 from unfreeze.cli.main import main
 from unfreeze.miniature.loader import ADAPTER, WEIGHTS
 from unfreeze.miniature.network import FPS, PROMPTS

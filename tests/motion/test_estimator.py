@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import conv2d
 
-from unfreeze.motion.cues import stream_cues, turn
+from unfreeze.media.weights import WeightsError, save_weights
 from unfreeze.motion.estimator import BUNDLED, KIND, VERSION, load_estimator
+from unfreeze.motion.estimator.cues import stream_cues, turn
+from unfreeze.motion.estimator.tada import TAdaConv
 from unfreeze.motion.frames import ClipError, with_times
-from unfreeze.motion.tada import TAdaConv
-from unfreeze.motion.weights import WeightsError, save_weights
-from unfreeze.training.estimator import estimator_loss
-from unfreeze.training.labels import pseudo_labels
-from unfreeze.training.scenes import Scene, load_stills, random_scene, render
+from unfreeze.training.estimator.labels import pseudo_labels
+from unfreeze.training.estimator.train import estimator_loss
+from unfreeze.training.synthetic.scenes import Scene, load_stills, random_scene, render
 
 STILLS = load_stills()
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from unfreeze.cli.bench.peak_memory import peak_bytes
+from unfreeze.benchmarks.peak_memory import peak_bytes
 from unfreeze.motion import scale
 from unfreeze.motion.frames import ClipError
 from unfreeze.motion.meter import measure, measure_stream
-from unfreeze.training.rooms import Room, render_room
-from unfreeze.training.scenes import KINDS, Scene, load_stills, random_scene, render
+from unfreeze.training.synthetic.rooms import Room, render_room
+from unfreeze.training.synthetic.scenes import KINDS, Scene, load_stills, random_scene, render
 
 stills = cache(load_stills)
 

@@ -15,10 +15,10 @@ from torchvision.models.optical_flow import raft_large
 from unfreeze.motion import plot
 from unfreeze.motion.estimator import load_estimator
 from unfreeze.motion.meter import measure
-from unfreeze.motion.raft import raft_flow
+from unfreeze.motion.meter.raft import raft_flow
 from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
-from unfreeze.sampler.folders import FOLDER
-from unfreeze.training.scenes import load_stills
+from unfreeze.nodes.model_folder import FOLDER
+from unfreeze.training.synthetic.scenes import load_stills
 
 
 @pytest.fixture(scope="module")

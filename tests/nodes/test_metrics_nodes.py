@@ -11,13 +11,13 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from servers import shared_server
 
-from unfreeze.cli.client import Client
-from unfreeze.cli.encoder import SMALL_DINO, load_encoder
+from unfreeze.client.queue import Client
+from unfreeze.motion.dino import SMALL_DINO, load_encoder
 from unfreeze.motion.frames import with_times
 from unfreeze.motion.metrics import score_clip
 from unfreeze.nodes.compare import MotionCompare
 from unfreeze.nodes.metrics import VideoMetrics
-from unfreeze.training.scenes import Scene, load_stills, render
+from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 CONFIGS = Path(comfy.clip_vision.__file__).parent
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import folder_paths
 import pytest
 
-from unfreeze.motion.weights import save_weights
-from unfreeze.sampler.folders import FOLDER, find_weights, list_weights
+from unfreeze.media.weights import save_weights
+from unfreeze.nodes.model_folder import FOLDER, find_weights, list_weights
 
 
 def test_the_folder_is_among_comfyuis_models():

@@ -5,8 +5,8 @@ import re
 import pytest
 from servers import shared_server
 
-from unfreeze.cli.client import Client, JobError
-from unfreeze.cli.workflow import load_workflow, with_setting
+from unfreeze.client.queue import Client, JobError
+from unfreeze.client.workflow import load_workflow, with_setting
 
 
 def find(graph, class_type):

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file
 from tiny_jobs import JOBS, passes_per_step, watching
 
-from unfreeze.motion.adapter import KIND, VERSION, Adapter, load_adapter, save_adapter
-from unfreeze.motion.weights import WeightsError, load_weights, save_weights
+from unfreeze.media.weights import WeightsError, load_weights, save_weights
+from unfreeze.motion.embedding import KIND, VERSION, Adapter, load_adapter, save_adapter
 from unfreeze.nodes.intensity import MotionStoneAdapter, MotionStoneIntensity
 from unfreeze.sampler.adapter import apply_adapter
 from unfreeze.sampler.adapter_families import family_of

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from tiny_jobs import passes_per_step, reference_job, watching
 
 from unfreeze.filters.lowpass import DownUp
+from unfreeze.sampler.alg.settings import Settings
 from unfreeze.sampler.schedule import locate
-from unfreeze.sampler.settings import Settings
 
 
 @pytest.fixture(scope="module")

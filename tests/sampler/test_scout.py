@@ -18,10 +18,10 @@ from unfreeze.filters.lowpass import DownUp
 from unfreeze.motion.scale import camera_speed
 from unfreeze.nodes.intensity import MotionStoneIntensity
 from unfreeze.nodes.scout import MotionStoneScout
+from unfreeze.sampler.drafts.choice import SHOWN
+from unfreeze.sampler.drafts.reader import Reader
+from unfreeze.sampler.drafts.scout import Scout, patch_model
 from unfreeze.sampler.families.start_image import Inputs
-from unfreeze.sampler.scout.choice import SHOWN
-from unfreeze.sampler.scout.patch import Scout, patch_model
-from unfreeze.sampler.scout.reader import Reader
 
 
 @pytest.fixture(autouse=True)

@@ -3,10 +3,10 @@ import json
 import pytest
 from PIL import Image
 
-from unfreeze.cli.study.arms import build_arms
-from unfreeze.cli.study.cases import Case, read_cases
-from unfreeze.cli.study.folder import Record, open_folder
-from unfreeze.cli.study.plan import plan
+from unfreeze.study.arms import build_arms
+from unfreeze.study.cases import Case, read_cases
+from unfreeze.study.folder import Record, open_folder
+from unfreeze.study.plan import plan
 
 
 def node(class_type, **inputs):

@@ -15,14 +15,14 @@ from PIL import Image
 from servers import isolated_server, shared_server
 from stand_ins import shrink
 
-from unfreeze.cli.client import Client
-from unfreeze.cli.host import PACK_ROOT
 from unfreeze.cli.main import main
-from unfreeze.cli.study.arms import build_arms
-from unfreeze.cli.study.cases import read_cases
-from unfreeze.cli.study.plan import plan
-from unfreeze.cli.workflow import load_workflow
-from unfreeze.motion.video import read_frames, read_image
+from unfreeze.client.installation import PACK_ROOT
+from unfreeze.client.queue import Client
+from unfreeze.client.workflow import load_workflow
+from unfreeze.media.video import read_frames, read_image
+from unfreeze.study.arms import build_arms
+from unfreeze.study.cases import read_cases
+from unfreeze.study.plan import plan
 
 
 def node(class_type, **inputs):

@@ -5,10 +5,10 @@ import pytest
 from made_up_studies import made_up_study
 from scipy import stats
 
-from unfreeze.cli.study.advice import NO_DIFFERENCE, advise
-from unfreeze.cli.study.analysis import analyse
-from unfreeze.cli.study.folder import Record
-from unfreeze.cli.study.inference import LEVEL, bootstrap, fewest_units, holm, sign_flip
+from unfreeze.study.advice import NO_DIFFERENCE, advise
+from unfreeze.study.analysis import analyse
+from unfreeze.study.folder import Record
+from unfreeze.study.inference import LEVEL, bootstrap, fewest_units, holm, sign_flip
 
 
 def motion(gains, blocks=20, seed=0):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import requests
 from playwright.sync_api import sync_playwright
 
-from unfreeze.cli.client import Client, Result
-from unfreeze.motion.video import read_frames
+from unfreeze.client.queue import Client, Result
+from unfreeze.media.video import read_frames
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

@@ -1,9 +1,9 @@
 """Studies with chosen scores, for the statistics and the report."""
 
-from unfreeze.cli.study.arms import Arm
-from unfreeze.cli.study.cases import Case
-from unfreeze.cli.study.folder import Record
-from unfreeze.cli.study.plan import Job
+from unfreeze.study.arms import Arm
+from unfreeze.study.cases import Case
+from unfreeze.study.folder import Record
+from unfreeze.study.plan import Job
 
 SCORES = {
     "camera_motion": 1.0,

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import stand_ins
 
-from unfreeze.cli.host import find_host
-from unfreeze.cli.server import start_server
+from unfreeze.client.installation import find_host
+from unfreeze.client.server import start_server
 
 BLOCKED = ("accelerate", "cv2", "diffusers", "skimage")
 

@@ -11,7 +11,7 @@ import tiny_models
 import torch
 from safetensors.torch import save_file
 
-from unfreeze.cli.workflow import is_link
+from unfreeze.client.workflow import is_link
 
 FAMILIES = ("wan21", "wan22", "wan22_5b", "ltxv", "ltx23", "hunyuan15", "kandinsky5", "minimax_h3")
 MODEL, CLIP, VAE, AUDIO_VAE, CLIP_VISION, UPSCALER = range(6)  # the outputs of StandIn

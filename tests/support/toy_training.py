@@ -37,7 +37,7 @@ def run_processes(arguments, count=1):
 
 
 def train(output, *, watch=lambda step: None, data="toy", steps=12, **run):
-    from unfreeze.motion.weights import save_weights
+    from unfreeze.media.weights import save_weights
     from unfreeze.training.loop import Trainer, warmup_cosine
     from unfreeze.training.run import Run
 

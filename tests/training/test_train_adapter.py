@@ -10,14 +10,14 @@ from toy_training import run_processes
 
 from unfreeze.cli.main import main
 from unfreeze.miniature.loader import WEIGHTS
-from unfreeze.motion.adapter import load_adapter
+from unfreeze.motion.embedding import load_adapter
 from unfreeze.sampler.adapter import apply_adapter
 from unfreeze.sampler.adapter_families import family_of
 from unfreeze.sampler.intensity import with_intensity
-from unfreeze.training import adapter as training
-from unfreeze.training.adapter_base import Base
-from unfreeze.training.adapter_data import Shape
-from unfreeze.training.miniature import write_clips
+from unfreeze.training.adapter import train as training
+from unfreeze.training.adapter.base import Base
+from unfreeze.training.adapter.data import Shape
+from unfreeze.training.miniature.bundle import write_clips
 from unfreeze.training.run import Run
 
 

@@ -3,12 +3,12 @@ import torch
 from toy_training import run_processes
 
 from unfreeze.cli.main import main
+from unfreeze.media.tables import TableError
+from unfreeze.media.video import read_frames, write_video
 from unfreeze.motion.estimator import load_estimator
-from unfreeze.motion.video import read_frames, write_video
-from unfreeze.training import estimator as training
-from unfreeze.training.labels import LabelledPair, read_pairs
-from unfreeze.training.scenes import Scene, load_stills, render
-from unfreeze.training.tables import TableError
+from unfreeze.training.estimator import train as training
+from unfreeze.training.estimator.labels import LabelledPair, read_pairs
+from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 HEADER = "first,second,object_motion,camera_motion"
 SCENES = {"left": Scene(20, 4, seed=1), "right": Scene(24, 3, seed=2), "still": Scene(seed=3)}

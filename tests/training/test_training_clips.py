@@ -3,11 +3,11 @@ import shutil
 import pytest
 import torch
 
-from unfreeze.motion.video import write_video
+from unfreeze.media.video import write_video
 from unfreeze.training.clips import fingerprint, prepare_clips, video_sources
 from unfreeze.training.loop import Trainer
 from unfreeze.training.run import Run
-from unfreeze.training.scenes import Scene, load_stills, render
+from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 
 def film(path, frames=3, **scene):

@@ -6,7 +6,7 @@ import toy_training
 from toy_training import run_processes, train
 
 from unfreeze.cli.train.options import add_run_arguments, run_from
-from unfreeze.motion.weights import load_weights
+from unfreeze.media.weights import load_weights
 from unfreeze.training.loop import Trainer, warmup_cosine
 from unfreeze.training.run import Run
 

@@ -14,9 +14,9 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from ..miniature import loader, network
-from ..motion.weights import kind_of
-from ..sampler.adapter_families import Family, family_of
+from ...media.weights import kind_of
+from ...miniature import loader, network
+from ...sampler.adapter_families import Family, family_of
 
 Conditioning = list[list[Any]]
 CLIP_TYPES = {"Wan": "WAN", "LTX": "LTXV", "CogVideoX": "COGVIDEOX"}

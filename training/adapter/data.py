@@ -10,13 +10,13 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ..motion.files import digest, read_caption
-from ..motion.frames import ClipError, TimedFrame
-from ..motion.video import read_frames
-from ..motion.weights import WeightsError, load_weights, save_weights
-from .adapter_base import Base
-from .clips import Clip, Source, prepare_clips, video_sources
-from .loop import Trainer
+from ...media.files import digest, read_caption
+from ...media.video import read_frames
+from ...media.weights import WeightsError, load_weights, save_weights
+from ...motion.frames import ClipError, TimedFrame
+from ..clips import Clip, Source, prepare_clips, video_sources
+from ..loop import Trainer
+from .base import Base
 
 PROMPT_KIND = "cached prompt"
 

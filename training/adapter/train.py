@@ -19,13 +19,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
-from ..motion.adapter import Adapter, LowRank, save_adapter
-from ..motion.files import digest
-from .adapter_base import UNPROCESSED, Base
-from .adapter_data import Example, Shape, captioned_videos, load_prompt, prepare_examples
-from .clips import fingerprint
-from .loop import Step, Trainer, warmup_cosine
-from .run import Run
+from ...media.files import digest
+from ...motion.embedding import Adapter, LowRank, save_adapter
+from ..clips import fingerprint
+from ..loop import Step, Trainer, warmup_cosine
+from ..run import Run
+from .base import UNPROCESSED, Base
+from .data import Example, Shape, captioned_videos, load_prompt, prepare_examples
 
 # The shares of examples without their caption, and without their intensities. Negative prompts
 # need the first; the second keeps a model usable when nothing is asked of it.

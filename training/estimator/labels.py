@@ -12,8 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..motion.verdict import STILL
-from .tables import Row, TableError, read_table
+from ...media.tables import Row, TableError, read_table
+from ...motion.meter.verdict import STILL
 
 SLIGHTLY, MUCH = 0.5, 2.0  # differences in intensity that count as labels 1 and 2
 

@@ -8,17 +8,17 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
-from ..motion import estimator as estimator_format
-from ..motion.cues import stream_cues, turn
-from ..motion.estimator import MOMENTS, Estimator, moments
-from ..motion.frames import WORKING_FPS, TimedFrame, with_times
-from ..motion.weights import checksum
-from .clips import Clip, Source, fingerprint, prepare_clips
+from ...media.weights import checksum
+from ...motion import estimator as estimator_format
+from ...motion.estimator import MOMENTS, Estimator, moments
+from ...motion.estimator.cues import stream_cues, turn
+from ...motion.frames import WORKING_FPS, TimedFrame, with_times
+from ..clips import Clip, Source, fingerprint, prepare_clips
+from ..loop import Step, Trainer, warmup_cosine
+from ..muon import Muon
+from ..synthetic.rooms import MOVES, Room, render_room
+from ..synthetic.scenes import load_stills, random_scene, render
 from .labels import SLIGHTLY, LabelledPair, pseudo_labels
-from .loop import Step, Trainer, warmup_cosine
-from .muon import Muon
-from .rooms import MOVES, Room, render_room
-from .scenes import load_stills, random_scene, render
 
 REGRESSION_WEIGHT = 0.1
 FIRST_SCENE = 1_000_000  # seeds below this are never trained on, and are left to benchmarks

@@ -6,13 +6,14 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from ..miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
-from ..miniature.scenes import SCENES, draw_scenes, render
-from ..motion.video import write_video
-from ..motion.weights import load_weights, save_weights
-from . import miniature_codec, miniature_transformer
-from .loop import Trainer
-from .run import Run
+from ...media.video import write_video
+from ...media.weights import load_weights, save_weights
+from ...miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
+from ...miniature.scenes import SCENES, draw_scenes, render
+from ..loop import Trainer
+from ..run import Run
+from . import codec as miniature_codec
+from . import transformer as miniature_transformer
 
 CODEC_SHARE = 2 / 9  # of the transformer's steps
 

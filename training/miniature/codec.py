@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..miniature.codec import SHRINK, Codec, small_frames, to_latent
-from ..miniature.network import FRAMES, SIZE
-from ..miniature.scenes import Scenes, draw_scenes, geometry, render
-from ..motion.weights import save_weights
-from .loop import Step, Trainer, warmup_cosine
-from .muon import Muon
-from .run import Run
+from ...media.weights import save_weights
+from ...miniature.codec import SHRINK, Codec, small_frames, to_latent
+from ...miniature.network import FRAMES, SIZE
+from ...miniature.scenes import Scenes, draw_scenes, geometry, render
+from ..loop import Step, Trainer, warmup_cosine
+from ..muon import Muon
+from ..run import Run
 
 KIND = "miniature codec"
 BATCH_SIZE = 24

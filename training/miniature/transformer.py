@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..miniature import codec
-from ..miniature.network import CONFIG, MASK_CHANNELS, PROMPTS, SIZE, predict_clip
-from ..miniature.scenes import draw_scenes, render
-from ..motion.weights import save_weights
-from .loop import Step, Trainer
-from .muon import Muon
-from .run import Run
+from ...media.weights import save_weights
+from ...miniature import codec
+from ...miniature.network import CONFIG, MASK_CHANNELS, PROMPTS, SIZE, predict_clip
+from ...miniature.scenes import draw_scenes, render
+from ..loop import Step, Trainer
+from ..muon import Muon
+from ..run import Run
 
 # Details are too fine for the latent, and without them scenes can be drawn small.
 OVERSAMPLING = 2

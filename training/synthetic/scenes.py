@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..motion import scale
+from ...motion import scale
 
 KINDS = ("plain", "large", "tracking", "blank", "flicker", "grain", "held", "bars", "cut")
 PHOTOS = ("astronaut", "coffee", "chelsea", "rocket", "camera", "immunohistochemistry", "gravel")

@@ -1,0 +1,1 @@
+"""Whether asked intensities come out, on the miniature."""

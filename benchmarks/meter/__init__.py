@@ -1,0 +1,1 @@
+"""The meter against known motion."""

@@ -1,0 +1,1 @@
+"""Working a ComfyUI from outside: finding one, starting it, and queueing workflows."""

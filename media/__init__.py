@@ -1,0 +1,1 @@
+"""Files in and out: video, pictures, tables and weights."""

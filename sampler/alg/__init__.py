@@ -1,0 +1,1 @@
+"""Adaptive Low-Pass Guidance."""

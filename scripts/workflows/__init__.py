@@ -1,0 +1,1 @@
+"""The source of the files in workflows/."""

@@ -1,0 +1,1 @@
+"""Generated clips whose true motion is known."""
