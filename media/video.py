@@ -100,7 +100,7 @@ def _decode_animation(path: Path) -> Iterator[tuple[float, Pixels]]:
 
 def _decode_video(path: Path) -> Iterator[tuple[float, Pixels]]:
     # An absolute path, so that FFmpeg never takes a name with a colon for a protocol.
-    with av.open(str(path.resolve()), metadata_errors="replace") as container:
+    with av.open(str(path.resolve())) as container:
         if not container.streams.video:
             raise VideoError(f"{path} has no video track.")
         stream = container.streams.video[0]
