@@ -1,34 +1,18 @@
 """The nodes: schemas and short execute methods."""
 
-from comfy_api.latest import ComfyExtension, io
+from importlib import import_module
+from pkgutil import iter_modules
 
-from .alg import ALGGuider, ALGPatchModel
-from .cogvideox import CogVideoXStartImage
-from .compare import MotionCompare
-from .estimate import MotionStoneEstimate
-from .feature_map import ALGFeatureMap
-from .filters import ALGApplyFilter, ALGFilterDownUp, ALGFilterGaussian
-from .intensity import MotionStoneAdapter, MotionStoneIntensity
-from .metrics import VideoMetrics
-from .miniature import UnfreezeMiniature
-from .scout import MotionStoneScout
+from comfy_api.latest import ComfyExtension, io
 
 
 class Unfreeze(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        """Every node that a module in this folder defines."""
+        modules = [import_module(f".{found.name}", __name__) for found in iter_modules(__path__)]
         return [
-            ALGPatchModel,
-            ALGGuider,
-            ALGFilterDownUp,
-            ALGFilterGaussian,
-            ALGApplyFilter,
-            ALGFeatureMap,
-            CogVideoXStartImage,
-            MotionStoneEstimate,
-            MotionCompare,
-            VideoMetrics,
-            MotionStoneIntensity,
-            MotionStoneScout,
-            MotionStoneAdapter,
-            UnfreezeMiniature,
+            node
+            for module in modules
+            for node in vars(module).values()
+            if io.ComfyNode in getattr(node, "__bases__", ()) and node.__module__ == module.__name__
         ]
