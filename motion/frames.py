@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, reduce
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,7 @@ WIDEST_ASPECT = 16
 LUMA = (0.299, 0.587, 0.114)
 BLACK = 0.08  # above video black (16 / 255) and the ringing that codecs leave on it
 
+Frame = TypeVar("Frame")
 TimedFrame = tuple[float, Tensor]
 Box = tuple[float, float]  # the shares of the height and the width that each bar takes
 
@@ -74,7 +76,7 @@ def _check_format(frame: Tensor) -> None:
         )
 
 
-def thinned(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+def thinned(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Frame]]:
     """Keep the frames that lie nearest to an eighth of a second apart."""
     step = 1 / WORKING_FPS
     kept_at = previous = -math.inf
@@ -143,11 +145,15 @@ def _bar(frames: Tensor, lit: Tensor) -> int:
     return bar + 1 if edges.float().mean(-1).max() > 0.55 else 0
 
 
+def crop(planes: Tensor, bars: Box) -> Tensor:
+    height, width = planes.shape[-2:]
+    top, left = round(bars[0] * height), round(bars[1] * width)
+    return planes[..., top : height - top, left : width - left]
+
+
 def fit(frames: Tensor, bars: Box, side: int) -> Tensor:
     """Crop the bars off (N, C, h, w) frames and resize them to a short side of `side`."""
-    height, width = frames.shape[-2:]
-    top, left = round(bars[0] * height), round(bars[1] * width)
-    frames = frames[..., top : height - top, left : width - left]
+    frames = crop(frames, bars)
     short = min(frames.shape[-2:])
     unit = side // 16  # the coarsest grid of the flow divides every side
     size = [round(length * 16 / short) * unit for length in frames.shape[-2:]]

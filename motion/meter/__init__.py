@@ -1,7 +1,7 @@
 """The meter: object and camera motion of a clip, apart, with no weights."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import torch
@@ -24,7 +24,12 @@ from ..resample import pool
 from . import verdict
 from .dynamic_degree import dynamic_degree
 from .flow import CELL
-from .pairs import Pair, analyse
+from .masks import Masks
+from .measurement import VERSION, Measurement
+from .pairs import RESTING, Pair, analyse
+from .verdict import Stretch
+
+__all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
 
 BATCH = 24  # pairs analysed at once; working memory depends on this, not on the clip's length
 FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
@@ -38,79 +43,61 @@ Progress = Callable[[int], object]
 Watcher = Callable[[Pair, Tensor, Box], object]
 
 
-@dataclass(frozen=True)
-class Measurement:
-    object_motion: float  # intensity, 1 to 10
-    camera_motion: float
-    object_speed: float  # percent of the short side per second
-    camera_speed: float
-    verdict: verdict.Verdict
-    camera_move: str  # "still", "unsteady", or such as "zoom in and pan left"
-    cuts: tuple[float, ...]  # seconds
-    onset: float | None  # seconds; None unless the clip starts late
-    dynamic_degree: float  # VBench-style; over 1 is dynamic
-    pairs: tuple[Pair, ...]
-
-    @property
-    def dynamic(self) -> bool:
-        return self.dynamic_degree > 1
-
-    def headline(self) -> str:
-        """The verdict, with its times."""
-        if self.verdict == "cut":
-            times = ", ".join(f"{cut:.1f}" for cut in self.cuts[:5])
-            more = f" and {len(self.cuts) - 5} more" if len(self.cuts) > 5 else ""
-            return f"cut at {times} s{more}"
-        if self.verdict == "starts late":
-            return f"starts late, at {self.onset:.1f} s"
-        if self.verdict == "unreliable":
-            return "unreliable: too fast or too changeable to follow, so do not trust the scores"
-        return self.verdict
-
-    def summary(self) -> str:
-        return (
-            f"Verdict: {self.headline()}\n"
-            f"Object motion: {self.object_motion:.1f} of 10\n"
-            f"Camera motion: {self.camera_motion:.1f} of 10 ({self.camera_move})"
-        )
-
-
 def measure(
     frames: Tensor,
     fps: float,
     *,
+    subject_mask: Tensor | None = None,
+    ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
     device: torch.device | str | None = None,
     progress: Progress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
-    """Measure a (T, H, W, C) clip in 0..1. Raises `ClipError` for one that cannot be measured."""
-    timed = with_times(frames, fps)
-    return measure_stream(timed, flow=flow, device=device, progress=progress, watcher=watcher)
+    """Measure a (T, H, W, C) clip in 0..1. Raises `ClipError` for one that cannot be measured.
+
+    A mask is (h, w), (1, h, w) or (T, h, w). Object motion is read inside `subject_mask` and the
+    camera outside it. Neither is read inside `ignore_mask`.
+    """
+    return measure_stream(
+        with_times(frames, fps),
+        subject_mask=subject_mask,
+        ignore_mask=ignore_mask,
+        flow=flow,
+        device=device,
+        progress=progress,
+        watcher=watcher,
+    )
 
 
 @torch.inference_mode()
 def measure_stream(
     timed_frames: Iterable[TimedFrame],
     *,
+    subject_mask: Tensor | None = None,
+    ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
     device: torch.device | str | None = None,
     progress: Progress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
     """Measure (seconds, (H, W, C) frame) items as they come, holding a few seconds at a time."""
+    masks = Masks.of(subject_mask, ignore_mask)
     side, count = (FLOW_SIDE, FLOW_BATCH) if flow else (WORKING_SIDE, BATCH)
     small = (
-        (seconds, shrink(frame, side, colour=flow is not None))
-        for seconds, frame in thinned(_counted(checked(timed_frames), progress))
+        (seconds, index, shrink(frame, side, colour=flow is not None))
+        for seconds, (index, frame) in thinned(_numbered(checked(timed_frames), masks, progress))
     )
     pairs: list[Pair] = []
     batch = [next(small)]
     while len(batch := [batch[-1], *islice(small, count)]) > 1:
-        times, pictures = zip(*batch, strict=True)
+        times, indices, pictures = zip(*batch, strict=True)
         frames = torch.stack(pictures).to(device)
         bars = find_bars(frames)
-        found, maps = _analyse(times, fit(frames, bars, side), flow)
+        grey, vectors = _grey_and_flow(fit(frames, bars, side), flow)
+        cells = [length // CELL for length in grey.shape[-2:]]
+        regions = masks.regions(indices, bars, cells, grey.device)
+        found, maps = analyse(times, grey, bars, regions, vectors)
         pairs += found
         if watcher:
             for pair, speeds in zip(found, maps.cpu(), strict=True):
@@ -118,22 +105,24 @@ def measure_stream(
     return _conclude(pairs)
 
 
-def _counted(frames: Iterable[TimedFrame], progress: Progress | None) -> Iterator[TimedFrame]:
-    for count, frame in enumerate(frames, 1):
-        yield frame
+def _numbered(
+    frames: Iterable[TimedFrame], masks: Masks, progress: Progress | None
+) -> Iterator[tuple[float, tuple[int, Tensor]]]:
+    count = 0
+    for count, (seconds, frame) in enumerate(frames, 1):
+        yield seconds, (count - 1, frame)
         if progress:
             progress(count)
+    masks.require_frames(count)
 
 
-def _analyse(
-    times: Sequence[float], frames: Tensor, flow: Flow | None
-) -> tuple[list[Pair], Tensor]:
+def _grey_and_flow(frames: Tensor, flow: Flow | None) -> tuple[Tensor, Tensor | None]:
     if flow is None:
-        return analyse(times, frames[:, 0])
+        return frames[:, 0], None
     height, width = (side * WORKING_SIDE // FLOW_SIDE for side in frames.shape[-2:])
     grey = pool(frames.movedim(1, -1) @ frames.new_tensor(LUMA), (height, width), 0.8)
     vectors = pool(flow(frames).to(frames), (height // CELL, width // CELL), 2.0)
-    return analyse(times, grey, vectors * WORKING_SIDE / FLOW_SIDE)
+    return grey, vectors * WORKING_SIDE / FLOW_SIDE
 
 
 def _conclude(pairs: Sequence[Pair]) -> Measurement:
@@ -148,15 +137,15 @@ def _conclude(pairs: Sequence[Pair]) -> Measurement:
         scored = [pair for pair in scored if not verdict.lost_picture(pair)]
     object_speed = verdict.over_time(scored, lambda pair: pair.object_speed)
     camera_speed = verdict.over_time(scored, lambda pair: pair.camera_speed)
-    onset = verdict.find_onset(scored)
+    frozen = verdict.find_frozen(scored)
 
     word = verdict.kind_of_motion(scored)
     if unreliable:
         word = "unreliable"
     elif cuts:
         word = "cut"
-    elif onset is not None:
-        word = "starts late"
+    elif frozen:
+        word = "starts late" if frozen[0].start <= pairs[0].start else "stalls"
     return Measurement(
         object_motion=scale.object_intensity(object_speed),
         camera_motion=scale.camera_intensity(camera_speed),
@@ -165,9 +154,10 @@ def _conclude(pairs: Sequence[Pair]) -> Measurement:
         verdict=word,
         camera_move=verdict.name_camera_move(scored),
         cuts=cuts,
-        onset=onset,
+        frozen=frozen,
+        ambiguous=False,
         dynamic_degree=dynamic_degree(pairs),
-        pairs=tuple(pairs),
+        pairs=tuple(replace(p, step=RESTING) if p in across_cuts else p for p in pairs),
     )
 
 

@@ -3,11 +3,14 @@
 Its eight terms are a shift in x and y, zoom, roll, two shears and two of perspective.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
 from torch import Tensor
+
+from ..frames import Box
 
 GUESSES = 32
 TOLERANCE = 0.05  # working pixels: about the flow's own error on good texture
@@ -88,6 +91,20 @@ def fit_camera(flow: Tensor, structure: Tensor, matched: Tensor, blank: Tensor) 
         terms = points.improve(terms)
     terms = points.best(torch.stack([torch.zeros_like(terms), terms], 1))
     return CameraFit(terms, torch.tensordot(terms, basis, 1))
+
+
+def homographies(terms: Tensor, size: Sequence[int], bars: Box) -> Tensor:
+    """(pairs, 3, 3): the terms of (h, w) working frames, in the whole frame's -1 to 1."""
+    right, down, zoom, roll, stretch, skew, lean_x, lean_y = terms.T / min(size)
+    one = torch.ones_like(zoom)
+    entries = [
+        *(one + zoom + stretch, skew - roll, right),
+        *(skew + roll, one + zoom - stretch, down),
+        *(-lean_x, -lean_y, one),
+    ]
+    height, width = (side / min(size) / (2 - 4 * bar) for side, bar in zip(size, bars, strict=True))
+    unit = terms.new_tensor([width, height, 1])
+    return torch.stack(entries, 1).view(-1, 3, 3) * unit / unit[:, None]
 
 
 def sparse(planes: Tensor) -> Tensor:

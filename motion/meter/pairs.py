@@ -7,11 +7,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from ..frames import WORKING_SIDE
-from .camera import cell_positions, fit_camera, sparse
+from ..frames import WORKING_SIDE, Box
+from .camera import cell_positions, fit_camera, homographies, sparse
 from .flow import CELL, FAINT, Level, Pyramid, estimate_flow, median3
+from .masks import Regions
 from .parallax import without_parallax
 
+RESTING = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 FASTEST_SHARE = 0.05
 ERROR_FLOOR = 0.003  # of the mismatch, which is about 2 between unrelated textures
 HEAVIEST_GRAIN = 0.025  # any more, and it is the picture that changed
@@ -32,6 +34,7 @@ class Pair:
     roll: float
     match: float  # the frames' correlation once the flow is undone
     stray: float  # of what changed wholly, the share that no vector explains
+    step: tuple[float, ...]  # the camera's homography, row by row: see `Measurement.camera_path`
 
     @property
     def seconds(self) -> float:
@@ -39,7 +42,7 @@ class Pair:
 
 
 def analyse(
-    times: Sequence[float], grey: Tensor, flow: Tensor | None = None
+    times: Sequence[float], grey: Tensor, bars: Box, regions: Regions, flow: Tensor | None = None
 ) -> tuple[list[Pair], Tensor]:
     """The pairs of (N, h, w) working frames, and each pair's map of object speed by cell."""
     pyramid = Pyramid.of(grey)
@@ -51,14 +54,14 @@ def analyse(
     grain = _grain(level, own_error)
     matched = _ramp(energy, 0.02, 0.15) * _ramp(own_error / (energy + 1e-3), 0.7, 0.2)
     blank = _ramp(energy - grain / level.contrast[:-1] ** 2, 0.15, 0.02)
-    camera = fit_camera(flow, directions, matched, blank)
+    camera = fit_camera(flow, directions, matched * regions.backdrop, blank * regions.backdrop)
     camera_step = _length(camera.flow).mean((1, 2))
 
     in_view = _stays_in_view(camera.flow)
     errors = _Errors(level, own_error, level.mismatch(camera.flow), in_view, grain)
     moving, residual = errors.moving(), flow - camera.flow
     objects = without_parallax(residual, directions, matched, camera_step) * moving
-    objects = median3(objects[:, None])[:, 0]
+    objects = median3(objects[:, None])[:, 0] * regions.subject
     whole = _length(camera.flow + residual * moving[:, None])
 
     radius = _length(cell_positions(*level.cells, flow.device)[None]).mean().item()
@@ -69,7 +72,11 @@ def analyse(
         [100 / WORKING_SIDE / (end - start) for start, end in pairwise(times)]
     )
     rows = torch.column_stack([steps * to_speed[:, None], *errors.match_and_stray()]).tolist()
-    pairs = [Pair(*span, *row) for span, row in zip(pairwise(times), rows, strict=True)]
+    moves = homographies(camera.terms, grey.shape[-2:], bars).flatten(1).tolist()
+    pairs = [
+        Pair(*span, *[*row, tuple(move)])
+        for span, row, move in zip(pairwise(times), rows, moves, strict=True)
+    ]
     return pairs, objects * to_speed[:, None, None]
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .. import scale
 from .pairs import Pair
 
-Verdict = Literal["frozen", "camera only", "starts late", "cut", "moving", "unreliable"]
+Verdict = Literal["frozen", "camera only", "starts late", "stalls", "cut", "moving", "unreliable"]
 
 STILL = 1.5  # an intensity under this counts as no motion
-DRIFT = 2.5  # a camera under this does not end a frozen opening
+DRIFT = 2.5  # a camera under this is too slow to see
 LATE = 0.75  # seconds
 LEAST_MATCH = 0.66  # the search matches two unrelated pictures to about 0.5
 DOUBTFUL = 0.75  # a match under this may be a cut
@@ -23,6 +23,11 @@ MOVES = {
     "zoom": ("zoom out", "zoom in"),
     "roll": ("roll anticlockwise", "roll clockwise"),
 }
+
+
+class Stretch(NamedTuple):
+    start: float  # seconds
+    end: float
 
 
 def over_time(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
@@ -57,16 +62,16 @@ def is_unreliable(pairs: Sequence[Pair]) -> bool:
     return over_time(pairs, lost_picture) > 0.3 or over_time(pairs, lost_object) > 0.5
 
 
-def find_onset(pairs: Sequence[Pair]) -> float | None:
-    """When motion begins, if the clip opens with a frozen stretch."""
-    activity = [_activity(pair) for pair in pairs]
-    for index in range(len(pairs)):
-        ahead = activity[index : index + 3]
-        if ahead[0] > 1 and sum(value > 1 for value in ahead) > 1:
-            before, after = (over_time(part, _activity) for part in (pairs[:index], pairs[index:]))
-            late = pairs[index].start - pairs[0].start >= LATE
-            return pairs[index].start if late and after > max(1, 4 * before) else None
-    return None
+def find_frozen(pairs: Sequence[Pair]) -> tuple[Stretch, ...]:
+    """The stretches in which nothing happens, in a clip in which something does."""
+    stretches = []
+    for still, run in groupby(pairs, lambda pair: _activity(pair) <= 1):
+        inside = list(run)
+        if still and inside[-1].end - inside[0].start >= LATE:
+            rest = over_time([pair for pair in pairs if _activity(pair) > 1], _activity)
+            if rest > max(1.5, 4 * over_time(inside, _activity)):
+                stretches.append(Stretch(inside[0].start, inside[-1].end))
+    return tuple(stretches)
 
 
 def _activity(pair: Pair) -> float:
@@ -96,6 +101,8 @@ def name_camera_move(pairs: Sequence[Pair]) -> str:
     if not _camera_moves(pairs):
         return "still"
     speed = over_time(pairs, attrgetter("camera_speed"))
+    if speed < scale.camera_speed(DRIFT):
+        return "drift"
     net = {part: over_time(pairs, attrgetter(part)) for part in MOVES}
     least = max(0.25 * speed, 0.5 * max(map(abs, net.values())))
     parts = sorted((p for p in net if abs(net[p]) >= least), key=lambda p: -abs(net[p]))

@@ -1,0 +1,94 @@
+"""The masks that a user may give: where the subject is, and what to leave out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..frames import Box, ClipError, crop
+from ..resample import pool
+
+
+@dataclass(frozen=True)
+class Mask:
+    """White marks the region. It has any size, and is stretched over the frame."""
+
+    name: str
+    planes: Tensor  # (1 or frames, h, w)
+
+    @classmethod
+    def of(cls, name: str, mask: Tensor | None) -> "Mask | None":
+        if mask is None:
+            return None
+        if mask.ndim not in (2, 3) or not mask.numel():
+            raise ClipError(
+                f"{name} has the shape {tuple(mask.shape)}. "
+                "Give one (height, width) mask, or one for each frame."
+            )
+        planes = mask.reshape(-1, *mask.shape[-2:])
+        if not all(plane.isfinite().all() for plane in planes):
+            raise ClipError(f"{name} holds NaN or infinite values. Make the mask again.")
+        return cls(name, planes)
+
+    def require_frames(self, count: int) -> None:
+        if len(self.planes) not in (1, count):
+            raise ClipError(
+                f"{self.name} holds {len(self.planes)} masks, which is not the clip's number of "
+                "frames. Give one mask for the whole clip, or one for each frame."
+            )
+
+    def cells(self, indices: Sequence[int], bars: Box, size: Sequence[int]) -> Tensor:
+        """(frames, rows, columns): the share of each cell that is marked, in the given frames."""
+        if indices[-1] >= len(self.planes):
+            self.require_frames(indices[-1] + 1)
+        planes = (crop(self.planes[index % len(self.planes)], bars) for index in indices)
+        return torch.stack([_shares(plane, size) for plane in planes])
+
+
+def _shares(plane: Tensor, size: Sequence[int]) -> Tensor:
+    return pool(plane.float().clamp(0, 1), size, 0.4 * max(1, len(plane) / size[0]))
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Per pair and cell, from 0 to 1."""
+
+    backdrop: Tensor  # where the camera is read
+    subject: Tensor  # where object motion is read
+    given: bool  # the user marked the subject
+
+
+@dataclass(frozen=True)
+class Masks:
+    subject: Mask | None
+    ignore: Mask | None
+
+    @classmethod
+    def of(cls, subject: Tensor | None, ignore: Tensor | None) -> "Masks":
+        masks = cls(Mask.of("subject_mask", subject), Mask.of("ignore_mask", ignore))
+        if masks.subject and masks.subject.planes.max().item() < 0.5:
+            raise ClipError("subject_mask marks nothing. Paint the subject white, or unplug it.")
+        if masks.ignore and masks.ignore.planes.min().item() > 0.5:
+            raise ClipError("ignore_mask covers the whole picture. Invert it, or unplug it.")
+        return masks
+
+    def require_frames(self, count: int) -> None:
+        for mask in filter(None, (self.subject, self.ignore)):
+            mask.require_frames(count)
+
+    def regions(
+        self, indices: Sequence[int], bars: Box, size: Sequence[int], device: torch.device
+    ) -> Regions:
+        def marked(mask: Mask) -> Tensor:
+            shares = mask.cells(indices, bars, size).to(device)
+            # A cell's window reaches into its neighbours, in both frames of the pair.
+            return (4 * pool(torch.maximum(shares[:-1], shares[1:]), size, 1.0)).clamp(max=1)
+
+        seen = torch.ones(len(indices) - 1, *size, device=device)
+        if self.ignore:
+            seen = 1 - marked(self.ignore)
+        if self.subject is None:
+            return Regions(seen, seen, given=False)
+        subject = marked(self.subject)
+        return Regions(seen * (1 - subject), seen * subject, given=True)

@@ -1,0 +1,124 @@
+"""What the meter says of a clip, as numbers, as words and as data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .pairs import Pair
+from .verdict import Stretch, Verdict
+
+# Names the method. Scores of two versions share a scale, but must not be compared or mixed.
+VERSION = 2
+MOST_TIMES = 5  # in a headline
+HEADLINES = {
+    "frozen": "frozen",
+    "camera only": "camera only",
+    "moving": "moving subject",
+    "unreliable": "unreliable: too fast or too changeable to follow, so do not trust the scores",
+}
+CAMERA_WORDS = {
+    "still": "the camera is fixed",
+    "drift": "the camera drifts, too little to see",
+    "unsteady": "the camera is unsteady",
+}
+AMBIGUITY = (
+    "The picture does not show whether the subject or the camera moves, so the two scores may be "
+    "swapped. A subject mask settles it."
+)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    object_motion: float  # intensity, 1 to 10
+    camera_motion: float
+    object_speed: float  # percent of the short side per second
+    camera_speed: float
+    verdict: Verdict
+    camera_move: str  # "still", "drift", "unsteady", or such as "zoom in and pan left"
+    cuts: tuple[float, ...]  # seconds
+    frozen: tuple[Stretch, ...]  # in order; none if the subject never moves
+    ambiguous: bool  # subject and camera cannot be told apart
+    dynamic_degree: float  # VBench-style; over 1 is dynamic
+    pairs: tuple[Pair, ...]
+
+    @property
+    def dynamic(self) -> bool:
+        return self.dynamic_degree > 1
+
+    @property
+    def onset(self) -> float | None:
+        """When motion begins, in seconds. None unless the clip opens frozen."""
+        opens_frozen = self.frozen and self.frozen[0].start <= self.pairs[0].start
+        return self.frozen[0].end if opens_frozen else None
+
+    @property
+    def stalls(self) -> tuple[Stretch, ...]:
+        """The frozen stretches in the middle and at the end."""
+        return self.frozen if self.onset is None else self.frozen[1:]
+
+    def headline(self) -> str:
+        """The verdict, with its times."""
+        stalls = _listed([f"{start:.1f} to {end:.1f} s" for start, end in self.stalls])
+        if self.verdict == "cut":
+            return f"cut at {_listed([f'{cut:.1f}' for cut in self.cuts], ' s')}"
+        if self.verdict == "starts late":
+            also = f", and stalls from {stalls}" if stalls else ""
+            return f"starts late, at {self.onset:.1f} s{also}"
+        if self.verdict == "stalls":
+            return f"stalls from {stalls}"
+        return HEADLINES[self.verdict]
+
+    def camera_words(self) -> str:
+        """The camera's move, in words that cannot be taken for the subject's."""
+        return CAMERA_WORDS.get(self.camera_move, self.camera_move)
+
+    def summary(self) -> str:
+        lines = [
+            f"Verdict: {self.headline()}",
+            f"Object motion: {self.object_motion:.1f} of 10",
+            f"Camera motion: {self.camera_motion:.1f} of 10 ({self.camera_words()})",
+        ]
+        return "\n".join([*lines, AMBIGUITY] if self.ambiguous else lines)
+
+    def as_dict(self) -> dict[str, object]:
+        """Everything but the pairs, ready for JSON."""
+        return {
+            "meter": VERSION,
+            "verdict": self.verdict,
+            "object_motion": self.object_motion,
+            "camera_motion": self.camera_motion,
+            "object_speed": self.object_speed,
+            "camera_speed": self.camera_speed,
+            "camera_move": self.camera_move,
+            "ambiguous": self.ambiguous,
+            "cuts": list(self.cuts),
+            "onset": self.onset,
+            "stalls": [stretch._asdict() for stretch in self.stalls],
+            "dynamic_degree": self.dynamic_degree,
+            "dynamic": self.dynamic,
+        }
+
+    def camera_path(self, times: Sequence[float] | Tensor) -> Tensor:
+        """(times, 3, 3) homographies: where a point of the first frame's backdrop is at each time.
+
+        Points are columns (x, y, 1), with x and y from -1 to 1 between the frame's outer edges, as
+        in `grid_sample` with `align_corners=False`. The camera rests across a cut. Steps are
+        chained, so their errors add up: refine against a frame where a pixel matters.
+        """
+        path = [torch.eye(3, dtype=torch.float64)]
+        for pair in self.pairs:
+            reached = path[0].new_tensor(pair.step).view(3, 3) @ path[-1]
+            path.append(reached / reached[2, 2])
+        known = path[0].new_tensor([self.pairs[0].start, *(pair.end for pair in self.pairs)])
+        asked = torch.as_tensor(times, dtype=torch.float64, device="cpu")
+        index = (torch.bucketize(asked, known) - 1).clamp(0, len(self.pairs) - 1)
+        share = (asked - known[index]) / (known[index + 1] - known[index])
+        poses = torch.stack(path)
+        return poses[index].lerp(poses[index + 1], share[:, None, None]).float()
+
+
+def _listed(items: Sequence[str], unit: str = "") -> str:
+    more = f" and {len(items) - MOST_TIMES} more" if len(items) > MOST_TIMES else ""
+    return ", ".join(items[:MOST_TIMES]) + unit + more
