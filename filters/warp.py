@@ -1,0 +1,62 @@
+"""Resample (N, C, H, W) pictures at other places.
+
+A place is x and y, from -1 at the left or top edge to 1 at the other. A transform is a 3x3
+homography on the CPU, from places in the result to the places that they are read from.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@lru_cache(maxsize=16)
+def plain_grid(height: int, width: int, device: torch.device) -> Tensor:
+    """(2, H, W): each pixel's own place."""
+    x, y = ((2 * torch.arange(n, device=device) + 1) / n - 1 for n in (width, height))
+    return torch.stack(torch.meshgrid(x, y, indexing="xy"))
+
+
+def grid_of(transforms: Tensor, size: Sequence[int], device: torch.device) -> Tensor:
+    """(N, 2, H, W): the places at which (N, 3, 3) transforms read each pixel."""
+    matrices = transforms.float().to(device)[..., None, None]
+    x, y = plain_grid(size[0], size[1], device)
+    points = matrices[:, :, 0] * x[:1] + (matrices[:, :, 1] * y[:, :1] + matrices[:, :, 2])
+    return points[:, :2].div_(points[:, 2:])
+
+
+def read_at(pictures: Tensor, grid: Tensor, *, sharp: bool = False) -> Tensor:
+    """The pictures at an (N, 2, h, w) grid. Past an edge, they repeat it.
+
+    `sharp` is bicubic, for what people will see, except on Apple's GPUs, which lack it.
+    """
+    height, width = pictures.shape[-2:]
+    # Clamping stands in for border padding, which Apple's GPUs lack too.
+    stretch = grid.new_tensor([width / (width - 1), height / (height - 1)])[:, None, None]
+    inside = (grid * stretch).clamp_(-1, 1).movedim(1, -1)
+    if sharp and pictures.device.type != "mps":
+        return F.grid_sample(pictures, inside, "bicubic", "border", align_corners=True)
+    return F.grid_sample(pictures, inside, align_corners=True)
+
+
+def in_view(grid: Tensor) -> Tensor:
+    """(N, h, w): which places of a grid lie inside the picture."""
+    return torch.maximum(grid[:, 0].abs(), grid[:, 1].abs()) <= 1
+
+
+def warp(frame: Tensor, transform: Tensor) -> Tensor:
+    """An (H, W, C) frame in 0..1, resampled once."""
+    grid = grid_of(transform[None], frame.shape[:2], frame.device)
+    return as_frame(read_at(as_planes(frame), grid, sharp=True))
+
+
+def as_planes(frame: Tensor) -> Tensor:
+    """An (H, W, C) frame as (1, C, H, W) float32."""
+    return frame.float().movedim(-1, 0)[None]
+
+
+def as_frame(planes: Tensor) -> Tensor:
+    """The other way. Bicubic overshoots, so this clamps, in place."""
+    return planes[0].clamp_(0, 1).movedim(0, -1)

@@ -1,0 +1,1 @@
+"""Repair a finished clip: cut what is frozen, lock the camera, change the speed."""

@@ -1,0 +1,107 @@
+"""Move a clip onto another camera path.
+
+A path is (T, 3, 3) on the CPU, as the meter gives it: for each frame, the transform that takes a
+place in the first frame to its place in that one.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...filters.warp import as_frame, as_planes, grid_of, in_view, read_at
+from ..resample import enlarge, pool
+
+DONORS = 7  # frames that may lend their background, evenly spread
+CHANGE = 0.04  # a place whose colour changes by more than this is not still
+CELLS = 64  # on the short side of a map of what is still
+
+
+class Moved(NamedTuple):
+    frames: Tensor  # (T, H, W, C). Where nothing is known, the nearest edge is repeated
+    known: Tensor  # (T, H, W), 1 where some frame showed that part of the scene
+
+
+def scaled_path(path: Tensor, factor: float) -> Tensor:
+    """The same move at `factor` times the speed. At 0, the camera is locked on the first frame."""
+    path = path.double()
+    steps = path[1:] @ path[:-1].inverse()
+    eye = torch.eye(3, dtype=path.dtype)
+    # Steps are small, so three terms of this series give their logarithm.
+    half = (steps - eye) @ (steps + eye).inverse()
+    logarithm = 2 * sum(half.matrix_power(power) / power for power in (1, 3, 5))
+    scaled = torch.linalg.matrix_exp(factor * logarithm)
+    return torch.stack([*accumulate(scaled, lambda total, step: step @ total, initial=path[0])])
+
+
+@torch.inference_mode()
+def move_camera(
+    frames: Tensor, path: Tensor, new_path: Tensor, start_image: Tensor | None = None
+) -> Moved:
+    """A (T, H, W, C) clip filmed along `path`, as it would look from `new_path`.
+
+    What a frame lacks comes from the still parts of other frames, nearest in time first.
+    `start_image`, (H, W, C), is a sharper copy of the first frame, and lends before any other.
+    """
+    size, device = frames.shape[1:3], frames.device
+    path, new_path = path.double(), new_path.double()
+    donors = _donors(frames, path, start_image)
+    moved = Moved(torch.empty_like(frames), torch.empty_like(frames[..., 0]))
+    for index, to_scene in enumerate(new_path.inverse()):
+        grid = grid_of(path[index, None] @ to_scene, size, device)
+        picture = read_at(as_planes(frames[index]), grid, sharp=True)
+        known = in_view(grid).float()
+        order = sorted(donors, key=lambda donor: (not donor.preferred, abs(donor.index - index)))
+        for donor in order:
+            if known.min() > 0.99:
+                break
+            grid = grid_of(path[donor.index, None] @ to_scene, size, device)
+            lent = read_at(donor.planes, grid)
+            gain = ((lent[:, -1] > 0.5) & in_view(grid)) * (1 - known)
+            picture.lerp_(lent[:, :-1], gain)
+            known += gain
+        moved.frames[index], moved.known[index] = as_frame(picture), known[0]
+    return moved
+
+
+class _Donor(NamedTuple):
+    index: int
+    planes: Tensor  # (1, C + 1, H, W): the picture, then 1 where it is still
+    preferred: bool
+
+
+def _donors(frames: Tensor, path: Tensor, start_image: Tensor | None) -> list[_Donor]:
+    """A place is still unless it differs in every neighbouring donor that shows it."""
+    size = frames.shape[1:3]
+    indices = torch.linspace(0, len(frames) - 1, min(DONORS, len(frames))).round().long().tolist()
+    small = torch.cat([thumbnail(as_planes(frames[index])) for index in indices])
+    donors = []
+    for place, index in enumerate(indices):
+        others = [n for n in range(len(indices)) if 0 < abs(n - place) <= 2]
+        still = torch.ones_like(small[0, 0])
+        if others:
+            transforms = path[[indices[n] for n in others]] @ path[index].inverse()
+            grid = grid_of(transforms, small.shape[-2:], small.device)
+            seen = in_view(grid)
+            differs = changed(read_at(small[others], grid), small[place]) & seen
+            still = (2 * differs.sum(0) <= seen.sum(0)).float()
+        mask = enlarge(still, size)
+        preferred = index == 0 and start_image is not None
+        picture = start_image if index == 0 and start_image is not None else frames[index]
+        planes = torch.cat([as_planes(picture.to(frames.device)), mask[None, None]], 1)
+        donors.append(_Donor(index, planes, preferred))
+    return donors
+
+
+def thumbnail(planes: Tensor) -> Tensor:
+    """Pictures blurred down to the size at which stillness is judged."""
+    size: Sequence[int] = planes.shape[-2:]
+    step = max(1, min(size) / CELLS)
+    return pool(planes, [round(side / step) for side in size], 0.8 * step)
+
+
+def changed(thumbnails: Tensor, reference: Tensor) -> Tensor:
+    """(N, h, w): where aligned thumbnails differ from a (C, h, w) one."""
+    return (thumbnails - reference).abs().amax(1) > CHANGE

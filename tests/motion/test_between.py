@@ -1,0 +1,53 @@
+"""In-between frames and moved cameras, against frames rendered at that moment or from there."""
+
+import pytest
+import torch
+from repair_scenes import drift, error, film
+
+from unfreeze.motion.repair.between import between, frames_at
+from unfreeze.motion.repair.camera import move_camera, scaled_path
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 0.8, 1.5])
+def test_a_made_frame_is_twice_as_near_the_truth_as_a_blend(share):
+    times = torch.tensor([0, 1, share])
+    first, second, truth = film(0.12 * times, drift(times, pan=-0.02))
+    blend = first.lerp(second, min(share, 1))
+    assert error(between(first, second, share), truth) < 0.5 * error(blend, truth)
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 3), (33, 301, 4), (250, 201, 1)])
+def test_equal_frames_give_that_frame_at_any_size(shape):
+    frame = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    assert (between(frame, frame, 0.3) - frame).abs().max() < 0.01
+
+
+def test_whole_frame_numbers_give_the_real_frames():
+    frames = film(torch.linspace(-0.3, 0.3, 7))
+    made = frames_at(frames, [0, 1.5, 3, 6, 6.5])
+    assert torch.equal(made[[0, 2, 3]], frames[[0, 3, 6]])
+    truth = film([-0.15, 0.35])
+    assert error(made[[1, 4]], truth) < 0.5 * error(frames[[1, 6]], truth)
+
+
+@pytest.mark.parametrize("factor", [0, 0.5, 3])
+def test_a_scaled_path_is_the_same_move_at_that_speed(factor):
+    times = torch.arange(20) / 8
+    for move in ({"zoom": 0.2, "roll": -0.3}, {"pan": 0.4}):
+        scaled = scaled_path(drift(times, **move), factor)
+        assert torch.allclose(scaled, drift(times * factor, **move), atol=1e-5)
+
+
+def test_a_locked_clip_is_filled_from_other_frames():
+    places, path = torch.linspace(-0.4, 0.4, 9), drift(range(9), zoom=0.02, pan=0.01)
+    frames, known = move_camera(film(places, path), path, scaled_path(path, 0))
+    assert known.mean() > 0.98
+    assert error(frames, film(places)) < 0.004
+
+
+def test_what_no_frame_showed_is_marked_unknown():
+    places, still, pan = torch.zeros(5), drift([0] * 5), drift(range(5), pan=0.075)
+    frames, known = move_camera(film(places), still, pan)
+    assert known[-1].mean() == pytest.approx(0.8, abs=0.01)
+    assert known[-1, :, :30].max() == 0
+    assert ((frames - film(places, pan)) * known[..., None]).abs().mean() < 0.003
