@@ -2,6 +2,7 @@
 
     python scripts/dev.py demo [--help]       the demo
     python scripts/dev.py test [PYTEST ARGS]  linters, type checks and tests
+    python scripts/dev.py test-oldest         a short run with the oldest PyAV that ComfyUI allows
     python scripts/dev.py workflows           write workflows/ anew
     python scripts/dev.py COMMAND ...         any other `unfreeze` command
 
@@ -14,11 +15,13 @@ import os
 import re
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parents[1]
 # ComfyUI's makers publish no package. This third party's source archive holds ComfyUI 0.30.0.
@@ -27,6 +30,8 @@ HOST_ARCHIVE = (
     "--hash=sha256:de5d0c3204f9235bfa8e5b4e64d4b33439103b0fae9e668cfc25baecd467134a"
 )
 NEWEST_TESTED = ["torch<=2.14.1", "torchvision<=0.29.1"]
+OLDEST_AV = "av==16.0.0"
+SHORT_RUN = ["tests/media", "tests/cli/test_measure_command.py", "tests/cli/test_demo_command.py"]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 # The checkout as the package `unfreeze`, whatever its folder is called.
@@ -113,13 +118,11 @@ def get_chromium(python: Path) -> None:
     subprocess.check_call([python, "-m", "playwright", "install", "chromium"])
 
 
-def test(python: Path, pytest_arguments: list[str]) -> int:
-    get_chromium(python)
+def lint(python: Path) -> None:
     checks = {
         "ruff check": ["-m", "ruff", "check"],
         "ruff format": ["-m", "ruff", "format", "--check"],
         "types and imports": ["scripts/check_types.py"],
-        "pytest": ["-m", "pytest", *pytest_arguments],
     }
     failed = []
     for name, command in checks.items():
@@ -127,8 +130,25 @@ def test(python: Path, pytest_arguments: list[str]) -> int:
         if subprocess.call([python, *command], cwd=ROOT):
             failed.append(name)
     if failed:
-        announce(f"Failed: {', '.join(failed)}")
-    return int(bool(failed))
+        raise SystemExit(f"Failed: {', '.join(failed)}")
+
+
+def run_pytest(python: Path, arguments: list[str]) -> NoReturn:
+    announce("pytest")
+    os.chdir(ROOT)
+    # The models are so small that a process for each core is quicker than threads.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    workers = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile")
+    hand_over(python, "-m", "pytest", *workers, *arguments)
+
+
+def hand_over(python: Path, *arguments: str) -> NoReturn:
+    """Become that process, so that Ctrl-C and other signals reach it as without this script."""
+    if os.name == "posix":
+        os.execv(python, [python, *arguments])
+    # Windows has no exec, and gives Ctrl-C to both processes.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    raise SystemExit(subprocess.call([python, *arguments]))
 
 
 def pip(python: Path, *arguments: str) -> None:
@@ -139,33 +159,43 @@ def announce(text: str) -> None:
     print(f"==> {text}", file=sys.stderr, flush=True)
 
 
-def main(words: list[str]) -> int:
+def main(words: list[str]) -> None:
     if not words or words[0] in ("-h", "--help"):
         print(__doc__)
-        return 0
+        return
+    command, *arguments = words
     cache = cache_folder()
     python = get_python(cache / "venv-{}.{}".format(*sys.version_info))
     host = get_host(python, cache)
     install(python, "ComfyUI", *NEWEST_TESTED, host / "requirements.txt", ROOT / "requirements.txt")
-    if words[0] in ("test", "train", "bench"):
+    if command in ("test", "test-oldest", "train", "bench"):
         install(python, "development", *dev_requirements())
-    if words[0] == "demo":
+    if command == "demo":
         install(python, "demo", "scikit-image")  # for its photograph
     os.environ["COMFYUI_PATH"] = str(host)
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
-    if words[0] == "test":
-        return test(python, words[1:])
-    command = ["unfreeze.cli", *words]
-    if words[0] == "workflows":
-        command = ["unfreeze.scripts.workflows", *words[1:]]
-    return subprocess.call([python, "-c", RUN_MODULE, ROOT / "__init__.py", *command])
+    if command == "test":
+        lint(python)
+        get_chromium(python)
+        run_pytest(python, arguments)
+    if command == "test-oldest":
+        # Beside the environment, whose own PyAV stays the newest.
+        oldest = python.parents[1] / OLDEST_AV.replace("==", "-")
+        if not oldest.is_dir():
+            pip(python, "install", "--target", str(oldest), OLDEST_AV)
+        os.environ["PYTHONPATH"] = str(oldest)
+        run_pytest(python, arguments or SHORT_RUN)
+    module = ["scripts.workflows", *arguments] if command == "workflows" else ["cli", *words]
+    entry = str(ROOT / "__init__.py")
+    hand_over(python, "-c", RUN_MODULE, entry, f"unfreeze.{module[0]}", *module[1:])
 
 
 if __name__ == "__main__":
     if sys.version_info < (3, 10):  # noqa: UP036
         raise SystemExit("This needs Python 3.10 or later.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that set-up tidies up too
     try:
-        raise SystemExit(main(sys.argv[1:]))
+        main(sys.argv[1:])
     except (OSError, subprocess.CalledProcessError) as error:
         raise SystemExit(f"Set-up stopped: {error}\nFix the cause and run this again.") from None
     except KeyboardInterrupt:
