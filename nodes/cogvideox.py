@@ -1,13 +1,68 @@
-"""A start image for CogVideoX, which both papers use and ComfyUI has no node for."""
+"""CogVideoX-5B-I2V, which both papers use and ComfyUI neither loads nor gives a start image."""
 
+from pathlib import Path
 from typing import Any
 
 import comfy.model_management
 import comfy.utils
+import folder_paths
 import torch
 from comfy_api.latest import io
 from node_helpers import conditioning_set_values
 from torch import Tensor
+
+from ..sampler.cogvideox import load_cogvideox, parts_of
+
+FOLDER = "diffusion_models"
+DTYPES = {"default": None, "fp8_e4m3fn": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
+
+
+def _model_names() -> list[str]:
+    """Safetensors files only, and of a split model just the first part."""
+    return [
+        name
+        for name in folder_paths.get_filename_list(FOLDER)
+        if name.lower().endswith(".safetensors") and Path(name) in parts_of(Path(name))[:1]
+    ]
+
+
+class CogVideoXLoader(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="UnfreezeCogVideoXLoader",
+            display_name="Load CogVideoX-5B-I2V",
+            category="Unfreeze",
+            description="Loads CogVideoX-5B-I2V as it is published, which Load Diffusion Model "
+            "cannot. Sample it with KSampler.",
+            search_aliases=["CogVideoX loader", "cog i2v", "diffusers"],
+            inputs=[
+                io.Combo.Input(
+                    "model_name",
+                    options=_model_names(),
+                    tooltip="The first of the three files in the model's transformer folder. Put "
+                    "all three in models/diffusion_models.",
+                ),
+                io.Combo.Input(
+                    "weight_dtype",
+                    options=list(DTYPES),
+                    default="default",
+                    optional=True,
+                    tooltip="fp8 halves the memory that the weights take.",
+                ),
+            ],
+            outputs=[io.Model.Output(tooltip="For More Motion (ALG), or the sampler.")],
+        )
+
+    @classmethod
+    def execute(cls, model_name: str, weight_dtype: str = "default") -> io.NodeOutput:
+        if model_name not in _model_names():
+            raise FileNotFoundError(
+                f"There is no safetensors file {model_name!r} in ComfyUI's models/{FOLDER} folder. "
+                "Put it there, then press R to refresh the list."
+            )
+        path = Path(folder_paths.get_full_path_or_raise(FOLDER, model_name))
+        return io.NodeOutput(load_cogvideox(path, DTYPES[weight_dtype]))
 
 
 class CogVideoXStartImage(io.ComfyNode):

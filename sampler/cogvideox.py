@@ -1,0 +1,130 @@
+"""The published CogVideoX-5B-I2V, as a patcher of the host's own CogVideoX class."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import comfy.latent_formats
+import comfy.model_sampling
+import comfy.sd
+import comfy.utils
+import torch
+import torch.nn.functional as F
+from comfy.patcher_extension import WrappersMP
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+KEY = "unfreeze_cogvideox"
+# What its learned position embedding covers: the prompt's tokens, then the patches of this clip.
+PROMPT_TOKENS, WIDTH, HEIGHT, FRAMES = 226, 720, 480, 49
+POSITIONS = "patch_embed.pos_embedding"
+_LATENT_FRAMES, _LATENT_SIZE = (FRAMES - 1) // 4 + 1, (HEIGHT // 8, WIDTH // 8)
+_TOKENS = PROMPT_TOKENS + _LATENT_FRAMES * (HEIGHT // 16) * (WIDTH // 16)
+
+# From diffusers' names to the host's.
+_RENAMED = {
+    "transformer_blocks.": "blocks.",
+    "time_embedding.": "time_embedding_",
+    "attn1.to_out.0": "attn_out",
+    "attn1.to_": "",
+    "attn1.": "",
+    "ff.net.0.proj": "ff_proj",
+    "ff.net.2": "ff_out",
+}
+_PART = re.compile(r"(.+)-\d{5}-of-(\d{5})(\.\w+)")
+
+
+class _Sampling(comfy.model_sampling.ModelSamplingDiscrete, comfy.model_sampling.V_PREDICTION):
+    """In the units of the stock samplers, where euler is DDIM. The host's suits only VOID's."""
+
+
+def parts_of(path: Path) -> list[Path]:
+    """The files of a checkpoint that may be split, as NAME-00001-of-00003.safetensors is."""
+    if not (match := _PART.fullmatch(path.name)):
+        return [path]
+    stem, count, suffix = match.groups()
+    return [path.with_name(f"{stem}-{n + 1:05}-of-{count}{suffix}") for n in range(int(count))]
+
+
+def read_parts(path: Path) -> tuple[dict[str, Tensor], Any]:
+    """The tensors of all of a checkpoint's files, and its metadata."""
+    weights, metadata = {}, None
+    for part in parts_of(path):
+        if not part.is_file():
+            raise FileNotFoundError(
+                f"{part.name} is missing. Put all the parts of the model in one folder."
+            )
+        try:
+            tensors, metadata = comfy.utils.load_torch_file(str(part), return_metadata=True)
+        except SafetensorError as error:
+            raise ValueError(f"{part.name} is damaged ({error}). Download it again.") from error
+        weights |= tensors
+    return weights, metadata
+
+
+def is_published(weights: Mapping[str, Tensor]) -> bool:
+    """CogVideoX's 2B, text-to-video and 1.5 models have no learned position embedding."""
+    return (
+        POSITIONS in weights
+        and weights[POSITIONS].shape[:2] == (1, _TOKENS)
+        and weights.get("patch_embed.proj.weight", torch.empty(0)).shape[1:] == (32, 2, 2)
+    )
+
+
+def load_cogvideox(
+    path: Path, dtype: torch.dtype | None = None, *, disable_dynamic: bool = False
+) -> Any:
+    """A model patcher whose forward pass is diffusers'. `path` is the file, or any of its parts."""
+    weights, _ = read_parts(path)
+    if not is_published(weights):
+        raise ValueError(
+            f"{path.name} is not CogVideoX-5B-I2V. Choose a file from that model's `transformer` "
+            "folder. CogVideoX 1.5, 2B and the text-to-video models are not supported."
+        )
+    model = comfy.sd.load_diffusion_model_state_dict(
+        {_host_name(name): tensor for name, tensor in weights.items()},
+        model_options={"dtype": dtype},
+        disable_dynamic=disable_dynamic,
+    )
+    model.cached_patcher_init = load_cogvideox, (path, dtype)  # how the host loads a second copy
+    # The host takes a learned embedding to mean that there is no rotary one, and stretches that.
+    model.add_object_patch("diffusion_model.use_rotary_positional_embeddings", True)
+    model.add_object_patch("diffusion_model.spatial_interpolation_scale", 1.0)
+    model.add_object_patch("latent_format", comfy.latent_formats.CogVideoX1_5())  # every 5B's
+    model.add_object_patch("model_sampling", _Sampling(model.model.model_config))
+    model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, KEY, _with_prompt_positions)
+    model.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, _refuse_void_sampler)
+    return model
+
+
+def _host_name(name: str) -> str:
+    for theirs, hosts in _RENAMED.items():
+        name = name.replace(theirs, hosts)
+    return name
+
+
+def _with_prompt_positions(executor: Any, latent: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """The host adds the learned positions to the video's tokens, but not to the prompt's."""
+    if latent.shape[-2:] != _LATENT_SIZE or latent.shape[2] > _LATENT_FRAMES:
+        raise ValueError(
+            f"CogVideoX-5B-I2V has learned one size of clip. Set width to {WIDTH}, height to "
+            f"{HEIGHT}, and the length to {FRAMES} frames or fewer."
+        )
+    embedding = executor.class_obj.patch_embed
+
+    def add(_layer: nn.Module, _inputs: Any, prompt: Tensor) -> Tensor:
+        positions = embedding.pos_embedding[:, :PROMPT_TOKENS].to(prompt)
+        return prompt + F.pad(positions, (0, 0, 0, prompt.shape[1] - PROMPT_TOKENS))
+
+    with embedding.text_proj.register_forward_hook(add):
+        return executor(latent, *args, **kwargs)
+
+
+def _refuse_void_sampler(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    if type(executor.class_obj).__name__ == "VOID_DDIM":
+        raise ValueError(
+            "VOIDSampler would give this model noise of the wrong size. Use KSampler with euler "
+            "and the simple scheduler, which is CogVideoX's own DDIM."
+        )
+    return executor(*args, **kwargs)
