@@ -38,17 +38,15 @@ def between(first: Tensor, second: Tensor, share: float = 0.5) -> Tensor:
     small = torch.stack([shrink(frame, FINE_SIDE, colour=False) for frame in (first, second)])
     grey = fit(small, (0, 0), WORKING_SIDE)
     flow = _carried_flow(grey, share)
-    if share > 1:
-        grid = _grids(flow, first.shape[:2], share)[1:]
-        return as_frame(read_at(as_planes(second), grid, sharp=True)).to(first.dtype)
-    levels = [grey, fit(small, (0, 0), FINE_SIDE)] if min(first.shape[:2]) > 192 else [grey]
-    for pictures in levels:
+    for pictures in (grey, fit(small, (0, 0), FINE_SIDE)):
         meeting = _Meeting(pictures, share)
         flow = meeting.refine(meeting.adopt_neighbours(enlarge(flow, meeting.cells)))
     before, after = (
         read_at(as_planes(frame), grid[None], sharp=True)
         for frame, grid in zip((first, second), _grids(flow, first.shape[:2], share), strict=True)
     )
+    if share > 1:
+        return as_frame(after).to(first.dtype)
     weight = enlarge(meeting.weight_of_second(flow), first.shape[:2])
     return as_frame(before.lerp_(after, weight)).to(first.dtype)
 
