@@ -1,15 +1,68 @@
 """Inputs that several nodes have."""
 
+from typing import TypeVar
+
 from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
+
+T = TypeVar("T")
+
+KEEP_BEST, BLOCK, ERROR = "keep best", "block", "error"
+_MOST_FPS = 1000.0
 
 
-def fps_input() -> io.Input:
+def fps_input(*, optional: bool = False) -> io.Input:
+    """It starts at 0, which `fps_is_set` refuses: a guessed rate would give wrong scores."""
     return io.Float.Input(
         "fps",
-        default=16.0,
-        min=0.1,
-        max=1000.0,
+        default=0.0,
+        min=0.0,
+        max=_MOST_FPS,
         step=0.01,
+        optional=optional,
         tooltip="The rate that the frames play at: 16 for Wan 14B, 24 or 25 for most others. "
-        "Scores are speeds, so it matters.",
+        "Scores are speeds, so it must be set.",
     )
+
+
+def fps_is_set(fps: float | None) -> bool | str:
+    """For `validate_inputs`, which runs before any sampling and sees None for a wired input."""
+    if fps is None or 0 < fps <= _MOST_FPS:
+        return True
+    return (
+        f"fps is {fps:g}. Set it to the rate that the clip plays at, such as 16 for Wan 14B or "
+        "24 for most others, or wire it from Get Video Components."
+    )
+
+
+def mask_inputs() -> list[io.Input]:
+    tooltips = {
+        "subject_mask": "White on the subject. Object motion is read there, the camera elsewhere.",
+        "ignore_mask": "White on what must not count, such as a logo, subtitles or water.",
+    }
+    return [
+        io.Mask.Input(name, optional=True, tooltip=f"{tooltip} One mask, or one for each frame.")
+        for name, tooltip in tooltips.items()
+    ]
+
+
+def on_fail_input(name: str = "on_fail") -> io.Input:
+    return io.Combo.Input(
+        name,
+        options=[KEEP_BEST, BLOCK, ERROR],
+        default=KEEP_BEST,
+        optional=True,
+        tooltip="When no take passes: pass the best one on anyway, block the nodes that follow "
+        "it, or stop the job with an error.",
+    )
+
+
+def delivered(take: T, *, passed: bool, on_fail: str, reason: str) -> T | ExecutionBlocker:
+    """What to output for the best take. `reason` is the error's message."""
+    if on_fail not in (KEEP_BEST, BLOCK, ERROR):  # the host does not check a wired choice
+        raise ValueError(f"{on_fail!r} is not a choice. Use {KEEP_BEST!r}, {BLOCK!r} or {ERROR!r}.")
+    if passed or on_fail == KEEP_BEST:
+        return take
+    if on_fail == BLOCK:
+        return ExecutionBlocker(None)
+    raise ValueError(reason)

@@ -1,0 +1,55 @@
+"""ComfyUI decodes a batch of clips into one run of frames. Splitting it, and noticing it."""
+
+from torch import Tensor
+
+from .frames import ClipError
+
+_SHORTEST = 5  # frames; a clip of two latent frames
+_MOST_CLIPS = 64
+_SAMPLES = 32  # pixels compared along the short side
+_LEAST_JUMP = 0.002
+
+
+def split_clips(frames: Tensor, clips: int) -> list[Tensor]:
+    """Views of each of the equally long clips in (T, H, W, C) frames."""
+    if clips < 1 or len(frames) % clips:
+        raise ClipError(
+            f"{len(frames)} frames do not divide into {clips} clips of one length. "
+            "Set clips to the batch_size that they were made with."
+        )
+    return [frames] if clips == 1 else list(frames.chunk(clips))
+
+
+def count_clips(frames: Tensor) -> int:
+    """How many clips the frames seem to hold, from jumps in the picture at even spacing."""
+    stride = max(1, min(frames.shape[1:3]) // _SAMPLES)
+    small = frames[:, ::stride, ::stride].float().flatten(1)
+    steps = small.diff(dim=0).abs().mean(1).tolist()
+
+    def jumps_to(frame: int) -> bool:
+        # Several neighbours, since animation holds each drawing for up to four frames.
+        reach = _SHORTEST - 1
+        around = steps[frame - 1 - reach : frame - 1] + steps[frame : frame + reach]
+        return bool(steps[frame - 1] > 2 * max(around) + _LEAST_JUMP)
+
+    count, most_jumps = 1, 0
+    for clips in range(2, min(_MOST_CLIPS, len(frames) // _SHORTEST) + 1):
+        if len(frames) % clips == 0:
+            starts = range(len(frames) // clips, len(frames), len(frames) // clips)
+            jumps = [steps[start - 1] for start in starts if jumps_to(start)]
+            # After a frozen take there is no jump, but every take opens on the start image.
+            restarts = (small[list(starts)] - small[0]).abs().mean(1).max() < max([0, *jumps]) / 3
+            if len(jumps) > most_jumps and (len(jumps) == len(starts) or restarts):
+                count, most_jumps = clips, len(jumps)
+    return count
+
+
+def batch_warning(frames: Tensor) -> str | None:
+    """What to tell someone whose frames were scored as one clip, if they look like several."""
+    clips = count_clips(frames)
+    if clips == 1:
+        return None
+    return (
+        f"These {len(frames)} frames look like a batch of {clips} clips, but were scored as one. "
+        f"Set clips to {clips} on Keep the Take That Moves (Gate) to score each alone."
+    )

@@ -1,0 +1,183 @@
+import json
+from collections.abc import Sequence
+from typing import TypeVar
+
+import comfy.model_management
+import comfy.utils
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..motion.batches import batch_warning, split_clips
+from ..motion.frames import ClipError
+from ..motion.gate import Judgement, Limits, best, judge
+from ..motion.meter import measure
+from ..motion.scale import HIGHEST, LOWEST
+from .inputs import KEEP_BEST, delivered, fps_input, fps_is_set, mask_inputs, on_fail_input
+
+T = TypeVar("T")
+
+REPORT_VERSION = 1
+_LIMITS = {
+    "min_object": "The least subject motion that passes. 1.5 passes any subject that moves, "
+    "however little, and 1 passes a still one too.",
+    "max_object": "The most subject motion that passes.",
+    "min_camera": "The least camera motion that passes.",
+    "max_camera": "The most camera motion that passes. 2.5 keeps out any move that can be seen.",
+}
+
+
+class MotionGate(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="MotionGate",
+            display_name="Keep the Take That Moves (Gate)",
+            category="Unfreeze",
+            description="Passes on the best of one or more takes, and says whether it is good: "
+            "by default, its subject moves and it has no cut.",
+            search_aliases=["reject frozen", "best of batch", "retry", "filter takes", "pick best"],
+            is_input_list=True,
+            # An output node would force the take behind it to be made, even a lazy retry.
+            has_intermediate_output=True,
+            inputs=[
+                io.Image.Input("images", tooltip="One clip, a batch of clips, or a list of them."),
+                fps_input(),
+                io.Int.Input(
+                    "clips",
+                    default=1,
+                    min=1,
+                    max=4096,
+                    optional=True,
+                    tooltip="How many clips the frames hold: the batch_size they were made with.",
+                ),
+                *(
+                    io.Float.Input(
+                        name,
+                        default=getattr(Limits, name),
+                        min=0.0,
+                        max=HIGHEST,
+                        step=0.1,
+                        optional=True,
+                        tooltip=f"{tooltip} Scores run from {LOWEST:g} to {HIGHEST:g}.",
+                    )
+                    for name, tooltip in _LIMITS.items()
+                ),
+                on_fail_input(),
+                *mask_inputs(),
+            ],
+            outputs=[
+                io.Image.Output("images", tooltip="The best take's frames, untouched."),
+                io.Boolean.Output("passed", tooltip="Whether that take meets the limits."),
+                io.Int.Output("index", tooltip="Its place among the takes, from 0."),
+                io.String.Output("report", tooltip="Each take's scores and reason, as JSON."),
+            ],
+        )
+
+    @classmethod
+    def validate_inputs(cls, fps: Sequence[float | None] = (None,)) -> bool | str:
+        return fps_is_set(fps[0])
+
+    @classmethod
+    def execute(
+        cls,
+        images: Sequence[Tensor],
+        fps: Sequence[float],
+        clips: Sequence[int] = (1,),
+        on_fail: Sequence[str] = (KEEP_BEST,),
+        subject_mask: Sequence[Tensor | None] = (None,),
+        ignore_mask: Sequence[Tensor | None] = (None,),
+        **limits: Sequence[float],
+    ) -> io.NodeOutput:
+        asked = Limits(**{name: _only(name, values) for name, values in limits.items()})
+        bar = comfy.utils.ProgressBar(sum(map(len, images)))
+        takes, rates, judged, warnings = [], [], [], []
+        for item, frames in enumerate(images):
+            count, rate = _nth(clips, item), _nth(fps, item)
+            masks = (_per_clip(_nth(m, item), frames, count) for m in (subject_mask, ignore_mask))
+            for take, subject, ignore in zip(split_clips(frames, count), *masks, strict=True):
+                takes.append(take)
+                rates.append(rate)
+                judged.append(_judge(take, rate, subject, ignore, asked, bar))
+            warnings.append(batch_warning(frames) if count == 1 else None)
+        if not any(take.motion for take in judged):
+            raise ClipError(f"{judged[0].reason}." if judged else "The list holds no clips.")
+
+        index, choice = best(judged), _only("on_fail", on_fail)
+        passed = judged[index].passed
+        lines = [*filter(None, dict.fromkeys(warnings)), *map(_line, range(len(takes)), judged)]
+        lines.append(f"Scored at {', '.join(f'{rate:g}' for rate in dict.fromkeys(rates))} fps.")
+        reason = "\n".join(["No take passed.", *lines])
+        frames = delivered(takes[index], passed=passed, on_fail=choice, reason=reason)
+        report = {
+            "version": REPORT_VERSION,
+            "passed": passed,
+            "index": index,
+            "limits": vars(asked),
+            "warning": next(filter(None, warnings), None),
+            "takes": [
+                {"index": number, "fps": rate} | take.as_dict()
+                for number, (take, rate) in enumerate(zip(judged, rates, strict=True))
+            ],
+        }
+        text = "\n".join([_outcome(index, passed, choice), *lines])
+        return io.NodeOutput(
+            frames, passed, index, json.dumps(report, indent=2), ui={"text": [text]}
+        )
+
+
+def _judge(
+    frames: Tensor,
+    fps: float,
+    subject: Tensor | None,
+    ignore: Tensor | None,
+    limits: Limits,
+    bar: comfy.utils.ProgressBar,
+) -> Judgement:
+    """A broken take, such as one of NaN, fails alone."""
+    try:
+        motion = measure(
+            frames,
+            fps,
+            subject_mask=subject,
+            ignore_mask=ignore,
+            device=comfy.model_management.get_torch_device(),
+            progress=lambda _: bar.update(1),
+        )
+    except ClipError as error:
+        return Judgement.unmeasured(str(error))
+    return judge(motion, limits)
+
+
+def _nth(values: Sequence[T], item: int) -> T:
+    """As the host pairs lists: a short one repeats its last value."""
+    return values[min(item, len(values) - 1)]
+
+
+def _only(name: str, values: Sequence[T]) -> T:
+    if len(set(values)) != 1:
+        raise ValueError(f"{name} is a list of {len(values)} values. Give one for all the takes.")
+    return values[0]
+
+
+def _per_clip(mask: Tensor | None, frames: Tensor, clips: int) -> Sequence[Tensor | None]:
+    """Masks for every frame of a batch are split as it is. Any others serve each clip."""
+    if mask is not None and mask.ndim == 3 and len(mask) == len(frames):
+        return split_clips(mask, clips)
+    return [mask] * clips
+
+
+def _line(index: int, take: Judgement) -> str:
+    line = f"Take {index} {'passes' if take.passed else 'fails'}: {take.reason}"
+    if take.motion is None:
+        return line
+    return (
+        f"{line} (object {take.motion.object_motion:.1f}, camera {take.motion.camera_motion:.1f})"
+    )
+
+
+def _outcome(index: int, passed: bool, on_fail: str) -> str:
+    if passed:
+        return f"Kept take {index}."
+    if on_fail == KEEP_BEST:
+        return f"No take passed. Kept take {index}, the nearest."
+    return "No take passed, so the nodes wired to images do not run."
