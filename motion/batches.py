@@ -25,12 +25,15 @@ def count_clips(frames: Tensor) -> int:
     stride = max(1, min(frames.shape[1:3]) // _SAMPLES)
     small = frames[:, ::stride, ::stride].float().flatten(1)
     steps = small.diff(dim=0).abs().mean(1).tolist()
+    from_first = (small - small[0]).abs().mean(1).tolist()
 
     def jumps_to(frame: int) -> bool:
         # Several neighbours, since animation holds each drawing for up to four frames.
         reach = _SHORTEST - 1
         around = steps[frame - 1 - reach : frame - 1] + steps[frame : frame + reach]
-        return bool(steps[frame - 1] > 2 * max(around) + _LEAST_JUMP)
+        sudden = steps[frame - 1] > 2 * max(around) + _LEAST_JUMP
+        back_to_start = from_first[frame - 1] > 3 * from_first[frame] + _LEAST_JUMP
+        return bool(sudden or back_to_start)
 
     count, most_jumps = 1, 0
     for clips in range(2, min(_MOST_CLIPS, len(frames) // _SHORTEST) + 1):
@@ -38,7 +41,7 @@ def count_clips(frames: Tensor) -> int:
             starts = range(len(frames) // clips, len(frames), len(frames) // clips)
             jumps = [steps[start - 1] for start in starts if jumps_to(start)]
             # After a frozen take there is no jump, but every take opens on the start image.
-            restarts = (small[list(starts)] - small[0]).abs().mean(1).max() < max([0, *jumps]) / 3
+            restarts = max(from_first[start] for start in starts) < max([0, *jumps]) / 3
             if len(jumps) > most_jumps and (len(jumps) == len(starts) or restarts):
                 count, most_jumps = clips, len(jumps)
     return count

@@ -168,11 +168,9 @@ def _per_clip(mask: Tensor | None, frames: Tensor, clips: int) -> Sequence[Tenso
 
 def _line(index: int, take: Judgement) -> str:
     line = f"Take {index} {'passes' if take.passed else 'fails'}: {take.reason}"
-    if take.motion is None:
-        return line
-    return (
-        f"{line} (object {take.motion.object_motion:.1f}, camera {take.motion.camera_motion:.1f})"
-    )
+    if motion := take.motion:
+        line += f" (object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f})"
+    return line
 
 
 def _outcome(index: int, passed: bool, on_fail: str) -> str:
