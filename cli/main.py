@@ -1,8 +1,13 @@
 """Dispatch to one command's module, importing no other: most of them need torch or ComfyUI."""
 
 import argparse
+import io
+import os
+import re
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 COMMANDS = {
@@ -23,6 +28,37 @@ COMMANDS = {
 }
 
 
+class Terminated(KeyboardInterrupt):
+    """A request to stop, which tidies up as Ctrl-C does."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def _signals_as_ctrl_c() -> Iterator[None]:
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, lambda *_: None)  # `timeout` sends it twice
+        raise Terminated(number)
+
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    ours = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]  # not nohup's
+    for number in ours:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _write_utf8() -> None:
+    """Windows gives redirected output an encoding that cannot hold every file's name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=sys.getfilesystemencodeerrors())
+
+
 def _overview() -> argparse.ArgumentParser:
     table = "\n".join(f"  {name:<17}{summary}" for name, (_, summary) in COMMANDS.items())
     return argparse.ArgumentParser(
@@ -34,6 +70,7 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _write_utf8()
     words = list(sys.argv[1:] if argv is None else argv)
     name = next((n for n in COMMANDS if words[: len(n.split())] == n.split()), None)
     if name is None:
@@ -45,12 +82,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     module_name, summary = COMMANDS[name]
     try:
-        module = import_module(module_name, __package__)
-        parser = argparse.ArgumentParser(prog=f"unfreeze {name}", description=summary)
-        module.add_arguments(parser)
-        return int(module.run(parser.parse_args(words[len(name.split()) :])))
-    except (ValueError, OSError) as error:
-        print(f"unfreeze {name}: {error}", file=sys.stderr)
+        with _signals_as_ctrl_c():
+            module = import_module(module_name, __package__)
+            parser = argparse.ArgumentParser(prog=f"unfreeze {name}", description=summary)
+            module.add_arguments(parser)
+            code = int(module.run(parser.parse_args(words[len(name.split()) :])))
+            sys.stdout.flush()
+            return code
+    except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except KeyboardInterrupt:
-        return 130
+    except (ValueError, OSError) as error:
+        print(f"unfreeze {name}: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
+
+
+def printable(text: str) -> str:
+    """A file's name or a server's message must not move the terminal's cursor."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from .files import replacing
+from .files import read_text, write_text
 
 _SEPARATORS = ",;\t|"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -17,11 +17,14 @@ class TableError(ValueError):
 
 
 class Row(dict[str, str]):
-    """Trimmed cells by column name. `where` is "FILE, line N", for messages."""
+    """Trimmed cells by column name. `where` is "FILE, line N", for messages.
 
-    def __init__(self, cells: Mapping[str, str], where: str) -> None:
+    `others` holds the row's filled cells in the columns that were not asked for.
+    """
+
+    def __init__(self, cells: Mapping[str, str], where: str, others: Mapping[str, str]) -> None:
         super().__init__(cells)
-        self.where = where
+        self.where, self.others = where, others
 
 
 def read_table(
@@ -33,17 +36,19 @@ def read_table(
     rows make no difference. Every row has every asked column; an absent or empty cell is "".
     """
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise TableError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-    lines = io.StringIO(text).readlines()
-    start, separator, header = _find_header(path, lines, required)
-    for name in (*required, *optional):
+        lines = io.StringIO(read_text(Path(path), '"CSV UTF-8"')).readlines()
+    except ValueError as error:
+        raise TableError(str(error)) from error
+    start, separator = _find_header(path, lines, required)
+    records = _records(path, lines, start, separator)
+    _, titles = next(records)
+    header, asked = [_key(title) for title in titles], [*required, *optional]
+    for name in asked:
         if header.count(_key(name)) > 1:
             raise TableError(f'{path} has two columns named "{name}". Remove or rename one.')
 
     rows = []
-    for where, cells in _records(path, lines, start + 1, separator):
+    for where, cells in records:
         if not any(cells) or [_key(cell) for cell in cells] == header:
             continue
         if any(cells[len(header) :]):
@@ -52,9 +57,12 @@ def read_table(
                 f"Put double quotes round any text that contains {separator!r}."
             )
         named = dict(zip(header, cells, strict=False))
-        rows.append(
-            Row({name: named.get(_key(name), "") for name in (*required, *optional)}, where)
-        )
+        others = {
+            title or f"column {number}": cell
+            for number, (title, cell) in enumerate(zip(titles, cells, strict=False), 1)
+            if cell and _key(title) not in map(_key, asked)
+        }
+        rows.append(Row({name: named.get(_key(name), "") for name in asked}, where, others))
     if not rows:
         raise TableError(f"{path} has a header but no rows. Add at least one.")
     return rows
@@ -66,36 +74,33 @@ def _key(name: str) -> str:
 
 def _find_header(
     path: str | Path, lines: Sequence[str], required: Sequence[str]
-) -> tuple[int, str, list[str]]:
+) -> tuple[int, str]:
     wanted = {_key(name) for name in required}
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:
             header = [_key(cell.strip().strip('"')) for cell in line.split(separator)]
             if wanted <= set(header):
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                return index, separator, [_key(cell) for cell in cells]
+                return index, separator
     raise TableError(f"{path} has no header. Add a line with the columns {', '.join(required)}.")
 
 
 def _records(
     path: str | Path, lines: Sequence[str], start: int, separator: str
 ) -> Iterator[tuple[str, list[str]]]:
-    # The csv module cannot allow a space after a closing quote and also refuse an unclosed one.
-    # A last line that must come back as a row of its own does the second.
-    end = "end of table"
-    reader = csv.reader([*lines[start:], "\n", end], delimiter=separator, skipinitialspace=True)
+    # People type spaces round a quoted cell, which `strict` would refuse.
+    padded = rf'(?<![^{separator}\n]) *("[^"]*(?:""[^"]*)*") *(?![^{separator}\n])'
+    text = re.sub(padded, r"\1", "".join(lines[start:]))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     where = f"{path}, line {start + 1}"
     try:
         for cells in reader:
-            if start + reader.line_num == len(lines) + 2:
-                if cells == [end]:
-                    return
-                break
             yield where, [cell.strip() for cell in cells]
             where = f"{path}, line {start + reader.line_num + 1}"
     except csv.Error as error:
-        raise TableError(f"{where}: {error}. Look for a quote that is never closed.") from error
-    raise TableError(f"{where} opens a quote that is never closed. Close it or remove it.")
+        raise TableError(
+            f"{where} opens a quote that is not closed at the end of its cell. "
+            'Put quotes round the whole cell, and write a quote inside it as "".'
+        ) from error
 
 
 def format_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
@@ -117,5 +122,4 @@ def write_table(
     path: str | Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]
 ) -> None:
     """Save `format_table`, with the byte-order mark by which Excel knows UTF-8."""
-    with replacing(Path(path)) as partial:
-        partial.write_text(format_table(columns, rows), encoding="utf-8-sig", newline="")
+    write_text(Path(path), format_table(columns, rows), "utf-8-sig")

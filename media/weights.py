@@ -1,7 +1,6 @@
 """The one file format for everything that we train: safetensors with a kind and a version."""
 
 import json
-import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -61,10 +60,8 @@ def save_weights(
         "settings": dict(settings or {}),
         "checksum": checksum(copies),
     }
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.write(save(copies, {HEADER_KEY: json.dumps(header, sort_keys=True)}))
-        file.flush()
-        os.fsync(file.fileno())
+    with replacing(path, check=_read_header) as partial:
+        partial.write_bytes(save(copies, {HEADER_KEY: json.dumps(header, sort_keys=True)}))
 
 
 def load_weights(path: Path, *, kind: str, version: int) -> Weights:

@@ -1,6 +1,9 @@
 import csv
+import io
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from unfreeze.media.tables import TableError, read_table, write_table
 
@@ -48,6 +51,8 @@ def test_rows_know_their_line(tmp_path):
         ("image,prompt,Prompt\na,b,c\n", 'two columns named "prompt"'),
         ("image,prompt\na.png,a cat, running\n", "line 2 has more cells"),
         ('image,prompt\na.png,"a cat\nb.png,a dog\n', "line 2 opens a quote"),
+        ('image,prompt\na.png,"a cat\nb.png,"a dog\n', "line 2 opens a quote"),
+        ('image,prompt\na.png,"Run!" she says\n', "line 2 opens a quote"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, message):
@@ -55,9 +60,51 @@ def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_another_encoding_is_refused_with_the_remedy(tmp_path):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_refused_with_the_remedy(tmp_path, encoding):
     with pytest.raises(TableError, match="CSV UTF-8"):
-        read(tmp_path, CLEAN, "cp1252")
+        read(tmp_path, CLEAN, encoding)
+
+
+def test_a_row_knows_its_other_columns(tmp_path):
+    rows = read(tmp_path, "image,Caption,prompt,\na.png,a cat,x,y\nb.png,,x,\n")
+    assert [row.others for row in rows] == [{"Caption": "a cat", "column 4": "y"}, {}]
+
+
+AWKWARD = st.text(',;\t|"\n é快a=', max_size=8)
+
+
+@settings(max_examples=300)
+@given(
+    prompts=st.lists(AWKWARD, min_size=1, max_size=4),
+    separator=st.sampled_from(",;\t|"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    columns=st.permutations(["Image", "PROMPT", "notes"]),
+    title=st.sampled_from(["", "My takes\n\n", "\ufeff"]),
+)
+def test_what_a_spreadsheet_writes_comes_back(
+    tmp_path_factory, prompts, separator, quoting, line_end, columns, title
+):
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, columns, delimiter=separator, quoting=quoting, lineterminator=line_end
+    )
+    writer.writeheader()
+    writer.writerows({"Image": "a.png", "PROMPT": p, "notes": p[::-1]} for p in prompts)
+    rows = read(tmp_path_factory.getbasetemp(), title + text.getvalue())
+    assert [row["prompt"] for row in rows] == [prompt.strip() for prompt in prompts]
+
+
+@settings(max_examples=300)
+@given(st.lists(AWKWARD, max_size=5))
+def test_any_text_gives_rows_or_an_error_that_names_the_file(tmp_path_factory, lines):
+    try:
+        rows = read(tmp_path_factory.getbasetemp(), "\n".join(["image,prompt", *lines]))
+        places = [row.where for row in rows]
+    except TableError as error:
+        places = [str(error)]
+    assert {"t.csv" in place for place in places} == {True}
 
 
 def test_written_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):

@@ -28,13 +28,12 @@ def read(path):
     return list(times), torch.stack(frames)
 
 
-def encode(path, frames, milliseconds, rotation=0, pixel_shape=1, options=None):
-    with av.open(str(path), "w", options=options) as container:
+def encode(path, frames, milliseconds, pixel_shape=1):
+    with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"crf": "10"})
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         stream.codec_context.sample_aspect_ratio = Fraction(pixel_shape)
-        stream.set_display_rotation(rotation)
         for pixels, pts in zip(frames, milliseconds, strict=True):
             frame = av.VideoFrame.from_ndarray((pixels * 255).byte().numpy(), format="rgb24")
             frame.pts = pts
@@ -54,14 +53,6 @@ def test_frames_and_times_survive_each_format(tmp_path, suffix):
 def test_uneven_timestamps_are_kept_and_start_at_zero(tmp_path):
     encode(tmp_path / "a.mp4", fade(4), [500, 540, 700, 740])
     assert read(tmp_path / "a.mp4")[0] == pytest.approx([0, 0.04, 0.2, 0.24])
-
-
-@pytest.mark.parametrize("degrees", [90, 180, -90])
-def test_rotation_is_applied(tmp_path, degrees):
-    encode(tmp_path / "a.mov", fade(2), [0, 40], rotation=degrees)
-    stored = Image.fromarray((fade(2)[0] * 255).byte().numpy())
-    upright = np.array(stored.rotate(degrees, expand=True)) / 255
-    assert np.abs(read(tmp_path / "a.mov")[1][0].numpy() - upright).mean() < 0.02
 
 
 def test_wide_pixels_are_made_square(tmp_path):
@@ -97,16 +88,6 @@ def test_a_broken_file_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(VideoError, match=name):
         read(tmp_path / name)
-
-
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_half_a_download_is_not_taken_for_a_short_clip(tmp_path, suffix):
-    path = tmp_path / f"a{suffix}"
-    options = {"movflags": "faststart"} if suffix == ".mp4" else None
-    encode(path, torch.rand(40, 32, 32, 3), range(0, 1600, 40), options=options)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(VideoError, match=path.name):
-        read(path)
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

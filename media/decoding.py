@@ -1,0 +1,269 @@
+"""The one way to read a video: what a player shows, or the reason why it cannot be shown.
+
+A file is surveyed before its first frame is given out, so one that is cut short or over a limit is
+refused before any work is spent on it. Nothing here needs torch, which is slow to import.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import numpy.typing as npt
+from av.container import InputContainer
+from av.stream import Disposition
+from PIL import Image, ImageSequence, UnidentifiedImageError
+
+from .pictures import DAMAGE, as_shown, flatten, open_stored
+
+Pixels = npt.NDArray[np.uint8]  # (H, W, 3)
+
+MOST_PIXELS = 40_000_000  # in a frame; 8K has 35 million
+MOST_FRAMES = 216_000
+MOST_SECONDS = 3600
+MOST_ANIMATION_SECONDS = 600  # less, because a few bytes can hold a frame for any time
+
+_LONGEST_STEP = 0.125  # seconds; an animation's frame that is held for longer is repeated
+_ANIMATIONS = ("GIF", "WEBP", "PNG", "AVIF")
+# FFmpeg would also play text files, and follow playlists to other files.
+_CONTAINERS = (
+    "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,dv,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo"
+)
+_DECODER_LIMIT = {"max_pixels": str(MOST_PIXELS)}
+# Before 19, PyAV refuses a file for a badly encoded tag, unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+
+
+class VideoError(ValueError):
+    """A file that cannot be read or written as a video. The message names it."""
+
+
+def decode(path: Path) -> Iterator[tuple[float, Pixels]]:
+    """Yield (seconds since the first frame, pixels): upright, square, and over black."""
+    with _naming(path):
+        if _is_animation(path):
+            yield from _animation_pixels(path)
+        else:
+            yield from _video_pixels(path)
+
+
+def check_video(path: Path) -> None:
+    """Raise VideoError unless every frame can be read."""
+    with _naming(path):
+        if _is_animation(path):
+            _survey_animation(path)
+        else:
+            for _ in _video_frames(path):
+                pass
+
+
+@contextmanager
+def open_container(path: Path, **options: str) -> Iterator[InputContainer]:
+    """`av.open` for reading, the same on every PyAV."""
+    options |= {"format_whitelist": _CONTAINERS, **_DECODER_LIMIT}
+    try:
+        # An absolute path, so that FFmpeg never takes a name with a colon for a protocol.
+        container = av.open(str(path.resolve()), "r", options=options, **_ANY_TAGS)
+    except av.FFmpegError as error:
+        raise VideoError(
+            f"{path} is not a video, or is damaged or cut short. Copy or save it again."
+        ) from error
+    with container:
+        yield container
+
+
+def check_length(path: Path, frames: float, seconds: float, most: int = MOST_SECONDS) -> None:
+    if seconds > most:
+        raise VideoError(
+            f"{path} lasts {seconds / 60:,.1f} minutes, over the limit of {most // 60}. "
+            "Cut it into shorter clips."
+        )
+    if frames > MOST_FRAMES:
+        raise VideoError(
+            f"{path} has over {MOST_FRAMES:,} frames, which is the limit. "
+            "Cut it into shorter clips."
+        )
+
+
+def _check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise _too_large(path)
+
+
+def _too_large(path: Path) -> VideoError:
+    return VideoError(
+        f"{path} has frames over the limit of {MOST_PIXELS // 10**6} megapixels. "
+        "Save it at 8K or less."
+    )
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        if not path.is_file():
+            raise VideoError(f"{path} is not a file. Check the path.")
+        yield
+    except VideoError:
+        raise
+    except PermissionError as error:
+        raise VideoError(f"{path} may not be read. Check its permissions.") from error
+    except Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except (av.FFmpegError, *DAMAGE) as error:
+        raise VideoError(f"{path} is damaged or cut short. Copy or save it again.") from error
+
+
+def _is_animation(path: Path) -> bool:
+    """By content. FFmpeg cannot decode animated WebP, and Pillow gives each frame's own delay."""
+    try:
+        with open_stored(path) as stored:
+            if stored.format not in _ANIMATIONS:
+                raise VideoError(f"{path} is a still picture, not a video.")
+            return True
+    except UnidentifiedImageError:
+        return False
+
+
+def _survey_animation(path: Path) -> list[float]:
+    """How many seconds each frame is shown for."""
+    delays, seconds = list[float](), 0.0
+    with open_stored(path) as animation:
+        _check_size(path, *animation.size)
+        check_length(path, getattr(animation, "n_frames", 1), 0)
+        for frame in ImageSequence.Iterator(animation):
+            _check_size(path, *frame.size)
+            frame.load()  # WebP knows its delay only once decoded
+            delay = frame.info.get("duration", 0)
+            delays.append(delay / 1000 if delay > 10 else 0.1)  # as browsers play it
+            check_length(path, len(delays), seconds := seconds + delays[-1], MOST_ANIMATION_SECONDS)
+        if len(delays) < getattr(animation, "n_frames", 1):
+            raise EOFError
+        if animation.format == "GIF" and _lacks_gif_trailer(path):
+            raise EOFError
+    return delays
+
+
+def _lacks_gif_trailer(path: Path) -> bool:
+    """A GIF states no length. Each frame ends in a 0, and the last is followed by a semicolon."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        tail = file.read()
+    return tail.endswith(b"\0") and not tail.rstrip(b"\0").endswith(b"\0;")
+
+
+def _animation_pixels(path: Path) -> Iterator[tuple[float, Pixels]]:
+    """Encoders merge equal frames into one long one, which is unfolded here."""
+    delays, elapsed = _survey_animation(path), 0.0
+    with open_stored(path) as animation:
+        for frame, delay in zip(ImageSequence.Iterator(animation), delays, strict=True):
+            pixels = np.asarray(flatten(as_shown(frame)))
+            repeats = max(1, int(delay / _LONGEST_STEP))
+            for repeat in range(repeats):
+                yield elapsed + delay * repeat / repeats, pixels
+            elapsed += delay
+
+
+def _survey_video(path: Path) -> int:
+    """The index of the track that a player shows. It reads every packet, and decodes none."""
+    with open_container(path, codec_whitelist="none") as container:
+        tracks = [
+            s for s in container.streams.video if not s.disposition & Disposition.attached_pic
+        ]
+        if not tracks:
+            raise VideoError(f"{path} has no video track.")
+        stated = (container.duration or 0) / av.time_base
+        check_length(path, max(track.frames for track in tracks), stated)
+
+        packets, ends, torn = Counter[int](), defaultdict[int, float](float), False
+        for packet in container.demux():
+            if packet.size:
+                index, start = packet.stream.index, packet.pts or packet.dts or 0
+                end = (start + (packet.duration or 0)) * float(packet.time_base or 0)
+                packets[index] += 1
+                ends[index], torn = max(ends[index], end), packet.is_corrupt
+        # Cover art can be an ordinary track of one frame.
+        track = max(
+            tracks,
+            key=lambda s: (
+                packets[s.index] > 1,
+                s.disposition & Disposition.default,
+                packets[s.index],
+            ),
+        )
+        check_length(path, packets[track.index], 0)
+        if track.codec_context is None:
+            raise VideoError(f"{path} is in a codec that cannot be read. Save it as H.264.")
+        _check_size(path, track.codec_context.width, track.codec_context.height)
+
+        tick, kinds = float(track.time_base or 0), container.format.name.split(",")
+        found, promised = ends[track.index] - (track.start_time or 0) * tick, 0.0
+        if "mov" in kinds:
+            promised = (track.duration or 0) * tick
+        elif "avi" in kinds:  # FFmpeg scales its duration to what is there
+            promised = track.frames * tick
+        elif "matroska" in kinds or "flv" in kinds:  # they state the longest track's
+            found, promised = max(ends.values(), default=0), stated
+        slack = 3 * found / max(packets[track.index], 1)
+        if torn or not packets[track.index] or found < promised - slack:
+            of = f" of {promised:.1f} s" if promised - found > 0.1 else ""
+            raise VideoError(f"{path} is cut short: it ends at {found:.1f} s{of}. Copy it again.")
+        return track.index
+
+
+def _video_frames(path: Path) -> Iterator[tuple[float, av.VideoFrame, tuple[int, int]]]:
+    """Yield (seconds, frame, the width and height at which its pixels are square)."""
+    index = _survey_video(path)
+    with open_container(path) as container:
+        track = next(track for track in container.streams.video if track.index == index)
+        decoder = track.codec_context
+        if {name.lower(): tag for name, tag in track.metadata.items()}.get("alpha_mode") == "1":
+            decoder = _with_alpha(decoder)
+        decoder.options = dict(_DECODER_LIMIT)
+        tick, step = float(track.time_base or 0), 1 / float(track.guessed_rate or 25)
+        first, seconds, size = None, -step, None
+        for frame in (f for packet in container.demux(track) for f in decoder.decode(packet)):
+            if size is None:
+                size = round(frame.width * float(track.sample_aspect_ratio or 1)), frame.height
+                _check_size(path, *size)
+            stamp = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no pts
+            first = stamp if first is None else first
+            stated = seconds if stamp is None or first is None else (stamp - first) * tick
+            seconds = stated if stated > seconds else seconds + step
+            check_length(path, 0, seconds)
+            yield seconds, frame, size
+        if size is None:
+            raise EOFError
+
+
+def _with_alpha(decoder: av.VideoCodecContext) -> av.VideoCodecContext:
+    """WebM keeps transparency beside the frames, where only libvpx looks."""
+    name = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(decoder.name)
+    other = name and av.CodecContext.create(name, "r")
+    return other if isinstance(other, av.VideoCodecContext) else decoder
+
+
+def _video_pixels(path: Path) -> Iterator[tuple[float, Pixels]]:
+    matrix = None
+    for seconds, frame, (width, height) in _video_frames(path):
+        if matrix is None:
+            stored = frame.side_data.get("DISPLAYMATRIX")
+            matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
+        if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
+            rgba = frame.to_ndarray(format="rgba", width=width, height=height)
+            pixels = np.asarray(flatten(Image.fromarray(rgba)))
+        else:
+            pixels = np.asarray(frame.to_ndarray(format="rgb24", width=width, height=height))
+        yield seconds, _upright(pixels, matrix.reshape(3, 3))
+
+
+def _upright(pixels: Pixels, matrix: npt.NDArray[Any]) -> Pixels:
+    """The display matrix shows the stored point (x, y) at (x, y) @ matrix. It may mirror too."""
+    across, down = matrix[0, 0], matrix[1, 1]
+    if abs(matrix[1, 0]) > abs(across):
+        pixels, across, down = pixels.swapaxes(0, 1), matrix[1, 0], matrix[0, 1]
+    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]

@@ -1,0 +1,109 @@
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from unfreeze.media import files
+from unfreeze.media.files import (
+    InUseError,
+    WriteError,
+    locked,
+    read_caption,
+    replacing,
+    reserved,
+    write_text,
+)
+
+
+def contents(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+def test_a_result_that_fails_its_check_leaves_the_old_one(tmp_path):
+    def refuse(partial):
+        raise ValueError(f"{partial} is a web page.")
+
+    write_text(tmp_path / "a.txt", "old")
+    with (
+        pytest.raises(WriteError, match=r"a\.txt was not written: the new file is a web page"),
+        replacing(tmp_path / "a.txt", refuse) as partial,
+    ):
+        partial.write_text("new")
+    assert contents(tmp_path) == {"a.txt": "old"}
+
+
+def test_a_full_disk_is_named_and_leaves_the_old_result(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    write_text(tmp_path / "a.txt", "old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(WriteError, match=r"a\.txt \(No space.*Make room"):
+        write_text(tmp_path / "a.txt", "new")
+    assert contents(tmp_path) == {"a.txt": "old"}
+
+
+def test_two_writers_of_the_longest_name_do_not_mix(tmp_path):
+    path = tmp_path / f"{'a' * 251}.txt"
+    with replacing(path) as first, replacing(path) as second:
+        first.write_text("first")
+        second.write_text("second")
+    assert contents(tmp_path) == {path.name: "first"}
+
+
+@pytest.mark.parametrize("name", ["", "a.safetensors"], ids=["folder", "file"])
+def test_a_second_owner_is_refused_and_a_lock_leaves_nothing(tmp_path, name):
+    with locked(tmp_path / name):
+        for _ in range(2):  # a refusal must not free it
+            with pytest.raises(InUseError, match="Another command"), locked(tmp_path / name):
+                pass
+    with locked(tmp_path / name):
+        pass
+    assert not contents(tmp_path)
+
+
+def test_a_killed_owner_holds_nothing(tmp_path):
+    script = (
+        "import pathlib, runpy, sys; "
+        "held = runpy.run_path(sys.argv[1])['locked'](pathlib.Path(sys.argv[2])); "
+        "held.__enter__(); print(flush=True); input()"
+    )
+    command = [sys.executable, "-c", script, files.__file__, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+        owner.stdout.readline()
+        with pytest.raises(InUseError), locked(tmp_path):
+            pass
+        owner.kill()
+    with locked(tmp_path):
+        pass
+
+
+def test_a_reserved_name_is_neither_a_file_nor_another_commands(tmp_path):
+    (tmp_path / "a.mp4").touch()
+    with reserved(tmp_path / "a.mp4") as first, reserved(tmp_path / "a.mp4") as second:
+        assert (first.name, second.name) == ("a_2.mp4", "a_3.mp4")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.TXT", "a.png.txt"])
+def test_a_caption_is_the_same_however_it_was_saved(tmp_path, name):
+    assert read_caption(tmp_path / "a.png") is None
+    (tmp_path / name).write_bytes("\ufeff a café\r\nat night\r\n".encode())
+    assert read_caption(tmp_path / "a.png") == "a café\nat night"
+
+
+@pytest.mark.parametrize(
+    "content", ["a cat".encode("utf-16"), "a cat".encode("utf-16-le"), "café".encode("cp1252")]
+)
+def test_a_caption_in_another_encoding_is_refused_with_the_remedy(tmp_path, content):
+    (tmp_path / "a.txt").write_bytes(content)
+    with pytest.raises(ValueError, match=r"a\.txt is not UTF-8 text\. Save it as UTF-8"):
+        read_caption(tmp_path / "a.png")
+
+
+def test_a_huge_file_is_not_read_as_text(tmp_path):
+    with (tmp_path / "a.txt").open("wb") as file:
+        file.truncate(files.MOST_TEXT_BYTES + 1)
+    with pytest.raises(ValueError, match="limit of 100 MB"):
+        read_caption(tmp_path / "a.png")
