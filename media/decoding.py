@@ -27,12 +27,12 @@ MOST_SECONDS = 3600
 MOST_ANIMATION_SECONDS = 600  # less, because a few bytes can hold a frame for any time
 
 _LONGEST_STEP = 0.125  # seconds; an animation's frame that is held for longer is repeated
+_BT709 = 1  # FFmpeg's number for the colours of HD video
 _ANIMATIONS = ("GIF", "WEBP", "PNG", "AVIF")
 # FFmpeg would also play text files, and follow playlists to other files.
 _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,dv,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo"
 )
-_DECODER_LIMIT = {"max_pixels": str(MOST_PIXELS)}
 # Before 19, PyAV refuses a file for a badly encoded tag, unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -65,10 +65,10 @@ def check_video(path: Path) -> None:
 @contextmanager
 def open_container(path: Path, **options: str) -> Iterator[InputContainer]:
     """`av.open` for reading, the same on every PyAV."""
-    options |= {"format_whitelist": _CONTAINERS, **_DECODER_LIMIT}
+    options["format_whitelist"] = _CONTAINERS
     try:
         # An absolute path, so that FFmpeg never takes a name with a colon for a protocol.
-        container = av.open(str(path.resolve()), "r", options=options, **_ANY_TAGS)
+        container = av.open(str(path.resolve()), "r", container_options=options, **_ANY_TAGS)
     except av.FFmpegError as error:
         raise VideoError(
             f"{path} is not a video, or is damaged or cut short. Copy or save it again."
@@ -182,7 +182,7 @@ def _survey_video(path: Path) -> int:
         packets, ends, torn = Counter[int](), defaultdict[int, float](float), False
         for packet in container.demux():
             if packet.size:
-                index, start = packet.stream.index, packet.pts or packet.dts or 0
+                index, start = packet.stream_index, packet.pts or packet.dts or 0
                 end = (start + (packet.duration or 0)) * float(packet.time_base or 0)
                 packets[index] += 1
                 ends[index], torn = max(ends[index], end), packet.is_corrupt
@@ -198,7 +198,8 @@ def _survey_video(path: Path) -> int:
         check_length(path, packets[track.index], 0)
         if track.codec_context is None:
             raise VideoError(f"{path} is in a codec that cannot be read. Save it as H.264.")
-        _check_size(path, track.codec_context.width, track.codec_context.height)
+        for decoder in filter(None, (stream.codec_context for stream in container.streams.video)):
+            _check_size(path, decoder.width, decoder.height)
 
         tick, kinds = float(track.time_base or 0), container.format.name.split(",")
         found, promised = ends[track.index] - (track.start_time or 0) * tick, 0.0
@@ -223,7 +224,7 @@ def _video_frames(path: Path) -> Iterator[tuple[float, av.VideoFrame, tuple[int,
         decoder = track.codec_context
         if {name.lower(): tag for name, tag in track.metadata.items()}.get("alpha_mode") == "1":
             decoder = _with_alpha(decoder)
-        decoder.options = dict(_DECODER_LIMIT)
+        decoder.options = {"max_pixels": str(MOST_PIXELS)}  # should the header lie
         tick, step = float(track.time_base or 0), 1 / float(track.guessed_rate or 25)
         first, seconds, size = None, -step, None
         for frame in (f for packet in container.demux(track) for f in decoder.decode(packet)):
@@ -253,11 +254,17 @@ def _video_pixels(path: Path) -> Iterator[tuple[float, Pixels]]:
         if matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")
             matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
-        if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
-            rgba = frame.to_ndarray(format="rgba", width=width, height=height)
-            pixels = np.asarray(flatten(Image.fromarray(rgba)))
-        else:
-            pixels = np.asarray(frame.to_ndarray(format="rgb24", width=width, height=height))
+        has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
+        converted = frame.reformat(
+            width,
+            height,
+            "rgba" if has_alpha else "rgb24",
+            src_colorspace="ITU709" if frame.colorspace == _BT709 else None,  # PyAV 16 won't look
+            src_color_range=frame.color_range,
+        )
+        pixels = np.asarray(converted.to_ndarray(), np.uint8)
+        if has_alpha:
+            pixels = np.asarray(flatten(Image.fromarray(pixels)))
         yield seconds, _upright(pixels, matrix.reshape(3, 3))
 
 

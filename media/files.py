@@ -155,4 +155,4 @@ def caption_files(media: Path) -> tuple[Path, ...]:
 
 def read_caption(media: Path) -> str | None:
     file = next(filter(Path.is_file, caption_files(media)), None)
-    return file and read_text(file).strip()
+    return read_text(file).strip() if file else None

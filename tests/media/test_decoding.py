@@ -131,6 +131,25 @@ def test_a_badly_encoded_tag_does_no_harm(tmp_path, suffix):
     assert_shows(path, CLIP)
 
 
+@pytest.mark.parametrize(("colorspace", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114)])
+@pytest.mark.parametrize("full_range", [False, True])
+def test_colours_follow_the_clips_own_matrix_and_range(tmp_path, colorspace, red, blue, full_range):
+    colour = np.array([32, 192, 64])
+    luma = colour @ [red, 1 - red - blue, blue]
+    chroma = (colour[[2, 0]] - luma) / (2 - 2 * np.array([blue, red]))
+    yuv = (
+        [luma, *chroma + 128] if full_range else [luma * 219 / 255 + 16, *chroma * 224 / 255 + 128]
+    )
+    planes = np.tile(np.round(yuv).astype(np.uint8)[:, None, None], (1, 32, 32))
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = add_video(container, "ffv1", (32, 32), "yuv444p")
+        frame = av.VideoFrame.from_ndarray(planes, format="yuv444p")
+        for tagged in (stream.codec_context, frame):
+            tagged.colorspace, tagged.color_range = colorspace, 1 + full_range
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert next(decode(tmp_path / "a.mkv"))[1][16, 16] == pytest.approx(colour, abs=2)
+
+
 def test_cover_art_is_not_the_video(tmp_path):
     with av.open(str(tmp_path / "a.mkv"), "w") as container:
         cover = add_video(container, "mjpeg", (64, 64), "yuvj420p")
@@ -140,7 +159,7 @@ def test_cover_art_is_not_the_video(tmp_path):
     assert_shows(tmp_path / "a.mkv", CLIP)
 
     def as_cover(stream):
-        stream.disposition = av.stream.Disposition.attached_pic
+        stream.disposition = av.stream.Disposition.attached_pic.value
 
     song = save(tmp_path / "b.mp4", NOISE[:1], "png", "rgb24", sound=1, prepare=as_cover)
     with pytest.raises(VideoError, match="no video track"):
