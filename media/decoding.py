@@ -7,6 +7,7 @@ refused before any work is spent on it. Nothing here needs torch, which is slow 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,15 @@ import numpy as np
 import numpy.typing as npt
 from av.container import InputContainer
 from av.stream import Disposition
-from PIL import Image, ImageSequence, UnidentifiedImageError
+from PIL import Image
 
-from .pictures import DAMAGE, as_shown, flatten, open_stored
+from .animations import animation_pixels, is_animation, survey_animation
+from .pictures import DAMAGE, flatten
+from .video_limits import MOST_PIXELS, VideoError, check_length, check_size, too_large
 
-Pixels = npt.NDArray[np.uint8]  # (H, W, 3)
+Pixels = npt.NDArray[np.unsignedinteger[Any]]  # (H, W, 3), of 8 bits unless `deep` is asked for
 
-MOST_PIXELS = 40_000_000  # in a frame; 8K has 35 million
-MOST_FRAMES = 216_000
-MOST_SECONDS = 3600
-MOST_ANIMATION_SECONDS = 600  # less, because a few bytes can hold a frame for any time
-
-_LONGEST_STEP = 0.125  # seconds; an animation's frame that is held for longer is repeated
 _BT709 = 1  # FFmpeg's number for the colours of HD video
-_ANIMATIONS = ("GIF", "WEBP", "PNG", "AVIF")
 # FFmpeg would also play text files, and follow playlists to other files.
 _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,dv,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo"
@@ -39,27 +35,43 @@ _ANY_TAGS: dict[str, Any] = (
 )
 
 
-class VideoError(ValueError):
-    """A file that cannot be read or written as a video. The message names it."""
+def decode(path: Path, *, deep: bool = False) -> Iterator[tuple[float, Pixels]]:
+    """Yield (seconds since the first frame, pixels): upright, square, and over black.
 
-
-def decode(path: Path) -> Iterator[tuple[float, Pixels]]:
-    """Yield (seconds since the first frame, pixels): upright, square, and over black."""
+    With `deep`, an opaque video of over 8 bits comes in 16.
+    """
     with _naming(path):
-        if _is_animation(path):
-            yield from _animation_pixels(path)
+        if is_animation(path):
+            yield from animation_pixels(path)
         else:
-            yield from _video_pixels(path)
+            yield from _video_pixels(path, deep)
 
 
 def check_video(path: Path) -> None:
     """Raise VideoError unless every frame can be read."""
     with _naming(path):
-        if _is_animation(path):
-            _survey_animation(path)
+        if is_animation(path):
+            survey_animation(path)
         else:
-            for _ in _video_frames(path):
+            for _ in video_frames(path):
                 pass
+
+
+def frame_rate(path: Path) -> Fraction:
+    """The steady rate that shows every frame: of an uneven clip, that of its quickest frames."""
+    with _naming(path):
+        if is_animation(path):
+            gaps = np.array(survey_animation(path))
+        else:
+            index = survey_video(path)
+            with open_container(path) as container:
+                track = next(track for track in container.streams.video if track.index == index)
+                rate, average = float(track.guessed_rate or 0), float(track.average_rate or 0)
+            if abs(rate - average) < 0.01 * average:
+                return Fraction(rate).limit_denominator(1001)
+            gaps = np.diff([seconds for seconds, _, _ in video_frames(path)])
+    gaps = gaps.clip(min=1 / 240) if len(gaps) else np.ones(1)
+    return Fraction(1 / float(gaps[gaps < 1.5 * gaps.min()].mean())).limit_denominator(1001)
 
 
 @contextmanager
@@ -77,31 +89,6 @@ def open_container(path: Path, **options: str) -> Iterator[InputContainer]:
         yield container
 
 
-def check_length(path: Path, frames: float, seconds: float, most: int = MOST_SECONDS) -> None:
-    if seconds > most:
-        raise VideoError(
-            f"{path} lasts {seconds / 60:,.1f} minutes, over the limit of {most // 60}. "
-            "Cut it into shorter clips."
-        )
-    if frames > MOST_FRAMES:
-        raise VideoError(
-            f"{path} has over {MOST_FRAMES:,} frames, which is the limit. "
-            "Cut it into shorter clips."
-        )
-
-
-def _check_size(path: Path, width: int, height: int) -> None:
-    if width * height > MOST_PIXELS:
-        raise _too_large(path)
-
-
-def _too_large(path: Path) -> VideoError:
-    return VideoError(
-        f"{path} has frames over the limit of {MOST_PIXELS // 10**6} megapixels. "
-        "Save it at 8K or less."
-    )
-
-
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
@@ -113,62 +100,12 @@ def _naming(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise VideoError(f"{path} may not be read. Check its permissions.") from error
     except Image.DecompressionBombError:
-        raise _too_large(path) from None
+        raise too_large(path) from None
     except (av.FFmpegError, *DAMAGE) as error:
         raise VideoError(f"{path} is damaged or cut short. Copy or save it again.") from error
 
 
-def _is_animation(path: Path) -> bool:
-    """By content. FFmpeg cannot decode animated WebP, and Pillow gives each frame's own delay."""
-    try:
-        with open_stored(path) as stored:
-            if stored.format not in _ANIMATIONS:
-                raise VideoError(f"{path} is a still picture, not a video.")
-            return True
-    except UnidentifiedImageError:
-        return False
-
-
-def _survey_animation(path: Path) -> list[float]:
-    """How many seconds each frame is shown for."""
-    delays, seconds = list[float](), 0.0
-    with open_stored(path) as animation:
-        _check_size(path, *animation.size)
-        check_length(path, getattr(animation, "n_frames", 1), 0)
-        for frame in ImageSequence.Iterator(animation):
-            _check_size(path, *frame.size)
-            frame.load()  # WebP knows its delay only once decoded
-            delay = frame.info.get("duration", 0)
-            delays.append(delay / 1000 if delay > 10 else 0.1)  # as browsers play it
-            check_length(path, len(delays), seconds := seconds + delays[-1], MOST_ANIMATION_SECONDS)
-        if len(delays) < getattr(animation, "n_frames", 1):
-            raise EOFError
-        if animation.format == "GIF" and _lacks_gif_trailer(path):
-            raise EOFError
-    return delays
-
-
-def _lacks_gif_trailer(path: Path) -> bool:
-    """A GIF states no length. Each frame ends in a 0, and the last is followed by a semicolon."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 4096))
-        tail = file.read()
-    return tail.endswith(b"\0") and not tail.rstrip(b"\0").endswith(b"\0;")
-
-
-def _animation_pixels(path: Path) -> Iterator[tuple[float, Pixels]]:
-    """Encoders merge equal frames into one long one, which is unfolded here."""
-    delays, elapsed = _survey_animation(path), 0.0
-    with open_stored(path) as animation:
-        for frame, delay in zip(ImageSequence.Iterator(animation), delays, strict=True):
-            pixels = np.asarray(flatten(as_shown(frame)))
-            repeats = max(1, int(delay / _LONGEST_STEP))
-            for repeat in range(repeats):
-                yield elapsed + delay * repeat / repeats, pixels
-            elapsed += delay
-
-
-def _survey_video(path: Path) -> int:
+def survey_video(path: Path) -> int:
     """The index of the track that a player shows. It reads every packet, and decodes none."""
     with open_container(path, codec_whitelist="none") as container:
         tracks = [
@@ -199,7 +136,7 @@ def _survey_video(path: Path) -> int:
         if track.codec_context is None:
             raise VideoError(f"{path} is in a codec that cannot be read. Save it as H.264.")
         for decoder in filter(None, (stream.codec_context for stream in container.streams.video)):
-            _check_size(path, decoder.width, decoder.height)
+            check_size(path, decoder.width, decoder.height)
 
         tick, kinds = float(track.time_base or 0), container.format.name.split(",")
         found, promised = ends[track.index] - (track.start_time or 0) * tick, 0.0
@@ -216,9 +153,9 @@ def _survey_video(path: Path) -> int:
         return track.index
 
 
-def _video_frames(path: Path) -> Iterator[tuple[float, av.VideoFrame, tuple[int, int]]]:
+def video_frames(path: Path) -> Iterator[tuple[float, av.VideoFrame, tuple[int, int]]]:
     """Yield (seconds, frame, the width and height at which its pixels are square)."""
-    index = _survey_video(path)
+    index = survey_video(path)
     with open_container(path) as container:
         track = next(track for track in container.streams.video if track.index == index)
         decoder = track.codec_context
@@ -230,7 +167,7 @@ def _video_frames(path: Path) -> Iterator[tuple[float, av.VideoFrame, tuple[int,
         for frame in (f for packet in container.demux(track) for f in decoder.decode(packet)):
             if size is None:
                 size = round(frame.width * float(track.sample_aspect_ratio or 1)), frame.height
-                _check_size(path, *size)
+                check_size(path, *size)
             stamp = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no pts
             first = stamp if first is None else first
             stated = seconds if stamp is None or first is None else (stamp - first) * tick
@@ -248,21 +185,22 @@ def _with_alpha(decoder: av.VideoCodecContext) -> av.VideoCodecContext:
     return other if isinstance(other, av.VideoCodecContext) else decoder
 
 
-def _video_pixels(path: Path) -> Iterator[tuple[float, Pixels]]:
+def _video_pixels(path: Path, deep: bool) -> Iterator[tuple[float, Pixels]]:
     matrix = None
-    for seconds, frame, (width, height) in _video_frames(path):
+    for seconds, frame, (width, height) in video_frames(path):
         if matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")
             matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
+        opaque = "rgb48le" if deep and frame.format.components[0].bits > 8 else "rgb24"
         converted = frame.reformat(
             width,
             height,
-            "rgba" if has_alpha else "rgb24",
+            "rgba" if has_alpha else opaque,
             src_colorspace="ITU709" if frame.colorspace == _BT709 else None,  # PyAV 16 won't look
             src_color_range=frame.color_range,
         )
-        pixels = np.asarray(converted.to_ndarray(), np.uint8)
+        pixels: npt.NDArray[Any] = converted.to_ndarray()
         if has_alpha:
             pixels = np.asarray(flatten(Image.fromarray(pixels)))
         yield seconds, _upright(pixels, matrix.reshape(3, 3))

@@ -5,15 +5,19 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
 from PIL import Image
 
-from .decoding import Pixels, VideoError, check_length, check_video, decode
+from .decoding import Pixels, check_video, decode, frame_rate
 from .files import replacing
+from .video_limits import VideoError, check_length
 
-_ENCODERS = {
+T = TypeVar("T")
+
+ENCODERS = {
     ".mp4": ("libx264", {"crf": "16"}),
     ".mov": ("libx264", {"crf": "16"}),
     ".webm": ("libvpx-vp9", {"crf": "20", "b": "0"}),
@@ -24,7 +28,7 @@ _BT601 = 6  # FFmpeg's number for the matrix that it converts RGB with
 def encode(path: Path, frames: Iterable[Pixels], fps: float) -> None:
     """Save frames as MP4, MOV, WebM, GIF or animated WebP, by the file's suffix."""
     suffix = path.suffix.lower()
-    if suffix not in (*_ENCODERS, ".gif", ".webp"):
+    if suffix not in (*ENCODERS, ".gif", ".webp"):
         raise VideoError(f"Cannot write {path}. Name it .mp4, .mov, .webm, .gif or .webp.")
     if not (math.isfinite(fps) and fps > 0):
         raise VideoError(f"Cannot write {path} at {fps} fps. Give a frame rate above 0.")
@@ -33,23 +37,35 @@ def encode(path: Path, frames: Iterable[Pixels], fps: float) -> None:
     if first is None:
         raise VideoError(f"Cannot write {path}: the clip has no frames.")
     with replacing(path, check=check_video) as partial:
-        write = _encode_video if suffix in _ENCODERS else _encode_animation
+        write = _encode_video if suffix in ENCODERS else _encode_animation
         write(partial, first, rest, fps)
 
 
 def convert_video(source: Path, target: Path) -> None:
     """Save a clip in another format, at a steady rate: a frame that was held is repeated."""
-    times = np.array([seconds for seconds, _ in decode(source)])
-    gaps = np.diff(times).clip(min=1 / 240) if len(times) > 1 else np.ones(1)
-    fps = 1 / float(gaps[gaps < 1.5 * gaps.min()].mean())
-    repeats = [*np.diff(np.round(times * fps)).astype(int).tolist(), 1]
-    check_length(source, sum(repeats), times[-1])
-    held = zip(decode(source), repeats, strict=True)
-    encode(target, (pixels for (_, pixels), count in held for _ in range(count)), fps)
+    fps = float(frame_rate(source))
+
+    def within_limits() -> Iterator[tuple[float, Pixels]]:
+        for seconds, pixels in decode(source):
+            check_length(source, seconds * fps, seconds)
+            yield seconds, pixels
+
+    encode(target, at_steady_rate(within_limits(), fps), fps)
+
+
+def at_steady_rate(timed: Iterable[tuple[float, T]], fps: float) -> Iterator[T]:
+    """One item for each tick of `fps`: a held one is repeated, and an early one dropped."""
+    ticks, held = 0, list[T]()
+    for seconds, item in timed:
+        due = round(seconds * fps) - ticks
+        if due >= 0:
+            yield from held * due
+            held, ticks = [item], ticks + due + 1
+            yield item
 
 
 def _encode_video(path: Path, first: Pixels, rest: Iterator[Pixels], fps: float) -> None:
-    codec, options = _ENCODERS[path.suffix.lower()]
+    codec, options = ENCODERS[path.suffix.lower()]
     height, width = first.shape[:2]
     to_even = ((0, height % 2), (0, width % 2), (0, 0))  # 4:2:0 chroma needs even sides
     with av.open(str(path.resolve()), "w") as container:

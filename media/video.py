@@ -10,10 +10,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .decoding import Pixels, VideoError, decode
+from .decoding import Pixels, decode
 from .encoding import convert_video, encode
 from .folders import Say, list_folder, warn
 from .pictures import DAMAGE, open_picture, open_stored
+from .video_limits import VideoError
 
 __all__ = ["VideoError", "convert_video", "find_videos", "read_frames", "read_image", "write_video"]
 
@@ -50,9 +51,12 @@ def _looks_like_video(file: Path) -> bool:
     return file.suffix.lower() in VIDEO_SUFFIXES
 
 
-def read_frames(path: StrPath) -> Iterator[tuple[float, Tensor]]:
-    """Yield (seconds since the first frame, frame), as a player shows it."""
-    for seconds, pixels in decode(Path(path)):
+def read_frames(path: StrPath, *, deep: bool = False) -> Iterator[tuple[float, Tensor]]:
+    """Yield (seconds since the first frame, frame), as a player shows it.
+
+    `deep` keeps the precision of a video of over 8 bits.
+    """
+    for seconds, pixels in decode(Path(path), deep=deep):
         yield seconds, _to_tensor(pixels)
 
 
@@ -67,7 +71,7 @@ def write_video(path: StrPath, frames: Iterable[Tensor], fps: float) -> None:
 
 
 def _to_tensor(pixels: Pixels) -> Tensor:
-    return torch.from_numpy(pixels.astype(np.float32, order="C")).div_(255)
+    return torch.from_numpy(pixels.astype(np.float32, order="C")).div_(np.iinfo(pixels.dtype).max)
 
 
 def _to_pixels(frame: Tensor) -> Pixels:

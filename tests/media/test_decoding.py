@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from unfreeze.media import decoding
-from unfreeze.media.decoding import VideoError, check_video, decode
-from unfreeze.media.video import find_videos
+from unfreeze.media import video_limits
+from unfreeze.media.decoding import check_video, decode, frame_rate
+from unfreeze.media.video import VideoError, find_videos
 
 # Red rises with time, green from left to right, and blue from top to bottom.
 _TIME, _DOWN, _ACROSS = np.meshgrid(*(np.linspace(30, 220, n) for n in (25, 32, 48)), indexing="ij")
@@ -57,6 +57,7 @@ def animate(path, frames=CLIP, delay=40):
 
 def assert_shows(path, expected):
     check_video(path)
+    assert frame_rate(path) == 25
     times, frames = zip(*decode(path), strict=True)
     assert times == pytest.approx(np.arange(len(expected)) / 25, abs=0.002)
     assert np.shape(frames) == expected.shape
@@ -147,7 +148,13 @@ def test_colours_follow_the_clips_own_matrix_and_range(tmp_path, colorspace, red
         for tagged in (stream.codec_context, frame):
             tagged.colorspace, tagged.color_range = colorspace, 1 + full_range
         container.mux([*stream.encode(frame), *stream.encode(None)])
-    assert next(decode(tmp_path / "a.mkv"))[1][16, 16] == pytest.approx(colour, abs=2)
+    assert next(decode(tmp_path / "a.mkv"))[1][16, 16].tolist() == pytest.approx(colour, abs=2)
+
+
+def test_ten_bits_are_kept_on_request(tmp_path):
+    path = save(tmp_path / "a.mkv", codec="ffv1", pixels="yuv444p10le")
+    assert next(decode(path))[1].dtype == np.uint8
+    assert np.abs(next(decode(path, deep=True))[1] / 257 - CLIP[0]).mean() < 1
 
 
 def test_cover_art_is_not_the_video(tmp_path):
@@ -211,7 +218,7 @@ def test_a_frame_held_for_hours_is_refused_before_the_first(tmp_path):
 
 
 def test_too_many_frames_are_refused_before_the_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "MOST_FRAMES", len(CLIP) - 1)
+    monkeypatch.setattr(video_limits, "MOST_FRAMES", len(CLIP) - 1)
     for path in (save(tmp_path / "a.mkv"), save(tmp_path / "a.mp4"), animate(tmp_path / "a.gif")):
         with pytest.raises(VideoError, match="over 24 frames"):
             next(decode(path))
