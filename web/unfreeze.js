@@ -1,52 +1,102 @@
-// Shows on each of our nodes its last run, which nodes/last_run.py finds from the jobs that the
-// node's own tab queued. The API works without this script.
+// Shows on each of our nodes its last run, from the jobs that the node's own tab queued.
+// The API works without this script.
 import { api } from "../../scripts/api.js"
 import { app } from "../../scripts/app.js"
 
 const WIDTH = 400 // at which the captions of plots and drafts can be read
 const PANEL = "last_run"
-const MUTED = 2
-const BYPASSED = 4
+const [MUTED, BYPASSED] = [2, 4]
+const DID_NOT_ACT =
+  "Did not act in the last run. Either no sampler ran with this model, or a later node of the " +
+  "same kind took its place."
 
-const queuedBy = new WeakMap() // tab -> the ids of its jobs
-let answer = { nodes: {}, unfinished: [] }
-let running = { outputs: {} } // what is not yet in the history
-let requests = 0
+const tabs = () => app.extensionManager.workflow
+const schemaOf = (type) => LiteGraph.registered_node_types[type]?.nodeData
+const isOurs = (type) => schemaOf(type)?.category?.startsWith("Unfreeze")
+const givesModel = (type) => ["MODEL", "GUIDER"].includes(schemaOf(type).output[0])
+const getJson = async (route) => (await api.fetchApi(route)).json()
 
-const tabs = () => app.extensionManager?.workflow
-const activeTab = () => tabs()?.activeWorkflow
-const isOurs = (node) => node.constructor.nodeData?.category?.startsWith("Unfreeze")
+// A tab's memory: its unfinished `jobs`, and by execution id the `parts` that its `nodes` show.
+const memories = new WeakMap()
 // Two tabs that were opened from one file have the same id.
-const storageKey = (tab) => `Unfreeze.jobs:${tab.activeState?.id}:${tab.path}`
+const storageKey = (tab) => `Unfreeze:${tab.activeState?.id}:${tab.path}`
 
-function jobsOf(tab) {
-  if (!queuedBy.has(tab)) {
-    queuedBy.set(tab, new Set(JSON.parse(localStorage.getItem(storageKey(tab)))))
+function memoryOf(tab) {
+  if (!memories.has(tab)) {
+    memories.set(tab, JSON.parse(localStorage.getItem(storageKey(tab))) ?? { jobs: [], nodes: {} })
   }
-  return queuedBy.get(tab)
+  return memories.get(tab)
 }
 
+/** A tab that a reload has restored has no id until it is opened. */
+const loadedTabs = () => tabs().openWorkflows.filter((tab) => tab.activeState)
+
 function keepForReload(tab) {
-  const jobs = [...(queuedBy.get(tab) ?? [])]
+  const memory = memoryOf(tab)
   try {
-    if (jobs.length) localStorage.setItem(storageKey(tab), JSON.stringify(jobs))
+    if (memory.jobs.length || Object.keys(memory.nodes).length) {
+      localStorage.setItem(storageKey(tab), JSON.stringify(memory))
+    }
   } catch (error) {
     console.warn("Unfreeze: a reload will lose the reports", error) // and no job may fail for it
   }
 }
 
-async function refresh() {
-  const tab = activeTab()
-  if (!tab?.activeState) return
-  const asked = [...jobsOf(tab)]
-  if (asked.length) {
-    const request = ++requests
-    const body = new URLSearchParams(asked.map((job) => ["job", job]))
-    const reply = await (await api.fetchApi("/unfreeze/last_run", { method: "POST", body })).json()
-    if (request !== requests) return
-    answer = { ...reply, tab }
-    for (const job of asked) if (!reply.jobs.includes(job)) jobsOf(tab).delete(job)
+/** A part is a text, or a picture or video in ComfyUI's folders. */
+const partsOf = (output) => [output?.text ?? [], output?.images ?? []].flat()
+/** A model patch acts inside later samplers, and has reports from each. */
+const patchParts = (bySampler) => [...new Set(Object.values(bySampler ?? {}).flat().flatMap(partsOf))]
+
+function upstream(prompt, ids) {
+  const found = new Set(ids)
+  for (const id of found) {
+    for (const link of Object.values(prompt[id].inputs)) {
+      if (Array.isArray(link) && link[0] in prompt) found.add(link[0])
+    }
   }
+  return found
+}
+
+/** Take in a finished job. It says nothing of the nodes that it had no need to run. */
+function learn({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) {
+  const needed = upstream(prompt, status.completed ? targets : [])
+  const sampled = [...needed].some((id) => {
+    const { class_type, inputs } = prompt[id]
+    return (inputs.model || inputs.guider) && schemaOf(class_type)?.output.includes("LATENT")
+  })
+  for (const id in nodes) if (needed.has(id) || (sampled && !(id in prompt))) delete nodes[id]
+  for (const [id, { class_type: type, inputs, _meta }] of Object.entries(prompt)) {
+    if (!isOurs(type)) continue
+    const parts = [...partsOf(outputs[id]), ...patchParts(_meta?.unfreeze)]
+    if (!parts.length && sampled && inputs.model && givesModel(type)) parts.push(DID_NOT_ACT)
+    if (parts.length) nodes[id] = { type, parts }
+  }
+}
+
+/** The history also has the jobs that were cached, or that ended while the page was closed. */
+async function catchUp() {
+  for (const tab of loadedTabs()) {
+    const memory = memoryOf(tab)
+    const known = [...memory.jobs]
+    if (!known.length) continue
+    const { jobs } = await getJson("/jobs?status=pending,in_progress")
+    const ended = known.filter((job) => !jobs.some(({ id }) => id === job))
+    const replies = await Promise.all(ended.slice(-20).map((job) => getJson(`/history/${job}`)))
+    const began = ({ status }) => status.messages[0][1].timestamp
+    const entries = replies.flatMap(Object.values).sort((a, b) => began(a) - began(b))
+    for (const entry of entries) learn(memory, entry)
+    memory.jobs = memory.jobs.filter((job) => !ended.includes(job))
+    keepForReload(tab)
+  }
+  paint()
+}
+
+let caughtUp = Promise.resolve() // one at a time, or an older job could be learned last
+const refresh = () => (caughtUp = caughtUp.then(catchUp).catch(console.warn))
+
+function hear(job, id, parts) {
+  const tab = loadedTabs().find((tab) => memoryOf(tab).jobs.includes(job))
+  if (tab && parts.length) memoryOf(tab).nodes[id] = { parts }
   paint()
 }
 
@@ -55,34 +105,25 @@ function ourNodes(graph, prefix = "", found = new Map()) {
   for (const node of graph.nodes) {
     const id = `${prefix}${node.id}`
     if (node.subgraph) ourNodes(node.subgraph, `${id}:`, found)
-    else if (isOurs(node)) found.set(node, [...(found.get(node) ?? []), id])
+    else if (isOurs(node.type)) found.set(node, [...(found.get(node) ?? []), id])
   }
   return found
 }
 
-function outputOf(node, id) {
-  if (answer.tab !== activeTab()) return {}
-  const live = answer.unfinished.includes(running.job) && running.outputs[id]
-  return live || (answer.nodes[id]?.type === node.type ? answer.nodes[id].output : {})
-}
-
 function paint() {
+  if (!tabs().activeWorkflow?.activeState) return
+  const { nodes } = memoryOf(tabs().activeWorkflow)
   for (const [node, ids] of ourNodes(app.rootGraph)) {
-    const off = node.mode === MUTED || node.mode === BYPASSED
-    const parts = ids.flatMap((id) => {
-      const { text = [], images = [] } = outputOf(node, id)
-      const heading = ids.length > 1 && text.length ? [`As node ${id}`] : []
-      return [...heading, ...text, ...images]
-    })
-    const patch = ["MODEL", "GUIDER"].includes(node.outputs[0]?.type)
-    if (parts.length && off) show(node, ["Switched off, so it does nothing."])
-    else if (parts.length && patch && !node.outputs[0].links?.length) {
-      show(node, ["Did not act: its output is not wired to a sampler."])
-    } else show(node, parts)
+    const parts = ids
+      .filter((id) => nodes[id] && (nodes[id].type ?? node.type) === node.type)
+      .flatMap((id) => [...(ids.length > 1 ? [`As node ${id}`] : []), ...nodes[id].parts])
+    const unwired = givesModel(node.type) && !node.outputs[0].links?.length
+    if ([MUTED, BYPASSED].includes(node.mode)) show(node, [])
+    else if (parts.length && unwired) show(node, ["Did not act: no sampler is wired to it."])
+    else show(node, parts)
   }
 }
 
-/** Each part is a text, or a picture or video in ComfyUI's folders. */
 function show(node, parts) {
   const panel = node.widgets?.find((widget) => widget.name === PANEL)
   const shown = JSON.stringify(parts)
@@ -101,6 +142,7 @@ function render(part) {
   const video = /\.(mp4|webm)$/.test(part.filename)
   const media = document.createElement(video ? "video" : "img")
   if (video) Object.assign(media, { autoplay: true, loop: true, muted: true, controls: true })
+  media.onerror = () => media.remove() // ComfyUI empties its temp folder when it restarts
   media.src = api.apiURL(`/view?${new URLSearchParams(part)}`)
   media.style.cssText = "width: 100%; max-height: 480px; object-fit: contain"
   return media
@@ -153,7 +195,7 @@ function openOnTopRow() {
 app.registerExtension({
   name: "Unfreeze.LastRun",
   nodeCreated(node) {
-    if (!isOurs(node)) return
+    if (!isOurs(node.comfyClass)) return
     hideHostPictures(node)
     node.setSize([Math.max(node.size[0], WIDTH), node.size[1]])
   },
@@ -162,28 +204,26 @@ app.registerExtension({
     // No event says which tab queued a job, or that another tab has become the active one.
     const [queuePrompt, loadGraphData] = [api.queuePrompt, app.loadGraphData]
     api.queuePrompt = async function (...args) {
-      const tab = activeTab()
-      const watched = tab && ourNodes(app.rootGraph).size
+      const tab = ourNodes(app.rootGraph).size && tabs().activeWorkflow
       const job = await queuePrompt.apply(this, args)
-      if (watched && job.prompt_id) {
-        jobsOf(tab).add(job.prompt_id)
-        keepForReload(tab)
+      if (tab && job.prompt_id) {
+        memoryOf(tab).jobs.push(job.prompt_id)
         refresh()
       }
       return job
     }
     app.loadGraphData = function (...args) {
-      return loadGraphData.apply(this, args).finally(() => void refresh())
+      return loadGraphData.apply(this, args).finally(() => void (paint(), refresh()))
     }
-    api.addEventListener("executed", ({ detail }) => {
-      if (running.job !== detail.prompt_id) running = { job: detail.prompt_id, outputs: {} }
-      running.outputs[detail.display_node] = detail.output
-      paint()
+    const on = (event, act) => api.addEventListener(event, ({ detail }) => act(detail))
+    on("executed", ({ prompt_id, display_node, output }) => {
+      hear(prompt_id, display_node, partsOf(output))
     })
-    api.addEventListener("status", refresh) // a job has begun or ended, or the socket is back
-    api.addEventListener("unfreeze.acted", refresh)
-    api.addEventListener("graphChanged", paint)
-    // Saving a tab changes its path.
-    addEventListener("pagehide", () => tabs().openWorkflows.forEach(keepForReload))
+    on("unfreeze.acted", ({ prompt_id, by_node }) => {
+      for (const id in by_node) hear(prompt_id, id, patchParts(by_node[id]))
+    })
+    on("status", refresh) // a job has begun or ended, or the socket is back
+    on("graphChanged", paint)
+    addEventListener("pagehide", () => loadedTabs().forEach(keepForReload)) // Save changes a path
   },
 })
