@@ -107,7 +107,7 @@ class Rig:
         sigmas = comfy.samplers.calculate_sigmas(sampling, "simple", steps)
         conds, model = self._conds(self.image), self.model
         if arm in MODES:
-            model = patch_model(model, Settings(DURATION, mode=arm), say=lambda line: None)
+            model = patch_model(model, Settings(DURATION, mode=arm))
         guider = comfy.samplers.CFGGuider(model)
         if arm == "batch of three":
             guider = BatchOfThree(model)

@@ -5,7 +5,8 @@ return a new tensor like it. They compute in float32 on the CPU, where ComfyUI k
 anyway: the antialiased resize is missing in half precision and on some GPUs.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +17,8 @@ MAX_FACTOR = 64.0
 MAX_SIGMA = 1000.0
 FACTORS = (1.6, 2.5, 4.0)  # The paper's grid, in section B.1 of its supplement.
 KERNEL_SIZES = (0.05, 0.08, 0.12)
+WIDER = 2.5  # The blur at strength 2, against that at 1: two rungs of the paper's grid of factors.
+PIXELS_AT_ONCE = 2**21
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
@@ -29,8 +32,14 @@ def _next(value: float, ladder: tuple[float, ...], direction: int) -> float:
     return min(beyond, key=lambda rung: abs(rung - value), default=value)
 
 
-def _planes(pictures: Tensor) -> Tensor:
-    return pictures.to("cpu", torch.float32).reshape(-1, 1, *pictures.shape[-2:])
+def _by_plane(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tensor:
+    """A few planes at a time, since a blur's working memory is many times its input."""
+    planes = pictures.reshape(-1, 1, *pictures.shape[-2:])
+    filtered = torch.empty_like(planes, memory_format=torch.contiguous_format)
+    count = max(1, PIXELS_AT_ONCE // planes[0].numel())
+    for source, target in zip(planes.split(count), filtered.split(count), strict=True):
+        target.copy_(blur(source.to("cpu", torch.float32)))
+    return filtered.view(pictures.shape)
 
 
 @dataclass(frozen=True)
@@ -45,9 +54,12 @@ class DownUp:
     def __str__(self) -> str:
         return f"factor {self.factor:g}"
 
-    def at(self, strength: float) -> "DownUp":
-        """This filter at a strength from 0 (no change) to 1 (itself)."""
-        return self if strength == 1 else DownUp(1 / (1 - (1 - 1 / self.factor) * strength))
+    def at(self, level: float) -> "DownUp":
+        """This filter at a level from 0 (no change) to 1 (itself)."""
+        return self if level == 1 else DownUp(1 / (1 - (1 - 1 / self.factor) * level))
+
+    def wider(self) -> "DownUp":
+        return DownUp(min(MAX_FACTOR, self.factor * WIDER))
 
     def stepped(self, direction: int) -> "DownUp":
         """The next stronger (+1) or weaker (-1) of the paper's factors; itself if there is none."""
@@ -60,12 +72,15 @@ class DownUp:
         return max(1, round(height / self.factor)), max(1, round(width / self.factor))
 
     def __call__(self, pictures: Tensor) -> Tensor:
-        planes = _planes(pictures)
-        height, width = planes.shape[-2:]
-        small = F.interpolate(planes, self._shrunk(height, width), mode="bilinear", antialias=True)
-        # Antialiasing changes nothing when enlarging, and is slower.
-        soft = F.interpolate(small, (height, width), mode="bilinear")
-        return soft.reshape(pictures.shape).to(pictures)
+        height, width = pictures.shape[-2:]
+
+        def blur(planes: Tensor) -> Tensor:
+            size = self._shrunk(height, width)
+            small = F.interpolate(planes, size, mode="bilinear", antialias=True)
+            # Antialiasing changes nothing when enlarging, and is slower.
+            return F.interpolate(small, (height, width), mode="bilinear")
+
+        return _by_plane(pictures, blur)
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,8 @@ class Gaussian:
 
     sigma: float = 80.0
     kernel_size: float = 0.05
+    level: float = 1.0
+    reach: float = 1.0  # multiplies the kernel and its sigma
 
     def __post_init__(self) -> None:
         check_range("sigma", self.sigma, 0, MAX_SIGMA)
@@ -82,9 +99,15 @@ class Gaussian:
     def __str__(self) -> str:
         return f"sigma {self.sigma:g}, kernel_size {self.kernel_size:g}"
 
-    def at(self, strength: float) -> "Gaussian":
-        """This filter at a strength from 0 (no change) to 1 (itself)."""
-        return Gaussian(self.sigma * strength, self.kernel_size)
+    def at(self, level: float) -> "Gaussian":
+        """This filter at a level from 0 (no change) to 1 (itself).
+
+        A lower sigma would not do: the paper's is so large that the kernel is a box.
+        """
+        return replace(self, level=level)
+
+    def wider(self) -> "Gaussian":
+        return replace(self, reach=WIDER)
 
     def stepped(self, direction: int) -> "Gaussian":
         """The next wider (+1) or narrower (-1) kernel; itself if there is none."""
@@ -92,18 +115,38 @@ class Gaussian:
 
     def changes(self, height: int, width: int) -> bool:
         # Under this sigma a neighbour's weight is lost in float32's rounding.
-        return self.sigma > 0.17 and height * width > 1
+        return self.level > 0 and self.sigma > 0.17 and height * width > 1
 
     def __call__(self, pictures: Tensor) -> Tensor:
         height, width = pictures.shape[-2:]
         if not self.changes(height, width):
             return pictures.clone()
         # At least 3, or the paper's setting would do nothing to a small latent.
-        span = max(3, int(self.kernel_size * height) | 1)
+        span = int(max(3, int(self.kernel_size * height) | 1) * self.reach) | 1
         # A reflected border cannot be wider than the picture.
         kernel = min(span, 2 * height - 1), min(span, 2 * width - 1)
-        soft = gaussian_blur2d(_planes(pictures), kernel, (self.sigma, self.sigma), "reflect")
-        return soft.reshape(pictures.shape).to(pictures)
+        sigma = self.sigma * self.reach
+
+        def blur(planes: Tensor) -> Tensor:
+            blurred = gaussian_blur2d(planes, kernel, (sigma, sigma), "reflect")
+            return blurred if self.level == 1 else planes.lerp(blurred, self.level)
+
+        return _by_plane(pictures, blur)
 
 
 LowPass = DownUp | Gaussian
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A blend from the sharp picture at strength 0, by `low_pass` at 1, to a wider blur at 2."""
+
+    low_pass: LowPass
+    strength: float
+
+    def __call__(self, pictures: Tensor) -> Tensor:
+        filtered = self.low_pass(pictures)
+        if self.strength == 1:
+            return filtered
+        other = pictures if self.strength < 1 else self.low_pass.wider()(pictures)
+        return filtered.lerp_(other, abs(self.strength - 1))

@@ -14,5 +14,6 @@ class Unfreeze(ComfyExtension):
             node
             for module in modules
             for node in vars(module).values()
-            if io.ComfyNode in getattr(node, "__bases__", ()) and node.__module__ == module.__name__
+            if "define_schema" in getattr(node, "__dict__", ())
+            and node.__module__ == module.__name__
         ]

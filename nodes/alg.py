@@ -7,9 +7,9 @@ from comfy_api.latest import io
 
 from ..filters.lowpass import DownUp, LowPass, check_range
 from ..sampler.alg.patch import patch_model
-from ..sampler.alg.settings import MODES, SHAPES, Settings
+from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES, Settings
 from .filters import Filter
-from .status import NodeStatus
+from .status import PatchNode
 
 ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
 MAX_CFG = 100.0
@@ -24,8 +24,9 @@ def _settings_inputs() -> list[io.Input]:
             max=1.0,
             step=0.01,
             optional=True,
-            tooltip="The share of all steps that see the blurred start image. More gives more "
-            "motion and less likeness. The paper uses 0.1 or 0.2; 0 turns ALG off.",
+            advanced=True,
+            tooltip="The share of all steps that see the blurred start image, rounded up to whole "
+            "steps. The paper uses 0.1 or 0.2; 0 turns ALG off.",
         ),
         io.Float.Input(
             "delay",
@@ -34,6 +35,7 @@ def _settings_inputs() -> list[io.Input]:
             max=1.0,
             step=0.01,
             optional=True,
+            advanced=True,
             tooltip="The share of all steps that see the sharp image first. It shifts the window "
             "and does not shorten it. The paper uses 0.04 for Wan 2.2, else 0.",
         ),
@@ -42,8 +44,9 @@ def _settings_inputs() -> list[io.Input]:
             options=list(MODES),
             default=Settings.mode,
             optional=True,
+            advanced=True,
             tooltip="full: the paper's method, one extra pass a filtered step (two at cfg 1). "
-            "fast: close to it, at a fifth of the extra passes. filtered_only: no extra pass, "
+            "fast: close to it, with fewer extra passes. filtered_only: no extra pass, "
             "and nothing holds the video to the sharp image in those steps.",
         ),
         io.Combo.Input(
@@ -51,6 +54,7 @@ def _settings_inputs() -> list[io.Input]:
             options=list(SHAPES),
             default=Settings.shape,
             optional=True,
+            advanced=True,
             tooltip="The blur over the window. step: constant, as in the paper. linear and "
             "exponential: fading out.",
         ),
@@ -58,6 +62,7 @@ def _settings_inputs() -> list[io.Input]:
             "restore_first_frame",
             default=Settings.restore_first_frame,
             optional=True,
+            advanced=True,
             tooltip="When denoising has ended, make the first frame the start image again. For "
             "Wan, HunyuanVideo v1 and 1.5, and CogVideoX; other models hold that frame themselves.",
         ),
@@ -72,14 +77,26 @@ def _settings_inputs() -> list[io.Input]:
             tooltip="The whole schedule, before any split. Needed only when this node reports "
             "that the steps are estimated.",
         ),
+        io.Float.Input(
+            "strength",
+            default=Settings.strength,
+            min=0.0,
+            max=MAX_STRENGTH,
+            step=0.1,
+            round=0.01,
+            optional=True,
+            tooltip="How blurred the start image is in the first steps. 0 is off, 1 is the paper's "
+            "blur, and 2 is one 2.5 times as wide. Raise it for more motion, lower it for more "
+            "likeness. Values other than 1 are ours, and untested on real weights.",
+        ),
     ]
 
 
 def _patch(model: Any, filter: LowPass | None = None, **settings: Any) -> Any:
-    return patch_model(model, Settings(filter=filter or DownUp(), **settings), NodeStatus())
+    return patch_model(model, Settings(filter=filter or DownUp(), **settings))
 
 
-class ALGPatchModel(io.ComfyNode):
+class ALGPatchModel(PatchNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -102,7 +119,7 @@ class ALGPatchModel(io.ComfyNode):
         return io.NodeOutput(_patch(model, **settings))
 
 
-class ALGGuider(io.ComfyNode):
+class ALGGuider(PatchNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

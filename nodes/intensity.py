@@ -1,5 +1,6 @@
 """The two intensities, and the adapter that makes a model follow them."""
 
+from pathlib import Path
 from typing import Any
 
 from comfy_api.latest import io
@@ -9,14 +10,13 @@ from ..motion.embedding import KIND
 from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.adapter import MAX_STRENGTH, apply_adapter
 from ..sampler.intensity import with_intensity
-from .model_folder import find_weights, list_weights
-from .status import NodeStatus
-from .wiring import check_model_goes_on
+from .model_folder import find_weights, list_weights, stamp_of
+from .status import PatchNode
 
 BUNDLED = "miniature (bundled)"
 
 
-class MotionStoneAdapter(io.ComfyNode):
+class MotionStoneAdapter(PatchNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -44,14 +44,22 @@ class MotionStoneAdapter(io.ComfyNode):
                     tooltip="Scales the whole adapter. The intensities are true at 1; 0 is off.",
                 ),
             ],
-            outputs=[io.Model.Output(tooltip="For both MotionStoneIntensity and the sampler.")],
+            outputs=[io.Model.Output(tooltip="For the sampler.")],
             not_idempotent=True,  # Cached by node id, so that reports reach the right node.
         )
 
     @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> Any:
+        super().fingerprint_inputs()
+        return stamp_of(_adapter_file(inputs["adapter_name"]))
+
+    @classmethod
     def execute(cls, model: Any, adapter_name: str, strength: float = 1.0) -> io.NodeOutput:
-        path = ADAPTER if adapter_name == BUNDLED else find_weights(adapter_name)
-        return io.NodeOutput(apply_adapter(model, path, strength, NodeStatus()))
+        return io.NodeOutput(apply_adapter(model, _adapter_file(adapter_name), strength))
+
+
+def _adapter_file(name: str) -> Path:
+    return ADAPTER if name == BUNDLED else find_weights(name)
 
 
 def _dial(name: str, tooltip: str) -> io.Input:
@@ -63,16 +71,16 @@ class MotionStoneIntensity(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="MotionStoneIntensity",
-            display_name="Set Object and Camera Motion (MotionStone)",
+            display_name="Ask for Motion (for Scout or Adapter)",
             category="Unfreeze",
             description="Asks for how much the subject and the camera move, each from 1 to 10. "
-            "The model needs Find the Seed That Moves or Load Motion Adapter on it.",
+            "The sampler's model needs Find the Seed That Moves or Load Motion Adapter on it.",
             search_aliases=["motion amount", "motion strength", "still camera", "motion bucket"],
             inputs=[
                 io.Model.Input(
                     "model",
-                    tooltip="The model that goes to the sampler, to check that it honours "
-                    "intensities.",
+                    optional=True,
+                    tooltip="Not needed: each sampler checks its own model.",
                 ),
                 io.Conditioning.Input(
                     "conditioning", tooltip="The positive. The negative follows it by itself."
@@ -81,14 +89,14 @@ class MotionStoneIntensity(io.ComfyNode):
                 _dial("camera_motion", "How fast the camera moves: 1 still, 5 typical, 10 fast."),
             ],
             outputs=[io.Conditioning.Output(tooltip="The positive, with the two intensities.")],
-            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
     def execute(
-        cls, model: Any, conditioning: Any, object_motion: float, camera_motion: float
+        cls,
+        model: Any = None,
+        conditioning: Any = (),
+        object_motion: float = 5.0,
+        camera_motion: float = 5.0,
     ) -> io.NodeOutput:
-        asked = with_intensity(model, conditioning, object_motion, camera_motion)
-        if cls.hidden:  # A script that calls the node has no graph.
-            check_model_goes_on(cls.hidden.prompt, cls.hidden.unique_id)
-        return io.NodeOutput(asked)
+        return io.NodeOutput(with_intensity(conditioning, object_motion, camera_motion))

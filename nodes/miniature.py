@@ -6,10 +6,10 @@ from ..miniature.loader import ADAPTER, conditioning, load_miniature
 from ..miniature.network import FPS, FRAMES, PROMPTS, SIZE
 from ..miniature.scenes import SCENES, start_image
 from ..sampler.adapter import apply_adapter
-from .status import NodeStatus
+from .status import PatchNode
 
 
-class UnfreezeMiniature(io.ComfyNode):
+class UnfreezeMiniature(PatchNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -60,5 +60,5 @@ class UnfreezeMiniature(io.ComfyNode):
     ) -> io.NodeOutput:
         model, vae = load_miniature()
         if adapter:
-            model = apply_adapter(model, ADAPTER, say=NodeStatus())
+            model = apply_adapter(model, ADAPTER)
         return io.NodeOutput(model, vae, conditioning(prompt), conditioning(""), start_image(scene))

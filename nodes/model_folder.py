@@ -31,6 +31,12 @@ def find_weights(name: str) -> Path:
     return path
 
 
+def stamp_of(path: Path) -> str:
+    """For a node's fingerprint: it changes when the file is replaced under its name."""
+    found = path.stat()
+    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+
+
 def _files() -> dict[str, Path]:
     # Forward slashes on every system, so that a shared workflow finds a file in a subfolder.
     return {

@@ -1,13 +1,31 @@
-"""Telling the user, on a model patch's node and in the log, what happened in a later sampler."""
+"""What a node shows: on the canvas, and in /history."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from comfy_api.latest import io, ui
 from comfy_execution.utils import get_executing_context
 from torch import Tensor
 
+from ..sampler import record
+
 log = logging.getLogger("unfreeze")
+
+
+def shown(text: str, images: Sequence[dict[str, str]] = ()) -> dict[str, Any]:
+    """A node's `ui`. ComfyUI caches it, sends it again, and keeps it in the history."""
+    return {"text": [text]} | ({"images": list(images)} if images else {})
+
+
+class PatchNode(io.ComfyNode):
+    """A node whose work is done later, in a sampler. Its schema must be `not_idempotent`."""
+
+    @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> Any:
+        """The one call that a cached node gets in a job, in which its sampler may be cached too."""
+        record.restate()
+        return None
 
 
 def _server() -> Any:

@@ -5,24 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from comfy.model_patcher import ModelPatcher
-from comfy.patcher_extension import WrapperExecutor, WrappersMP
 from torch import Tensor
 
 from ..media.components import principal_components
+from . import host
+from .families import family_of
+from .host import Pass, SamplerCall
 
 KEY = "unfreeze_features"
 AUTOMATIC = -1
 PAPERS_FRAME = 4
-
-# The architectures whose blocks the host lets a patch wrap, and where each keeps them.
-_BLOCKS = {
-    "wan2.1": "blocks",
-    "ltxv": "transformer_blocks",
-    "ltxav": "transformer_blocks",
-    "hunyuan_video": "double_blocks",
-}
 
 
 @dataclass(frozen=True)
@@ -58,16 +51,16 @@ class Recorder:
         frame: int = AUTOMATIC,
     ) -> None:
         network = model.get_model_object("diffusion_model")
-        architecture = model.model.model_config.unet_config.get("image_model")
-        if architecture not in _BLOCKS or len(latent_shape) != 5:
+        family = family_of(model)
+        if not family.shows_blocks or len(latent_shape) != 5:
             raise ValueError(
-                f"ALGFeatureMap cannot look inside {type(model.model).__name__}. Use a Wan, LTX "
+                f"ALGFeatureMap cannot look inside {family.name}. Use a Wan, LTX "
                 "or HunyuanVideo model with a video latent."
             )
         self._shape = tuple(latent_shape)
         patch = getattr(network, "patch_size", (1, 1, 1))
         self._grid = [math.ceil(n / p) for n, p in zip(self._shape[2:], patch, strict=True)]
-        blocks, frames = len(getattr(network, _BLOCKS[architecture])), self._grid[0]
+        blocks, frames = len(getattr(network, family.blocks)), self._grid[0]
         self.block = _choose("block", block, blocks, blocks // 2, "this model's blocks")
         self.frame = _choose("frame", frame, frames, PAPERS_FRAME, "this latent's frames")
 
@@ -78,25 +71,18 @@ class Recorder:
 
     def watch(self, model: ModelPatcher) -> ModelPatcher:
         # Not kept on self: that cycle would hold the model in memory until the next collection.
-        watched = model.clone()
-        watched.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, self._on_run)
-        watched.add_wrapper_with_key(WrappersMP.PREDICT_NOISE, KEY, self._on_prediction)
-        watched.add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, self._on_pass)
-        return watched
+        return host.wrap_sampler(model, KEY, self._sample)
 
-    def _on_run(self, executor: WrapperExecutor, *args: Any, **kwargs: Any) -> Any:
-        guider, sigmas, extra_args, callback, *others = args
+    def _sample(self, call: SamplerCall) -> Tensor:
         # Afresh, because the scout's drafts are runs too, and the last run is the video.
         self.snapshots, self._wanted, self._step, self._taken = [], self._chosen, 0, None
+        with call.own_options() as options:
+            host.on_step(options, KEY, self._finish_step)
+            host.on_prediction(options, KEY, self._on_prediction)
+            host.on_pass(options, KEY, self._on_pass)
+            return call.run()
 
-        def on_step(step: int, *progress: Any) -> None:
-            self._finish_step(step)
-            if callback is not None:
-                callback(step, *progress)
-
-        return executor(guider, sigmas, extra_args, on_step, *others, **kwargs)
-
-    def _finish_step(self, step: int) -> None:
+    def _finish_step(self, step: int, *_: Any) -> None:
         if self._taken is not None:
             sigma, features = self._taken
             if not features.isfinite().all():
@@ -114,37 +100,25 @@ class Recorder:
             )
         self._step, self._taken = step + 1, None
 
-    def _on_prediction(self, executor: WrapperExecutor, *args: Any, **kwargs: Any) -> Any:
+    def _on_prediction(self, x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]) -> Tensor:
         self._taken = None  # a second-order sampler also predicts between its steps
-        return executor(*args, **kwargs)
+        return predict()
 
-    def _on_pass(self, executor: WrapperExecutor, *args: Any, **kwargs: Any) -> Any:
-        x, sigma, *others, options = args
-        branches = options.get("cond_or_uncond", [])
-        video_shape = kwargs.get("latent_shapes", [x.shape])[0]
+    def _on_pass(self, batch: Pass) -> Tensor:
         if (
             self._taken is None
             and any(wanted <= self._step for wanted in self._wanted)
-            and 0 in branches
-            and tuple(video_shape[2:]) == self._shape[2:]
+            and batch.positive_part is not None
+            and tuple(batch.video_shape[2:]) == self._shape[2:]
         ):
-            row = branches.index(0) * self._shape[0]
-            replaced = options.get("patches_replace", {})
-            blocks = dict(replaced.get("dit", {}))
-            key = ("double_block", self.block)
-            blocks[key] = self._watcher(blocks.get(key), row, float(sigma[row]))
-            options = {**options, "patches_replace": {**replaced, "dit": blocks}}
-        return executor(x, sigma, *others, options, **kwargs)
+            row = batch.positive_part * self._shape[0]
+            sigma = float(batch.sigma[row])
 
-    def _watcher(self, patch: Callable[..., Any] | None, row: int, sigma: float) -> Any:
-        def watch(inputs: dict[str, Any], extra: dict[str, Any]) -> Any:
-            outputs = patch(inputs, extra) if patch else extra["original_block"](inputs)
-            tokens = outputs["img"]
-            video = tokens if isinstance(tokens, Tensor) else tokens[0]  # LTX-2 adds its audio
-            self._taken = sigma, self._cut_frame(video[row])
-            return outputs
+            def take(tokens: Tensor) -> None:
+                self._taken = sigma, self._cut_frame(tokens[row])
 
-        return torch.compiler.disable(watch)
+            batch.watch_block(self.block, take)
+        return batch.run()
 
     def _cut_frame(self, tokens: Tensor) -> Tensor:
         frames, height, width = self._grid

@@ -1,38 +1,53 @@
-"""Intensities on a conditioning, and the flag of a model that honours them."""
+"""Intensities on a conditioning, which refuses to be sampled by a model that ignores them."""
 
 import uuid
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from node_helpers import conditioning_set_values
 
 from ..filters.lowpass import check_range
 from ..motion.scale import HIGHEST, LOWEST
-from .families.start_image import Cond
+from . import record
+from .host import Cond, checked_by_samplers
 
-# On a cond: (object_motion, camera_motion).
-INTENSITY_KEY = "unfreeze_intensity"
-# In model_options: truthy once a patch that honours intensities is on the model.
-HONOURS_INTENSITY = "unfreeze_honours_intensity"
+Intensities = tuple[float, float]  # object motion, camera motion
+
+INTENSITY_KEY = "unfreeze_intensity"  # on a cond
 
 # The keys that say where and when a cond applies.
 _WHERE = ("area", "mask", "mask_strength", "set_area_to_bounds", "strength", "default")
 _EXTENT = (*_WHERE, "start_percent", "end_percent")
 
 
-def with_intensity(
-    model: Any, conditioning: Any, object_motion: float, camera_motion: float
-) -> Any:
-    """A copy of `conditioning` that asks `model` for this much motion."""
+def with_intensity(conditioning: Any, object_motion: float, camera_motion: float) -> Any:
+    """A copy of `conditioning` that asks for this much motion."""
     check_range("object_motion", object_motion, LOWEST, HIGHEST)
     check_range("camera_motion", camera_motion, LOWEST, HIGHEST)
-    if not model.model_options.get(HONOURS_INTENSITY):
+    asked = object_motion, camera_motion
+    asking = conditioning_set_values(conditioning, {INTENSITY_KEY: asked})
+    return checked_by_samplers(asking, partial(_check_honoured, asked))
+
+
+def asked_of(conds: Iterable[Cond]) -> list[Intensities]:
+    return list(dict.fromkeys(cond[INTENSITY_KEY] for cond in conds if INTENSITY_KEY in cond))
+
+
+def honour(asked: Iterable[Intensities]) -> None:
+    """Record that these are seen to, in this sampler and so in those that finish its take."""
+    record.so_far().honoured.update(asked)
+
+
+def _check_honoured(asked: Intensities) -> None:
+    if asked not in record.so_far().honoured:
         raise ValueError(
-            "Nothing on this model honours intensities, so they would change nothing. Put "
-            "Find the Seed That Moves (MotionStoneScout) or Load Motion Adapter "
-            "(MotionStoneAdapter) on the model wire before this node. On the miniature, turn on "
-            "`adapter`."
+            f"This sampler's model would ignore the ask for object motion {asked[0]:g} and camera "
+            f"motion {asked[1]:g}. To get that motion, put Find the Seed That Moves "
+            "(MotionStoneScout) or Load Motion Adapter (MotionStoneAdapter) on the model wire of "
+            "this sampler, or turn on the miniature's `adapter`. To sample plainly, as when you "
+            "replay a scouted seed, bypass Ask for Motion (MotionStoneIntensity) too."
         )
-    return conditioning_set_values(conditioning, {INTENSITY_KEY: (object_motion, camera_motion)})
 
 
 def lend_intensities(positive: list[Cond], others: list[Cond]) -> list[Cond]:

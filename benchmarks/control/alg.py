@@ -17,8 +17,7 @@ DURATION = 0.2  # the paper's for Wan 2.1
 
 def report_alg(rig: Rig, requests: Sequence[Request]) -> Iterator[str]:
     models = {"stock": rig.model} | {
-        mode: patch_model(rig.model, Settings(duration=DURATION, mode=mode), lambda _: None)
-        for mode in MODES
+        mode: patch_model(rig.model, Settings(duration=DURATION, mode=mode)) for mode in MODES
     }
     latents, motion = {}, {}
     for name, model in tqdm(models.items(), leave=False):

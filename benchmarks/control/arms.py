@@ -19,7 +19,7 @@ from ...motion.meter import measure
 from ...sampler.adapter import apply_adapter
 from ...sampler.drafts.attempts import draft_seeds
 from ...sampler.drafts.scout import Scout, patch_model
-from ...sampler.intensity import HONOURS_INTENSITY, with_intensity
+from ...sampler.intensity import with_intensity
 from .protocol import Arm, Outcome, Request
 
 STEPS = 20
@@ -52,8 +52,8 @@ class Rig:
             batch_size=1,
             start_image=start_image(request.scene),
         ).result
-        if request.asked and model.model_options.get(HONOURS_INTENSITY):
-            positive = with_intensity(model, positive, *request.asked)
+        if request.asked and model is not self.model:
+            positive = with_intensity(positive, *request.asked)
         (latent,) = nodes.KSampler().sample(
             model, request.seed, STEPS, self.cfg, "euler", "simple", positive, negative, latent
         )

@@ -1,165 +1,150 @@
 """Putting ALG on a model: one keyed wrapper around each sampler run, with state made per run."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import comfy.conds
-import comfy.model_patcher
-import torch
-from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
+from .. import record
 from ..families import find_start_images
-from ..families.start_image import Cond, Inputs
+from ..host import Cond, SamplerCall, wrap_sampler
 from ..intensity import INTENSITY_KEY
-from ..schedule import locate
-from . import report
-from .caches import pause_lazycache, pause_teacache
-from .filtered_inputs import Run
-from .first_frame import Callback, restorable_frame, restoring, with_first_frame
+from ..job import running_node
+from ..schedule import Place, Schedule, schedule_of
+from .facts import ALGFacts, Replaced, span
+from .first_frame import restorable_frame, run_restoring
 from .guidance import Guidance
 from .settings import Settings
+from .window import Window
 
-# Names our wrappers, and our Settings in the model's options.
-KEY = "unfreeze_alg"
-
-BYPASSED = (
-    "ALG cannot work with {guider}: it, or the sampler, calls the model without ComfyUI's "
-    "guidance hook. Use CFGGuider, BasicGuider or ALGGuider with a stock sampler, or take ALG off "
-    "this model."
-)
+KEY = "unfreeze_alg"  # names our wrapper, and our Settings in the model's options
+_NODES = "unfreeze_alg_nodes"  # the ALG nodes on this model's wire, of which the last acts
 
 
-def patch_model(model: Any, settings: Settings, say: Callable[[str], None]) -> Any:
+def patch_model(model: Any, settings: Settings) -> Any:
     """A clone of the model patcher that samples with ALG, in place of any ALG it had."""
-    patched = model.clone()
-    patched.model_options[KEY] = settings
-    patched.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, KEY)
-    patched.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, KEY, partial(_sample, say))
+    nodes = (*model.model_options.get(_NODES, ()), running_node())
+    patched = wrap_sampler(model, KEY, record.recorded(partial(_sample, nodes)))
+    patched.model_options |= {KEY: settings, _NODES: nodes}
     return patched
 
 
-def _sample(
-    say: Callable[[str], None],
-    executor: Any,
-    noise: Tensor,
-    latent: Tensor,
-    sampler: Any,
-    sigmas: Tensor,
-    denoise_mask: Tensor | None,
-    callback: Callback | None,
-    disable_pbar: bool,
-    seed: int | None,
-    *,
-    latent_shapes: list[torch.Size],
-    **later: Any,
-) -> Tensor:
+def _sample(nodes: tuple[str | None, ...], call: SamplerCall) -> Tensor:
     """Runs before the model is loaded, so most refusals cost no GPU time at all."""
+    *replaced, node = nodes
+    for other in replaced:
+        record.note(Replaced(), other, early=True)
+    settings: Settings = call.options[KEY]
+    facts = ALGFacts(settings.strength, settings.mode, str(settings.filter))
+    earlier = next((f for f in reversed(record.so_far().facts(ALGFacts)) if f.total_steps), None)
+    left_off = Place(earlier.last_step, earlier.total_steps) if earlier else None
+    schedule = schedule_of(call, settings.sigmas, left_off)
+    if (reason := _why_off(settings, call)) or schedule is None:
+        facts = replace(facts, why_idle=reason or "this sampler takes no step")
+        record.note(facts, node, early=True)
+        return call.run()
 
-    def sample(on_step: Callback | None) -> Tensor:
-        arguments = (noise, latent, sampler, sigmas, denoise_mask, on_step, disable_pbar, seed)
-        samples: Tensor = executor(*arguments, latent_shapes=latent_shapes, **later)
-        return samples
-
-    guider = executor.class_obj
-    patcher, settings = guider.model_patcher, guider.model_options[KEY]
-    inputs = Inputs.of(guider, latent, denoise_mask, latent_shapes)
-    size = inputs.video.shape[-2:]
-    if reason := _why_off(settings, sigmas, size):
-        say(f"ALG is off: {reason}.")
-        return sample(callback)
-
-    schedule = locate(sigmas, patcher.get_model_object("model_sampling"), settings.sigmas)
-    window = settings.window(schedule.total)
-    strengths = {
-        step: strength
-        for step, strength in window.items()
-        if step in schedule.numbers and settings.filter.at(strength).changes(*size)
-    }
-    acts = any(step in strengths for step in schedule.steps)
+    goes_on = left_off == (schedule.steps[0], schedule.total)
+    window = Window.of(settings, call, schedule, earlier if goes_on else None)
+    acts = any(map(window.filter_at, schedule.steps))
     images = []
     # A later stage needs no start image: it may be an upscaler on the same model.
     with nullcontext() if acts else suppress(ValueError):
-        images = find_start_images(inputs)
-    run = Run(guider, inputs, images, latent, denoise_mask, latent_shapes, seed)
+        images = find_start_images(call)
+    restores = settings.restore_first_frame and schedule.finishes
+    frame = restorable_frame(call, images) if restores else None
+    mode, notes = _mode(settings, call, window) if acts else (settings.mode, [])
+    facts = replace(
+        facts,
+        mode=mode,
+        why_idle=_why_idle(call, schedule, window, acts),
+        start_image=" and ".join(image.name for image in images),
+        last_step=schedule.steps[-1] + 1,
+        total_steps=schedule.total,
+        estimated=schedule.estimated,
+        first_frame_restored=frame is not None and call.is_stock_sampler,
+        notes=tuple(window.notes),
+    )
+    if not acts:
+        record.foretell(facts.text(), node)
+    elif notes:
+        record.foretell(f"ALG will run as {mode}: {'; '.join(notes)}.", node)
 
-    notes, mode = [], settings.mode
-    if mode != "filtered_only" and (reason := _why_no_negative(inputs)):
-        mode = "filtered_only"
-        notes += [f"{reason}, so only this mode is possible"] * acts
-    if schedule.estimated:
-        notes.append("the steps are estimated, so wire the whole schedule to `sigmas`")
-    frame = restorable_frame(run) if settings.restore_first_frame and schedule.finishes else None
-    if frame is not None:
-        callback = callback and restoring(callback, frame, patcher.model)
-        notes.append("first frame restored")
-
+    guidance = Guidance(call, images, schedule, window, mode)
+    with call.own_options() as options:
+        if acts:
+            guidance.hook(options)
+        samples, restored = (
+            (call.run(), False) if frame is None else run_restoring(call, frame, schedule)
+        )
     if acts:
-        filters = {step: settings.filter.at(strength) for step, strength in strengths.items()}
-        guidance = Guidance(run, schedule, filters, strengths, mode)
-        with _hooked(guider, guidance):
-            samples = sample(callback)
-        say(report.acted(guidance, notes))
-    else:
-        samples = sample(callback)
-        say(report.outside_window(schedule, window, notes))
-    return samples if frame is None else with_first_frame(samples, frame)
+        guidance.check_was_asked()
+        if later := [
+            step + 1 for step in window.steps if schedule.steps[-1] < step < schedule.total
+        ]:
+            notes.append(f"the window goes on over {span(later)}, in the next sampler")
+    facts = replace(
+        facts,
+        why_idle="" if guidance.filtered_steps else facts.why_idle,
+        filtered_steps=sorted(step + 1 for step in guidance.filtered_steps),
+        postponed=window.postponed,
+        extra_passes=guidance.extra_passes,
+        first_frame_restored=restored,
+        notes=(*window.notes, *notes),
+    )
+    record.note(facts, node)
+    return samples
 
 
-def _why_off(settings: Settings, sigmas: Tensor, size: torch.Size) -> str | None:
-    if settings.duration == 0:
-        return "duration is 0"
-    if len(sigmas) < 2:
-        return "this sampler takes no step"
-    if not settings.filter.changes(*size):
-        return f"{settings.filter} leaves a {size[1]}x{size[0]} latent as it is, so raise it"
+def _why_off(settings: Settings, call: SamplerCall) -> str | None:
+    height, width = call.video.shape[-2:]
+    if not (settings.strength and settings.duration):
+        return f"{'duration' if settings.strength else 'strength'} is 0"
+    if not settings.filter.changes(height, width):
+        return f"{settings.filter} leaves a {width}x{height} latent as it is, so raise it"
     return None
 
 
-def _why_no_negative(inputs: Inputs) -> str | None:
+def _why_idle(call: SamplerCall, schedule: Schedule, window: Window, acts: bool) -> str:
+    """The reason to give, should no step be filtered."""
+    wanted = [step + 1 for step in window.steps]
+    if any(facts.filtered_steps for facts in record.so_far().facts(ALGFacts)):
+        outcome = "and an earlier sampler has filtered its part"
+    elif acts:
+        outcome = "so lower delay, raise duration, or use another sampler"
+    elif min(window.steps) > schedule.steps[-1]:
+        outcome = "which is a later sampler's"
+    elif call.adds_noise:
+        outcome = "so raise denoise to 1, or put ALG on the first stage's model"
+    else:
+        outcome = "so the model that runs there needs ALG"
+    runs = f"runs {span({step + 1 for step in schedule.steps})} of {schedule.total}"
+    which = "kept none of the window's steps" if acts else runs
+    return f"which {which}; the window is {span(wanted)}, {outcome}"
+
+
+def _mode(settings: Settings, call: SamplerCall, window: Window) -> tuple[str, list[str]]:
+    """The mode that can run, and why it is not the one that was asked for."""
+    if settings.mode != "filtered_only" and (reason := _why_no_negative(call)):
+        return "filtered_only", [f"{reason}, so only this mode is possible"]
+    return settings.mode, []
+
+
+def _why_no_negative(call: SamplerCall) -> str | None:
     # A negative without intensities of its own follows the positive's.
     ignored = (
-        {"uuid"} if any(INTENSITY_KEY in c for c in inputs.negative) else {"uuid", INTENSITY_KEY}
+        {"uuid"} if any(INTENSITY_KEY in c for c in call.negative) else {"uuid", INTENSITY_KEY}
     )
 
     def content(conds: list[Cond]) -> list[Cond]:
         return [{key: value for key, value in c.items() if key not in ignored} for c in conds]
 
-    if not any("cross_attn" in cond for cond in inputs.negative):
+    if not any("cross_attn" in cond for cond in call.negative):
         return "there is no negative"
     # With equal prompts the steering term is zero, and the formula gives stock sampling.
-    if comfy.conds.is_equal(content(inputs.positive), content(inputs.negative)):
+    if comfy.conds.is_equal(content(call.positive), content(call.negative)):
         return "the negative equals the positive"
     return None
-
-
-@contextmanager
-def _hooked(guider: Any, guidance: Guidance) -> Iterator[None]:
-    """Hook into a copy of this run's options. Set at node time, other nodes would overwrite us."""
-    bypassed = ValueError(BYPASSED.format(guider=type(guider).__name__))
-
-    def is_cache_paused(sigma: Tensor) -> bool:
-        # One step past the window too, which replaces what a cache kept from inside it.
-        step = guidance.schedule.step_at(sigma)
-        return step in guidance.filters or step - 1 in guidance.filters
-
-    def before_pass(executor: Any, x: Tensor, sigma: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if not guidance.tally.calls:
-            raise bypassed
-        if is_cache_paused(sigma):
-            pause_teacache(args[3])
-        return executor(x, sigma, *args, **kwargs)
-
-    original = guider.model_options
-    options = guider.model_options = comfy.model_patcher.create_model_options_clone(original)
-    options["sampler_calc_cond_batch_function"] = guidance
-    add_wrapper_with_key(WrappersMP.APPLY_MODEL, KEY, before_pass, options, is_model_options=True)
-    pause_lazycache(options, is_cache_paused)
-    try:
-        yield
-    finally:
-        guider.model_options = original
-    if not guidance.tally.calls:
-        raise bypassed

@@ -10,8 +10,9 @@ from torch import Tensor
 from ...filters.lowpass import DownUp, LowPass, check_range
 
 MODES = ("full", "fast", "filtered_only")
+MAX_STRENGTH = 2.0
 
-# The filter's strength, given how much of the window has passed.
+# The filter's level, given how much of the window has passed.
 SHAPES: dict[str, Callable[[float], float]] = {
     "step": lambda passed: 1.0,
     "linear": lambda passed: 1 - passed,
@@ -28,8 +29,10 @@ class Settings:
     restore_first_frame: bool = True
     filter: LowPass = field(default_factory=DownUp)
     sigmas: Tensor | None = None
+    strength: float = 1.0
 
     def __post_init__(self) -> None:
+        check_range("strength", self.strength, 0, MAX_STRENGTH)
         check_range("duration", self.duration, 0, 1)
         check_range("delay", self.delay, 0, 1)
         for name, value, choices in (("mode", self.mode, MODES), ("shape", self.shape, SHAPES)):
@@ -42,7 +45,7 @@ class Settings:
             )
 
     def window(self, total_steps: int) -> dict[int, float]:
-        """The filter's strength at each step of the window: the paper's kappa(t)."""
+        """The filter's level at each step of the window: the paper's kappa(t)."""
         # Without the inner rounding 0.07 * 100 would make 8 steps.
         start = round(round(self.delay * total_steps, 6))
         length = max(1, math.ceil(round(self.duration * total_steps, 6)))

@@ -14,8 +14,8 @@ from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Size, Tensor
 
 from ...filters.lowpass import LowPass
-from ..alg.first_frame import Callback
 from ..alg.patch import KEY as ALG
+from ..host import Callback
 
 # Above this a seed would lose digits in a browser.
 SEEDS = 2**48

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...media.components import principal_components
 from ...motion.frames import SMALLEST_SIDE
 from ..families.held_frames import appended_guides
-from ..families.start_image import Inputs
+from ..host import SamplerCall as Inputs
 
 # What a preview needs for its scores to follow the full clip's; docs/scout.md has the figures.
 TRUSTED_SIDE = 32

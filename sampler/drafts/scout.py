@@ -7,17 +7,17 @@ from functools import partial
 from typing import Any
 
 import torch
-from comfy.patcher_extension import WrappersMP
-from torch import Size, Tensor
+from torch import Tensor
 
 from ...filters.lowpass import LowPass, check_range
 from ...motion.meter import measure
-from ..alg.first_frame import Callback
 from ..alg.patch import KEY as ALG
 from ..alg.settings import Settings
-from ..families.start_image import Inputs
-from ..intensity import HONOURS_INTENSITY, INTENSITY_KEY
-from ..schedule import Schedule, locate
+from ..host import SamplerCall as Inputs
+from ..host import wrap_sampler
+from ..intensity import INTENSITY_KEY, asked_of, honour
+from ..record import recorded
+from ..schedule import Schedule, schedule_of
 from .attempts import Attempts, draft_seeds
 from .choice import UNFIT, Choice, Draft
 from .reader import Reader
@@ -54,43 +54,32 @@ class Scout:
 
 def patch_model(model: Any, scout: Scout, show: Show) -> Any:
     """A clone of the model patcher that scouts, in place of any scout it had."""
-    patched = model.clone()
-    patched.model_options[HONOURS_INTENSITY] = True
-    # Outermost, whatever the order of the nodes, so that ALG and caches start afresh each draft.
-    others = patched.wrappers.get(WrappersMP.OUTER_SAMPLE, {})
-    others.pop(KEY, None)
-    patched.wrappers[WrappersMP.OUTER_SAMPLE] = {KEY: [partial(_sample, scout, show)], **others}
-    return patched
+    return wrap_sampler(model, KEY, recorded(partial(_sample, scout, show)), outermost=True)
 
 
-def _sample(
-    scout: Scout,
-    show: Show,
-    executor: Any,
-    noise: Tensor,
-    latent: Tensor,
-    sampler: Any,
-    sigmas: Tensor,
-    denoise_mask: Tensor | None,
-    callback: Callback | None,
-    disable_pbar: bool,
-    seed: int | None,
-    *,
-    latent_shapes: list[Size],
-    **later: Any,
-) -> Tensor:
-    guider = executor.class_obj
-    alg: Settings | None = guider.model_options.get(ALG)
-    sampling = guider.model_patcher.get_model_object("model_sampling")
-    schedule = locate(sigmas, sampling, alg.sigmas if alg else None) if len(sigmas) > 1 else None
+def _sample(scout: Scout, show: Show, inputs: Inputs) -> Tensor:
+    noise, seed, callback, disable_pbar = (
+        inputs.noise,
+        inputs.seed,
+        inputs.callback,
+        inputs.disable_pbar,
+    )
+    alg: Settings | None = inputs.options.get(ALG)
+    schedule = schedule_of(inputs, alg.sigmas if alg else None)
+    honour(asked_of(inputs.positive))
     if schedule is None or schedule.steps[0] > 0 or not noise.any():
         show("Scout: no drafts in this sampler; the one that starts from noise settles it.", None)
-        arguments = (noise, latent, sampler, sigmas, denoise_mask, callback, disable_pbar, seed)
-        samples: Tensor = executor(*arguments, latent_shapes=latent_shapes, **later)
-        return samples
+        return inputs.run()
 
-    inputs = Inputs.of(guider, latent, denoise_mask, latent_shapes)
-    attempts = Attempts(executor, latent, sampler, sigmas, denoise_mask, latent_shapes, later)
+    attempts = Attempts(
+        inputs.executor,
+        inputs.latent_image,
+        inputs.sampler,
+        inputs.sigmas,
+        inputs.denoise_mask,
+        inputs.latent_shapes,
+        inputs.later,
+    )
     _check_latent(inputs)
     if seed is None or not torch.equal(noise.cpu(), attempts.noise(seed)):
         raise ValueError(

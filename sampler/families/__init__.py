@@ -1,84 +1,145 @@
-"""Where each family of models keeps its start image. A new family is one function in FAMILIES.
+"""One record for each family of models. Adding a family adds a record here, and its test."""
 
-They go by the conditioning, not the model's class: Wan 2.2's I2V experts load as text-to-video.
-"""
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from collections.abc import Callable
-
+from ..host import SamplerCall
+from . import keyed
 from .concatenated import concatenated
+from .family import AdapterSites, Family
 from .held_frames import held_frames
-from .start_image import Cond, Filter, Inputs, StartImage
+from .start_image import StartImage
 
+_WAN_SITES = AdapterSites(
+    "Wan",
+    time_embedding="time_embedding",
+    adapted=r"time_projection\.1|blocks\.\d+\.(self_attn\.[qkvo]|ffn\.[02])",
+    text_encoder="WAN",
+    pads_with_grey=True,
+)
+_WAN = Family(
+    "Wan",
+    ("WAN21",),
+    start_images=(partial(concatenated, after_control=True), held_frames),
+    fps=16.0,
+    controls=("camera_conditions", "vace_frames", "pose_video_latent", "control_video"),
+    blocks="blocks",
+    shows_blocks=True,
+    adapter=_WAN_SITES,
+)
+_MIXED = "its start image cannot be told apart from its control video"
 
-def kandinsky(inputs: Inputs) -> StartImage | None:
-    key = "time_dim_replace"
-    if inputs.first(key) is None:
-        return None
-    return StartImage(
-        "Kandinsky start image", key=key, feeds=(key, "c_concat"), companions=("concat_mask",)
-    )
-
-
-def hunyuan_custom(inputs: Inputs) -> StartImage | None:
-    key = "ref_latent"
-    if inputs.first(key) is None:
-        return None
-    return StartImage("HunyuanCustom start image", key=key, feeds=(key,))
-
-
-def minimax_h3(inputs: Inputs) -> StartImage | None:
-    def is_picture(keyframe: Cond) -> bool:
-        return keyframe.get("latent") is not None
-
-    def soften(keyframes: list[Cond], low_pass: Filter) -> list[Cond]:
-        return [{**k, "latent": low_pass(k["latent"])} if is_picture(k) else k for k in keyframes]
-
-    if not any(map(is_picture, inputs.first("minimax_keyframes") or ())):
-        return None
-    return StartImage(
-        "H3 keyframes",
-        key="minimax_keyframes",
-        soften=soften,
-        feeds=("minimax_payload",),
-        companions=("minimax_frame_count", "cross_attn"),
-    )
-
-
-def wan_editing(inputs: Inputs) -> None:
-    """VACE and Animate pack a start image, references and a source video into one tensor."""
-    is_animate = type(inputs.patcher.model).__name__ == "WAN22_Animate"
-    if is_animate or inputs.first("vace_frames") is not None:
-        raise ValueError(
-            f"ALG does not support Wan {'Animate' if is_animate else 'VACE'}: its start image "
-            "cannot be told apart from its control video. Take ALG off this sampler's model, or "
-            "use an image-to-video model with WanImageToVideo."
-        )
-
-
-FAMILIES: tuple[Callable[[Inputs], StartImage | None], ...] = (
-    wan_editing,
-    concatenated,
-    held_frames,
-    kandinsky,
-    hunyuan_custom,
-    minimax_h3,
+FAMILIES = (
+    _WAN,
+    replace(
+        _WAN,
+        name="Wan 2.2 5B",
+        host_classes=("WAN22",),
+        fps=24.0,
+        adapter=replace(_WAN_SITES, holds_first_frame=True, pads_with_grey=False),
+    ),
+    replace(_WAN, name="Wan VACE", host_classes=("WAN21_Vace",), refusal=_MIXED),
+    replace(_WAN, name="Wan Animate", host_classes=("WAN22_Animate",), refusal=_MIXED),
+    replace(
+        _WAN,
+        name="Wan Animate 2",
+        host_classes=("WAN_Animate2",),
+        refusal="its picture shows a character, and is not the clip's first frame",
+    ),
+    Family(
+        "LTX",
+        ("LTXV", "LTXAV"),
+        frames=lambda latent_frames: 8 * latent_frames - 7,
+        blocks="transformer_blocks",
+        shows_blocks=True,
+        adapter=AdapterSites(
+            "LTX",
+            time_embedding="adaln_single.emb",
+            adapted=r"adaln_single\.linear"
+            r"|transformer_blocks\.\d+\.(attn1\.to_([qkv]|out\.0)|ff\.net\..+)",
+            text_encoder="LTXV",
+            holds_first_frame=True,
+            blocks_work_in_place=True,
+        ),
+    ),
+    Family(
+        "HunyuanVideo",
+        ("HunyuanVideo",),
+        start_images=(concatenated, held_frames, keyed.hunyuan_custom),
+        blocks="double_blocks",
+        shows_blocks=True,
+    ),
+    Family(
+        "CogVideoX",
+        ("CogVideoX",),
+        fps=8.0,
+        blocks="blocks",
+        adapter=AdapterSites(
+            "CogVideoX",
+            time_embedding="time_embedding_linear_2",
+            adapted=r"blocks\.\d+\.([qkv]|attn_out|ff_proj|ff_out|norm[12]\.linear)",
+            text_encoder="COGVIDEOX",
+        ),
+    ),
+    Family(
+        "Kandinsky 5",
+        ("Kandinsky5",),
+        start_images=(concatenated, keyed.kandinsky),
+        unpredicted="time_dim_replace",
+    ),
+    Family("Cosmos", ("CosmosVideo",), frames=lambda latent_frames: 8 * latent_frames - 7),
+    Family("Cosmos Predict2", ("CosmosPredict2",), fps=16.0),
+    Family(
+        "MiniMax H3",
+        ("MiniMaxH3",),
+        start_images=(held_frames, keyed.minimax_h3),
+        frames=lambda latent_frames: max(1, (latent_frames - 2) // 5 * 17 + 5),
+    ),
 )
 
 
-def find_start_images(inputs: Inputs) -> list[StartImage]:
-    """Every picture that anchors this video; an error that gives the remedy if there is none."""
-    model = type(inputs.patcher.model).__name__
-    if inputs.video.ndim != 5:
+def family_of(model: Any) -> Family:
+    """A model patcher's family. One that is not listed is taken to work as most do."""
+    lineage = [kind.__name__ for kind in type(model.model).__mro__]
+    for name in lineage:
+        for family in FAMILIES:
+            if name in family.host_classes:
+                return family
+    ratio = model.get_model_object("latent_format").temporal_downscale_ratio
+    return Family(lineage[0], (), frames=lambda latent_frames: ratio * (latent_frames - 1) + 1)
+
+
+def adapter_sites(model: Any) -> AdapterSites:
+    family = family_of(model)
+    if family.adapter is None:
+        names = dict.fromkeys(each.adapter.name for each in FAMILIES if each.adapter)
         raise ValueError(
-            f"ALG does not support {model} with this latent, which is not a video's. Use an "
+            f"Adapters work with {', '.join(names)} models, and this one is {family.name}. "
+            "MotionStoneSampler needs no adapter."
+        )
+    return family.adapter
+
+
+def find_start_images(call: SamplerCall) -> list[StartImage]:
+    """Every picture that anchors this video; an error that gives the remedy if there is none."""
+    family = family_of(call.patcher)
+    if family.refusal:
+        raise ValueError(
+            f"ALG does not support {family.name}: {family.refusal}. Take ALG off this sampler's "
+            "model, or use an image-to-video model."
+        )
+    if call.video.ndim != 5:
+        raise ValueError(
+            f"ALG does not support {family.name} with this latent, which is not a video's. Use an "
             "image-to-video model such as Wan, LTX or HunyuanVideo, or take ALG off this model."
         )
-    found = [image for family in FAMILIES if (image := family(inputs))]
+    found = [image for find in family.start_images if (image := find(call))]
     if not found:
         raise ValueError(
-            f"ALG found no start image for {model}. Connect a picture to the image-to-video node "
-            "(such as WanImageToVideo or LTXVImgToVideo), at a strength above 0, and send that "
-            "node's conditioning and latent to this sampler. Control videos, reference images and "
-            "inpainting sources do not count. For text-to-video, take ALG off the model."
+            f"ALG found no start image for {family.name}. Connect a picture to the image-to-video "
+            "node (such as WanImageToVideo or LTXVImgToVideo), at a strength above 0, and send "
+            "that node's conditioning and latent to this sampler. Control videos, reference images "
+            "and inpainting sources do not count. For text-to-video, take ALG off the model."
         )
     return found

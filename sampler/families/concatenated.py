@@ -3,17 +3,19 @@
 import torch
 from torch import Tensor
 
-from .start_image import Filter, Inputs, StartImage, filter_frames, whole_frame_levels
+from ..host import SamplerCall
+from .start_image import Filter, StartImage, filter_frames, whole_frame_levels
 
 KEY = "concat_latent_image"
 
 
-def concatenated(inputs: Inputs) -> StartImage | None:
-    condition: Tensor | None = inputs.first(KEY)
+def concatenated(call: SamplerCall, *, after_control: bool = False) -> StartImage | None:
+    """With `after_control`, a condition of twice the channels opens with a control video."""
+    condition: Tensor | None = call.first(KEY)
     if condition is None:
         return None
-    channels = _image_channels(inputs, condition)
-    image, mask = condition[:, channels], inputs.first("concat_mask")
+    channels = _image_channels(call, condition, after_control)
+    image, mask = condition[:, channels], call.first("concat_mask")
     every_frame = list(range(image.shape[2]))
     given = _given_frames(image, mask)
     if not given:
@@ -21,26 +23,26 @@ def concatenated(inputs: Inputs) -> StartImage | None:
     # The authors filter the padding too. Here that must not reach a source video or WanMove's
     # tracks, which only the positive carries.
     padded = not (mask is not None and whole_frame_levels(mask).isinf().any()) and all(
-        _same(cond[KEY], condition) for cond in inputs.negative if KEY in cond
+        _same(cond[KEY], condition) for cond in call.negative if KEY in cond
     )
     frames = every_frame if padded else given
 
-    def soften(value: Tensor, low_pass: Filter) -> Tensor:
+    def filtered(value: Tensor, low_pass: Filter) -> Tensor:
         if padded and value.shape[1] == image.shape[1]:
             return low_pass(value)
-        soft = value.clone()
-        soft[:, channels] = filter_frames(value[:, channels], frames, low_pass)
-        return soft
+        changed = value.clone()
+        changed[:, channels] = filter_frames(value[:, channels], frames, low_pass)
+        return changed
 
     opens = (
         0 in given
         and (mask is None or not mask[:, :, 0].any())
-        and all(_same(cond.get(KEY, condition), condition) for cond in inputs.positive)
+        and all(_same(cond.get(KEY, condition), condition) for cond in call.positive)
     )
     return StartImage(
         "concatenated start image" if 0 in given else "concatenated keyframe",
         key=KEY,
-        soften=soften,
+        filtered=filtered,
         feeds=("c_concat",),
         companions=("concat_mask", "concat_mask_index"),
         first_frame=image[:, :, :1] if opens else None,
@@ -51,13 +53,12 @@ def _same(a: Tensor, b: Tensor) -> bool:
     return a is b or torch.equal(a, b)
 
 
-def _image_channels(inputs: Inputs, condition: Tensor) -> slice:
-    count = inputs.video.shape[1]
+def _image_channels(call: SamplerCall, condition: Tensor, after_control: bool) -> slice:
+    count = call.video.shape[1]
     if condition.ndim == 5 and condition.shape[1] == count:
         return slice(None)
-    is_wan = type(inputs.patcher.model).__name__.startswith("WAN")
-    if is_wan and condition.shape[1] == 2 * count:
-        return slice(count, None)  # Fun control: the control video comes first.
+    if after_control and condition.shape[1] == 2 * count:
+        return slice(count, None)
     raise ValueError(
         "ALG cannot tell a start image from the source video in this conditioning, which belongs "
         "to an upscaling or inpainting model. Take ALG off this sampler's model."

@@ -5,23 +5,24 @@ LTX-Video, LTX-2, Wan 2.2 5B, HunyuanVideo v2 and Cosmos Predict2.
 
 from comfy.model_base import BaseModel
 
-from .start_image import Inputs, StartImage, whole_frame_levels
+from ..host import SamplerCall
+from .start_image import StartImage, whole_frame_levels
 
 
-def held_frames(inputs: Inputs) -> StartImage | None:
+def held_frames(call: SamplerCall) -> StartImage | None:
     # Other models see a masked frame only through the noise, which is all there is in the window.
-    sees_clean_frames = (
-        type(inputs.patcher.model).scale_latent_inpaint is not BaseModel.scale_latent_inpaint
+    sees_held_frames = (
+        type(call.patcher.model).scale_latent_inpaint is not BaseModel.scale_latent_inpaint
     )
-    if inputs.noise_mask is None or not sees_clean_frames:
+    if call.noise_mask is None or not sees_held_frames:
         return None
-    levels = whole_frame_levels(inputs.noise_mask).tolist()
-    guides = appended_guides(inputs)
+    levels = whole_frame_levels(call.noise_mask).tolist()
+    guides = appended_guides(call)
     length = len(levels) - sum(map(len, guides))
     # A mask that holds back every frame alike marks a source video.
     free = min(1.0, max(levels[:length]))
     own = [frame for frame in range(length) if levels[frame] < free]
-    pictures = [guide for guide in guides if not _is_control(inputs, len(guide), length)]
+    pictures = [guide for guide in guides if not _is_control(call, len(guide), length)]
     appended = [frame for guide in pictures for frame in guide if levels[frame] < 1]
     if not own and not appended:
         return None
@@ -31,18 +32,18 @@ def held_frames(inputs: Inputs) -> StartImage | None:
     return StartImage(
         " and ".join(parts) + spared,
         frames=own + appended,
-        key="guiding_frame_index" if inputs.first("guiding_frame_index") is not None else None,
-        soften=lambda index, low_pass: index,  # HunyuanVideo v2's marker, which a negative needs.
+        key="guiding_frame_index" if call.first("guiding_frame_index") is not None else None,
+        filtered=lambda index, low_pass: index,  # HunyuanVideo v2's marker, which a negative needs.
         feeds=("guiding_frame_index",),
     )
 
 
-def appended_guides(inputs: Inputs) -> list[list[int]]:
+def appended_guides(call: SamplerCall) -> list[list[int]]:
     """The latent frames of each guide that LTXVAddGuide appended."""
-    coordinates = inputs.first("keyframe_idxs")  # (batch, axis, token, start and end)
+    coordinates = call.first("keyframe_idxs")  # (batch, axis, token, start and end)
     if coordinates is None:
         return []
-    frames, height, width = inputs.video.shape[2:]
+    frames, height, width = call.video.shape[2:]
     times = coordinates[0, 0, :: height * width].tolist()
     guides: list[list[int]] = []
     previous_end = None
@@ -54,10 +55,10 @@ def appended_guides(inputs: Inputs) -> list[list[int]]:
     return guides
 
 
-def _is_control(inputs: Inputs, guide_length: int, video_length: int) -> bool:
+def _is_control(call: SamplerCall, guide_length: int, video_length: int) -> bool:
     """An IC-LoRA's guide runs beside the video; a keyframe or an opening clip is short."""
     if guide_length == 1:
         return False
-    lora = inputs.patcher.get_attachment("lora_metadata") or {}
+    lora = call.patcher.get_attachment("lora_metadata") or {}
     has_ic_lora = any(key.endswith("reference_downscale_factor") for key in lora)
     return has_ic_lora or guide_length >= video_length or guide_length > max(2, video_length / 2)

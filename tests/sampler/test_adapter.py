@@ -1,7 +1,5 @@
 """An adapter on each family, against a plain checkpoint that has it folded into its weights."""
 
-import logging
-
 import comfy.sd
 import nodes
 import pytest
@@ -14,7 +12,7 @@ from unfreeze.media.weights import WeightsError, load_weights, save_weights
 from unfreeze.motion.embedding import KIND, VERSION, Adapter, load_adapter, save_adapter
 from unfreeze.nodes.intensity import MotionStoneAdapter, MotionStoneIntensity
 from unfreeze.sampler.adapter import apply_adapter
-from unfreeze.sampler.adapter_families import family_of
+from unfreeze.sampler.families import adapter_sites
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 # The last bias of each time embedding: adding a vector to it adds that vector to the embedding.
@@ -33,7 +31,7 @@ def path(tmp_path):
 
 
 def write_random_adapter(path, model):
-    family, network = family_of(model), model.model.diffusion_model
+    family, network = adapter_sites(model), model.model.diffusion_model
     torch.manual_seed(0)
     adapter = Adapter(family.name, family.width(network), family.layers(network), 2, "decoupled")
     for tensor in adapter.named_tensors().values():
@@ -43,7 +41,7 @@ def write_random_adapter(path, model):
 
 def adapted(job, path, strength=1.0):
     write_random_adapter(path, job.model)
-    return job.but(model=apply_adapter(job.model, path, strength, logging.getLogger().warning))
+    return job.but(model=apply_adapter(job.model, path, strength))
 
 
 def ask(job, subject, camera, conditioning=None):

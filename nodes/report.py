@@ -1,0 +1,67 @@
+"""What acted on a latent, as text for people and as data for programs."""
+
+import json
+from typing import Any
+
+from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
+
+from ..sampler import record
+from ..sampler.job import Job
+from .status import shown
+
+VERSION = 1
+KINDS = ("alg", "scout", "adapter", "sampler")  # always in the JSON, if only as empty lists
+NOTHING = (
+    "Nothing of Unfreeze's acted on this latent: no sampler that made it had ALG, the scout or an "
+    "adapter on its model."
+)
+IN_DOUBT = (
+    "A switch hides which sampler made this latent, so more may have acted on it. Put this node "
+    "before the switch."
+)
+NO_SEED = "What Unfreeze Did cannot tell this latent's seed. Take the seed from its sampler."
+
+
+class UnfreezeReport(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="UnfreezeReport",
+            display_name="What Unfreeze Did (Report)",
+            category="Unfreeze",
+            description="Says what ALG, the scout and the adapter did to a latent, or that nothing "
+            "acted. Put it after the last sampler.",
+            search_aliases=["ALG report", "did it work", "winning seed", "log"],
+            inputs=[io.Latent.Input("latent", tooltip="From the last sampler.")],
+            outputs=[
+                io.Latent.Output(display_name="latent", tooltip="The same latent, untouched."),
+                io.Int.Output(
+                    display_name="seed",
+                    tooltip="The seed that made this take: the winner's, if the scout chose it.",
+                ),
+                io.String.Output(display_name="report", tooltip="All of it, as JSON."),
+            ],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, latent: dict[str, Any]) -> io.NodeOutput:
+        samples = latent["samples"]
+        take = record.find(samples.unbind()[0] if samples.is_nested else samples)
+        seed = take.seed
+        if seed is None and not take.in_doubt and (job := Job.now()):
+            seed = job.first_seed()
+        lines = [entry.facts.text() for entry in take.entries] + [IN_DOUBT] * take.in_doubt
+        text = "\n".join((lines or [NOTHING]) + [f"Seed: {seed}"] * (seed is not None))
+        by_kind: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
+        for entry in take.entries:
+            by_kind.setdefault(entry.facts.kind, []).append(entry.as_dict())
+        summary = {"version": VERSION, "seed": seed, "complete": not take.in_doubt, "text": text}
+        report = json.dumps(summary | by_kind)
+        return io.NodeOutput(
+            latent,
+            ExecutionBlocker(NO_SEED) if seed is None else seed,
+            report,
+            ui=shown(text) | {"report": [report]},
+        )

@@ -1,0 +1,63 @@
+"""What ALG did in a sampler, or why it did nothing. Steps count from 1 here, as people count."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from ..record import Facts
+
+
+def span(steps: Collection[int]) -> str:
+    """Such as "step 2", "steps 2-5" or "steps 2, 5"."""
+    first, last = min(steps), max(steps)
+    if first == last:
+        return f"step {first}"
+    if last - first + 1 == len(steps):
+        return f"steps {first}-{last}"
+    return "steps " + ", ".join(map(str, sorted(steps)))
+
+
+@dataclass(frozen=True)
+class ALGFacts(Facts):
+    kind: ClassVar[str] = "alg"
+
+    strength: float
+    mode: str
+    filter: str
+    why_idle: str = ""  # why no step was filtered
+    start_image: str = ""
+    filtered_steps: list[int] = field(default_factory=list)
+    last_step: int = 0  # of this sampler
+    total_steps: int = 0
+    estimated: bool = False  # whether those numbers are
+    postponed: int = 0  # steps by which the window was moved, to lie on steps that count
+    extra_passes: int = 0
+    first_frame_restored: bool = False
+    notes: tuple[str, ...] = ()
+
+    def text(self) -> str:
+        notes = list(self.notes)
+        if self.estimated:
+            notes.append("the steps are estimated, so wire the whole schedule to `sigmas`")
+        if self.first_frame_restored:
+            notes.append("first frame restored at the end")
+        if not self.total_steps:
+            return f"ALG is off: {self.why_idle}."
+        if not self.filtered_steps:
+            return f"ALG: no filtered step in this sampler, {'; '.join([self.why_idle, *notes])}."
+        parts = [
+            self.start_image,
+            f"filtered {span(self.filtered_steps)} of {self.total_steps}",
+            f"{self.extra_passes} extra pass{'' if self.extra_passes == 1 else 'es'}",
+            *notes,
+        ]
+        strength = f", strength {self.strength:g}" * (self.strength != 1)
+        return f"ALG ({self.mode}{strength}): {'; '.join(parts)}."
+
+
+@dataclass(frozen=True)
+class Replaced(Facts):
+    kind: ClassVar[str] = "replaced"
+
+    def text(self) -> str:
+        return "One ALG node did not act: a later one on the same model wire replaces it."

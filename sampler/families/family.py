@@ -1,0 +1,75 @@
+"""All that the pack knows of one family of models."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..host import SamplerCall
+from .concatenated import concatenated
+from .held_frames import held_frames
+from .start_image import StartImage
+
+
+@dataclass(frozen=True)
+class AdapterSites:
+    """Where an adapter attaches, and what training one needs to know."""
+
+    name: str  # in the adapter's file
+    time_embedding: str  # the module that the intensities are added to
+    adapted: str  # a pattern for the layers that training gives LoRA
+    text_encoder: str  # in comfy.sd.CLIPType
+    holds_first_frame: bool = False  # in the latent itself, not as extra channels
+    pads_with_grey: bool = False  # the start image is encoded with grey frames after it
+    blocks_work_in_place: bool = False
+
+    def width(self, transformer: nn.Module) -> int:
+        layers = transformer.get_submodule(self.time_embedding).modules()
+        return [widths[1] for layer in layers if (widths := linear_widths(layer))][-1]
+
+    def layers(self, transformer: nn.Module) -> dict[str, tuple[int, int]]:
+        return {
+            name: widths
+            for name, layer in transformer.named_modules()
+            if re.fullmatch(self.adapted, name) and (widths := linear_widths(layer))
+        }
+
+    @contextmanager
+    def adding(self, transformer: nn.Module, vectors: Tensor) -> Iterator[None]:
+        """Add one of (B, width) `vectors` to the time embedding of each clip in the batch."""
+
+        def add(_module: nn.Module, _inputs: Any, time: Tensor) -> Tensor:
+            # A clip has one row, or one for each frame or token.
+            rows = time.reshape(len(vectors), -1, time.shape[-1])
+            return (rows + vectors.to(time)[:, None]).reshape(time.shape)
+
+        with transformer.get_submodule(self.time_embedding).register_forward_hook(add):
+            yield
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    host_classes: tuple[str, ...]  # in comfy.model_base; their subclasses belong too
+    # Each looks at the conditioning, since Wan 2.2's image-to-video experts load as text-to-video.
+    start_images: tuple[Callable[[SamplerCall], StartImage | None], ...] = (
+        concatenated,
+        held_frames,
+    )
+    refusal: str = ""  # why ALG cannot work on it
+    fps: float = 24.0  # the rate that it was trained at
+    frames: Callable[[int], int] = lambda latent_frames: 4 * latent_frames - 3
+    unpredicted: str = ""  # a cond's key for opening latent frames that the model does not predict
+    controls: tuple[str, ...] = ()  # conds' keys for inputs that dictate the motion
+    blocks: str = ""  # the transformer's list of blocks
+    shows_blocks: bool = False  # whether the host lets a patch wrap them
+    adapter: AdapterSites | None = None
+
+
+def linear_widths(layer: nn.Module | None) -> tuple[int, int] | None:
+    """A linear layer's inputs and outputs. A quantised one's weight may have any shape."""
+    inputs, outputs = getattr(layer, "in_features", 0), getattr(layer, "out_features", 0)
+    return (inputs, outputs) if inputs and outputs else None
