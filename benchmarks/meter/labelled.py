@@ -1,58 +1,69 @@
-"""Real generations with model-made motion labels. The clips install with ComfyUI's templates."""
+"""Real generations with model-made motion labels, in a half to tune on and a blind half."""
 
-import importlib.util
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 
-import numpy as np
-import torch
-from PIL import Image, ImageSequence
 from torch import Tensor
+
+from .clips import Clip, load_clip
 
 LABELS = Path(__file__).with_name("motion_labels.json")
 LEVELS = ("none", "slight", "strong")
+HALVES = ("blind", "tuning")
+SECONDS = 3  # the labels are of this much of each clip
+SIDE, FPS = 256, 15
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    object_level: int | None  # an index into LEVELS; None where the frames do not tell
+    camera_level: int | None
+    tags: frozenset[str]  # the labels' file explains them
+    shows: str
+
+    def load(self) -> Clip:
+        clip = load_clip(self.name, side=SIDE, fps=FPS)
+        return Clip(clip.frames[: round(SECONDS * clip.fps) + 1], clip.fps)
 
 
 @dataclass(frozen=True)
 class LabelledClip:
-    path: Path
+    """A source of one shot, labelled on both axes, at its own size and rate."""
+
+    name: str
     fps: float
-    object_level: int  # an index into LEVELS
+    object_level: int
     camera_level: int
     shows: str
 
     def frames(self) -> Tensor:
         """(T, H, W, 3) in 0..1."""
-        with Image.open(self.path) as image:
-            pictures = [np.asarray(page.convert("RGB")) for page in ImageSequence.Iterator(image)]
-        return torch.from_numpy(np.stack(pictures)) / 255
+        return load_clip(self.name).frames[: round(SECONDS * self.fps) + 1]
 
 
-def labelled_clips() -> list[LabelledClip]:
+def sources(half: str) -> list[Source]:
+    levels = {None: None, **{name: level for level, name in enumerate(LEVELS)}}
     return [
-        LabelledClip(
-            _installed(entry["path"]),
-            entry["fps"],
-            LEVELS.index(entry["object"]),
-            LEVELS.index(entry["camera"]),
-            entry["shows"],
+        Source(
+            e["name"], levels[e["object"]], levels[e["camera"]], frozenset(e["tags"]), e["shows"]
         )
-        for entry in json.loads(LABELS.read_text(encoding="utf-8"))["clips"]
+        for e in json.loads(LABELS.read_text(encoding="utf-8"))["clips"]
+        if e["half"] == half
     ]
 
 
-def _installed(relative: str) -> Path:
-    package, inside = relative.split("/", 1)
-    spec = importlib.util.find_spec(package)
-    if spec and spec.origin and (path := Path(spec.origin).parent / inside).is_file():
-        return path
-    raise ValueError(
-        f"The labelled clip {relative} is not installed. "
-        "Run: pip install comfyui-workflow-templates==0.11.27"
-    )
+def labelled_clips(half: str = "tuning") -> list[LabelledClip]:
+    return [
+        LabelledClip(
+            e["name"], e["fps"], LEVELS.index(e["object"]), LEVELS.index(e["camera"]), e["shows"]
+        )
+        for e in json.loads(LABELS.read_text(encoding="utf-8"))["clips"]
+        if e["half"] == half and e["object"] and e["camera"]
+    ]
 
 
 def pairs_ranked_right(levels: Sequence[float], scores: Sequence[float]) -> float:

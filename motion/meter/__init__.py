@@ -152,6 +152,7 @@ def _conclude(pairs: Sequence[Pair]) -> Measurement:
         object_speed=object_speed,
         camera_speed=camera_speed,
         verdict=word,
+        subject_moves=verdict.kind_of_motion(scored) == "moving",
         camera_move=verdict.name_camera_move(scored),
         cuts=cuts,
         frozen=frozen,

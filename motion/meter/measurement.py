@@ -36,6 +36,7 @@ class Measurement:
     object_speed: float  # percent of the short side per second
     camera_speed: float
     verdict: Verdict
+    subject_moves: bool  # whatever the verdict, and even if too small or slow to raise its score
     camera_move: str  # "still", "drift", "unsteady", or such as "zoom in and pan left"
     cuts: tuple[float, ...]  # seconds
     frozen: tuple[Stretch, ...]  # in order; none if the subject never moves
@@ -87,6 +88,7 @@ class Measurement:
         return {
             "meter": VERSION,
             "verdict": self.verdict,
+            "subject_moves": self.subject_moves,
             "object_motion": self.object_motion,
             "camera_motion": self.camera_motion,
             "object_speed": self.object_speed,

@@ -12,7 +12,7 @@ def test_only_pairs_with_different_labels_count_and_a_tie_is_wrong():
     assert pairs_ranked_right([0, 1], [2.0, 1.0]) == 0
 
 
-@pytest.mark.parametrize("words", ["parked car", "model landscape"])
+@pytest.mark.parametrize("words", ["round a parked car", "model landscape"])
 def test_real_parallax_scores_object_3_or_less(words):
     (clip,) = (clip for clip in labelled_clips() if words in clip.shows)
     motion = measure(clip.frames(), clip.fps)
