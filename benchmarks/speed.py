@@ -1,10 +1,11 @@
 """A seeded Wan model and the ways of sampling it that `unfreeze bench speed` compares."""
 
 import math
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import comfy.model_management
@@ -45,11 +46,13 @@ class BatchOfThree(comfy.samplers.CFGGuider):
     def predict_noise(self, x: Tensor, sigma: Tensor, model_options: Any, seed: int) -> Any:
         if sigma[0] < self.last_filtered_sigma:
             return super().predict_noise(x, sigma, model_options, seed)
-        conds = [self.conds[name] for name in ("soft_positive", "soft_negative", "negative")]
-        cond, uncond, clean = comfy.samplers.calc_cond_batch(
+        conds = [
+            self.conds[name] for name in ("filtered_positive", "filtered_negative", "negative")
+        ]
+        cond, uncond, sharp = comfy.samplers.calc_cond_batch(
             self.inner_model, conds, x, sigma, model_options
         )
-        return clean + self.cfg * (cond - uncond)
+        return sharp + self.cfg * (cond - uncond)
 
 
 @dataclass
@@ -57,6 +60,32 @@ class Timing:
     steps: list[float] = field(default_factory=list)
     in_model: float = 0.0
     passes: int = 0
+
+
+@dataclass(frozen=True)
+class Cost:
+    passes: int
+    seconds: float
+    outside_model: float  # a share of the time
+    working_memory: int
+
+
+class _Turns:
+    """Lets one thread run at a time, a step each, in an order that rotates."""
+
+    def __init__(self, arms: Sequence[str], steps: int) -> None:
+        rounds = (r % len(arms) for r in range(steps + 1))
+        self.ahead = [arm for r in rounds for arm in (*arms[r:], *arms[:r])]
+        self.changed = threading.Condition()
+
+    def wait(self, arm: str) -> None:
+        with self.changed:
+            self.changed.wait_for(lambda: self.ahead[0] == arm)
+
+    def pass_on(self, arm: str, *, for_good: bool = False) -> None:
+        with self.changed:
+            self.ahead = [other for other in self.ahead[1:] if not (for_good and other == arm)]
+            self.changed.notify_all()
 
 
 class Rig:
@@ -87,8 +116,8 @@ class Rig:
             layers = math.ceil(layers * SECONDS_A_PASS / seconds)
 
     def seconds_a_pass(self) -> float:
-        timing = self.timed("stock", 3)
-        return min(timing.steps[:3]) * 3 / timing.passes  # What follows them is the clean-up.
+        timing = self.timed(["stock"], 3)["stock"]
+        return min(timing.steps) * 3 / timing.passes
 
     def describe(self) -> str:
         network, device = self.model.model.diffusion_model, self.model.load_device
@@ -112,7 +141,7 @@ class Rig:
         if arm == "batch of three":
             guider = BatchOfThree(model)
             guider.last_filtered_sigma = float(sigmas[max(Settings(DURATION).window(steps))])
-            conds |= self._conds(DownUp()(self.image), "soft_")
+            conds |= self._conds(DownUp()(self.image), "filtered_")
         guider.inner_set_conds(conds)
         guider.set_cfg(self.cfg)
         euler = comfy.samplers.sampler_object("euler")
@@ -125,23 +154,54 @@ class Rig:
             torch.accelerator.synchronize()
         return time.perf_counter()
 
-    def timed(self, arm: str, steps: int) -> Timing:
-        timing = Timing()
+    def timed(self, arms: Sequence[str], steps: int) -> dict[str, Timing]:
+        """Sample every arm at once, taking turns by step, so that noise reaches all alike."""
+        timings, turns = {arm: Timing() for arm in arms}, _Turns(arms, steps)
 
         def before(module: Any, args: tuple[Tensor, ...]) -> None:
-            timing.passes += len(args[0])
-            timing.in_model -= self._now()
+            timings[turns.ahead[0]].passes += len(args[0])
+            timings[turns.ahead[0]].in_model -= self._now()
 
         def after(*_: Any) -> None:
-            timing.in_model += self._now()
+            timings[turns.ahead[0]].in_model += self._now()
+
+        @torch.inference_mode()
+        def run(arm: str) -> None:
+            def on_step(*_: Any) -> None:
+                nonlocal started
+                timings[arm].steps.append(self._now() - started)
+                turns.pass_on(arm)
+                turns.wait(arm)
+                started = self._now()
+
+            turns.wait(arm)
+            started = self._now()
+            try:
+                self.sample(arm, steps, on_step)
+            finally:
+                turns.pass_on(arm, for_good=True)
 
         network = self.model.model.diffusion_model
-        with network.register_forward_pre_hook(before), network.register_forward_hook(after):
-            marks = [self._now()]
-            self.sample(arm, steps, lambda *_: marks.append(self._now()))
-            marks.append(self._now())
-        timing.steps = [end - start for start, end in pairwise(marks)]
-        return timing
+        with (
+            network.register_forward_pre_hook(before),
+            network.register_forward_hook(after),
+            ThreadPoolExecutor(len(arms)) as pool,
+        ):
+            list(pool.map(run, arms))
+        return timings
+
+    def costs(self, steps: int, repeats: int) -> dict[str, Cost]:
+        """Each step's best time counts."""
+        runs = [self.timed(ARMS, steps) for _ in range(repeats)]
+        return {
+            arm: Cost(
+                runs[0][arm].passes,
+                sum(map(min, zip(*(run[arm].steps for run in runs), strict=True))),
+                min(1 - run[arm].in_model / sum(run[arm].steps) for run in runs),
+                self.working_memory(arm),
+            )
+            for arm in ARMS
+        }
 
     def working_memory(self, arm: str) -> int:
         """The peak of live tensors, less the weights, over a run with a window of two steps."""
@@ -160,7 +220,6 @@ def set_up_seconds(frames: int, repeats: int = 5) -> float:
     rig = Rig(model, 5.0, frames, 720, 1280)
 
     def best(arm: str) -> float:
-        # The first step only: the override of the first frame comes after it.
-        return min(rig.timed(arm, 1).steps[0] for _ in range(repeats))
+        return min(rig.timed([arm], 1)[arm].steps[0] for _ in range(repeats))
 
     return best("filtered_only") - best("stock")

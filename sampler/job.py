@@ -95,10 +95,12 @@ class Job:
         # Other packs' seed nodes take a negative number to mean a random one.
         return value if isinstance(value, int) and value >= 0 else None
 
-    def label(self, node: str) -> dict[str, Any]:
-        """A node's `_meta`, which /history and saved files keep and the cache ignores."""
-        label: dict[str, Any] = self._graph.get_node(self.shown_as(node)).setdefault("_meta", {})
-        return label
+    def label(self, node: str, key: str, content: Any) -> None:
+        """Write to a node's `_meta`, which /history and saved files keep and the cache ignores."""
+        running, _ = _server().prompt_queue.get_current_queue_volatile()
+        histories = (item[2] for item in running if item[1] == self.turn.prompt_id)
+        for prompt in (self._graph.get_original_prompt(), *histories):
+            prompt[self.shown_as(node)].setdefault("_meta", {})[key] = content
 
     def has(self, node: str | None) -> bool:
         return bool(self._graph.has_node(node))
@@ -107,10 +109,8 @@ class Job:
         return str(self._graph.get_display_node_id(node))
 
     def send(self, event: str, content: dict[str, Any]) -> None:
-        from server import PromptServer  # A script that calls our nodes need not load it.
-
-        server = PromptServer.instance
-        server.send_sync(event, {"prompt_id": self.turn.prompt_id, **content}, server.client_id)
+        message = {"prompt_id": self.turn.prompt_id, **content}
+        _server().send_sync(event, message, _server().client_id)
 
     def _kind(self, node: str) -> str:
         return str(self._graph.get_node(node).get("class_type"))
@@ -119,6 +119,12 @@ class Job:
         from nodes import NODE_CLASS_MAPPINGS
 
         return NODE_CLASS_MAPPINGS.get(self._kind(node))
+
+
+def _server() -> Any:
+    from server import PromptServer  # A script that calls our nodes need not load it.
+
+    return PromptServer.instance
 
 
 def running_node() -> str | None:

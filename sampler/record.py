@@ -221,7 +221,7 @@ def _label(job: Job, node: str) -> dict[str, list[dict[str, Any]]]:
         entries = latest.get(signature, Take()).entries
         if own := [e for e in entries if (e.node, e.sampler) == (node, signature)]:
             label[job.shown_as(sampler)] = [{"kind": e.facts.kind, **e.as_dict()} for e in own]
-    job.label(node)[KEY] = label
+    job.label(node, KEY, label)
     return label
 
 

@@ -2,26 +2,30 @@
 
 from torch import Tensor
 
-REFRESH_EVERY = 5
-# Following half of the term's trend measured better than following all of it, or none.
-TREND = 0.5
+LONGEST_STRIDE = 4
+TREND = 0.5  # The term's path bends, so following all of its trend overshoots.
+
+
+def stride(window_length: int) -> int:
+    """Steps from one computed term to the next: about three a window, as one is on pure noise."""
+    return min(LONGEST_STRIDE, window_length // 3 + 1)
 
 
 class Carry:
-    """The grounding term as a velocity, which drifts far less than it does as a denoised value."""
+    """The grounding term as a velocity, which drifts less than it does as a denoised value."""
 
-    def __init__(self, strengths: dict[int, float]) -> None:
-        # The term is roughly proportional to the filter's strength, so it is kept per unit of it.
-        self.strengths = strengths
+    def __init__(self, levels: dict[int, float]) -> None:
+        # The term is roughly proportional to the filter's level, so it is kept per unit of it.
+        self.levels = levels
         self.known: list[tuple[int, Tensor]] = []
 
     def is_due(self, step: int) -> bool:
-        return not self.known or step - self.known[-1][0] >= REFRESH_EVERY
+        return not self.known or step - self.known[-1][0] >= stride(len(self.levels))
 
     def record(self, step: int, velocity: Tensor) -> None:
-        self.known = [*self.known[-1:], (step, velocity / self.strengths[step])]
+        self.known = [*self.known[-1:], (step, velocity / self.levels[step])]
 
     def at(self, step: int) -> Tensor:
         (first_step, first), (last_step, last) = self.known[0], self.known[-1]
         ahead = (step - last_step) / max(last_step - first_step, 1)
-        return (last + TREND * ahead * (last - first)) * self.strengths[step]
+        return (last + TREND * ahead * (last - first)) * self.levels[step]

@@ -14,6 +14,7 @@ from ..host import Cond, SamplerCall, wrap_sampler
 from ..intensity import INTENSITY_KEY
 from ..job import running_node
 from ..schedule import Place, Schedule, schedule_of
+from .carry import stride
 from .facts import ALGFacts, Replaced, span
 from .first_frame import restorable_frame, run_restoring
 from .guidance import Guidance
@@ -56,7 +57,7 @@ def _sample(nodes: tuple[str | None, ...], call: SamplerCall) -> Tensor:
         images = find_start_images(call)
     restores = settings.restore_first_frame and schedule.finishes
     frame = restorable_frame(call, images) if restores else None
-    mode, notes = _mode(settings, call, window) if acts else (settings.mode, [])
+    mode, notes = _mode(settings, call, schedule, window) if acts else (settings.mode, [])
     facts = replace(
         facts,
         mode=mode,
@@ -126,10 +127,15 @@ def _why_idle(call: SamplerCall, schedule: Schedule, window: Window, acts: bool)
     return f"which {which}; the window is {span(wanted)}, {outcome}"
 
 
-def _mode(settings: Settings, call: SamplerCall, window: Window) -> tuple[str, list[str]]:
+def _mode(
+    settings: Settings, call: SamplerCall, schedule: Schedule, window: Window
+) -> tuple[str, list[str]]:
     """The mode that can run, and why it is not the one that was asked for."""
     if settings.mode != "filtered_only" and (reason := _why_no_negative(call)):
         return "filtered_only", [f"{reason}, so only this mode is possible"]
+    filtered_here = sum(step in schedule.steps for step in window.steps)
+    if settings.mode == "fast" and min(filtered_here, stride(len(window.steps))) == 1:
+        return "full", ["the window is too short for fast to save a pass"]
     return settings.mode, []
 
 

@@ -62,9 +62,8 @@ def test_channel_means_are_kept(low_pass):
     assert torch.allclose(low_pass(latent).mean((1, 2)), latent.mean((1, 2)), atol=0.01)
 
 
-def test_strength_scales_the_resize_ratio_and_sigma():
+def test_a_level_scales_the_resize_ratio():
     assert 1 / DownUp(4).at(0.5).factor == pytest.approx(0.625)
-    assert Gaussian(8, 0.2).at(0.25) == Gaussian(2, 0.2)
     assert not DownUp(4).at(0).changes(60, 104)
     assert not Gaussian().at(0).changes(60, 104)
 

@@ -31,7 +31,7 @@ def _reports(caplog):
 
 
 @pytest.mark.parametrize(
-    "neutral", [{"duration": 0}, {"filter": DownUp(1)}, {"filter": Gaussian(0)}]
+    "neutral", [{"strength": 0}, {"duration": 0}, {"filter": DownUp(1)}, {"filter": Gaussian(0)}]
 )
 def test_neutral_settings_are_bit_identical_to_stock_and_say_so(job, neutral, caplog):
     assert torch.equal(job.with_alg(**neutral).sample(), job.sample())
@@ -72,7 +72,7 @@ def test_modes_at_the_papers_wan_setting(job):
         with watching(job) as calls:
             results[mode] = job.with_alg(duration=0.2, mode=mode).sample(50, 5.0)
         passes[mode] = sum(passes_per_step(calls))
-    assert passes == {"full": 110, "filtered_only": 100, "fast": 102}
+    assert passes == {"full": 110, "filtered_only": 100, "fast": 103}
     error = {mode: (result - results["full"]).norm() for mode, result in results.items()}
     assert error["fast"] < error["filtered_only"] / 5
 
@@ -85,11 +85,59 @@ def test_fast_at_cfg_1_skips_both_negative_passes(name, caplog):
     )
     with watching(job) as calls:
         fast = job.with_alg(duration=0.2, mode="fast").sample(30, 1.0)
-    assert passes_per_step(calls) == [3, 1, 1, 1, 1, 3] + [1] * 24
+    assert passes_per_step(calls) == [3, 1, 1, 3] + [1] * 26
     assert {len(call.branches) for call in calls} == {1}
     assert "ALG (fast)" in caplog.messages[-1]
     assert "4 extra passes" in caplog.messages[-1]
     assert (fast - full).norm() < (rough - full).norm() * 0.7
+
+
+@pytest.mark.parametrize("steps", [4, 20])
+def test_fast_is_full_where_the_window_is_too_short_and_says_so(job, steps, caplog):
+    fast = job.with_alg(mode="fast").sample(steps, 1.0)
+    assert "ALG (full)" in caplog.messages[-1]
+    assert "too short for fast" in caplog.messages[-1]
+    assert torch.equal(fast, job.with_alg().sample(steps, 1.0))
+
+
+def distances_over_strength(job, **settings):
+    stock = job.sample(4, 1.0)
+    with watching(job) as calls:
+        results = [
+            job.with_alg(strength=tenths / 10, **settings).sample(4, 1.0) for tenths in range(21)
+        ]
+    return torch.stack([(result - stock).norm() for result in results]), calls
+
+
+@pytest.mark.parametrize("name", ["wan22", "ltx23", "kandinsky5", "minimax_h3"])
+def test_every_tenth_of_strength_goes_further_from_stock_at_4_steps_and_cfg_1(name):
+    distances, calls = distances_over_strength(JOBS[name](), restore_first_frame=False)
+    assert distances[0] == 0
+    assert (distances.diff() > 0).all()
+    assert len(calls) == 4 + 20 * (4 if name == "minimax_h3" else 6)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"mode": "filtered_only"}, {"filter": Gaussian()}, {"filter": DownUp(4)}]
+)
+def test_strength_works_with_the_other_settings(job, settings):
+    assert (distances_over_strength(job, **settings)[0].diff() > 0).all()
+
+
+def test_strength_blends_the_start_image_towards_a_wider_blur(job):
+    for strength in (0.5, 1, 1.5, 2):
+        with watching(job) as calls:
+            job.with_alg(strength=strength).sample(1)
+        filtered, sharp = (call.x[:1, 20:] for call in calls)
+        ends = (sharp, blur(sharp)) if strength <= 1 else (blur(sharp), blur(sharp, 6.25))
+        assert torch.allclose(filtered, torch.lerp(*ends, strength % 1 or 1.0), atol=1e-5)
+
+
+def test_a_fading_shape_fades_the_default_gaussian(job):
+    with watching(job) as calls:
+        job.with_alg(duration=0.5, shape="linear", filter=Gaussian()).sample()
+    first, sharp, second = (call.x[:1, 20:] for call in calls[:3])
+    assert (second - sharp).norm() / (first - sharp).norm() == pytest.approx(0.5, abs=1e-3)
 
 
 @pytest.mark.parametrize("negative", ["none", "same"])
@@ -137,9 +185,10 @@ def test_denoised_output_is_restored_too(job):
     assert torch.allclose(outputs[0]["samples"], outputs[1]["samples"], atol=1e-4)
 
 
-def test_patching_twice_replaces(job):
+def test_patching_twice_replaces_and_says_so(job, caplog):
     twice = job.with_alg(duration=1, filter=DownUp(8)).with_alg(duration=0.5)
     assert torch.equal(twice.sample(), job.with_alg(duration=0.5).sample())
+    assert caplog.text.count("One ALG node did not act") == 1
 
 
 @pytest.mark.parametrize("name", ["wan21", "wan21_fun_control", "ltxv_guides", "kandinsky5"])
@@ -168,6 +217,7 @@ def test_cancel_leaves_nothing_behind(job):
     [
         {"duration": math.nan},
         {"duration": 1.5},
+        {"strength": 2.1},
         {"delay": -0.1},
         {"delay": math.inf},
         {"mode": "quick"},

@@ -1,5 +1,7 @@
 """An adapter on each family, against a plain checkpoint that has it folded into its weights."""
 
+import logging
+
 import comfy.sd
 import nodes
 import pytest
@@ -122,8 +124,9 @@ def test_it_adds_no_pass_and_strength_0_is_stock(path):
 
 
 def test_it_says_when_it_was_asked_for_nothing(path, caplog):
+    caplog.set_level(logging.INFO, "unfreeze")
     adapted(JOBS["wan22"](), path).sample(1)
-    assert "Put Set Object and Camera Motion" in caplog.text
+    assert "Put Ask for Motion" in caplog.text
 
 
 def test_an_error_in_a_pass_leaves_no_hook_behind(path):
@@ -136,8 +139,8 @@ def test_an_error_in_a_pass_leaves_no_hook_behind(path):
 
 def test_intensities_that_nothing_honours_or_that_are_off_the_scale_are_refused(path):
     job = JOBS["wan22"]()
-    with pytest.raises(ValueError, match=r"Nothing on this model honours.*MotionStoneScout"):
-        ask(job.with_alg(), 5, 5)
+    with pytest.raises(ValueError, match=r"would ignore the ask.*MotionStoneScout"):
+        asking(job.with_alg(), 5, 5).sample()
     for value in (0, 11, float("nan")):
         with pytest.raises(ValueError, match="camera_motion is"):
             ask(adapted(job, path), 5, value)

@@ -15,7 +15,6 @@ from tiny_jobs import passes_per_step, reference_job, watching
 
 from unfreeze.filters.lowpass import DownUp
 from unfreeze.sampler.alg.settings import Settings
-from unfreeze.sampler.schedule import locate
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +75,7 @@ def test_passes_per_step_over_two_experts(steps, cfg, expected, caplog):
     assert acted == f"ALG (full): concatenated start image; filtered {filtered} passes."
     assert f"no filtered step in this sampler, which runs steps {steps // 2 + 1}-{steps}" in idle
     assert "first frame restored" in idle
+    assert "needs ALG" not in idle
 
 
 @pytest.mark.parametrize("scheduler", comfy.samplers.SCHEDULER_NAMES)
@@ -96,21 +96,18 @@ def test_splits_that_alter_the_schedule(job, sampler, leftover, caplog):
     assert "runs steps 6-10 of 10" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["wan22", "ltxv", "minimax_h3"])
-@given(total=st.integers(2, 60), data=st.data())
-def test_a_copied_part_of_the_simple_schedule_gives_away_the_whole(name, total, data):
-    first = data.draw(st.integers(0, total // 2))
-    last = data.draw(st.integers(min(total, first + 1 + total // 4), total))
-    sampling = tiny_jobs.tiny_models.load(name).get_model_object("model_sampling")
-    part = comfy.samplers.calculate_sigmas(sampling, "simple", total)[first : last + 1].clone()
-    schedule = locate(part, sampling)
-    assert (schedule.steps[0], schedule.total, schedule.estimated) == (first, total, False)
+def test_only_a_graph_that_lacks_alg_on_the_first_expert_is_told_so(job, caplog):
+    split(job, job.with_alg(), 4, 2, 1.0)
+    assert "the window is step 1, so the model that runs there needs ALG" in caplog.text
 
 
 def test_an_unknown_part_is_reported_as_estimated_until_sigmas_is_wired(job, caplog):
-    whole = job.sigmas(20, "beta")
+    whole = job.sigmas(20, "beta") ** 1.1
     job.with_alg().sample(sigmas=whole[:5].clone())
     assert "estimated" in caplog.text
+    caplog.clear()
+    job.with_alg().sample(sigmas=whole[:5])
+    assert "filtered steps 1-2 of 20; 2 extra passes; the steps are estimated" in caplog.text
     caplog.clear()
     job.with_alg(sigmas=whole).sample(sigmas=whole[:5].clone())
     assert "filtered steps 1-2 of 20; 2 extra passes." in caplog.text

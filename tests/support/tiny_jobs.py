@@ -1,5 +1,6 @@
 """Image-to-video jobs on the tiny models, conditioned by the host's own nodes."""
 
+import json
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from safetensors.torch import load_file
 
 from unfreeze.nodes.alg import ALGPatchModel
 from unfreeze.nodes.cogvideox import CogVideoXStartImage
+from unfreeze.nodes.report import UnfreezeReport
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -138,6 +140,12 @@ def passes_per_step(calls):
     for call in calls:
         counts[call.sigma] = counts.get(call.sigma, 0) + len(call.branches)
     return list(counts.values())
+
+
+def report_on(latent):
+    """UnfreezeReport's JSON for a latent or its samples."""
+    latent = latent if isinstance(latent, dict) else {"samples": latent}
+    return json.loads(UnfreezeReport.execute(latent)[2])
 
 
 def reference_job():
