@@ -50,7 +50,10 @@ class Estimator(nn.Module):
         views = moments(len(cues), (torch.arange(count)[:, None] + 0.5) / count)
         cues = cues.to(self.network.stem.weight)
         pooled = torch.cat([self.network.pool(cues[some]) for some in views.split(16)])
-        subject, camera = self.network.rate(pooled.mean(0)).clamp(LOWEST, HIGHEST).tolist()
+        scores = self.network.rate(pooled.mean(0))
+        if not scores.isfinite().all():
+            raise WeightsError("The estimator overflowed. Train it again, or use the meter.")
+        subject, camera = scores.clamp(LOWEST, HIGHEST).tolist()
         return subject, camera
 
     def save(self, path: Path) -> None:
@@ -73,4 +76,9 @@ def load_estimator(path: Path = BUNDLED) -> Estimator:
         raise WeightsError(
             f"{Path(path).name} does not hold an estimator's tensors. Download or train it again."
         ) from error
+    if not all(tensor.isfinite().all() for tensor in weights.tensors.values()):
+        raise WeightsError(
+            f"{Path(path).name} holds NaN or infinite weights, so its training diverged. "
+            "Train it again with a lower learning rate, or choose another file."
+        )
     return estimator.float().eval()

@@ -34,8 +34,8 @@ def stream_cues(
     batch = [next(small)]
     while len(batch := [batch[-1], *islice(small, _BATCH)]) > 1:
         times, pictures = zip(*batch, strict=True)
-        frames = torch.stack(pictures).to(device)
-        grey = fit(frames, find_bars(frames), WORKING_SIDE)[:, 0]
+        frames = torch.stack(pictures).cpu()  # Apple's GPUs have no antialiased resize
+        grey = fit(frames, find_bars(frames), WORKING_SIDE)[:, 0].to(device)
         ticks = torch.tensor(times, dtype=torch.float64).diff().float() * WORKING_FPS
         yield _cues(grey, ticks.to(grey.device))
 
@@ -64,13 +64,10 @@ def _cues(grey: Tensor, ticks: Tensor) -> Tensor:
         for _ in range(1 if pixel == 1 else 2):
             shift = pixel * _refine(detail, shift / pixel)
 
-    def on_grid(planes: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(planes, GRID)
-
     first, second = detail[:-1], detail[1:]
     moved = _warp(second, enlarge(shift, size))
     energies = torch.stack([first, second - first, moved - first], 1).square()
-    speed = on_grid(shift) / ticks[:, None, None, None]
+    speed = _on_grid(shift) / ticks[:, None, None, None]
     # Against the typical vector, so that an object looks the same whatever the pan.
     relative = speed - speed.flatten(2).quantile(0.5, dim=2)[..., None, None]
     lengths = torch.stack([speed.norm(dim=1), relative.norm(dim=1)], 1)
@@ -82,11 +79,19 @@ def _cues(grey: Tensor, ticks: Tensor) -> Tensor:
             torch.asinh(relative / 0.5) / 2,
             relative / 6,
             logarithmic,
-            on_grid(energies).sqrt(),
-            on_grid(grey[:-1, None]),
+            _on_grid(energies).sqrt(),
+            _on_grid(grey[:-1, None]),
         ],
         1,
     )
+
+
+def _on_grid(planes: Tensor) -> Tensor:
+    """Adaptive average pooling, as matrices: Apple's GPUs pool only by whole factors."""
+    rows, columns = (
+        F.adaptive_avg_pool1d(torch.eye(length), GRID).to(planes) for length in planes.shape[-2:]
+    )
+    return rows.T @ planes @ columns
 
 
 def _detail(grey: Tensor, cells: tuple[int, int]) -> Tensor:

@@ -2,11 +2,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.functional import conv2d
+from patch_clips import patch_clip
+from torch.nn.functional import adaptive_avg_pool2d, conv2d
+from torch.overrides import TorchFunctionMode
 
 from unfreeze.media.weights import WeightsError, save_weights
 from unfreeze.motion.estimator import BUNDLED, KIND, VERSION, load_estimator
-from unfreeze.motion.estimator.cues import stream_cues, turn
+from unfreeze.motion.estimator.cues import GRID, _on_grid, stream_cues, turn
 from unfreeze.motion.estimator.tada import TAdaConv
 from unfreeze.motion.frames import ClipError, with_times
 from unfreeze.training.estimator.labels import pseudo_labels
@@ -116,6 +118,48 @@ def test_the_axes_are_apart_at_any_rate_length_and_shape(bundled, scene):
 def test_a_clip_that_cannot_be_scored_is_refused(bundled, frames, fps, cause):
     with pytest.raises(ClipError, match=cause):
         bundled.score(frames, fps)
+
+
+@given(height=st.integers(16, 70), width=st.integers(16, 70))
+def test_the_grid_is_adaptive_average_pooling(height, width):
+    planes = torch.randn(2, 3, height, width, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(_on_grid(planes), adaptive_avg_pool2d(planes, GRID))
+
+
+def test_the_bundled_estimator_gives_the_scores_that_it_was_released_with(bundled):
+    wide = patch_clip(4, pan=1).repeat_interleave(2, 1).repeat_interleave(3, 2)
+    assert bundled.score(patch_clip(), 8) == pytest.approx((5.2071, 1.2150), abs=1e-3)
+    assert bundled.score(wide, 16) == pytest.approx((8.2597, 6.5155), abs=1e-3)
+
+
+def test_nothing_that_apples_gpus_lack_runs_on_the_device():
+    used = set()
+
+    class OnDevice(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if any(isinstance(arg, torch.Tensor) and arg.is_meta for arg in args):
+                used.add(function.__name__)
+                assert all(getattr(arg, "dtype", None) != torch.float64 for arg in args)
+            return function(*args, **kwargs or {})
+
+    network = load_estimator().to("meta").network
+    with OnDevice():
+        (cues,) = stream_cues(with_times(film(Scene(), 3, size=(256, 448)), 8), "meta")
+        network(cues[None])
+    assert {"grid_sample", "conv2d"} <= used
+    assert not [name for name in used if name.startswith(("adaptive", "interpolate", "linalg"))]
+
+
+def test_weights_that_hold_nan_or_overflow_are_refused(tmp_path):
+    broken = load_estimator()
+    for layer in broken.network.layers:
+        layer.base.weight.data *= 1e30
+    with pytest.raises(WeightsError, match="overflowed"):
+        broken.score(patch_clip(frames=2), 8)
+    broken.network.stem.bias.data[0] = torch.nan
+    broken.save(tmp_path / "diverged.safetensors")
+    with pytest.raises(WeightsError, match=r"diverged\.safetensors holds NaN"):
+        load_estimator(tmp_path / "diverged.safetensors")
 
 
 def test_a_file_with_other_tensors_is_refused_by_name(bundled, tmp_path):
