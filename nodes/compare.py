@@ -1,13 +1,26 @@
+from pathlib import Path
+from uuid import uuid4
+
 import comfy.model_management
 import comfy.utils
-from comfy_api.latest import io
+import folder_paths
+from comfy_api.latest import io, ui
 from torch import Tensor
 
-from ..media.captions import Tile, caption_grid
+from ..media.captions import Tile, caption_grid, resize
+from ..media.fonts import undrawable
+from ..media.video import write_video
+from ..motion.batches import batch_warning
 from ..motion.frames import ClipError
 from ..motion.meter import Measurement, measure
-from .inputs import fps_input
-from .status import NodeStatus
+from .inputs import fps_input, fps_is_set
+from .status import shown
+
+_PREVIEW_SIDE = 1024
+_NO_FONT = (
+    "The picture says {} for this label, since no font on this computer has all its letters. "
+    "Install Noto Sans CJK or DejaVu Sans, or change the label."
+)
 
 
 class MotionCompare(io.ComfyNode):
@@ -19,6 +32,7 @@ class MotionCompare(io.ComfyNode):
             category="Unfreeze",
             description="Puts two clips side by side, captioned with their motion scores.",
             search_aliases=["before and after", "A/B", "with and without", "compare videos"],
+            is_output_node=True,
             inputs=[
                 io.Image.Input("images_a", tooltip="The frames of the clip on the left."),
                 io.Image.Input("images_b", tooltip="The frames of the clip on the right."),
@@ -37,13 +51,16 @@ class MotionCompare(io.ComfyNode):
         )
 
     @classmethod
+    def validate_inputs(cls, fps: float | None = None) -> bool | str:
+        return fps_is_set(fps)
+
+    @classmethod
     def execute(
         cls, images_a: Tensor, images_b: Tensor, fps: float, label_a: str = "A", label_b: str = "B"
     ) -> io.NodeOutput:
         bar = comfy.utils.ProgressBar(len(images_a) + len(images_b))
         a = _measure("images_a", images_a, fps, bar)
         b = _measure("images_b", images_b, fps, bar)
-        tiles = [Tile(images_a, _caption(label_a, a)), Tile(images_b, _caption(label_b, b))]
         difference = (
             f"{label_b} against {label_a}: "
             f"object motion {round(b.object_motion - a.object_motion, 1) or 0:+.1f}, "
@@ -51,9 +68,27 @@ class MotionCompare(io.ComfyNode):
         )
         if images_a.shape == images_b.shape and images_a.equal(images_b):
             difference = "The clips are identical. Check that each comes from its own sampler."
-        report = f"{label_a}\n{a.summary()}\n\n{label_b}\n{b.summary()}\n\n{difference}"
-        NodeStatus()(difference)
-        return io.NodeOutput(caption_grid([tiles]), report, ui={"text": [report]})
+        sides = (("A", label_a, images_a, a), ("B", label_b, images_b, b))
+        tiles, parts = [], []
+        for letter, label, images, motion in sides:
+            heading, note = " ".join(label.split())[:80], None
+            if undrawable(heading):
+                heading, note = letter, _NO_FONT.format(letter)
+            tiles.append(Tile(images, _caption(heading, motion)))
+            lines = [label, motion.summary(), batch_warning(images), note]
+            parts.append("\n".join(filter(None, lines)))
+        report = "\n\n".join([*parts, f"{difference}\nScored at {fps:g} fps."])
+        grid = caption_grid([tiles])
+        return io.NodeOutput(grid, report, ui=shown(report, [_preview(grid, fps)]))
+
+
+def _preview(grid: Tensor, fps: float) -> dict[str, str]:
+    factor = min(1, _PREVIEW_SIDE / max(grid.shape[1:3]))
+    height, width = (round(side * factor) for side in grid.shape[1:3])
+    name = f"unfreeze_{uuid4().hex}.mp4"
+    frames = (resize(frame, height, width) for frame in grid)
+    write_video(Path(folder_paths.get_temp_directory(), name), frames, fps)
+    return dict(ui.SavedResult(name, "", io.FolderType.temp))
 
 
 def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar) -> Measurement:
@@ -64,7 +99,7 @@ def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar
         raise ClipError(f"{name}: {error}") from error
 
 
-def _caption(label: str, motion: Measurement) -> str:
+def _caption(heading: str, motion: Measurement) -> str:
     scores = f"object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}"
     verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
-    return f"{' '.join(label.split())[:80]}\n{scores}\n{verdict}"
+    return f"{heading}\n{scores}\n{verdict}"
