@@ -42,7 +42,7 @@ class Limits:
     def misses(self, motion: Measurement) -> Iterator[Fault]:
         """The limits that a clip's scores break."""
         least = self.min_object if self.min_object > ANY_MOTION else LOWEST
-        if self.min_object > LOWEST and motion.verdict in ("frozen", "camera only"):
+        if self.min_object > LOWEST and not motion.subject_moves:
             # A moving camera leaves a little in the object score, which must not pass for motion.
             yield Fault("the subject does not move", self.min_object - LOWEST)
             least = LOWEST

@@ -1,12 +1,14 @@
 """Tint a clip where the meter saw a moving object."""
 
-from collections.abc import Callable
+from bisect import bisect
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from . import scale
-from .frames import Box, visible
+from .frames import Box, TimedFrame, visible
 from .meter import verdict
 from .meter.pairs import Pair
 from .resample import enlarge
@@ -25,21 +27,21 @@ class Overlay:
         self.seen.append((pair, speeds, bars))
 
     def draw(
-        self, frames: Tensor, fps: float, progress: Callable[[], object] | None = None
+        self, timed_frames: Iterable[TimedFrame], count: int, progress: Callable[[], object]
     ) -> Tensor:
-        """A (T, H, W, 3) copy of the frames, each tinted by the pair that starts nearest to it."""
-        starts = torch.tensor([pair.start for pair, _, _ in self.seen], dtype=torch.float64)
-        nearest = torch.bucketize(torch.arange(len(frames)) / fps, (starts[1:] + starts[:-1]) / 2)
-        cuts = verdict.find_cuts([pair for pair, _, _ in self.seen])
-        across_cuts = {pair for cut in cuts for pair in cut}
-        drawn = torch.empty(*frames.shape[:3], 3)
-        for picture, frame, index in zip(drawn, frames, nearest.tolist(), strict=True):
-            picture.copy_(visible(frame))
-            pair, speeds, bars = self.seen[index]
+        """A (count, H, W, 3) copy of the frames, each tinted by the pair that starts nearest."""
+        pairs = [pair for pair, _, _ in self.seen]
+        borders = [(earlier.start + later.start) / 2 for earlier, later in pairwise(pairs)]
+        across_cuts = {pair for cut in verdict.find_cuts(pairs) for pair in cut}
+        drawn = torch.empty(0)
+        for index, (seconds, frame) in enumerate(timed_frames):
+            if index == 0:
+                drawn = torch.empty(count, *frame.shape[:2], 3)
+            picture = drawn[index].copy_(visible(frame))
+            pair, speeds, bars = self.seen[bisect(borders, seconds)]
             if pair not in across_cuts and not verdict.lost_picture(pair):
                 _tint(picture, _strength(pair, speeds), bars)
-            if progress:
-                progress()
+            progress()
         return drawn
 
 

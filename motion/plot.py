@@ -1,4 +1,7 @@
-"""Draw a measurement: the verdict, and both intensities over time."""
+"""Draw a measurement: the verdict, and both intensities over time.
+
+It is shown about 380 pixels wide, so no text is smaller than 1/30 of the width.
+"""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -10,10 +13,13 @@ from torch import Tensor
 
 from . import scale
 from .meter import Measurement, verdict
+from .meter.pairs import Pair
 
-WIDTH, HEIGHT = 960, 540
-LEFT, TOP, RIGHT, BOTTOM = 64, 150, WIDTH - 32, HEIGHT - 52
-PAPER, GRID, LOST, FAINT, INK = "#1b1d21", "#33363d", "#45362b", "#9aa3ad", "#f2f4f6"
+WIDTH, HEIGHT = 760, 440
+LEFT, TOP, RIGHT, BOTTOM = 60, 150, WIDTH - 36, HEIGHT - 52
+TITLE, LEGEND, LABEL = 36, 30, 26  # font sizes
+PAPER, GRID, FAINT, INK = "#1b1d21", "#3d414a", "#aab2bb", "#f2f4f6"
+LOST, FROZEN = "#45362b", "#27364a"
 OBJECT, CAMERA = "#ff5cc0", "#4cc3ff"
 OVERSAMPLE = 2  # Pillow draws lines without antialiasing
 
@@ -23,31 +29,34 @@ Point = tuple[float, float]
 def plot(motion: Measurement) -> Tensor:
     """A (1, H, W, 3) picture in 0..1."""
     chart = _Chart(motion.pairs[0].start, motion.pairs[-1].end)
-    title = (
-        "unreliable: too fast to follow" if motion.verdict == "unreliable" else motion.headline()
-    )
-    chart.text((LEFT, 44), title.capitalize(), INK, 38)
-    chart.text((LEFT, 98), f"Object {motion.object_motion:.1f}", OBJECT, 28)
-    camera = f"Camera {motion.camera_motion:.1f}, {motion.camera_move}"
-    chart.text((LEFT + 190, 98), camera, CAMERA, 28)
+    fits = _width(motion.headline(), TITLE) < RIGHT - LEFT
+    chart.text((LEFT, 36), (motion.headline() if fits else motion.verdict).capitalize(), INK, TITLE)
+    chart.text((LEFT, 84), f"Object {motion.object_motion:.1f}", OBJECT, LEGEND)
+    chart.text((LEFT + 200, 84), f"Camera {motion.camera_motion:.1f}", CAMERA, LEGEND)
 
     across_cuts = {pair for cut in verdict.find_cuts(motion.pairs) for pair in cut}
-    for pair in motion.pairs:
-        if pair not in across_cuts and (verdict.lost_picture(pair) or verdict.lost_object(pair)):
-            chart.band(pair.start, pair.end)
+
+    def is_doubtful(pair: Pair) -> bool:
+        return pair not in across_cuts and (verdict.lost_picture(pair) or verdict.lost_object(pair))
+
+    for start, end in motion.frozen:
+        chart.band(start, end, FROZEN, "frozen")
+    for doubtful, run in groupby(motion.pairs, is_doubtful):
+        if doubtful:
+            pairs = list(run)
+            chart.band(pairs[0].start, pairs[-1].end, LOST, "too fast")
     chart.axes()
     for cut in motion.cuts:
-        chart.mark(cut, "cut")
-    if motion.onset is not None:
-        chart.mark(motion.onset, "starts")
+        chart.line([(chart.x(cut), TOP), (chart.x(cut), BOTTOM)], INK, 3)
+        chart.label(cut, "cut")
 
     for broken, run in groupby(motion.pairs, lambda p: p in across_cuts or verdict.lost_picture(p)):
         if not broken:
             pairs = list(run)
             times = [pairs[0].start, *((p.start + p.end) / 2 for p in pairs), pairs[-1].end]
             pairs = [pairs[0], *pairs, pairs[-1]]
-            chart.curve(times, [p.camera_speed for p in pairs], scale.camera_intensity, CAMERA, 7)
-            chart.curve(times, [p.object_speed for p in pairs], scale.object_intensity, OBJECT, 4)
+            chart.curve(times, [p.camera_speed for p in pairs], scale.camera_intensity, CAMERA, 9)
+            chart.curve(times, [p.object_speed for p in pairs], scale.object_intensity, OBJECT, 5)
     return torch.from_numpy(np.array(chart.image.reduce(OVERSAMPLE)))[None] / 255
 
 
@@ -56,6 +65,7 @@ class _Chart:
         self.start, self.end = start, end
         self.image = Image.new("RGB", (WIDTH * OVERSAMPLE, HEIGHT * OVERSAMPLE), PAPER)
         self.draw = ImageDraw.Draw(self.image)
+        self.labelled: list[tuple[float, float]] = []  # the middle and half the width of each label
 
     def x(self, seconds: float) -> float:
         return LEFT + (RIGHT - LEFT) * (seconds - self.start) / (self.end - self.start)
@@ -70,12 +80,17 @@ class _Chart:
     def line(self, points: list[Point], colour: str, width: int) -> None:
         self.draw.line(_enlarged(points), colour, width * OVERSAMPLE, joint="curve")
 
-    def band(self, start: float, end: float) -> None:
-        self.draw.rectangle(_enlarged([(self.x(start), TOP), (self.x(end), BOTTOM)]), LOST)
+    def band(self, start: float, end: float, colour: str, words: str) -> None:
+        self.draw.rectangle(_enlarged([(self.x(start), TOP), (self.x(end), BOTTOM)]), colour)
+        self.label((start + end) / 2, words)
 
-    def mark(self, seconds: float, label: str) -> None:
-        self.line([(self.x(seconds), TOP), (self.x(seconds), BOTTOM)], INK, 2)
-        self.text((self.x(seconds), TOP - 14), label, INK, 20, "mm")
+    def label(self, seconds: float, words: str) -> None:
+        """Above the plot, unless another is in the way."""
+        reach = _width(words, LABEL) / 2 + 6
+        middle = min(self.x(seconds), WIDTH - reach)
+        if all(abs(middle - other) > reach + its_reach for other, its_reach in self.labelled):
+            self.labelled.append((middle, reach))
+            self.text((middle, TOP - 20), words, INK, LABEL, "mm")
 
     def curve(
         self,
@@ -90,14 +105,18 @@ class _Chart:
 
     def axes(self) -> None:
         for intensity in (1, 4, 7, 10):
-            self.line([(LEFT, self.y(intensity)), (RIGHT, self.y(intensity))], GRID, 1)
-            self.text((LEFT - 14, self.y(intensity)), str(intensity), FAINT, 22, "rm")
-        least = (self.end - self.start) / 8
+            self.line([(LEFT, self.y(intensity)), (RIGHT, self.y(intensity))], GRID, 2)
+            self.text((LEFT - 14, self.y(intensity)), str(intensity), FAINT, LABEL, "rm")
+        least = (self.end - self.start) / 6
         unit = 10 ** np.floor(np.log10(least))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
         for tick in np.arange(np.ceil(self.start / step) * step, self.end + step / 1e3, step):
-            self.line([(self.x(tick), TOP), (self.x(tick), BOTTOM)], GRID, 1)
-            self.text((self.x(tick), BOTTOM + 26), f"{tick:g} s", FAINT, 22, "mm")
+            self.line([(self.x(tick), TOP), (self.x(tick), BOTTOM)], GRID, 2)
+            self.text((self.x(tick), BOTTOM + 28), f"{tick:g} s", FAINT, LABEL, "mm")
+
+
+def _width(words: str, size: int) -> float:
+    return ImageFont.load_default(size).getlength(words)
 
 
 def _enlarged(points: list[Point]) -> list[Point]:

@@ -1,23 +1,36 @@
+import json
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 import comfy.model_management
 import comfy.utils
 from comfy.model_patcher import ModelPatcher
-from comfy_api.latest import io, ui
+from comfy_api.latest import Input, io, ui
+from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ..motion.estimator import BUNDLED, KIND, load_estimator
-from ..motion.meter import Flow, measure
+from ..motion.estimator import BUNDLED, KIND, Estimator, load_estimator
+from ..motion.meter import Flow, Measurement, measure_stream
 from ..motion.meter.raft import raft_flow
+from ..motion.meter.verdict import Verdict
 from ..motion.overlay import Overlay
 from ..motion.plot import plot
-from .inputs import fps_input
+from ..motion.scale import camera_intensity, object_intensity
+from .consumers import output_is_wired
+from .footage import Footage
+from .inputs import fps_input, fps_is_set, mask_inputs
 from .model_folder import find_weights, list_weights
-from .status import NodeStatus
+from .status import shown
 
 METER = "meter (no weights)"
 BUNDLED_ESTIMATOR = "bundled estimator"
+DATA_VERSION = 1
+
+_OVERLAY = 3  # its place among the outputs
+_NO_OVERLAY = ExecutionBlocker("The overlay was not drawn. Wire it straight from its node.")
+_OWN_RATE = ", the video's own rate"
+_UNWIRED = object()  # while a job is validated, a wired input is None
 
 
 class MotionStoneEstimate(io.ComfyNode):
@@ -38,8 +51,10 @@ class MotionStoneEstimate(io.ComfyNode):
                 "MotionStone",
             ],
             inputs=[
-                io.Image.Input("images", tooltip="All the frames of one clip, in order."),
-                fps_input(),
+                io.Image.Input(
+                    "images", optional=True, tooltip="All the frames of one clip, in order."
+                ),
+                fps_input(optional=True),
                 io.Custom("OPTICAL_FLOW").Input(
                     "optical_flow",
                     optional=True,
@@ -53,51 +68,114 @@ class MotionStoneEstimate(io.ComfyNode):
                     tooltip="What gives the two scores: the meter, or a learned estimator, bundled "
                     "or from models/motionstone. The verdict is always the meter's.",
                 ),
+                io.Video.Input(
+                    "video",
+                    optional=True,
+                    tooltip="In place of images and fps. It is scored at its own rate.",
+                ),
+                *mask_inputs(),
             ],
             outputs=[
                 io.Float.Output("object_motion", tooltip="1 (still) to 10, on Unfreeze's scale."),
                 io.Float.Output("camera_motion", tooltip="1 (still) to 10, on Unfreeze's scale."),
                 io.String.Output("report", tooltip="The verdict, the scores and the camera move."),
                 io.Image.Output("overlay", tooltip="The clip, with the moving object in pink."),
+                io.String.Output("verdict", tooltip=f"One of: {', '.join(get_args(Verdict))}."),
+                io.String.Output("data", tooltip="Everything that was measured, as JSON."),
             ],
             is_output_node=True,
         )
 
     @classmethod
+    def validate_inputs(cls, fps: float | None = None, video: object = _UNWIRED) -> bool | str:
+        return video is not _UNWIRED or fps_is_set(fps)
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: object) -> bool:
+        return output_is_wired(_OVERLAY)
+
+    @classmethod
     def execute(
         cls,
-        images: Tensor,
-        fps: float,
+        images: Tensor | None = None,
+        fps: float = 0.0,
         optical_flow: ModelPatcher | None = None,
         estimator: str = METER,
+        video: Input.Video | None = None,
+        subject_mask: Tensor | None = None,
+        ignore_mask: Tensor | None = None,
     ) -> io.NodeOutput:
-        device = comfy.model_management.get_torch_device()
-        learned = None
-        if estimator != METER:
-            path = BUNDLED if estimator == BUNDLED_ESTIMATOR else find_weights(estimator)
-            learned = load_estimator(path).to(device)
-
-        bar, overlay = comfy.utils.ProgressBar(2 * len(images)), Overlay()
-        flow = None if optical_flow is None else _load_raft(optical_flow)
-        motion = measure(
-            images, fps, flow=flow, device=device, progress=bar.update_absolute, watcher=overlay
-        )
-        scores, report = motion, motion.summary()
-        if learned:
-            subject, camera = learned.score(images, fps, progress=partial(bar.update, 0))
-            scores = replace(motion, object_motion=subject, camera_motion=camera)
-            report = (
-                f"{scores.summary()}\nScores by {estimator}. The verdict and the plot are the "
-                f"meter's, which gives {motion.object_motion:.1f} and {motion.camera_motion:.1f}."
+        if estimator != METER and not (subject_mask is None and ignore_mask is None):
+            raise ValueError(
+                f"A learned estimator cannot use masks. Unplug them, or set estimator to {METER}."
             )
-        NodeStatus()(report)
+        footage = Footage.of(images, fps, video)
+        device = comfy.model_management.get_torch_device()
+        learned = None if estimator == METER else _load_estimator(estimator).to(device)
+        overlay = Overlay() if output_is_wired(_OVERLAY) else None
+        bar = comfy.utils.ProgressBar(footage.length * (2 if overlay else 1))
+        count = 0
+
+        def advance(frames_read: int) -> None:
+            nonlocal count
+            count = frames_read
+            bar.update(1)
+
+        scores = motion = measure_stream(
+            footage,
+            subject_mask=subject_mask,
+            ignore_mask=ignore_mask,
+            flow=None if optical_flow is None else _load_raft(optical_flow),
+            device=device,
+            progress=advance,
+            watcher=overlay,
+        )
+        notes = [f"Scored at {footage.fps:g} fps{_OWN_RATE if video is not None else ''}."]
+        if learned:
+            subject, camera = learned.score_stream(footage, progress=partial(bar.update, 0))
+            scores = replace(motion, object_motion=subject, camera_motion=camera)
+            notes.append(
+                f"Scores by {estimator}. The verdict and the plot are the meter's, which gives "
+                f"{motion.object_motion:.1f} and {motion.camera_motion:.1f}."
+            )
+        warning = footage.warning()
+        report = "\n".join(filter(None, [scores.summary(), warning, *notes]))
+        facts = {
+            "version": DATA_VERSION,
+            **scores.as_dict(),
+            "scores_by": estimator,
+            "fps": footage.fps,
+            "frames": count,
+            "warning": warning,
+            "timeline": _timeline(motion),
+        }
+        data = json.dumps(facts)
+        picture = ui.PreviewImage(plot(motion), cls=cls).as_dict()["images"]
         return io.NodeOutput(
             scores.object_motion,
             scores.camera_motion,
             report,
-            overlay.draw(images, fps, progress=partial(bar.update, 1)),
-            ui=ui.PreviewImage(plot(motion), cls=cls).as_dict() | {"text": [report]},
+            overlay.draw(footage, count, partial(bar.update, 1)) if overlay else _NO_OVERLAY,
+            motion.verdict,
+            data,
+            ui=shown(report, picture) | {"report": [data]},
         )
+
+
+def _timeline(motion: Measurement) -> list[dict[str, float]]:
+    return [
+        {
+            "start": round(pair.start, 3),
+            "end": round(pair.end, 3),
+            "object_motion": round(object_intensity(pair.object_speed), 2),
+            "camera_motion": round(camera_intensity(pair.camera_speed), 2),
+        }
+        for pair in motion.pairs
+    ]
+
+
+def _load_estimator(name: str) -> Estimator:
+    return load_estimator(BUNDLED if name == BUNDLED_ESTIMATOR else find_weights(name))
 
 
 def _load_raft(patcher: ModelPatcher) -> Flow:

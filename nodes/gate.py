@@ -13,6 +13,7 @@ from ..motion.gate import Judgement, Limits, best, judge
 from ..motion.meter import measure
 from ..motion.scale import HIGHEST, LOWEST
 from .inputs import KEEP_BEST, delivered, fps_input, fps_is_set, mask_inputs, on_fail_input
+from .status import shown
 
 T = TypeVar("T")
 
@@ -120,9 +121,8 @@ class MotionGate(io.ComfyNode):
             ],
         }
         text = "\n".join([_outcome(index, passed, choice), *lines])
-        return io.NodeOutput(
-            frames, passed, index, json.dumps(report, indent=2), ui={"text": [text]}
-        )
+        data = json.dumps(report, indent=2)
+        return io.NodeOutput(frames, passed, index, data, ui=shown(text) | {"report": [data]})
 
 
 def _judge(

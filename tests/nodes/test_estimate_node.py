@@ -1,5 +1,7 @@
 """MotionStoneEstimate in the real host."""
 
+import json
+from fractions import Fraction
 from pathlib import Path
 
 import comfy.utils
@@ -7,11 +9,15 @@ import folder_paths
 import pytest
 import torch
 import torch.nn.functional as F
+from comfy_api.latest import InputImpl, Types
 from comfy_extras.nodes_void import OpticalFlowLoader
 from PIL import Image, ImageColor
 from safetensors.torch import save_file
+from servers import shared_server
 from torchvision.models.optical_flow import raft_large
 
+from unfreeze.client.queue import Client
+from unfreeze.media.video import write_video
 from unfreeze.motion import plot
 from unfreeze.motion.estimator import load_estimator
 from unfreeze.motion.meter import measure
@@ -48,9 +54,14 @@ def estimate(images, fps=8, **inputs):
 
 def test_scores_report_and_plot(frames):
     output = estimate(frames)
-    subject, camera, report, _ = output.args
+    subject, camera, report, _, verdict, data = output.args
     assert (subject, camera) == pytest.approx((5.07, 1), abs=0.2)
-    assert report.startswith(f"Verdict: moving\nObject motion: {subject:.1f} of 10")
+    assert report.startswith(f"Verdict: moving subject\nObject motion: {subject:.1f} of 10")
+    assert report.endswith("Scored at 8 fps.")
+    assert (verdict, output.ui["text"]) == ("moving", [report])
+    data = json.loads(data)
+    assert (data["version"], data["verdict"], data["object_motion"]) == (1, verdict, subject)
+    assert [moment["start"] for moment in data["timeline"]] == [0, 0.125, 0.25, 0.375]
     assert estimate(frames, fps=4).args[0] == pytest.approx(3.5, abs=0.2)
 
     (shown,) = output.ui["images"]
@@ -70,6 +81,64 @@ def test_the_overlay_marks_the_object_and_nothing_far_from_it(frames, bar):
     assert tinted[24:64, 42:82].float().mean() > 0.95
     tinted[:88, 14:110] = False  # The flow's windows blur the outline, most on smooth ground.
     assert not tinted.any()
+
+
+def test_a_video_is_scored_at_its_own_rate(frames, tmp_path):
+    write_video(tmp_path / "clip.mp4", frames, 4)
+    in_memory = Types.VideoComponents(images=frames, frame_rate=Fraction(4))
+    from_file = InputImpl.VideoFromFile(str(tmp_path / "clip.mp4"))
+    expected = estimate(frames, fps=4).args
+    for video in (InputImpl.VideoFromComponents(in_memory), from_file):
+        subject, _, report, overlay, _, _ = estimate(None, fps=16, video=video).args
+        assert subject == pytest.approx(expected[0], abs=0.2)
+        assert "Scored at 4 fps, the video's own rate" in report
+        assert (overlay - expected[3]).abs().mean() < 0.03
+    trimmed = from_file.as_trimmed(0.5, 0.75)
+    assert json.loads(estimate(None, video=trimmed).args[5])["frames"] == 3
+
+
+def test_masks_say_what_counts(frames):
+    on_patch = torch.zeros(1, 64, 64)
+    on_patch[:, 5:40, 10:52] = 1
+    in_corner = torch.zeros(1, 64, 64)
+    in_corner[:, 54:, :20] = 1
+    assert estimate(frames, subject_mask=on_patch).args[4] == "moving"
+    assert estimate(frames, subject_mask=in_corner, ignore_mask=on_patch).args[4] == "frozen"
+    assert estimate(frames, ignore_mask=on_patch).args[4] == "frozen"
+    with pytest.raises(ValueError, match="cannot use masks"):
+        estimate(frames, ignore_mask=on_patch, estimator=BUNDLED_ESTIMATOR)
+
+
+def test_it_takes_exactly_one_clip(frames):
+    video = InputImpl.VideoFromComponents(Types.VideoComponents(frames, Fraction(8)))
+    with pytest.raises(ValueError, match="Unplug one"):
+        estimate(frames, video=video)
+    with pytest.raises(ValueError, match="Wire images or video"):
+        estimate(None)
+    assert "a batch of 4 clips" in estimate(frames.repeat(4, 1, 1, 1)).args[2]
+
+
+def test_in_the_queue_the_overlay_is_drawn_only_once_it_is_wired():
+    size = {"width": 64, "height": 64, "batch_size": 3, "color": 0x707070}
+    graph = {
+        "1": {"class_type": "EmptyImage", "inputs": size},
+        "2": {"class_type": "CreateVideo", "inputs": {"images": ["1", 0], "fps": 30}},
+        "3": {"class_type": "MotionStoneEstimate", "inputs": {"video": ["2", 0], "fps": 0}},
+    }
+    client = Client(shared_server().url)
+    shown = client.run(graph).outputs["3"]
+    assert "Scored at 30 fps" in shown["text"][0]
+    # A plot's file name is new each time that the node runs.
+    verdict = {"class_type": "PreviewAny", "inputs": {"source": ["3", 4]}}
+    outputs = client.run(graph | {"4": verdict}).outputs
+    assert (outputs["3"], outputs["4"]["text"]) == (shown, ["frozen"])
+    overlay = {"class_type": "PreviewImage", "inputs": {"images": ["3", 3]}}
+    outputs = client.run(graph | {"4": overlay}).outputs
+    assert (outputs["3"] != shown, len(outputs["4"]["images"])) == (True, 3)
+
+    graph["3"]["inputs"] = {"images": ["1", 0], "fps": 0}
+    with pytest.raises(ValueError, match="Set it to the rate"):
+        client.run(graph)
 
 
 def test_progress_reaches_the_end(frames, monkeypatch):
@@ -114,7 +183,7 @@ def test_an_estimator_gives_the_scores(frames, tmp_path):
     options = MotionStoneEstimate.define_schema().inputs[3].options
     assert options[1:] == [BUNDLED_ESTIMATOR, "mine.safetensors"]
     for name in options[1:]:
-        subject, camera, report, _ = estimate(frames, estimator=name).args
+        subject, camera, report, *_ = estimate(frames, estimator=name).args
         assert (subject, camera) == learned.score(frames, 8) != estimate(frames).args[:2]
         assert f"Scores by {name}" in report
     with pytest.raises(FileNotFoundError, match="models/motionstone"):

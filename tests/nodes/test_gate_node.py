@@ -147,6 +147,7 @@ def test_in_the_queue_a_retry_runs_only_after_a_failed_take():
         outputs = client.run(graph).outputs
         assert outputs.keys() == {"gate", "save"}
         assert outputs["gate"]["text"][0].startswith("Kept take 0.")
+        assert json.loads(outputs["gate"]["report"][0])["passed"]
     assert client.run(retrying()).outputs.keys() == {"gate", "second gate", "save"}
 
 

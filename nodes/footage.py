@@ -1,0 +1,51 @@
+"""One clip from either of a node's two inputs: a VIDEO, or frames and their rate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from comfy_api.latest import Input, InputImpl
+from torch import Tensor
+
+from ..media.video import read_frames
+from ..motion.batches import batch_warning
+from ..motion.frames import ClipError, TimedFrame, with_times
+
+
+@dataclass(frozen=True)
+class Footage:
+    """It can be iterated more than once. A file is read a frame at a time, never held whole."""
+
+    source: Tensor | str
+    fps: float
+    length: int  # frames; of a file, from its duration
+
+    @classmethod
+    def of(cls, images: Tensor | None, fps: float, video: Input.Video | None) -> "Footage":
+        if images is not None and video is not None:
+            raise ClipError("Both images and video are wired. Unplug one of them.")
+        if images is not None:
+            return cls(images, fps, len(images))
+        if video is None:
+            raise ClipError("There is no clip to measure. Wire images or video.")
+        if path := _whole_file(video):
+            rate = float(video.get_frame_rate())
+            return cls(path, rate, round(video.get_duration() * rate))
+        parts = video.get_components()
+        return cls(parts.images, float(parts.frame_rate), len(parts.images))
+
+    def __iter__(self) -> Iterator[TimedFrame]:
+        if isinstance(self.source, str):
+            return read_frames(self.source)
+        return with_times(self.source, self.fps)
+
+    def warning(self) -> str | None:
+        return None if isinstance(self.source, str) else batch_warning(self.source)
+
+
+def _whole_file(video: Input.Video) -> str | None:
+    """The path of a video that is a file as it stands, with no trim or other edit."""
+    if type(video) is not InputImpl.VideoFromFile:
+        return None
+    path = video.get_stream_source()
+    as_opened = isinstance(path, str) and vars(video) == vars(InputImpl.VideoFromFile(path))
+    return path if as_opened else None
