@@ -4,7 +4,8 @@ Frames are (H, W, C) in 0..1 and arrive one at a time, and only their features a
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -13,14 +14,17 @@ from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
 from .frames import ClipError, TimedFrame, checked
-from .meter import Progress, measure_stream
+from .gate import Limits, judge
+from .meter import Measurement, Progress, measure_stream
+from .smoothness import Smoothness
 
 Encoder = Callable[[Tensor], Tensor]
 """Takes (B, H, W, 3) pictures to (B, D) features."""
 
 _BATCH = 8
 _PALETTE_SIDE = 64
-_FROM_METER = (
+# Programs read the CSV of `unfreeze measure` by position, so new scores go at the end.
+_SCORES = (
     "object_motion",
     "camera_motion",
     "verdict",
@@ -29,6 +33,20 @@ _FROM_METER = (
     "cuts",
     "dynamic",
     "dynamic_degree",
+    "temporal_flickering",
+    "colour_drift",
+    "subject_consistency",
+    "background_consistency",
+    "i2v_subject_consistency",
+    "identity_drift",
+    "motion_smoothness",
+    "worst_colour_drift",
+    "worst_colour_drift_at",
+    "stalls",
+    "ambiguous",
+    "passed",
+    "reason",
+    "meter",
 )
 
 
@@ -37,7 +55,10 @@ class Fidelity:
     """The last four are None without an encoder."""
 
     temporal_flickering: float
+    motion_smoothness: float | None  # None for under 3 frames
     colour_drift: float
+    worst_colour_drift: float
+    worst_colour_drift_at: float  # seconds
     subject_consistency: float | None = None
     background_consistency: float | None = None
     i2v_subject_consistency: float | None = None
@@ -53,11 +74,16 @@ def score_clip(
     device: torch.device | str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """The meter's scores and `Fidelity`, as plain values by name, in one pass over the clip."""
+    """The meter's scores, `Fidelity` and the default gate's answer, by name, in one pass."""
     tally = FidelityTally(start_image, subject_encoder, background_encoder)
     frames = tally.watch(checked(timed_frames))
     motion = measure_stream(frames, device=device, progress=progress)
-    scores = {name: getattr(motion, name) for name in _FROM_METER} | asdict(tally.result())
+    return as_scores(motion, tally.result(), Limits())
+
+
+def as_scores(motion: Measurement, fidelity: Fidelity, limits: Limits) -> dict[str, Any]:
+    found = judge(motion, limits).as_dict() | asdict(fidelity)
+    scores = {name: found[name] for name in _SCORES}
     return {name: round(v, 5) if isinstance(v, float) else v for name, v in scores.items()}
 
 
@@ -72,11 +98,12 @@ def i2v_consistency(to_previous: Tensor, to_start: Tensor) -> float:
 
 
 def colour_drift(start: Tensor, end: Tensor) -> float:
-    """Mean CIELAB distance between matching quantiles, so moving things about costs nothing."""
-    return float((_palette(start) - _palette(end)).norm(dim=0).mean())
+    """The mean CIELAB distance between two palettes."""
+    return float((start - end).norm(dim=0).mean())
 
 
-def _palette(frame: Tensor) -> Tensor:
+def palette(frame: Tensor) -> Tensor:
+    """The quantiles of each CIELAB channel, which moving things about does not change."""
     size = (_PALETTE_SIDE, _PALETTE_SIDE)
     small = interpolate(frame.movedim(-1, 0)[None], size, mode="bilinear", antialias=True)
     return rgb_to_lab(small)[0].flatten(1).sort(dim=1).values
@@ -127,39 +154,48 @@ class FidelityTally:
         self._encoders = [e for e in (subject_encoder, background_encoder) if e is not None]
         self._similarities: list[_Similarities] = []
         self._differences: list[float] = []
-        self._ends: tuple[Tensor, Tensor] | None = None  # the start image and the latest frame
+        self._drifts: list[tuple[float, float]] = []  # with their times
+        self._smoothness = Smoothness()
+        self._ends: tuple[Tensor, Tensor] | None = None  # the start's palette and the latest frame
 
-    def add(self, frame: Tensor) -> None:
+    def add(self, seconds: float, frame: Tensor) -> None:
         frame = _rgb(frame)
         if self._ends is None:
             given = None if self._start_image is None else _crop(_rgb(self._start_image), frame)
             self._similarities = [_Similarities(encoder, given) for encoder in self._encoders]
-            start = frame if given is None else given
+            start = palette(frame if given is None else given)
         else:
             start, previous = self._ends
             self._differences.append(float((frame - previous).abs_().mean()))
         self._ends = start, frame
+        self._drifts.append((colour_drift(start, palette(frame)), seconds))
+        self._smoothness.add(seconds, frame)
         for similarities in self._similarities:
             similarities.add(frame)
 
     def watch(self, timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         """Count frames on their way to the meter, so that a file is decoded once."""
         for seconds, frame in timed_frames:
-            self.add(frame)
+            self.add(seconds, frame)
             yield seconds, frame
 
     def result(self) -> Fidelity:
-        if self._ends is None or not self._differences:
+        if not self._differences:
             raise ClipError("The metrics need a clip of at least 2 frames, not a single picture.")
-        flickering = 1 - sum(self._differences) / len(self._differences)
-        drift = colour_drift(*self._ends)
+        worst_drift, worst_moment = max(self._drifts, key=itemgetter(0))
+        from_pixels = Fidelity(
+            temporal_flickering=1 - sum(self._differences) / len(self._differences),
+            motion_smoothness=self._smoothness.result(),
+            colour_drift=self._drifts[-1][0],
+            worst_colour_drift=worst_drift,
+            worst_colour_drift_at=worst_moment,
+        )
         if not self._similarities:
-            return Fidelity(flickering, drift)
+            return from_pixels
         results = [similarities.result() for similarities in self._similarities]
         to_previous, to_first, to_start = results[0]
-        return Fidelity(
-            flickering,
-            drift,
+        return replace(
+            from_pixels,
             subject_consistency=consistency(to_previous, to_first),
             background_consistency=consistency(*results[-1][:2]),
             i2v_subject_consistency=i2v_consistency(to_previous, to_start),

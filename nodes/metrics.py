@@ -7,10 +7,11 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
+from ..motion.batches import batch_warning
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
-from .inputs import fps_input
-from .status import NodeStatus
+from .inputs import fps_input, fps_is_set
+from .status import shown
 
 REPORT_VERSION = 1
 _NUMBERS = {
@@ -21,6 +22,8 @@ _NUMBERS = {
     "i2v_subject_consistency": "How alike it is to the start image, up to 1. Needs an encoder.",
     "background_consistency": "How alike the scene stays, up to 1. Needs an encoder.",
     "identity_drift": "How unlike the start image the last frame is, from 0. Needs an encoder.",
+    "motion_smoothness": "How well each frame follows from its neighbours, up to 1.",
+    "worst_colour_drift": "The colour drift of the frame that is furthest from the start image.",
 }
 
 
@@ -36,6 +39,7 @@ class VideoMetrics(io.ComfyNode):
             search_aliases=[
                 "dynamic degree",
                 "flicker",
+                "motion smoothness",
                 "consistency",
                 "colour shift",
                 "face drift",
@@ -70,6 +74,10 @@ class VideoMetrics(io.ComfyNode):
         )
 
     @classmethod
+    def validate_inputs(cls, fps: float | None = None) -> bool | str:
+        return fps_is_set(fps)
+
+    @classmethod
     def execute(
         cls,
         images: Tensor,
@@ -87,21 +95,23 @@ class VideoMetrics(io.ComfyNode):
             device=comfy.model_management.get_torch_device(),
             progress=bar.update_absolute,
         )
-        NodeStatus()(_summary(scores))
+        warning = batch_warning(images)
         about = {
             "version": REPORT_VERSION,
             "style": "VBench's formulas on other models; not comparable with published scores",
             "drift_from": "first frame" if start_image is None else "start image",
+            "fps": fps,
+            "warning": warning,
         }
         # A score that was not measured stops only a node that asks for it.
         numbers = [
-            ExecutionBlocker(f"{name} needs an image encoder. Wire one to Video Metrics.")
-            if scores[name] is None
-            else scores[name]
+            ExecutionBlocker(_why_missing(name)) if scores[name] is None else scores[name]
             for name in _NUMBERS
         ]
         report = json.dumps(about | scores, indent=2)
-        return io.NodeOutput(report, scores["dynamic"], *numbers, ui={"text": [report]})
+        # Programs read the JSON from the history's text, so the canvas is given a summary too.
+        ui = shown(report) | {"report": [report], "summary": [_summary(scores, fps, warning)]}
+        return io.NodeOutput(report, scores["dynamic"], *numbers, ui=ui)
 
 
 def _as_encoder(clip_vision: Any) -> Encoder | None:
@@ -113,7 +123,14 @@ def _as_encoder(clip_vision: Any) -> Encoder | None:
     return None if clip_vision is None else encode
 
 
-def _summary(scores: dict[str, Any]) -> str:
+def _why_missing(name: str) -> str:
+    if name == "motion_smoothness":
+        return f"{name} needs at least 3 frames. Give Video Metrics a longer clip."
+    return f"{name} needs an image encoder. Wire one to Video Metrics."
+
+
+def _summary(scores: dict[str, Any], fps: float, warning: str | None) -> str:
     lines = [f"{name}: {scores[name]:.3f}" for name in _NUMBERS if scores[name] is not None]
     lines[0] += " (dynamic)" if scores["dynamic"] else " (static)"
-    return "\n".join(lines)
+    lines[-1] += f" (at {scores['worst_colour_drift_at']:.1f} s)"
+    return "\n".join(filter(None, [warning, *lines, f"Scored at {fps:g} fps."]))

@@ -1,8 +1,11 @@
 import csv
 import io
 import json
+import os
+import shutil
 
 import pytest
+from patch_clips import FPS, cut_clip, patch_clip
 
 from unfreeze.cli.main import main
 from unfreeze.media.video import write_video
@@ -48,3 +51,72 @@ def test_a_file_name_is_no_formula_in_the_csv(clips, capsys, monkeypatch):
     assert main(["measure", "=still.mp4", "--format", "csv"]) == 0
     (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
     assert (row["file"], row["verdict"], row["dynamic"]) == ("'=still.mp4", "frozen", "False")
+
+
+def test_released_fields_keep_their_names_and_places(clips, capsys):
+    released = (
+        "file object_motion camera_motion verdict camera_move onset cuts dynamic dynamic_degree "
+        "temporal_flickering colour_drift subject_consistency background_consistency "
+        "i2v_subject_consistency identity_drift"
+    )
+    main(["measure", str(clips / "slow.mp4"), "--format", "json"])
+    result = json.loads(capsys.readouterr().out)
+    assert (result["version"], result["errors"]) == (1, [])
+    assert " ".join(result["clips"][0]).startswith(released)
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("night")
+    takes = {"cut": cut_clip(), "fast": patch_clip(6), "frozen": patch_clip(0)}
+    for name, frames in (takes | {"pan": patch_clip(0, pan=3), "slow": patch_clip(2)}).items():
+        write_video(folder / f"{name}.mp4", frames, FPS)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ("--passed", "fast slow"),
+        ("--failed", "cut frozen pan"),
+        ("--passed --min-object 5", "fast"),
+        ("--passed --min-object 1 --sort camera --min-camera 3", "pan"),
+        ("--verdict Frozen,camera-only", "frozen pan"),
+        ("--verdict cut --verdict camera_only", "cut pan"),
+        ("--max-object 2 --max-camera 2", "frozen"),
+        ("--verdict stalls", ""),
+    ],
+)
+def test_filters_print_the_paths_that_match_and_touch_no_file(night, capsys, options, names):
+    before = {file: file.stat().st_mtime_ns for file in night.iterdir()}
+    assert main(["measure", str(night), "--format", "paths", *options.split()]) == 0
+    out, err = capsys.readouterr()
+    assert out == "".join(f"{night / name}.mp4\n" for name in names.split())
+    assert err == f"{len(names.split())} of 5 clips match.\n"
+    assert {file: file.stat().st_mtime_ns for file in night.iterdir()} == before
+
+
+def test_a_failed_clip_says_why(night, capsys):
+    for form in ("table", "csv", "json"):
+        main(["measure", str(night / "slow.mp4"), "--failed", "--min-object=6", "--format", form])
+        assert "is under 6" in capsys.readouterr().out
+
+
+def test_bad_filters_are_refused_before_any_file_is_read(capsys):
+    with pytest.raises(SystemExit):
+        main(["measure", "absent", "--verdict", "frozn"])
+    assert "'frozn' is not one of frozen" in capsys.readouterr().err
+    assert main(["measure", "absent", "--min-camera", "5", "--max-camera", "2"]) == 1
+    assert "No clip can pass" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no line breaks in names")
+def test_a_printed_path_is_never_an_option_or_two_paths(night, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("-rf.mp4", "a\nb.mp4", "猫 1.mp4"):
+        shutil.copy(night / "frozen.mp4", name)
+    assert main(["measure", ".", "--format", "paths0"]) == 0
+    assert capsys.readouterr().out == "./-rf.mp4\0a\nb.mp4\0猫 1.mp4\0"
+    assert main(["measure", ".", "--format", "paths"]) == 1
+    out, err = capsys.readouterr()
+    assert (out, "Use --format paths0" in err) == ("./-rf.mp4\n猫 1.mp4\n", True)

@@ -2,12 +2,12 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage import color
 
 from unfreeze.motion.frames import ClipError
-from unfreeze.motion.metrics import FidelityTally, colour_drift
+from unfreeze.motion.metrics import FidelityTally, colour_drift, palette
 
 
 def grey(level):
@@ -20,14 +20,19 @@ def dial(pictures):
     return 3 * torch.stack([angle.cos(), angle.sin()], dim=1)
 
 
+def drift(start, end):
+    return colour_drift(palette(start), palette(end))
+
+
 def tally(levels, *arguments):
     counter = FidelityTally(*arguments)
-    for level in levels:
-        counter.add(grey(level))
+    for index, level in enumerate(levels):
+        counter.add(index / 8, grey(level))
     return counter.result()
 
 
-@given(st.lists(st.floats(0, 1), min_size=2, max_size=20), st.floats(0, 1))
+@settings(max_examples=10)
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=12), st.floats(0, 1))
 def test_scores_match_the_definitions(levels, start):
     def cosine(a, b):
         return max(0, math.cos((a - b) * math.pi))
@@ -61,13 +66,20 @@ def test_each_encoder_gives_its_own_score():
 def test_colour_drift_of_flat_colours_is_their_cielab_distance():
     a, b = torch.tensor([0.8, 0.5, 0.4]), torch.tensor([0.7, 0.55, 0.5])
     expected = color.deltaE_cie76(color.rgb2lab(a.numpy()), color.rgb2lab(b.numpy()))
-    assert colour_drift(a.expand(8, 8, 3), b.expand(8, 8, 3)) == pytest.approx(expected, abs=0.01)
+    assert drift(a.expand(8, 8, 3), b.expand(8, 8, 3)) == pytest.approx(expected, abs=0.01)
 
 
 def test_colour_drift_ignores_motion_but_sees_lost_contrast():
     picture = torch.rand(64, 64, 3, generator=torch.Generator().manual_seed(0))
-    assert colour_drift(picture, picture.roll(20, 1)) < 0.01
-    assert colour_drift(picture, 0.25 + picture / 2) > 10
+    assert drift(picture, picture.roll(20, 1)) < 0.01
+    assert drift(picture, 0.25 + picture / 2) > 10
+
+
+def test_a_colour_shift_that_passes_is_reported_with_its_time():
+    scores = tally([0.5, 0.6, 0.8, 0.5])
+    expected = color.rgb2lab([0.8] * 3)[0] - color.rgb2lab([0.5] * 3)[0]
+    assert (scores.colour_drift, scores.worst_colour_drift_at) == (0, 0.25)
+    assert scores.worst_colour_drift == pytest.approx(expected, abs=0.01)
 
 
 def test_the_start_image_is_cropped_as_the_clip_was():

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import comfy.clip_vision
+import folder_paths
 import pytest
 import torch
 from comfy_execution.graph_utils import ExecutionBlocker
@@ -12,6 +13,8 @@ from safetensors.torch import load_file
 from servers import shared_server
 
 from unfreeze.client.queue import Client
+from unfreeze.media import fonts
+from unfreeze.media.video import read_frames
 from unfreeze.motion.dino import SMALL_DINO, load_encoder
 from unfreeze.motion.frames import with_times
 from unfreeze.motion.metrics import score_clip
@@ -41,6 +44,11 @@ def dino():
 @pytest.fixture(scope="module")
 def stills():
     return load_stills()
+
+
+@pytest.fixture(autouse=True)
+def temp_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_paths, "temp_directory", str(tmp_path))
 
 
 def clip(stills, **scene):
@@ -96,7 +104,9 @@ def test_without_an_encoder_no_number_is_made_up(stills):
     report, dynamic, _, flickering, colour, *rest = VideoMetrics.execute(still, 8).args
     assert (dynamic, flickering, colour) == (False, 1, 0)
     assert json.loads(report)["subject_consistency"] is None
-    assert [isinstance(value, ExecutionBlocker) for value in rest] == [True] * 4
+    assert [isinstance(value, ExecutionBlocker) for value in rest[:4]] == [True] * 4
+    assert rest[4:] == pytest.approx([1, 0], abs=1e-4)
+    assert "3 frames" in VideoMetrics.execute(still[:2], 8).args[9].message
     assert metrics(still, start_image=still * 0.8)["colour_drift"] > 5
 
 
@@ -110,7 +120,8 @@ def test_in_the_queue_scores_show_and_a_missing_one_stops_only_its_reader():
     client = Client(shared_server().url)
     result = client.run(graph)
     assert result.outputs["3"]["text"] == ["1.0"]
-    assert "dynamic_degree: 0.000 (static)" in dict(result.notes)["2"]
+    assert "dynamic_degree: 0.000 (static)" in result.outputs["2"]["summary"][0]
+    assert json.loads(result.outputs["2"]["text"][0])["fps"] == 8
     graph["3"]["inputs"]["source"] = ["2", 5]
     assert "3" not in client.run(graph).outputs
 
@@ -132,6 +143,32 @@ def test_compare_reports_both_clips_and_every_input_shows(stills):
     for change in ({"fps": 4}, {"label_a": "stock"}, {"label_b": "fast"}):
         changed = MotionCompare.execute(**{"label_a": "CFG", "label_b": "ALG"} | inputs | change)
         assert not changed.args[0].equal(images)
+
+
+def test_in_the_queue_compare_plays_its_result_with_nothing_wired_to_it(tmp_path):
+    size = {"width": 32, "height": 32, "batch_size": 3}
+    sides = {"images_a": ["a", 0], "images_b": ["b", 0], "fps": 8}
+    graph = {
+        "a": {"class_type": "EmptyImage", "inputs": size | {"color": 0xFF0000}},
+        "b": {"class_type": "EmptyImage", "inputs": size | {"color": 0x0000FF}},
+        "compare": {"class_type": "MotionCompare", "inputs": sides},
+    }
+    client = Client(shared_server().url)
+    result = client.run(graph)
+    assert "B against A" in result.outputs["compare"]["text"][0]
+    client.download(result.videos[0], tmp_path / "shown.mp4")
+    frames = [frame for _, frame in read_frames(tmp_path / "shown.mp4")]
+    assert len(frames) == 3
+    assert frames[0][-20, [20, -20]].round().tolist() == [[1, 0, 0], [0, 0, 1]]
+
+
+def test_a_label_that_no_font_has_is_replaced_in_the_picture_and_explained(stills, monkeypatch):
+    monkeypatch.setattr(fonts, "SYSTEM_FONTS", ())
+    still = clip(stills)
+    images, report = MotionCompare.execute(still, still, 8, label_b="有引导").args
+    assert images.equal(MotionCompare.execute(still, still, 8).args[0])
+    assert "有引导\nVerdict" in report
+    assert "The picture says B for this label" in report
 
 
 def test_compare_says_when_the_clips_are_the_same(stills):

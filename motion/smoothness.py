@@ -1,0 +1,53 @@
+"""VBench's Motion Smoothness, on our interpolation in place of AMT."""
+
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from .frames import TimedFrame
+from .repair.between import between
+
+SIDE = 192  # larger frames are shrunk to this, so that size sets neither the cost nor the score
+
+
+class Smoothness:
+    """Drop every other frame, make it again from its neighbours, and compare."""
+
+    def __init__(self) -> None:
+        self._held: list[TimedFrame] = []
+        self._errors: list[float] = []
+
+    def add(self, seconds: float, frame: Tensor) -> None:
+        """Take the next (H, W, 3) frame."""
+        self._held.append((seconds, _small(frame)))
+        if len(self._held) == 3:
+            (start, first), (moment, dropped), (end, last) = self._held
+            share = (moment - start) / (end - start) if start < moment < end else 0.5
+            self._errors.append(_error(first, dropped, last, share))
+            del self._held[:2]
+
+    def result(self) -> float | None:
+        """1 minus the mean absolute error. None for under 3 frames."""
+        return 1 - sum(self._errors) / len(self._errors) if self._errors else None
+
+
+def _error(first: Tensor, dropped: Tensor, last: Tensor, share: float) -> float:
+    """At least the difference between the steps into and out of the frame, which VBench lacks.
+
+    Where motion is too fast to follow, interpolation gives back a neighbour, and a repeated
+    frame would match that perfectly.
+    """
+    uneven = 2 * abs((1 - share) * _distance(first, dropped) - share * _distance(dropped, last))
+    return max(_distance(between(first, last, share), dropped), uneven)
+
+
+def _distance(one: Tensor, other: Tensor) -> float:
+    return float((one - other).abs_().mean())
+
+
+def _small(frame: Tensor) -> Tensor:
+    factor = SIDE / min(frame.shape[:2])
+    if factor >= 1:
+        return frame
+    size = [round(side * factor) for side in frame.shape[:2]]
+    planes = interpolate(frame.movedim(-1, 0)[None], size, mode="bilinear", antialias=True)
+    return planes[0].movedim(0, -1)
