@@ -2,25 +2,24 @@
 
 import argparse
 import sys
-import tempfile
+import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
+from ..client.graph import Graph, title
+from ..client.options import Options
 from ..client.queue import Client, JobError, Output, Progress, Result
-from ..client.server import start_server
-from ..client.workflow import (
-    Graph,
-    load_workflow,
-    prompt_nodes,
-    shipped_workflows,
-    with_inputs,
-    with_setting,
-)
+from ..client.reports import REPORT, with_report
+from ..client.saving import save_videos
+from ..client.server import Server, start_server
+from ..client.workflow import load_workflow, reads_mask, shipped_workflows
+from ..media.files import check_output as check_output
+from ..media.files import locked, reserved
 from ..media.pictures import check_picture
+from .main import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,88 +49,74 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Everything that can be refused is refused before a server starts.
+    # What can be refused without a server is refused before one starts.
     check_picture(args.image)
-    graph = load_workflow(args.workflow)
-    if args.prompt is None and prompt_nodes(graph):
-        raise ValueError("This workflow needs a prompt. Say what should happen, with --prompt.")
-    graph = with_inputs(graph, image=args.image.name, prompt=args.prompt, seed=args.seed)
-    for setting in args.set:
-        target, equals, value = setting.partition("=")
-        if not equals:
-            raise ValueError(f"--set {setting} has no value. Write NODE.INPUT=VALUE.")
-        graph = with_setting(graph, target.strip(), value.strip())
+    workflow, options = load_workflow(args.workflow), Options(args.prompt, args.seed, args.set)
+    classes = {node["class_type"] for node in options.apply(workflow, "", None).values()}
     output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
     check_output(output, (".mp4",), must_be_new=bool(args.output) and not args.overwrite)
 
-    with _connect(args.server) as client:
-        result = run_with_progress(client, with_inputs(graph, image=client.upload(args.image)))
+    with ExitStack() as stack:
+        if args.output:
+            stack.enter_context(locked(output))
+        client, server = stack.enter_context(_connect(args.server))
+        schemas = client.node_schemas({*classes, REPORT})
+        image = client.upload(args.image, as_mask=reads_mask(workflow))
+        graph = with_report(options.apply(workflow, image, schemas), schemas)
+        result = run_with_progress(client, graph)
+
+        def left(file: Output) -> None:
+            place = server.keep(file.place) if server else f"{file.place} at {client.url}"
+            _say(f"Not fetched, but kept as {place}")
+
+        # A server of our own takes its output folder with it.
+        for file in result.files if server else ():
+            if file.type == "output" and file not in result.videos:
+                left(file)
         if not result.videos:
             raise JobError("The workflow ran, but saved no video. Add a Save Video node to it.")
-        for number, video in enumerate(result.videos):
-            path = output if args.output and args.overwrite and number == 0 else unused(output)
-            _save_as_mp4(client, video, path)
+        replace = bool(args.output) and (args.overwrite or not output.exists())
+        for path in save_videos(client, result.videos, output, replace=replace, left=left):
             print(path)
     return 0
 
 
 def run_with_progress(client: Client, graph: Graph) -> Result:
     """Run a job under a progress bar, then print what its nodes reported."""
-    with tqdm(desc="In the queue", unit="step", leave=False) as bar:
+    with tqdm(desc="Waiting for ComfyUI", unit="step", leave=False) as bar:
 
         def show(progress: Progress) -> None:
             if not progress.total and not sys.stderr.isatty():
                 return  # A log would keep an empty bar for every node.
-            if (progress.node, progress.total) != (bar.desc, bar.total) or progress.done < bar.n:
-                bar.desc = progress.node
+            node = printable(progress.node)
+            if (node, progress.total) != (bar.desc, bar.total) or progress.done < bar.n:
+                bar.desc = node
                 bar.reset(progress.total)
             bar.update(progress.done - bar.n)
 
         result = client.run(graph, show)
-    for _, text in result.notes:
-        print(text, file=sys.stderr)
+    for node_id, text in result.notes:
+        _say(f"{title(graph[node_id]) if node_id in graph else node_id}:")
+        _say(textwrap.indent(text, "  "))
     return result
 
 
 def unused(path: Path) -> Path:
-    """`path`, numbered if that is taken."""
-    names = (path.with_stem(f"{path.stem}_{n}") if n > 1 else path for n in count(1))
-    return next(name for name in names if not name.exists())
-
-
-def check_output(path: Path, suffixes: tuple[str, ...], *, must_be_new: bool) -> None:
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        endings = " or ".join(suffixes)
-        raise ValueError(f"Cannot write {path}. Give --output a file name that ends in {endings}.")
-    if must_be_new and path.exists():
-        raise FileExistsError(f"{path} exists. Choose another --output, or add --overwrite.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise OSError(f"Cannot write {path} ({error.strerror}). Choose another --output.") from None
+    with reserved(path) as free:
+        return free
 
 
 @contextmanager
-def _connect(address: str | None) -> Iterator[Client]:
+def _connect(address: str | None) -> Iterator[tuple[Client, Server | None]]:
     if address:
-        yield Client(address)
+        yield Client(address), None
         return
-    print("Starting ComfyUI...", file=sys.stderr)
+    _say("Starting ComfyUI...")
     with start_server() as server:
         if server.on_cpu:
-            print("No GPU was found, so it runs on the CPU.", file=sys.stderr)
-        yield Client(server.url)
+            _say("No GPU was found, so it runs on the CPU.")
+        yield Client(server.url, patience=5), server  # nothing lies between us to come back
 
 
-def _save_as_mp4(client: Client, video: Output, path: Path) -> None:
-    suffix = Path(video.filename).suffix.lower()
-    if suffix == ".mp4":
-        client.download(video, path)
-        return
-    from ..media.video import convert_video  # needs torch, which is slow to import
-
-    with tempfile.TemporaryDirectory() as folder:
-        original = Path(folder, f"video{suffix}")
-        client.download(video, original)
-        convert_video(original, path)
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)

@@ -1,33 +1,32 @@
-"""Talking to a running ComfyUI: upload a picture, run a job, fetch what it made."""
+"""Working a running ComfyUI: upload a picture, run a job, fetch what it made."""
 
-import asyncio
 import hashlib
-import json
+import io
+import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import aiohttp
-import requests
 
+from ..media.decoding import check_video
 from ..media.files import replacing
-from .workflow import Graph, model_links, title
+from ..media.pictures import check_picture, portable_picture
+from .connection import BRIEFLY, Connection, FaultError
+from .errors import JobError, ServerLostError
+from .graph import Graph, title
+from .replies import VIDEOS, Output, Result, explain_refusal, read_history
 
-_TIMEOUT = (10, 120)  # seconds to connect, and to answer
-_QUIET_SECONDS = 10
-_TEXT_EVENT = (3).to_bytes(4, "big")
-_ANIMATED = (".mp4", ".webm", ".mov", ".mkv", ".gif", ".webp")
+__all__ = ["Client", "JobError", "Output", "Progress", "Result", "ServerLostError"]
 
-
-class ServerLostError(ConnectionError):
-    """The server is gone or has dropped the job. The job may work on another."""
-
-
-class JobError(ValueError):
-    """ComfyUI refused the job, or it failed or was cancelled there."""
+_POLL_SECONDS = 1.0
+_POLLS_A_QUEUE_CHECK = 5  # /queue holds every waiting workflow, so it can be large
 
 
 class Progress(NamedTuple):
@@ -36,188 +35,172 @@ class Progress(NamedTuple):
     total: int  # 0 for a node that counts no steps
 
 
-class Output(NamedTuple):
-    node_id: str
-    filename: str
-    subfolder: str
-    type: str  # "output", or "temp" for a preview
-
-
-@dataclass(frozen=True)
-class Result:
-    outputs: dict[str, dict[str, Any]]  # what each node shows, by node id
-    notes: list[tuple[str, str]]  # (node id, the text it shows), such as ALG's reports
-    seconds: float  # running, not waiting in the queue
-
-    @property
-    def videos(self) -> list[Output]:
-        """The saved videos in node order, or the previews if none was saved."""
-        files = [
-            Output(node_id, item["filename"], item.get("subfolder", ""), item.get("type", "output"))
-            for node_id in sorted(self.outputs, key=lambda key: (len(key), key))
-            for items in self.outputs[node_id].values()
-            if isinstance(items, list)
-            for item in items
-            if isinstance(item, dict) and item.get("filename", "").lower().endswith(_ANIMATED)
-        ]
-        return [file for file in files if file.type == "output"] or files
-
-
 class Client:
-    """One ComfyUI, by its address. Threads may share a client."""
+    """One ComfyUI, by its address. Threads may share a client.
 
-    def __init__(self, address: str) -> None:
-        self.url = (address if "://" in address else f"http://{address}").rstrip("/")
+    A request that fails is repeated for `patience` seconds before it raises ServerLostError.
+    """
 
-    def upload(self, image: Path) -> str:
-        """Send a picture to the server's temp folder. Returns its name for LoadImage."""
-        content = image.read_bytes()
-        name = f"unfreeze-{hashlib.sha256(content).hexdigest()[:16]}{image.suffix.lower()}"
-        reply = self._json("upload/image", files={"image": (name, content)}, data={"type": "temp"})
-        return f"{reply['name']} [temp]"
+    def __init__(self, address: str, patience: float = 30) -> None:
+        self._server = Connection(address, patience)
+        self.url = self._server.url  # without any password or token
+        self.name = self.url.partition("://")[2]
+
+    def check(self) -> None:
+        """Raise ServerLostError unless a ComfyUI answers."""
+        ask = partial(self._server.json, "prompt", lambda reply: reply["exec_info"])
+        self._server.retry(ask, BRIEFLY)
+
+    def get(self, route: str, read: Callable[[Any], Any] = lambda reply: {**reply}) -> Any:
+        """What `read` finds in a route's JSON. A reply that it fails on is not believed."""
+        return self._server.retry(partial(self._server.json, route, read))
+
+    def node_schemas(self, classes: Iterable[str] | None = None) -> dict[str, Any]:
+        """Of every node, or of those among `classes` that the server has."""
+        routes = [f"object_info/{quote(name, safe='')}" for name in set(classes or ())]
+        schemas: dict[str, Any] = {}
+        for route in ["object_info"] if classes is None else routes:
+            schemas |= self.get(route, _read_schemas)
+        return schemas
+
+    def upload(self, image: Path, *, as_mask: bool = False) -> str:
+        """Send a picture, as a viewer shows it, to the temp folder. Returns its name for LoadImage.
+
+        With `as_mask`, its transparency is kept, and so are the colours under it.
+        """
+        content, suffix = portable_picture(image, keep_alpha=as_mask)
+        stem = f"unfreeze-{hashlib.sha256(content).hexdigest()[:16]}"
+
+        def read(reply: Any) -> str:
+            if not reply["name"].startswith(stem):
+                raise LookupError
+            return f"{reply['name']} [temp]"
+
+        def attempt() -> str:
+            form = aiohttp.FormData({"type": "temp"})
+            form.add_field("image", io.BytesIO(content), filename=stem + suffix)
+            return self._server.json("upload/image", read, data=form)
+
+        return self._server.retry(attempt)
 
     def run(self, graph: Graph, on_progress: Callable[[Progress], None] | None = None) -> Result:
-        """Queue a job and wait for it. Ctrl-C cancels this job and no other."""
+        """Queue a job, once, and wait for it. Ctrl-C cancels this job and no other.
+
+        `on_progress` is called about every second at least, and cancels the job if it raises.
+        """
         job_id = str(uuid.uuid4())
         try:
-            notes = asyncio.run(self._follow(job_id, graph, on_progress or (lambda _: None)))
-            return _result(self._json(f"history/{job_id}")[job_id], graph, notes)
+            with self._server.listening(job_id) as events:
+                self._queue(job_id, graph)
+                return self._follow(job_id, graph, events, on_progress or (lambda _: None))
         except BaseException as error:
             if not isinstance(error, ServerLostError):
                 self._cancel(job_id)
             raise
 
     def download(self, output: Output, path: Path) -> None:
-        """Save a file that a job made. `path` appears only once it is whole."""
-        with replacing(path) as partial:
-            partial.write_bytes(self._request("view", params=output._asdict()).content)
+        """Save a video or picture that a job made. It takes `path` only once it reads whole."""
+        query = {"filename": output.filename, "subfolder": output.subfolder, "type": output.type}
 
-    def node_schemas(self) -> dict[str, Any]:
-        return dict(self._json("object_info"))
+        def attempt() -> None:
+            status, body = self._server.send("view", params=query, allow=404)
+            if status == 404:
+                raise JobError(
+                    f"{output.place} is gone from {self.url}, which remembers making it. "
+                    "Change the seed, or restart ComfyUI."
+                )
 
-    def check(self) -> None:
-        """Raise ServerLostError unless a ComfyUI answers."""
-        self._json("prompt")
+            if body.lstrip().startswith(b"<"):
+                raise self._server.not_comfyui("view", body)
+            with replacing(path, believe) as file:
+                file.write_bytes(body)
 
-    async def _follow(
-        self, job_id: str, graph: Graph, on_progress: Callable[[Progress], None]
-    ) -> list[tuple[str, str]]:
-        notes: dict[str, str] = {}
-        running = False
-        try:
-            async with (
-                aiohttp.ClientSession() as session,
-                session.ws_connect(f"{self.url}/ws?clientId={job_id}", max_msg_size=0) as events,
-            ):
-                self._queue(job_id, graph)
-                while True:
-                    try:
-                        message = await events.receive(_QUIET_SECONDS)
-                    except asyncio.TimeoutError:
-                        if self._has_ended(job_id):
-                            return list(notes.items())
-                        continue
-                    if message.type is aiohttp.WSMsgType.BINARY:
-                        # Text goes to every client, so it is ours only while our job runs.
-                        if running and message.data.startswith(_TEXT_EVENT):
-                            end = 8 + int.from_bytes(message.data[4:8], "big")
-                            notes[message.data[8:end].decode()] = message.data[end:].decode()
-                        continue
-                    if message.type is not aiohttp.WSMsgType.TEXT:
-                        raise ServerLostError(f"ComfyUI at {self.url} stopped. Its log says why.")
-                    event = json.loads(message.data)
-                    data = event.get("data")
-                    if not isinstance(data, dict) or data.get("prompt_id") != job_id:
-                        continue
-                    running = True
-                    if event["type"] == "executing" and data["node"] is None:
-                        return list(notes.items())
-                    if event["type"] in ("executing", "progress") and data["node"] in graph:
-                        node = title(graph[data["node"]])
-                        on_progress(Progress(node, data.get("value", 0), data.get("max", 0)))
-        except aiohttp.ClientError as error:
-            raise self._unreachable() from error
+        def believe(file: Path) -> None:
+            try:
+                (check_video if output.filename.lower().endswith(VIDEOS) else check_picture)(file)
+            except ValueError as error:
+                cause = str(error).replace(str(file), output.filename)
+                raise FaultError(f"{self.url} sent a file that cannot be used: {cause}") from None
+
+        self._server.retry(attempt)
 
     def _queue(self, job_id: str, graph: Graph) -> None:
-        job = {"prompt": graph, "prompt_id": job_id, "client_id": job_id}
-        reply = self._json("prompt", json=job, allow=400)
-        # With one sound output left, ComfyUI would run that alone and report success.
-        if reply.get("error") or reply.get("node_errors"):
-            raise JobError(_explain_refusal(reply, graph))
+        job, attempts = {"prompt": graph, "prompt_id": job_id, "client_id": job_id}, count()
 
-    def _has_ended(self, job_id: str) -> bool:
-        if any(job[1] == job_id for jobs in self._json("queue").values() for job in jobs):
-            return False
-        if not self._json(f"history/{job_id}"):
-            raise JobError(f"The job was removed from the queue at {self.url}. Run it again.")
-        return True
+        def read(reply: Any) -> None:
+            # With one sound output left, ComfyUI would run that alone and report success.
+            if reply.get("error") or reply.get("node_errors"):
+                raise JobError(explain_refusal(reply, graph))
+            if reply["prompt_id"] != job_id:
+                raise LookupError
+
+        def attempt() -> None:
+            # The last request may have arrived, and only its reply been lost.
+            if not (next(attempts) and self._is_known(job_id)):
+                self._server.json("prompt", read, json=job, allow=400)
+
+        self._server.retry(attempt)
+
+    def _follow(
+        self,
+        job_id: str,
+        graph: Graph,
+        events: "SimpleQueue[Any]",
+        show: Callable[[Progress], None],
+    ) -> Result:
+        """/history alone says how a job ended. Events only give progress, and shorten the wait."""
+        progress = Progress("Waiting for ComfyUI", 0, 0)
+        for polls in count(1):
+            next_poll = time.monotonic() + _POLL_SECONDS
+            while (left := next_poll - time.monotonic()) > 0:
+                with suppress(Empty):
+                    match events.get(timeout=left):
+                        case {"type": "executing", "data": {"node": None}}:
+                            break
+                        case {"type": "executing" | "progress", "data": {"node": str(key), **data}}:
+                            if key in graph and data.get("prompt_id") == job_id:
+                                steps = data.get("value", 0), data.get("max", 0)
+                                progress = Progress(title(graph[key]), *steps)
+                show(progress)
+            try:
+                result: Result | None = self.get(
+                    f"history/{job_id}",
+                    lambda reply: None if reply == {} else read_history(reply[job_id], graph),
+                )
+                if result:
+                    return result
+                known = polls % _POLLS_A_QUEUE_CHECK or self._server.retry(
+                    partial(self._is_known, job_id)
+                )
+            except ServerLostError as error:
+                raise ServerLostError(
+                    f"{error} If job {job_id} is still running, its video will be in that "
+                    "ComfyUI's output folder."
+                ) from None
+            if not known:
+                break
+        raise ServerLostError(
+            f"ComfyUI at {self.url} no longer has the job: it was restarted, or its queue was "
+            "cleared. Run it again."
+        )
+
+    def _is_known(self, job_id: str) -> bool:
+        """In this order, since a job moves from the queue to the history."""
+
+        def is_queued(reply: Any) -> bool:
+            return any(job[1] == job_id for job in reply["queue_running"] + reply["queue_pending"])
+
+        return self._server.json("queue", is_queued) or self._server.json(
+            f"history/{job_id}", lambda reply: reply != {} and bool(reply[job_id])
+        )
 
     def _cancel(self, job_id: str) -> None:
-        with suppress(OSError, JobError):
-            self._request("queue", json={"delete": [job_id]})
-            self._request("interrupt", json={"prompt_id": job_id})
-
-    def _json(self, route: str, **request: Any) -> Any:
-        try:
-            return self._request(route, **request).json()
-        except requests.JSONDecodeError as error:
-            raise self._unreachable() from error
-
-    def _request(self, route: str, *, allow: int = 200, **request: Any) -> Any:
-        method = "POST" if {"json", "files"} & request.keys() else "GET"
-        try:
-            with requests.Session() as session:
-                session.trust_env = False  # like the WebSocket, never through a proxy
-                reply = session.request(method, f"{self.url}/{route}", timeout=_TIMEOUT, **request)
-        except requests.RequestException as error:
-            raise self._unreachable() from error
-        if reply.status_code == 413:
-            raise JobError("The picture is over ComfyUI's upload limit. Save it smaller.")
-        if reply.status_code not in (200, allow):
-            raise ServerLostError(
-                f"{self.url} answered {reply.status_code} {reply.reason} to /{route}. "
-                "Check that this is ComfyUI's address, then its log."
-            )
-        return reply
-
-    def _unreachable(self) -> ServerLostError:
-        return ServerLostError(f"No ComfyUI answers at {self.url}. Start it, or check the address.")
+        for route, body in (("queue", {"delete": [job_id]}), ("interrupt", {"prompt_id": job_id})):
+            with suppress(ServerLostError):
+                self._server.retry(partial(self._server.send, route, json=body, seconds=5), BRIEFLY)
 
 
-def _result(history: dict[str, Any], graph: Graph, notes: list[tuple[str, str]]) -> Result:
-    events = dict(history["status"]["messages"])
-    if failure := events.get("execution_error"):
-        node = graph.get(failure["node_id"], {"class_type": failure["node_type"]})
-        message = failure["exception_message"].strip()
-        raise JobError(f"{title(node)} (node {failure['node_id']}) failed: {message}")
-    if "execution_success" not in events:
-        raise JobError("The job was cancelled in ComfyUI.")
-    elapsed = events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]
-    return Result(history["outputs"], notes, elapsed / 1000)
-
-
-def _explain_refusal(reply: dict[str, Any], graph: Graph) -> str:
-    problems = [
-        _explain_input(error, f"{title(graph[node_id])} (node {node_id})")
-        for node_id, node in (reply.get("node_errors") or {}).items()
-        for error in node["errors"]
-    ]
-    if not problems:
-        error = reply["error"]
-        if error["type"] == "missing_node_type":
-            return (
-                f"This ComfyUI has no node {error['extra_info']['class_type']}. "
-                "Install or update the pack that has it, and restart ComfyUI."
-            )
-        problems = [f"{error['message']}. {error['details']}".strip()]
-    return "\n  ".join(["ComfyUI refused the workflow:", *dict.fromkeys(problems)])
-
-
-def _explain_input(error: dict[str, Any], node: str) -> str:
-    value = str(error["extra_info"].get("received_value"))
-    if error["type"] == "value_not_in_list":
-        if model := model_links().get(value):
-            return f"{value} is missing. Download it to models/{model['directory']}: {model['url']}"
-        if value.endswith((".safetensors", ".gguf", ".ckpt", ".pt", ".pth")):
-            return f"{value} is missing. Put it in the folder under models/ that {node} reads."
-    return f"{node}: {error['message']} ({error['details']})"
+def _read_schemas(reply: Any) -> dict[str, Any]:
+    if not all(isinstance(schema["input"], dict) for schema in reply.values()):
+        raise LookupError
+    return dict(reply)

@@ -42,6 +42,13 @@ class Server:
     process: subprocess.Popen[bytes]
     log_file: Path
     on_cpu: bool
+    folder: Path  # holds its output/ and temp/
+    kept: set[Path]
+
+    def keep(self, place: str) -> Path:
+        """Leave a file of its making where it is when it stops. Unlike a copy, that needs no room."""
+        self.kept.add(self.folder / place)
+        return self.folder / place
 
     def log(self) -> str:
         return self.log_file.read_text(encoding="utf-8", errors="replace")
@@ -62,8 +69,9 @@ def start_server(
     cpu = (
         cpu or subprocess.run([python, "-c", _EXIT_0_WITH_GPU], capture_output=True).returncode > 0
     )
-    with tempfile.TemporaryDirectory(prefix="unfreeze-", ignore_cleanup_errors=True) as folder:
-        scratch, port = Path(folder), _free_port()
+    kept: set[Path] = set()
+    with _scratch_folder(kept) as scratch:
+        port = _free_port()
         command = [
             *(python, "-c", _LAUNCHER, str(os.getpid()), str(host / "main.py")),
             *("--listen", "127.0.0.1", "--port", str(port), "--disable-api-nodes"),
@@ -83,7 +91,8 @@ def start_server(
                 stderr=subprocess.STDOUT,
             )
         try:
-            server = Server(f"http://127.0.0.1:{port}", process, log_file, cpu)
+            url, folder = f"http://127.0.0.1:{port}", base_directory or scratch
+            server = Server(url, process, log_file, cpu, folder, kept)
             _wait_until_up(server, port, python)
             yield server
         finally:
@@ -93,6 +102,17 @@ def start_server(
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+
+
+@contextmanager
+def _scratch_folder(kept: set[Path]) -> Iterator[Path]:
+    """A temporary folder that goes afterwards, unless a file in it is `kept` by then."""
+    scratch = Path(tempfile.mkdtemp(prefix="unfreeze-"))
+    try:
+        yield scratch
+    finally:
+        if not any(file.is_relative_to(scratch) for file in kept):
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _host_python(host: Path) -> str:

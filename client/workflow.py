@@ -1,27 +1,24 @@
 """API workflows: finding one, and putting a start image, a prompt and a seed into it."""
 
 import json
-import math
 import os
-from collections.abc import Iterator
-from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
+from ..media.files import read_bytes
+from .errors import WorkflowError as WorkflowError
+from .graph import Graph as Graph
+from .graph import Node as Node
+from .graph import Place, is_node, sources, upstream
+from .graph import is_link as is_link
+from .graph import title as title
+from .inputs import Schemas, declared_inputs, parse_value
 from .installation import PACK_ROOT
-
-Node = dict[str, Any]
-Graph = dict[str, Node]
 
 WORKFLOWS = PACK_ROOT / "workflows"
 IMAGE_TITLE = "Start image"
 PROMPT_TITLE = "Prompt"
 _TEXT_INPUTS = ("text", "prompt", "positive_prompt", "value", "string")
-
-
-class WorkflowError(ValueError):
-    """A workflow that cannot be read, or has no place for what it was given."""
 
 
 def shipped_workflows() -> list[str]:
@@ -43,18 +40,19 @@ def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
         path = WORKFLOWS / "api" / f"{name}.json"
 
     remedy = "Open it in ComfyUI and save it with File > Export (API)."
+    content = read_bytes(path)
     try:
-        graph = json.loads(path.read_bytes())
-    except ValueError as error:
+        graph = json.loads(content)
+    except (ValueError, RecursionError) as error:
         raise WorkflowError(f"{path} is not JSON ({error}). {remedy}") from error
     if isinstance(graph, dict) and isinstance(graph.get("nodes"), list):
         raise WorkflowError(f"{path} is a canvas workflow, which cannot be queued. {remedy}")
     if isinstance(graph, dict):
         graph = graph.get("prompt", graph)  # the body of a request to /prompt
-    if not (isinstance(graph, dict) and graph and all(map(_is_node, graph.values()))):
+    if not (isinstance(graph, dict) and graph and all(map(is_node, graph.values()))):
         raise WorkflowError(f"{path} is not a workflow in API format. {remedy}")
     for node in graph.values():
-        if lost := [source for source in _sources(node) if source not in graph]:
+        if lost := [source for source in sources(node) if source not in graph]:
             raise WorkflowError(
                 f"In {path}, {title(node)} is wired to node {lost[0]}, which is missing. {remedy}"
             )
@@ -68,42 +66,63 @@ def with_inputs(
     graph = deepcopy(graph)
     if image is not None:
         _add_image_loader(graph)
-        _the_one(graph, image_nodes(graph), IMAGE_TITLE)["inputs"]["image"] = image
-    if prompt is not None:
-        node = _the_one(graph, prompt_nodes(graph), PROMPT_TITLE)
-        node["inputs"][_text_input(node)] = prompt
-    if seed is not None:
-        places = [
-            (node["inputs"], name)
-            for node in graph.values()
-            for name in ("seed", "noise_seed")
-            if name in node["inputs"]
-        ]
-        if not places:
-            raise WorkflowError("The workflow has no input named seed or noise_seed to set.")
-        for inputs, name in places:
-            inputs[name] = seed
+    for value, places in ((image, image_inputs), (prompt, prompt_inputs), (seed, seed_inputs)):
+        for node_id, name in places(graph) if value is not None else ():
+            graph[node_id]["inputs"][name] = value
     return graph
 
 
-def with_setting(graph: Graph, target: str, text: str) -> Graph:
-    """A copy with `NODE.INPUT` set. NODE is an id, a title or a class, or is left out for all."""
+def with_setting(graph: Graph, target: str, text: str, schemas: Schemas | None = None) -> Graph:
+    """A copy with `NODE.INPUT` set. NODE is an id, a title or a class, or is left out for all.
+
+    With the server's `schemas`, the value is checked in full, and the input may be an optional one
+    that the file lacks.
+    """
     graph = deepcopy(graph)
-    matches = [
-        (node["inputs"], name)
-        for node_id, node in graph.items()
-        for name in node["inputs"]
-        for start in {"", f"{node_id}.", f"{title(node)}.", f"{node['class_type']}."}
-        if (start + name).casefold() == target.casefold()
-    ]
-    if not matches:
+    places = find_inputs(graph, target, schemas)
+    if not places:
         raise WorkflowError(
-            f"The workflow has no input {target}. Write NODE.INPUT, where NODE is an id, a title "
-            f"or one of: {', '.join(sorted({node['class_type'] for node in graph.values()}))}."
+            f"The workflow has no input {target}. {_inputs_near(graph, target, schemas)}"
         )
-    for inputs, name in matches:
-        inputs[name] = _like(inputs[name], text, target)
+    for node_id, name in places:
+        inputs = graph[node_id]["inputs"]
+        declared = declared_inputs(graph[node_id]["class_type"], schemas).get(name)
+        inputs[name] = parse_value(target, text, inputs.get(name), declared)
     return graph
+
+
+def find_inputs(graph: Graph, target: str, schemas: Schemas | None = None) -> list[Place]:
+    """The inputs that `NODE.INPUT` names."""
+    return [
+        (node_id, name)
+        for node_id, node in graph.items()
+        for name in _input_names(node, schemas)
+        if target.casefold()
+        in {(start + name).casefold() for start in ("", *_starts(graph, node_id))}
+    ]
+
+
+def image_inputs(graph: Graph) -> list[Place]:
+    return [(_the_one(image_nodes(graph), IMAGE_TITLE), "image")]
+
+
+def prompt_inputs(graph: Graph) -> list[Place]:
+    node_id = _the_one(prompt_nodes(graph), PROMPT_TITLE)
+    return [(node_id, _text_input(graph[node_id]))]
+
+
+def seed_inputs(graph: Graph) -> list[Place]:
+    names = ("seed", "noise_seed")
+    places = [(key, name) for key in graph for name in names if name in graph[key]["inputs"]]
+    if not places:
+        raise WorkflowError("The workflow has no input named seed or noise_seed to set.")
+    return places
+
+
+def reads_mask(graph: Graph) -> bool:
+    """Whether the start image's transparency is wired as a mask, and so hides nothing."""
+    masks = [[node_id, 1] for node_id in image_nodes(graph)]
+    return any(value in masks for node in graph.values() for value in node["inputs"].values())
 
 
 def image_nodes(graph: Graph) -> list[str]:
@@ -115,7 +134,7 @@ def image_nodes(graph: Graph) -> list[str]:
         for name in ("start_image", "first_frame")
         if is_link(node["inputs"].get(name))
     ]
-    feeding = set(_upstream(graph, starts))
+    feeding = set(upstream(graph, starts))
     return _titled(graph, loaders, IMAGE_TITLE) or [k for k in loaders if k in feeding] or loaders
 
 
@@ -128,7 +147,7 @@ def prompt_nodes(graph: Graph) -> list[str]:
         for name in ("positive", "conditioning" if "Guider" in node["class_type"] else "cond1")
         if is_link(node["inputs"].get(name))
     ]
-    feeding = set(_upstream(graph, positives, skip=("negative", "latent", "model", "clip", "vae")))
+    feeding = set(upstream(graph, positives, skip=("negative", "latent", "model", "clip", "vae")))
     return _titled(graph, with_text, PROMPT_TITLE) or [key for key in with_text if key in feeding]
 
 
@@ -142,14 +161,6 @@ def model_links() -> dict[str, dict[str, str]]:
     }
 
 
-def title(node: Node) -> str:
-    return str(node.get("_meta", {}).get("title", node["class_type"]))
-
-
-def is_link(value: object) -> bool:
-    return isinstance(value, list) and [type(part) for part in value] == [str, int]
-
-
 def _add_image_loader(graph: Graph) -> None:
     """The miniature's workflows come with a start image of its own, and so load none."""
     for node in list(graph.values()):
@@ -159,54 +170,34 @@ def _add_image_loader(graph: Graph) -> None:
             node["inputs"]["start_image"] = ["start_image", 0]
 
 
-def _like(current: object, text: str, target: str) -> object:
-    """`text` as the type of an input's current value. JSON writes 5.0 as 5, so numbers are one."""
-    if isinstance(current, str):
-        return text
-    if isinstance(current, bool):
-        if text.lower() not in ("true", "false"):
-            raise WorkflowError(f"{target} takes true or false, not {text!r}.")
-        return text.lower() == "true"
-    for number in (int, float):
-        with suppress(ValueError):
-            if math.isfinite(number(text)):
-                return number(text)
-    raise WorkflowError(f"{target} takes a number, not {text!r}. Write 0.5, for example.")
+def _starts(graph: Graph, node_id: str) -> list[str]:
+    return [f"{name}." for name in (node_id, title(graph[node_id]), graph[node_id]["class_type"])]
 
 
-def _is_node(node: object) -> bool:
-    return (
-        isinstance(node, dict)
-        and isinstance(node.get("class_type"), str)
-        and isinstance(node.get("inputs"), dict)
-        and isinstance(node.get("_meta", {}), dict)
-    )
+def _input_names(node: Node, schemas: Schemas | None) -> list[str]:
+    declared = declared_inputs(node["class_type"], schemas)
+    return list({**node["inputs"], **{name: 0 for name in declared if declared[name].is_widget}})
 
 
-def _text_input(node: Node) -> str | None:
-    return next((name for name in _TEXT_INPUTS if isinstance(node["inputs"].get(name), str)), None)
+def _inputs_near(graph: Graph, target: str, schemas: Schemas | None) -> str:
+    for node_id, node in graph.items():
+        if target.casefold().startswith(tuple(map(str.casefold, _starts(graph, node_id)))):
+            return f"{title(node)} has: {', '.join(_input_names(node, schemas))}."
+    classes = ", ".join(sorted({node["class_type"] for node in graph.values()}))
+    return f"Write NODE.INPUT, where NODE is an id, a title or one of: {classes}."
 
 
-def _sources(node: Node, skip: tuple[str, ...] = ()) -> list[str]:
-    return [link[0] for name, link in node["inputs"].items() if is_link(link) and name not in skip]
-
-
-def _upstream(graph: Graph, keys: list[str], skip: tuple[str, ...] = ()) -> Iterator[str]:
-    pending, seen = list(keys), set()
-    while pending:
-        if (key := pending.pop()) not in seen:
-            seen.add(key)
-            yield key
-            pending += _sources(graph[key], skip)
+def _text_input(node: Node) -> str:
+    return next((name for name in _TEXT_INPUTS if isinstance(node["inputs"].get(name), str)), "")
 
 
 def _titled(graph: Graph, keys: list[str], wanted: str) -> list[str]:
     return [key for key in keys if title(graph[key]).strip().casefold() == wanted.casefold()]
 
 
-def _the_one(graph: Graph, keys: list[str], role: str) -> Node:
+def _the_one(keys: list[str], role: str) -> str:
     if len(keys) == 1:
-        return graph[keys[0]]
+        return keys[0]
     found = f"nodes {', '.join(keys)} could each be it" if keys else "it seems to have none"
     raise WorkflowError(
         f"Cannot tell where the workflow takes its {role.lower()}: {found}. "

@@ -198,6 +198,7 @@ def _video_pixels(path: Path, deep: bool) -> Iterator[tuple[float, Pixels]]:
             height,
             "rgba" if has_alpha else opaque,
             src_colorspace="ITU709" if frame.colorspace == _BT709 else None,  # PyAV 16 won't look
+            dst_colorspace="ITU601",
             src_color_range=frame.color_range,
         )
         pixels: npt.NDArray[Any] = converted.to_ndarray()

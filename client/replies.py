@@ -1,0 +1,111 @@
+"""What ComfyUI's replies mean: a finished job's result, or why it was refused or failed."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .errors import JobError
+from .graph import Graph, title
+from .workflow import model_links
+
+VIDEOS = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".gif", ".webp")
+
+
+class Output(NamedTuple):
+    node_id: str
+    filename: str
+    subfolder: str
+    type: str  # "output", or "temp" for a preview
+
+    @property
+    def place(self) -> str:
+        """Where it lies, from ComfyUI's own folder."""
+        return "/".join(filter(None, (self.type, self.subfolder, self.filename)))
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: dict[str, dict[str, Any]]  # what each node shows, by node id
+    notes: list[tuple[str, str]]  # (node id, the text it shows), such as Unfreeze Report's
+    seconds: float  # running, not waiting in the queue
+
+    def report(self, node_id: str) -> dict[str, Any]:
+        """The JSON report of one of the pack's nodes, such as UnfreezeReport or MotionGate."""
+        if "report" not in self.outputs.get(node_id, {}):
+            raise JobError(f"Node {node_id} gave no report. Check its id, and that it ran.")
+        return dict(json.loads(self.outputs[node_id]["report"][0]))
+
+    @property
+    def files(self) -> list[Output]:
+        """What the job saved or previewed, in node order."""
+        return [
+            Output(node_id, item["filename"], item.get("subfolder", ""), item.get("type", "output"))
+            for node_id in _in_order(self.outputs)
+            for items in self.outputs[node_id].values()
+            if isinstance(items, list)
+            for item in items
+            if isinstance(item, dict) and isinstance(item.get("filename"), str)
+            if item.get("type") != "input"
+        ]
+
+    @property
+    def videos(self) -> list[Output]:
+        """The saved videos, or the previews if none was saved."""
+        videos = [
+            file
+            for file in self.files
+            if file.filename.lower().endswith(VIDEOS)
+            or self.outputs[file.node_id].get("animated") == [True]
+        ]
+        return [video for video in videos if video.type == "output"] or videos
+
+
+def read_history(entry: dict[str, Any], graph: Graph) -> Result:
+    """The result in a job's entry in /history, which has the text of cached nodes too."""
+    events = dict(entry["status"]["messages"])
+    if failure := events.get("execution_error"):
+        node = graph.get(failure["node_id"], {"class_type": failure["node_type"]})
+        message = failure["exception_message"].strip()
+        raise JobError(f"{title(node)} (node {failure['node_id']}) failed: {message}")
+    if "execution_interrupted" in events:
+        raise JobError("The job was cancelled in ComfyUI.")
+    elapsed = events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]
+    outputs = {node_id: dict(shown or {}) for node_id, shown in entry["outputs"].items()}
+    notes = [(node_id, _text(outputs[node_id].get("text"))) for node_id in _in_order(outputs)]
+    return Result(outputs, [note for note in notes if note[1]], elapsed / 1000)
+
+
+def _in_order(outputs: dict[str, Any]) -> list[str]:
+    return sorted(outputs, key=lambda node_id: (len(node_id), node_id))
+
+
+def _text(shown: object) -> str:
+    parts = shown if isinstance(shown, list) else [shown]
+    return "\n".join(part for part in parts if isinstance(part, str))
+
+
+def explain_refusal(reply: dict[str, Any], graph: Graph) -> str:
+    problems = [
+        _explain_input(error, f"{title(graph[node_id])} (node {node_id})")
+        for node_id, node in (reply.get("node_errors") or {}).items()
+        for error in node["errors"]
+    ]
+    if not problems:
+        error = reply["error"]
+        if error["type"] == "missing_node_type":
+            return (
+                f"This ComfyUI has no node {error['extra_info']['class_type']}. "
+                "Install or update the pack that has it, and restart ComfyUI."
+            )
+        problems = [f"{error['message']}. {error['details']}".strip()]
+    return "\n  ".join(["ComfyUI refused the workflow:", *dict.fromkeys(problems)])
+
+
+def _explain_input(error: dict[str, Any], node: str) -> str:
+    value = str(error["extra_info"].get("received_value"))
+    if error["type"] == "value_not_in_list":
+        if model := model_links().get(value):
+            return f"{value} is missing. Download it to models/{model['directory']}: {model['url']}"
+        if value.endswith((".safetensors", ".gguf", ".ckpt", ".pt", ".pth")):
+            return f"{value} is missing. Put it in the folder under models/ that {node} reads."
+    return f"{node}: {error['message']} ({error['details']})"
