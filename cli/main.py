@@ -22,6 +22,10 @@ COMMANDS = {
     "bench speed": (".bench.speed", "time ALG's modes against stock sampling"),
     "bench meter": (".bench.meter", "check the meter against known motion"),
     "bench repair": (".bench.repair", "check the repair on real clips with known faults"),
+    "bench smoothness": (
+        ".bench.smoothness",
+        "check that Motion Smoothness ranks jerky clips lower",
+    ),
     "bench estimator": (".bench.estimator", "check the learned estimator beside the meter"),
     "bench control": (".bench.control", "check that asked intensities come out as measured"),
     "bench study": (".bench.study", "check that a study's overhead stays flat"),
@@ -60,7 +64,7 @@ def _write_utf8() -> None:
 
 
 def _overview() -> argparse.ArgumentParser:
-    table = "\n".join(f"  {name:<17}{summary}" for name, (_, summary) in COMMANDS.items())
+    table = "\n".join(f"  {name:<18}{summary}" for name, (_, summary) in COMMANDS.items())
     return argparse.ArgumentParser(
         prog="unfreeze",
         usage="unfreeze COMMAND [--help] ...",

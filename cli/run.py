@@ -4,17 +4,16 @@ import argparse
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from tqdm import tqdm
 
 from ..client.graph import Graph, title
 from ..client.options import Options
-from ..client.queue import Client, JobError, Output, Progress, Result
+from ..client.queue import Client, JobError, Progress, Result
 from ..client.reports import REPORT, with_report
-from ..client.saving import save_videos
-from ..client.server import Server, start_server
+from ..client.server import start_server
 from ..client.workflow import load_workflow, reads_mask, shipped_workflows
 from ..media.files import check_output as check_output
 from ..media.files import locked, reserved
@@ -59,25 +58,20 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         if args.output:
             stack.enter_context(locked(output))
-        client, server = stack.enter_context(_connect(args.server))
+        client, fetched = stack.enter_context(_connect(args.server))
         schemas = client.node_schemas({*classes, REPORT})
         image = client.upload(args.image, as_mask=reads_mask(workflow))
         graph = with_report(options.apply(workflow, image, schemas), schemas)
-        result = run_with_progress(client, graph)
-
-        def left(file: Output) -> None:
-            place = server.keep(file.place) if server else f"{file.place} at {client.url}"
-            _say(f"Not fetched, but kept as {place}")
-
-        # A server of our own takes its output folder with it.
-        for file in result.files if server else ():
-            if file.type == "output" and file not in result.videos:
-                left(file)
-        if not result.videos:
+        videos = run_with_progress(client, graph).videos
+        if not videos:
             raise JobError("The workflow ran, but saved no video. Add a Save Video node to it.")
-        replace = bool(args.output) and (args.overwrite or not output.exists())
-        for path in save_videos(client, result.videos, output, replace=replace, left=left):
-            print(path)
+        fetched.update({video.place: False for video in videos})
+        for number, video in enumerate(videos):
+            owned = args.output and number == 0 and (args.overwrite or not output.exists())
+            with nullcontext(output) if owned else reserved(output) as path:
+                client.save_as_mp4(video, path)
+            fetched[video.place] = True
+            print(path, flush=True)
     return 0
 
 
@@ -107,15 +101,28 @@ def unused(path: Path) -> Path:
 
 
 @contextmanager
-def _connect(address: str | None) -> Iterator[tuple[Client, Server | None]]:
-    if address:
-        yield Client(address), None
-        return
-    _say("Starting ComfyUI...")
-    with start_server() as server:
-        if server.on_cpu:
-            _say("No GPU was found, so it runs on the CPU.")
-        yield Client(server.url, patience=5), server  # nothing lies between us to come back
+def _connect(address: str | None) -> Iterator[tuple[Client, dict[str, bool]]]:
+    """Yield a client, and a dict to note in whether each video, by its place, has been fetched.
+
+    However the block ends, a file that only the server has is kept, and its place is named.
+    """
+    server, fetched = None, dict[str, bool]()
+    with ExitStack() as stack:
+        if address:
+            client = Client(address)
+        else:
+            _say("Starting ComfyUI...")
+            server = stack.enter_context(start_server())
+            if server.on_cpu:
+                _say("No GPU was found, so it runs on the CPU.")
+            client = Client(server.url, patience=5)  # there is no network to wait for
+        try:
+            yield client, fetched
+        finally:
+            for place in dict.fromkeys([*fetched, *(server.saved() if server else ())]):
+                if not fetched.get(place):
+                    where = server.keep(place) if server else f"{place} in ComfyUI at {client.url}"
+                    _say(f"Not fetched, but kept as {where}")
 
 
 def _say(text: str) -> None:

@@ -48,11 +48,8 @@ def _parse(address: str) -> URL:
     with suppress(ValueError):
         url = URL(address if "://" in address else f"http://{address}")
         # An @ further on is the end of a password that holds one of / ? #.
-        if (
-            url.scheme in ("http", "https")
-            and url.host
-            and "@" not in url.raw_path_qs + url.fragment
-        ):
+        rest = url.raw_path_qs + url.fragment
+        if url.scheme in ("http", "https") and url.host and "@" not in rest:
             return url
     raise ValueError(
         "That is not a server's address. Write it as 127.0.0.1:8188 or "
@@ -128,7 +125,7 @@ class Connection:
         )
 
     @contextmanager
-    def listening(self, client_id: str) -> Iterator["SimpleQueue[Any]"]:
+    def listening(self, client_id: str) -> Iterator[SimpleQueue[Any]]:
         """The events for `client_id`, as far as they get through. A dropped socket is reopened."""
         events, tried = SimpleQueue[Any](), threading.Event()
         listener = _start(self._listen(client_id, events, tried))
@@ -145,7 +142,7 @@ class Connection:
             return Reply(r.status, await r.read())
 
     async def _listen(
-        self, client_id: str, events: "SimpleQueue[Any]", tried: threading.Event
+        self, client_id: str, events: SimpleQueue[Any], tried: threading.Event
     ) -> None:
         url = self._route("ws", {"clientId": client_id})
         while True:
@@ -177,7 +174,7 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _start(work: Coroutine[None, None, T]) -> "futures.Future[T]":
+def _start(work: Coroutine[None, None, T]) -> futures.Future[T]:
     return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
 
 

@@ -1,4 +1,4 @@
-"""What can go wrong with a job. Each message names the cause and the remedy, and holds no secret."""
+"""What can go wrong with a job. A message names the cause and the remedy, and no secret."""
 
 
 class WorkflowError(ValueError):

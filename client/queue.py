@@ -2,9 +2,10 @@
 
 import hashlib
 import io
+import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -16,6 +17,7 @@ from urllib.parse import quote
 import aiohttp
 
 from ..media.decoding import check_video
+from ..media.encoding import convert_video
 from ..media.files import replacing
 from ..media.pictures import check_picture, portable_picture
 from .connection import BRIEFLY, Connection, FaultError
@@ -124,6 +126,15 @@ class Client:
 
         self._server.retry(attempt)
 
+    def save_as_mp4(self, video: Output, path: Path) -> None:
+        """`download`, converting a video that the workflow saved in another format."""
+        if video.filename.lower().endswith(".mp4"):
+            self.download(video, path)
+            return
+        with tempfile.TemporaryDirectory(prefix="unfreeze-") as folder:
+            self.download(video, original := Path(folder, "video"))
+            convert_video(original, path)
+
     def _queue(self, job_id: str, graph: Graph) -> None:
         job, attempts = {"prompt": graph, "prompt_id": job_id, "client_id": job_id}, count()
 
@@ -145,43 +156,43 @@ class Client:
         self,
         job_id: str,
         graph: Graph,
-        events: "SimpleQueue[Any]",
+        events: SimpleQueue[Any],
         show: Callable[[Progress], None],
     ) -> Result:
         """/history alone says how a job ended. Events only give progress, and shorten the wait."""
         progress = Progress("Waiting for ComfyUI", 0, 0)
         for polls in count(1):
-            next_poll = time.monotonic() + _POLL_SECONDS
-            while (left := next_poll - time.monotonic()) > 0:
-                with suppress(Empty):
-                    match events.get(timeout=left):
-                        case {"type": "executing", "data": {"node": None}}:
-                            break
-                        case {"type": "executing" | "progress", "data": {"node": str(key), **data}}:
-                            if key in graph and data.get("prompt_id") == job_id:
-                                steps = data.get("value", 0), data.get("max", 0)
-                                progress = Progress(title(graph[key]), *steps)
+            for event in _until(time.monotonic() + _POLL_SECONDS, events):
+                match event:
+                    case {"data": {"prompt_id": other}} if other != job_id:
+                        continue
+                    case {"type": "executing", "data": {"node": None}}:
+                        break
+                    case {"type": "executing", "data": {"node": str(key)}} if key in graph:
+                        progress = Progress(title(graph[key]), 0, 0)
+                    case {"type": "progress", "data": {"value": done, "max": total}}:
+                        progress = progress._replace(done=done, total=total)
                 show(progress)
             try:
-                result: Result | None = self.get(
-                    f"history/{job_id}",
-                    lambda reply: None if reply == {} else read_history(reply[job_id], graph),
-                )
-                if result:
+                if result := self._server.retry(partial(self._result, job_id, graph)):
                     return result
-                known = polls % _POLLS_A_QUEUE_CHECK or self._server.retry(
-                    partial(self._is_known, job_id)
-                )
+                is_due = polls % _POLLS_A_QUEUE_CHECK == 0
+                if is_due and not self._server.retry(partial(self._is_known, job_id)):
+                    break
             except ServerLostError as error:
                 raise ServerLostError(
-                    f"{error} If job {job_id} is still running, its video will be in that "
-                    "ComfyUI's output folder."
+                    f"{error} If the job is still running, its video will be in that ComfyUI's "
+                    "output folder."
                 ) from None
-            if not known:
-                break
         raise ServerLostError(
             f"ComfyUI at {self.url} no longer has the job: it was restarted, or its queue was "
             "cleared. Run it again."
+        )
+
+    def _result(self, job_id: str, graph: Graph) -> Result | None:
+        return self._server.json(
+            f"history/{job_id}",
+            lambda reply: None if reply == {} else read_history(reply[job_id], graph),
         )
 
     def _is_known(self, job_id: str) -> bool:
@@ -198,6 +209,14 @@ class Client:
         for route, body in (("queue", {"delete": [job_id]}), ("interrupt", {"prompt_id": job_id})):
             with suppress(ServerLostError):
                 self._server.retry(partial(self._server.send, route, json=body, seconds=5), BRIEFLY)
+
+
+def _until(deadline: float, events: SimpleQueue[Any]) -> Iterator[Any]:
+    """The events that come by the deadline, then None."""
+    with suppress(Empty):
+        while (left := deadline - time.monotonic()) > 0:
+            yield events.get(timeout=left)
+    yield None
 
 
 def _read_schemas(reply: Any) -> dict[str, Any]:

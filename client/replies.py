@@ -71,7 +71,7 @@ def read_history(entry: dict[str, Any], graph: Graph) -> Result:
         raise JobError("The job was cancelled in ComfyUI.")
     elapsed = events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]
     outputs = {node_id: dict(shown or {}) for node_id, shown in entry["outputs"].items()}
-    notes = [(node_id, _text(outputs[node_id].get("text"))) for node_id in _in_order(outputs)]
+    notes = [(node_id, _text(outputs[node_id])) for node_id in _in_order(outputs)]
     return Result(outputs, [note for note in notes if note[1]], elapsed / 1000)
 
 
@@ -79,8 +79,9 @@ def _in_order(outputs: dict[str, Any]) -> list[str]:
     return sorted(outputs, key=lambda node_id: (len(node_id), node_id))
 
 
-def _text(shown: object) -> str:
-    parts = shown if isinstance(shown, list) else [shown]
+def _text(shown: dict[str, Any]) -> str:
+    text = shown.get("summary", shown.get("text"))  # Video Metrics' text is JSON
+    parts = text if isinstance(text, list) else [text]
     return "\n".join(part for part in parts if isinstance(part, str))
 
 

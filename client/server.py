@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from .errors import ServerLostError
 from .installation import PACK_ROOT, find_host
 
 PACK_NAME = "ComfyUI-Unfreeze"
@@ -46,9 +47,14 @@ class Server:
     kept: set[Path]
 
     def keep(self, place: str) -> Path:
-        """Leave a file of its making where it is when it stops. Unlike a copy, that needs no room."""
+        """Leave a file where it is when the server stops. Unlike a copy, that needs no room."""
         self.kept.add(self.folder / place)
         return self.folder / place
+
+    def saved(self) -> list[str]:
+        """The place of each file in its output folder, as `Output.place` spells it."""
+        files = filter(Path.is_file, (self.folder / "output").rglob("*"))
+        return sorted(file.relative_to(self.folder).as_posix() for file in files)
 
     def log(self) -> str:
         return self.log_file.read_text(encoding="utf-8", errors="replace")
@@ -95,6 +101,10 @@ def start_server(
             server = Server(url, process, log_file, cpu, folder, kept)
             _wait_until_up(server, port, python)
             yield server
+        except ServerLostError as error:
+            if process.poll() is None:
+                raise
+            raise ChildProcessError(f"ComfyUI stopped. {_end_of_log(server)}") from error
         finally:
             process.terminate()
             try:
@@ -161,6 +171,10 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def _end_of_log(server: Server) -> str:
+    return "\n  ".join(["Its log ends:", *server.log().splitlines()[-12:]])
+
+
 def _wait_until_up(server: Server, port: int, python: str) -> None:
     deadline = time.monotonic() + _START_SECONDS
     while server.process.poll() is None and time.monotonic() < deadline:
@@ -168,8 +182,7 @@ def _wait_until_up(server: Server, port: int, python: str) -> None:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
                 return
         time.sleep(0.1)
-    last_lines = "\n".join(f"  {line}" for line in server.log().splitlines()[-12:])
     raise ChildProcessError(
-        f"ComfyUI did not start under {python}. Its log ends:\n{last_lines}\n"
+        f"ComfyUI did not start under {python}. {_end_of_log(server)}\n"
         "Start ComfyUI as you usually do, and give its address with --server."
     )

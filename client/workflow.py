@@ -97,8 +97,7 @@ def find_inputs(graph: Graph, target: str, schemas: Schemas | None = None) -> li
         (node_id, name)
         for node_id, node in graph.items()
         for name in _input_names(node, schemas)
-        if target.casefold()
-        in {(start + name).casefold() for start in ("", *_starts(graph, node_id))}
+        if any(target.casefold() == (start + name).casefold() for start in _starts(node_id, node))
     ]
 
 
@@ -170,8 +169,8 @@ def _add_image_loader(graph: Graph) -> None:
             node["inputs"]["start_image"] = ["start_image", 0]
 
 
-def _starts(graph: Graph, node_id: str) -> list[str]:
-    return [f"{name}." for name in (node_id, title(graph[node_id]), graph[node_id]["class_type"])]
+def _starts(node_id: str, node: Node) -> list[str]:
+    return ["", *(f"{name}." for name in (node_id, title(node), node["class_type"]))]
 
 
 def _input_names(node: Node, schemas: Schemas | None) -> list[str]:
@@ -181,7 +180,7 @@ def _input_names(node: Node, schemas: Schemas | None) -> list[str]:
 
 def _inputs_near(graph: Graph, target: str, schemas: Schemas | None) -> str:
     for node_id, node in graph.items():
-        if target.casefold().startswith(tuple(map(str.casefold, _starts(graph, node_id)))):
+        if target.casefold().startswith(tuple(map(str.casefold, _starts(node_id, node)[1:]))):
             return f"{title(node)} has: {', '.join(_input_names(node, schemas))}."
     classes = ", ".join(sorted({node["class_type"] for node in graph.values()}))
     return f"Write NODE.INPUT, where NODE is an id, a title or one of: {classes}."

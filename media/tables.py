@@ -28,28 +28,38 @@ class Row(dict[str, str]):
 
 
 def read_table(
-    path: str | Path, required: Sequence[str], optional: Sequence[str] = ()
+    path: str | Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, Sequence[str]] | None = None,
 ) -> list[Row]:
     """The rows under the first line that names every required column.
 
     The separator, the order, case and spacing of the names, other columns, title rows and empty
     rows make no difference. Every row has every asked column; an absent or empty cell is "".
+    `aliases` gives, for an asked column, the other titles that mean it.
     """
+    asked = [*required, *optional]
+    meanings = {_key(t): name for name in asked for t in (name, *(aliases or {}).get(name, ()))}
     try:
         lines = io.StringIO(read_text(Path(path), '"CSV UTF-8"')).readlines()
     except ValueError as error:
         raise TableError(str(error)) from error
-    start, separator = _find_header(path, lines, required)
+    start, separator = _find_header(path, lines, required, meanings)
     records = _records(path, lines, start, separator)
     _, titles = next(records)
-    header, asked = [_key(title) for title in titles], [*required, *optional]
+    header = [meanings.get(_key(title)) for title in titles]
     for name in asked:
-        if header.count(_key(name)) > 1:
-            raise TableError(f'{path} has two columns named "{name}". Remove or rename one.')
+        twins = [title for title, meant in zip(titles, header, strict=True) if meant == name]
+        if len(twins) > 1:
+            raise TableError(
+                f'{path} has two columns for the {name}: "{twins[0]}" and "{twins[1]}". '
+                "Remove or rename one."
+            )
 
     rows = []
     for where, cells in records:
-        if not any(cells) or [_key(cell) for cell in cells] == header:
+        if not any(cells) or [*map(_key, cells)] == [*map(_key, titles)]:
             continue
         if any(cells[len(header) :]):
             raise TableError(
@@ -60,9 +70,9 @@ def read_table(
         others = {
             title or f"column {number}": cell
             for number, (title, cell) in enumerate(zip(titles, cells, strict=False), 1)
-            if cell and _key(title) not in map(_key, asked)
+            if cell and _key(title) not in meanings
         }
-        rows.append(Row({name: named.get(_key(name), "") for name in asked}, where, others))
+        rows.append(Row({name: named.get(name, "") for name in asked}, where, others))
     if not rows:
         raise TableError(f"{path} has a header but no rows. Add at least one.")
     return rows
@@ -73,13 +83,12 @@ def _key(name: str) -> str:
 
 
 def _find_header(
-    path: str | Path, lines: Sequence[str], required: Sequence[str]
+    path: str | Path, lines: Sequence[str], required: Sequence[str], meanings: Mapping[str, str]
 ) -> tuple[int, str]:
-    wanted = {_key(name) for name in required}
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:
-            header = [_key(cell.strip().strip('"')) for cell in line.split(separator)]
-            if wanted <= set(header):
+            named = {meanings.get(_key(cell.strip().strip('"'))) for cell in line.split(separator)}
+            if named.issuperset(required):
                 return index, separator
     raise TableError(f"{path} has no header. Add a line with the columns {', '.join(required)}.")
 

@@ -1,24 +1,40 @@
 """`unfreeze run` and its client, against a real server."""
 
+import errno
 import json
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from functools import partial
 
 import psutil
 import pytest
 import requests
+from faulty_proxy import faulty_proxy, sign_in
 from PIL import Image
 from servers import shared_server
 from stand_ins import shrink
 
 from unfreeze.cli.main import main
+from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client, JobError
 from unfreeze.client.server import start_server
 from unfreeze.client.workflow import load_workflow, model_links, with_setting
 from unfreeze.media.video import read_frames
+
+STILL = {
+    "1": {"class_type": "LoadImage", "inputs": {}},
+    "2": {"class_type": "CreateVideo", "inputs": {"images": ["1", 0], "fps": 8}},
+    "3": {
+        "class_type": "SaveVideo",
+        "inputs": {"video": ["2", 0], "filename_prefix": "a/b", "format": "auto", "codec": "auto"},
+    },
+}
 
 
 @pytest.fixture
@@ -84,9 +100,11 @@ def test_every_missing_model_is_named_with_its_link(run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--set", "ALGPatchModel.duration=2"], "bigger than max"),
+        (["--set", "ALGPatchModel.duration=2"], "from 0.0 to 1.0"),
         (["--set", "ALGPatchModel.mode=quick"], "filtered_only"),
-        (["--set", "MotionStoneEstimate.fps=-1"], "smaller than min"),  # one output of two
+        (["--set", "MotionStoneEstimate.estimator=gone.safetensors"], "gone"),  # one output of two
+        (["--set", "KSamplerAdvanced.steps=4.5"], "whole number"),
+        (["--set", "steps=" + "9" * 400], "takes a number from"),
         (["--set", "StandIn.family=none"], "failed: "),
         (["--set", "duration"], "NODE.INPUT=VALUE"),
         (["-o", "out.gif"], ".mp4"),
@@ -107,6 +125,50 @@ def test_a_missing_node_a_bad_picture_and_a_dead_server_are_named(run):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert "No ComfyUI answers" in run(server=f"127.0.0.1:{deaf.getsockname()[1]}")[2]
+
+
+def test_a_sign_in_page_never_replaces_a_video(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("unfreeze.cli.run.Client", partial(Client, patience=0))
+    (tmp_path / "good.mp4").write_text("old")
+    with faulty_proxy(shared_server().url) as proxy:
+        proxy.fail("view", sign_in)
+        code, out, err = run("-o", "good.mp4", "--overwrite", server=f"ann:s3cret@{proxy.address}")
+    assert (code, out, (tmp_path / "good.mp4").read_text()) == (1, "", "old")
+    assert "s3cret" not in err
+    assert frames(shared_server().folder / re.search(r"kept as (\S+) in ComfyUI", err)[1])
+
+
+def test_on_a_full_disk_the_only_copy_outlives_the_commands_own_server(
+    run, tmp_path, monkeypatch, capsys
+):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("unfreeze.cli.run.start_server", partial(start_server, cpu=True))
+    (tmp_path / "still.json").write_text(json.dumps(STILL))
+    assert main(["run", "red car.png", "--workflow", "still.json"]) == 1
+    err = capsys.readouterr().err
+    assert "Cannot write red car_still.mp4 (No space" in err
+    assert frames(re.search("kept as (.+)", err)[1])
+
+
+def test_a_workflow_without_a_report_says_what_acted_also_when_cached(run):
+    graph = shrink(load_workflow("wan22_4step"), "wan22")
+    for key in [key for key, node in graph.items() if node["class_type"] == "UnfreezeReport"]:
+        latent = graph.pop(key)["inputs"]["latent"]
+        for inputs in (node["inputs"] for node in graph.values()):
+            inputs |= {name: latent for name, value in inputs.items() if value == [key, 0]}
+    for alg in (node for node in graph.values() if node["class_type"] == "ALGPatchModel"):
+        alg["inputs"].pop("strength", None)
+    first = run("--set", "strength=1.3", graph=graph)[2]
+    start = len(shared_server().log())
+    second = run("--set", "strength=1.3", graph=graph)[2]
+    assert "stand-in pass" not in shared_server().log()[start:]
+    assert "filtered step 1 of 4" in first
+    assert "strength 1.3" in first.partition("Report:")[2]
+    assert second.partition("Report:")[2] == first.partition("Report:")[2]
 
 
 def long_job():
@@ -150,19 +212,45 @@ def test_a_host_that_does_not_start_shows_its_log(broken_host):
         pass
 
 
-def test_the_server_ends_when_its_owner_is_killed(broken_host, tmp_path, pytestconfig):
-    broken_host.write_text("import os, time; os.mkdir('started'); time.sleep(600)")
+def start_command(tmp_path, *words, **environment):
+    """The command in a process of its own, with its scratch folders in tmp_path/scratch."""
+    (tmp_path / "scratch").mkdir()
     script = (
-        "import sys; sys.path.insert(0, sys.argv[1]); "
-        "import cli.server; cli.server.start_server(cpu=True).__enter__()"
+        "import runpy, sys, types; sys.modules['unfreeze'] = pack = types.ModuleType('unfreeze'); "
+        "pack.__path__ = [sys.argv.pop(1)]; runpy.run_module('unfreeze.cli')"
     )
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
-    owner = subprocess.Popen([sys.executable, "-c", script, pytestconfig.rootpath], env=environment)
-    while not (tmp_path / "started").exists() and owner.poll() is None:
-        time.sleep(0.1)
-    [server] = psutil.Process(owner.pid).children()
-    owner.kill()
-    owner.wait()
+    return subprocess.Popen(
+        [sys.executable, "-c", script, PACK_ROOT, "run", *words],
+        env=os.environ | {"TMPDIR": str(tmp_path / "scratch"), **environment},
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as in a terminal
+    )
+
+
+def test_any_name_is_printed_where_windows_redirects_the_output(run, tmp_path):
+    (tmp_path / "still.json").write_text(json.dumps(STILL))
+    words = ("red car.png", "--workflow=still.json", "--server", shared_server().url, "-o=猫.mp4")
+    with start_command(tmp_path, *words, PYTHONIOENCODING="cp1252") as command:
+        assert command.stdout.read().decode() == "猫.mp4\n"
+    assert command.returncode == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_the_server_ends_with_the_command_which_tidies_up_if_it_may(run, broken_host, stop):
+    folder = broken_host.parent
+    broken_host.write_text("import os, time; os.mkdir('started'); time.sleep(600)")
+    (folder / "torch.py").touch()  # finding no GPU is quick that way
+    words = ("red car.png", "--workflow=miniature_compare", "--prompt=pan left", "-o=new/a.mp4")
+    with start_command(folder, *words) as owner:
+        while not (folder / "started").exists() and owner.poll() is None:
+            time.sleep(0.1)
+        [server] = psutil.Process(owner.pid).children()
+        second = run("-o", "new/a.mp4", server="never://asked")
+        owner.send_signal(stop)
+    assert "Another command is writing" in second[2]
+    if stop != signal.SIGKILL:
+        assert owner.returncode == 128 + stop
+        assert not [*(folder / "scratch").iterdir(), *(folder / "new").iterdir()]
     for _ in range(300):
         if not server.is_running() or server.status() == psutil.STATUS_ZOMBIE:
             return

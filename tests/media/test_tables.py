@@ -48,7 +48,7 @@ def test_rows_know_their_line(tmp_path):
     [
         ("a.png,a cat\n", "no header.*image, prompt"),
         ("image,prompt\n", "no rows"),
-        ("image,prompt,Prompt\na,b,c\n", 'two columns named "prompt"'),
+        ("image,prompt,Prompt\na,b,c\n", 'two columns.*"prompt" and "Prompt"'),
         ("image,prompt\na.png,a cat, running\n", "line 2 has more cells"),
         ('image,prompt\na.png,"a cat\nb.png,a dog\n', "line 2 opens a quote"),
         ('image,prompt\na.png,"a cat\nb.png,"a dog\n', "line 2 opens a quote"),
@@ -69,6 +69,13 @@ def test_another_encoding_is_refused_with_the_remedy(tmp_path, encoding):
 def test_a_row_knows_its_other_columns(tmp_path):
     rows = read(tmp_path, "image,Caption,prompt,\na.png,a cat,x,y\nb.png,,x,\n")
     assert [row.others for row in rows] == [{"Caption": "a cat", "column 4": "y"}, {}]
+
+
+def test_a_column_may_go_by_another_title(tmp_path):
+    (tmp_path / "t.csv").write_text("File Name;caption\na.png;a cat\n")
+    aliases = {"image": ["filename"], "prompt": ["caption"]}
+    (row,) = read_table(tmp_path / "t.csv", ["image"], ["prompt"], aliases)
+    assert (row, row.others) == ({"image": "a.png", "prompt": "a cat"}, {})
 
 
 AWKWARD = st.text(',;\t|"\n é快a=', max_size=8)
