@@ -51,14 +51,14 @@ class MotionStoneAdapter(PatchNode):
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> Any:
         super().fingerprint_inputs()
-        return stamp_of(_adapter_file(inputs["adapter_name"]))
+        return stamp_of(adapter_file(inputs["adapter_name"]))
 
     @classmethod
     def execute(cls, model: Any, adapter_name: str, strength: float = 1.0) -> io.NodeOutput:
-        return io.NodeOutput(apply_adapter(model, _adapter_file(adapter_name), strength))
+        return io.NodeOutput(apply_adapter(model, adapter_file(adapter_name), strength))
 
 
-def _adapter_file(name: str) -> Path:
+def adapter_file(name: str) -> Path:
     return ADAPTER if name == BUNDLED else find_weights(name)
 
 

@@ -101,20 +101,30 @@ def test_fast_is_full_where_the_window_is_too_short_and_says_so(job, steps, capl
 
 
 def distances_over_strength(job, **settings):
+    """From stock, at 4 steps and cfg 1. Every tenth must change the result."""
     stock = job.sample(4, 1.0)
     with watching(job) as calls:
         results = [
             job.with_alg(strength=tenths / 10, **settings).sample(4, 1.0) for tenths in range(21)
         ]
+    assert torch.stack(results).diff(dim=0).flatten(1).abs().amax(1).min() > 1e-5
     return torch.stack([(result - stock).norm() for result in results]), calls
 
 
-@pytest.mark.parametrize("name", ["wan22", "ltx23", "kandinsky5", "minimax_h3"])
-def test_every_tenth_of_strength_goes_further_from_stock_at_4_steps_and_cfg_1(name):
+@pytest.mark.parametrize("name", ["wan22", "ltx23", "kandinsky5"])
+def test_every_tenth_of_strength_goes_further_from_stock_at_no_more_passes(name):
     distances, calls = distances_over_strength(JOBS[name](), restore_first_frame=False)
     assert distances[0] == 0
     assert (distances.diff() > 0).all()
-    assert len(calls) == 4 + 20 * (4 if name == "minimax_h3" else 6)
+    assert len(calls) == 4 + 20 * 6
+
+
+@pytest.mark.parametrize("name", ["hunyuan15", "minimax_h3"])
+def test_strength_levels_off_on_a_latent_that_the_blur_leaves_nearly_flat(name):
+    distances, _ = distances_over_strength(JOBS[name](), restore_first_frame=False)
+    assert (distances[:11].diff() > 0).all()
+    assert (distances[11:] / distances[10:-1]).min() > 0.995
+    assert distances[20] > distances[10]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """Every family against a literal three-pass guider, with its image blurred by hand."""
 
+import copy
+
+import comfy.model_base
 import numpy as np
 import pytest
 import tiny_jobs
@@ -184,8 +187,21 @@ def masked_text_to_video():
     return job.but(latent=job.latent | {"noise_mask": mask})
 
 
+def as_class(name):
+    """A Wan job whose model is of another of the host's classes."""
+    if not hasattr(comfy.model_base, name):
+        pytest.skip(f"This ComfyUI has no {name}")
+    job = tiny_jobs.wan_i2v("wan22")
+    model = job.model.clone()
+    model.model = copy.copy(model.model)
+    model.model.__class__ = getattr(comfy.model_base, name)
+    return job.but(model=model)
+
+
 REFUSED = {
     "vace": (vace, "does not support Wan VACE"),
+    "animate": (lambda: as_class("WAN22_Animate"), "does not support Wan Animate:"),
+    "animate_2": (lambda: as_class("WAN_Animate2"), "does not support Wan Animate 2:"),
     "upscaler": (hunyuan_upscaler, "upscaling or inpainting"),
     "no_image": (lambda: tiny_jobs.conditioned(nodes_wan.WanImageToVideo, "wan21"), "no start"),
     "no_first_or_last": (lambda: tiny_jobs.wan_first_last(start_image=None), "no start image"),

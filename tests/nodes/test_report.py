@@ -1,0 +1,183 @@
+"""What an API caller learns of a run, from a real server with its cache."""
+
+import json
+import time
+from io import BytesIO
+from pathlib import Path
+
+import av
+import pytest
+import requests
+from servers import shared_server
+
+from unfreeze.miniature.loader import ADAPTER
+
+
+class Graph(dict):
+    """The miniature, with `sample` to add a sampler and `report` to end."""
+
+    def __init__(self, **settings):
+        self.model, vae, positive, negative, image = (["mini", number] for number in range(5))
+        self.add("mini", "UnfreezeMiniature", **{"adapter": False} | settings)
+        sizes = dict(width=128, height=128, length=9, batch_size=1)
+        inputs = dict(vae=vae, positive=positive, negative=negative, start_image=image)
+        self.add("start", "WanImageToVideo", **inputs, **sizes)
+        self.positive, self.latent = ["start", 0], ["start", 2]
+
+    def add(self, name, kind, **inputs):
+        self[name] = {"class_type": kind, "inputs": inputs}
+        return [name, 0]
+
+    def alg(self, name="alg", model=None, **settings):
+        return self.add(name, "ALGPatchModel", model=model or self.model, **settings)
+
+    def ask(self, subject=8):
+        dials = dict(object_motion=subject, camera_motion=3)
+        self.positive = self.add("ask", "MotionStoneIntensity", conditioning=["start", 0], **dials)
+
+    def sample(self, name, model, latent=None, first=0, last=4, seed=7):
+        return self.add(
+            name, "KSamplerAdvanced", model=model, positive=self.positive, negative=["start", 1],
+            latent_image=latent or self.latent, steps=4, cfg=1, sampler_name="euler",
+            scheduler="simple", start_at_step=first, end_at_step=last,
+            add_noise="disable" if first else "enable", noise_seed=0 if first else seed,
+            return_with_leftover_noise="enable",
+        )  # fmt: skip
+
+    def experts(self, high, low):
+        return self.sample("low", low, self.sample("high", high, last=2), first=2)
+
+    def save(self, latent, prefix):
+        images = self.add("decode", "VAEDecode", samples=latent, vae=["mini", 1])
+        video = self.add("video", "CreateVideo", images=images, fps=16)
+        options = dict(filename_prefix=prefix, format="auto", codec="auto")
+        self.add("save", "SaveVideo", video=video, **options)
+
+    def run(self):
+        url = shared_server().url
+        reply = requests.post(f"{url}/prompt", json={"prompt": self}).json()
+        assert not reply.get("node_errors"), reply
+        while not (history := requests.get(f"{url}/history/{reply['prompt_id']}").json()):
+            time.sleep(0.05)
+        self.history = history[reply["prompt_id"]]
+        self.events = dict(self.history["status"]["messages"])
+        return self.events.get("execution_error", {}).get("exception_message")
+
+    def report(self, latent, name="report"):
+        self.add(name, "UnfreezeReport", latent=latent)
+        assert self.run() is None
+        shown = self.history["outputs"][name]
+        report = json.loads(shown["report"][0])
+        assert shown["text"] == [report["text"]]
+        return report
+
+    def label(self, node):
+        return self.history["prompt"][2][node]["_meta"]["unfreeze"]
+
+
+def filtered(report):
+    return [entry["filtered_steps"] for entry in report["alg"]]
+
+
+def test_the_report_is_in_the_history_also_when_the_job_or_the_sampler_is_cached():
+    graph = Graph(scene=1)
+    latent = graph.sample("sampler", graph.alg(duration=0.5))
+    report = graph.report(latent)
+    assert (report["version"], report["seed"], filtered(report)) == (1, 7, [[1, 2]])
+    assert "filtered steps 1-2 of 4" in report["text"]
+    assert graph.report(latent) == report
+    assert "report" in graph.events["execution_cached"]["nodes"]
+
+    moved = graph.add("copy", "LatentMultiply", samples=latent, multiplier=1.0)
+    assert graph.report(moved, "another") == report
+    assert "sampler" in graph.events["execution_cached"]["nodes"]
+    assert graph.label("alg")["sampler"][0]["filtered_steps"] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("on", "expected"), [("high low", [[1], []]), ("high", [[1]]), ("low", [[]]), ("", [])]
+)
+def test_it_follows_a_chain_through_samplers_with_and_without_a_patch(on, expected):
+    graph = Graph(scene=2)
+    models = (graph.alg(f"alg_{n}") if n in on else graph.model for n in ("high", "low"))
+    report = graph.report(graph.experts(*models))
+    assert (filtered(report), report["seed"]) == (expected, 7)
+    assert ("needs ALG" in report["text"]) == (on == "low")
+    assert ("Nothing of Unfreeze's acted" in report["text"]) == (not on)
+
+
+def test_an_equal_latent_from_a_graph_without_alg_has_no_record():
+    graph = Graph(scene=3)
+    off = graph.alg(strength=0)
+    assert "ALG is off" in graph.report(graph.sample("sampler", off))["text"]
+    assert graph.report(graph.sample("sampler", graph.model))["alg"] == []
+
+
+def test_each_of_two_branches_gets_its_own_record_also_through_a_switch():
+    graph = Graph(scene=4)
+    short, long = (
+        graph.sample(f"sampler {d}", graph.alg(f"alg {d}", duration=d)) for d in (0.25, 0.75)
+    )
+    assert filtered(graph.report(short, "a")) == [[1]]
+    assert filtered(graph.report(long, "b")) == [[1, 2, 3]]
+    chosen = graph.add("switch", "ComfySwitchNode", switch=True, on_false=short, on_true=long)
+    assert filtered(graph.report(chosen)) == [[1, 2, 3]]
+    changed = graph.report(graph.add("half", "LatentMultiply", samples=chosen, multiplier=0.5))
+    assert (changed["alg"], changed["complete"], changed["seed"]) == ([], False, None)
+
+
+def test_the_first_of_two_alg_nodes_says_that_it_did_not_act():
+    graph = Graph(scene=5)
+    report = graph.report(graph.sample("sampler", graph.alg("second", graph.alg("first"))))
+    assert [entry["node"] for entry in report["alg"]] == ["second"]
+    assert "did not act" in graph.label("first")["sampler"][0]["text"]
+
+
+def test_a_saved_video_holds_the_record_also_when_only_the_saving_ran():
+    graph = Graph(scene=6)
+    latent = graph.sample("sampler", graph.alg(strength=1.5))
+    for prefix in ("first", "second"):
+        graph.save(latent, prefix)
+        assert graph.run() is None
+        (file,) = graph.history["outputs"]["save"]["images"]
+        with av.open(BytesIO(requests.get(f"{shared_server().url}/view", file).content)) as video:
+            saved = json.loads(video.metadata["prompt"])
+        assert saved["alg"]["_meta"]["unfreeze"]["sampler"][0]["strength"] == 1.5
+
+
+def test_intensities_are_refused_exactly_when_the_sampling_model_ignores_them():
+    graph = Graph(scene=7)
+    adapted = graph.add(
+        "adapter", "MotionStoneAdapter", model=graph.model, adapter_name="miniature (bundled)"
+    )
+    graph.ask()
+    piped = graph.add("pipe", "ComfySwitchNode", switch=True, on_false=graph.model, on_true=adapted)
+    assert graph.report(graph.sample("sampler", piped))["adapter"][0]["asked"] == [[8, 3]]
+    # Only the sampler is rewired, so the node that asks is served from the cache.
+    for model in (graph.model, graph.alg()):
+        graph.sample("sampler", model)
+        error = graph.run()
+        assert "would ignore the ask" in error
+        assert "bypass Ask for Motion" in error
+
+    del graph["sampler"]
+    assert graph.report(graph.experts(adapted, graph.model))["adapter"]
+    graph.experts(graph.model, adapted)
+    assert "would ignore the ask" in graph.run()
+    assert graph.events["execution_error"]["node_id"] == "high"
+
+
+def test_an_adapter_that_is_replaced_under_its_name_is_loaded_again():
+    folders = requests.get(f"{shared_server().url}/internal/folder_paths").json()
+    path = Path(folders["motionstone"][0], "replaced.safetensors")
+    path.write_bytes(ADAPTER.read_bytes())
+    try:
+        graph = Graph(scene=8)
+        model = graph.add(
+            "adapter", "MotionStoneAdapter", model=graph.model, adapter_name=path.name
+        )
+        assert graph.report(graph.sample("sampler", model))["adapter"]
+        path.write_bytes(ADAPTER.read_bytes()[:-4] + b"1234")
+        assert "is damaged" in graph.run()
+    finally:
+        path.unlink()
