@@ -51,9 +51,10 @@ def caption_grid(rows: Sequence[Sequence[Tile]], *, min_side: int = 256) -> Tens
     for frames, bar, bar_top, clip_top, left in placed:
         column = grid[:, :, left : left + bar.shape[1]]
         column[:, bar_top : bar_top + len(bar)] = bar
-        for index in range(length):
-            frame = frames[min(index, len(frames) - 1)]
-            column[index, clip_top : clip_top + height] = resize(frame, height, bar.shape[1])
+        window = column[:, clip_top : clip_top + height]
+        for index, frame in enumerate(frames):
+            window[index] = resize(frame, height, bar.shape[1])
+        window[len(frames) :] = window[len(frames) - 1]
     return grid
 
 
