@@ -22,6 +22,8 @@ def split_clips(frames: Tensor, clips: int) -> list[Tensor]:
 
 def count_clips(frames: Tensor) -> int:
     """How many clips the frames seem to hold, from jumps in the picture at even spacing."""
+    if len(frames) < 2 * _SHORTEST:
+        return 1
     stride = max(1, min(frames.shape[1:3]) // _SAMPLES)
     small = frames[:, ::stride, ::stride].float().flatten(1)
     steps = small.diff(dim=0).abs().mean(1).tolist()

@@ -98,6 +98,7 @@ def test_masks_follow_their_clips_through_a_batch():
     [
         ([SLOW], {"clips": 4}, "6 frames do not divide into 4 clips"),
         ([SLOW[:1]], {}, "at least 2 frames"),
+        ([SLOW[:0]], {}, "at least 2 frames"),
         ([], {}, "no clips"),
         ([SLOW], {"fps": 0}, "fps is 0"),
         ([SLOW], {"max_object": 1.2}, "min_object is 1.5 and max_object is 1.2"),
