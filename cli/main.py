@@ -24,7 +24,7 @@ COMMANDS = {
     "bench repair": (".bench.repair", "check the repair on real clips with known faults"),
     "bench smoothness": (
         ".bench.smoothness",
-        "check that Motion Smoothness ranks jerky clips lower",
+        "check that jerky clips score as less smooth",
     ),
     "bench estimator": (".bench.estimator", "check the learned estimator beside the meter"),
     "bench control": (".bench.control", "check that asked intensities come out as measured"),
