@@ -9,7 +9,7 @@ Place = tuple[str, str]  # a node's id, and the name of one of its inputs
 
 
 def title(node: Node) -> str:
-    return str(node.get("_meta", {}).get("title", node["class_type"]))
+    return str(node.get("_meta", {}).get("title") or node["class_type"])
 
 
 def is_link(value: object) -> bool:

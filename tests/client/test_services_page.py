@@ -1,0 +1,60 @@
+"""The example in docs/services.md, as it stands there, against a real server."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+from PIL import Image
+from servers import shared_server
+
+from unfreeze.client.installation import PACK_ROOT
+from unfreeze.client.workflow import load_workflow, with_setting
+from unfreeze.media.video import read_frames
+from unfreeze.miniature.scenes import start_image
+
+PAGE = (PACK_ROOT / "docs/services.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """Runs it on the miniature, whose adapter makes the subject move as much as is asked."""
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray((start_image(0)[0] * 255).byte().numpy()).save("ball.png")
+
+    def example(object_motion):
+        graph = load_workflow("miniature_adapter")
+        for setting in {"object_motion": object_motion, "camera_motion": 1, "steps": 8}.items():
+            graph = with_setting(graph, *map(str, setting))
+        Path("mine.json").write_text(json.dumps(graph))
+        words = [shared_server().url, "mine.json", "ball.png", "pan left"]
+        monkeypatch.setattr(sys, "argv", ["keep_or_retry.py", *words])
+        names = {}
+        exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names)
+        return names["result"]
+
+    return example
+
+
+def test_a_take_that_moves_is_kept_and_has_the_keys_that_the_page_lists(example, capsys):
+    result = example(object_motion=8)
+    assert capsys.readouterr().out.count("Seed") == 1
+    first, *_, last = (frame for _, frame in read_frames("kept.mp4"))
+    assert (first - last).abs().amax(-1).gt(0.2).float().mean() > 0.02  # the ball has moved
+
+    reports = [result.report(key) for key, shown in result.outputs.items() if "report" in shown]
+    keys = {key for report in reports for key in report} | result.report("gate")["takes"][0].keys()
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", PAGE.split("## The")[1], re.M)))
+    assert set(listed) - keys == {"MotionGate", "UnfreezeReport", "filtered_steps"}
+
+
+def test_frozen_takes_are_retried_with_new_seeds_and_none_is_kept(example, capsys):
+    with pytest.raises(SystemExit, match="No take passed"):
+        example(object_motion=1)
+    assert len(capsys.readouterr().out.splitlines()) == 3
+    jobs = requests.get(f"{shared_server().url}/history?max_items=3", timeout=60).json().values()
+    inputs = [node["inputs"] for job in jobs for node in job["prompt"][2].values()]
+    assert [node["seed"] for node in inputs if "seed" in node] == [1, 2, 3]
+    assert not Path("kept.mp4").exists()
