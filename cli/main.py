@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -47,6 +48,8 @@ def _signals_as_ctrl_c() -> Iterator[None]:
 
     known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     ours = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]  # not nohup's
+    if threading.current_thread() is not threading.main_thread():
+        ours = []
     for number in ours:
         signal.signal(number, stop)
     try:
@@ -58,9 +61,10 @@ def _signals_as_ctrl_c() -> Iterator[None]:
 
 def _write_utf8() -> None:
     """Windows gives redirected output an encoding that cannot hold every file's name."""
-    for stream in (sys.stdout, sys.stderr):
+    as_named = sys.getfilesystemencodeerrors()  # so that a printed path can be opened
+    for stream, errors in ((sys.stdout, as_named), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors=sys.getfilesystemencodeerrors())
+            stream.reconfigure(encoding="utf-8", errors=errors)
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -6,7 +6,13 @@ from .graph import Graph, is_link, sources, upstream
 from .inputs import Schemas, declared_inputs
 
 REPORT = "UnfreezeReport"
-_PATCHES = ("ALGPatchModel", "ALGGuider", "MotionStoneScout", "MotionStoneAdapter")
+_PATCHES = (
+    "ALGPatchModel",
+    "ALGGuider",
+    "MotionStoneScout",
+    "MotionStoneAdapter",
+    "MotionStoneIntensity",
+)
 
 
 def with_report(graph: Graph, schemas: Schemas) -> Graph:

@@ -54,14 +54,13 @@ def convert_video(source: Path, target: Path) -> None:
 
 
 def at_steady_rate(timed: Iterable[tuple[float, T]], fps: float) -> Iterator[T]:
-    """One item for each tick of `fps`: a held one is repeated, and an early one dropped."""
-    ticks, held = 0, list[T]()
+    """One item for each tick of `fps`: a held one is repeated, and of two in a tick, one stays."""
+    tick, held = 0, list[T]()
     for seconds, item in timed:
-        due = round(seconds * fps) - ticks
-        if due >= 0:
-            yield from held * due
-            held, ticks = [item], ticks + due + 1
-            yield item
+        due = round(seconds * fps)
+        yield from held * (due - tick)
+        tick, held = due, [item]
+    yield from held
 
 
 def _encode_video(path: Path, first: Pixels, rest: Iterator[Pixels], fps: float) -> None:

@@ -5,7 +5,9 @@ from pathlib import Path
 MOST_PIXELS = 40_000_000  # in a frame; 8K has 35 million
 MOST_FRAMES = 216_000
 MOST_SECONDS = 3600
-MOST_ANIMATION_SECONDS = 600  # less, because a few bytes can hold a frame for any time
+# An animation's length shows only as it is decoded, and a few bytes can hold a frame for any time.
+MOST_ANIMATION_SECONDS = 600
+MOST_ANIMATION_PIXELS = 10_000_000_000  # in all its frames
 
 
 class VideoError(ValueError):
@@ -28,6 +30,16 @@ def check_length(path: Path, frames: float, seconds: float, most: int = MOST_SEC
 def check_size(path: Path, width: int, height: int) -> None:
     if width * height > MOST_PIXELS:
         raise too_large(path)
+
+
+def check_animation(path: Path, frames: int, width: int, height: int) -> None:
+    check_size(path, width, height)
+    check_length(path, frames, 0)
+    if frames * width * height > MOST_ANIMATION_PIXELS:
+        raise VideoError(
+            f"{path} has {frames:,} frames of {width}x{height}, over an animation's limit of "
+            f"{MOST_ANIMATION_PIXELS // 10**9} billion pixels. Save it as MP4."
+        )
 
 
 def too_large(path: Path) -> VideoError:

@@ -212,6 +212,19 @@ def test_a_host_that_does_not_start_shows_its_log(broken_host):
         pass
 
 
+def test_a_server_that_dies_shows_its_log(broken_host):
+    broken_host.write_text(
+        "import socket, sys; port = int(sys.argv[sys.argv.index('--port') + 1])\n"
+        "with socket.create_server(('127.0.0.1', port)) as door: door.accept(); door.accept()\n"
+        "sys.exit('out of memory')"
+    )
+    with (
+        pytest.raises(OSError, match=r"(?s)ComfyUI stopped.*out of memory"),
+        start_server(cpu=True) as server,
+    ):
+        Client(server.url).check()
+
+
 def start_command(tmp_path, *words, **environment):
     """The command in a process of its own, with its scratch folders in tmp_path/scratch."""
     (tmp_path / "scratch").mkdir()

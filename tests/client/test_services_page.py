@@ -11,6 +11,8 @@ from PIL import Image
 from servers import shared_server
 
 from unfreeze.client.installation import PACK_ROOT
+from unfreeze.client.queue import Client
+from unfreeze.client.reports import with_report
 from unfreeze.client.workflow import load_workflow, with_setting
 from unfreeze.media.video import read_frames
 from unfreeze.miniature.scenes import start_image
@@ -28,6 +30,7 @@ def example(tmp_path, monkeypatch):
         graph = load_workflow("miniature_adapter")
         for setting in {"object_motion": object_motion, "camera_motion": 1, "steps": 8}.items():
             graph = with_setting(graph, *map(str, setting))
+        graph = with_report(graph, Client(shared_server().url).node_schemas())
         Path("mine.json").write_text(json.dumps(graph))
         words = [shared_server().url, "mine.json", "ball.png", "pan left"]
         monkeypatch.setattr(sys, "argv", ["keep_or_retry.py", *words])

@@ -217,6 +217,26 @@ def test_a_frame_held_for_hours_is_refused_before_the_first(tmp_path):
         next(decode(tmp_path / "a.mkv"))
 
 
+def test_a_small_gif_of_endless_large_frames_is_refused_undecoded(tmp_path):
+    whole = animate(path := tmp_path / "a.gif", CLIP[:2]).read_bytes()
+    last_frame = whole[whole.rindex(b"\x21\xf9\x04") : -1]
+    large = whole[:6] + (6000).to_bytes(2, "little") * 2 + whole[10:-1]
+    path.write_bytes(large + last_frame * 300 + b";")
+    with pytest.raises(VideoError, match="302 frames of 6000x6000"):
+        check_video(path)
+
+
+def test_a_poster_and_a_still_picture_are_not_frames(tmp_path):
+    poster, frames = Image.fromarray(255 - CLIP[0]), list(map(Image.fromarray, CLIP))
+    path = tmp_path / "a.png"
+    poster.save(path, save_all=True, default_image=True, append_images=frames, duration=40)
+    assert_shows(path, CLIP)
+    for path in (tmp_path / "a.avif", tmp_path / "a.jpg"):
+        poster.save(path)
+        with pytest.raises(VideoError, match="still picture"):
+            check_video(path)
+
+
 def test_too_many_frames_are_refused_before_the_first(tmp_path, monkeypatch):
     monkeypatch.setattr(video_limits, "MOST_FRAMES", len(CLIP) - 1)
     for path in (save(tmp_path / "a.mkv"), save(tmp_path / "a.mp4"), animate(tmp_path / "a.gif")):

@@ -77,6 +77,14 @@ def test_conversion_keeps_a_held_frame_for_as_long(tmp_path):
     assert (converted - frames).abs().mean() < 0.02
 
 
+def test_conversion_of_a_slow_animation_keeps_each_frame_in_its_place(tmp_path):
+    write_video(tmp_path / "a.webp", fade(4), fps=2)
+    convert_video(tmp_path / "a.webp", tmp_path / "a.mp4")
+    times, converted = read(tmp_path / "a.mp4")
+    assert times[:4] == pytest.approx([0, 0.5, 1, 1.5])
+    assert (converted[:4] - fade(4)).abs().mean() < 0.02
+
+
 def test_odd_sides_and_alpha_are_written(tmp_path):
     write_video(tmp_path / "a.mp4", torch.rand(2, 31, 33, 4), fps=29.97)
     assert read(tmp_path / "a.mp4")[1].shape == (2, 32, 34, 3)
