@@ -7,11 +7,8 @@ from .inputs import Schemas, declared_inputs
 
 REPORT = "UnfreezeReport"
 _PATCHES = (
-    "ALGPatchModel",
-    "ALGGuider",
-    "MotionStoneScout",
-    "MotionStoneAdapter",
-    "MotionStoneIntensity",
+    *("ALGPatchModel", "ALGGuider"),
+    *("MotionStoneScout", "MotionStoneAdapter", "MotionStoneIntensity"),
 )
 
 

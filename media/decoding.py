@@ -16,6 +16,7 @@ import numpy as np
 import numpy.typing as npt
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from .animations import animation_pixels, is_animation, survey_animation
@@ -24,7 +25,7 @@ from .video_limits import MOST_PIXELS, VideoError, check_length, check_size, too
 
 Pixels = npt.NDArray[np.unsignedinteger[Any]]  # (H, W, 3), of 8 bits unless `deep` is asked for
 
-_BT709 = 1  # FFmpeg's number for the colours of HD video
+_EXACT = 0x42002  # bilinear, rounded accurately, with full chroma; the quick way is a level dark
 # FFmpeg would also play text files, and follow playlists to other files.
 _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,dv,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo"
@@ -38,7 +39,8 @@ _ANY_TAGS: dict[str, Any] = (
 def decode(path: Path, *, deep: bool = False) -> Iterator[tuple[float, Pixels]]:
     """Yield (seconds since the first frame, pixels): upright, square, and over black.
 
-    With `deep`, an opaque video of over 8 bits comes in 16.
+    `deep` is for writing them again: it rounds exactly, and gives 16 bits for an opaque video of
+    over 8.
     """
     with _naming(path):
         if is_animation(path):
@@ -186,20 +188,22 @@ def _with_alpha(decoder: av.VideoCodecContext) -> av.VideoCodecContext:
 
 
 def _video_pixels(path: Path, deep: bool) -> Iterator[tuple[float, Pixels]]:
-    matrix = None
+    matrix, reformatter = None, VideoReformatter()
     for seconds, frame, (width, height) in video_frames(path):
         if matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")
             matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
         opaque = "rgb48le" if deep and frame.format.components[0].bits > 8 else "rgb24"
-        converted = frame.reformat(
+        converted = reformatter.reformat(
+            frame,
             width,
             height,
             "rgba" if has_alpha else opaque,
-            src_colorspace="ITU709" if frame.colorspace == _BT709 else None,  # PyAV 16 won't look
+            src_colorspace=frame.colorspace,  # PyAV 16 would not look
             dst_colorspace="ITU601",
             src_color_range=frame.color_range,
+            interpolation=_EXACT if deep else None,
         )
         pixels: npt.NDArray[Any] = converted.to_ndarray()
         if has_alpha:

@@ -132,9 +132,11 @@ def test_a_badly_encoded_tag_does_no_harm(tmp_path, suffix):
     assert_shows(path, CLIP)
 
 
-@pytest.mark.parametrize(("colorspace", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114)])
+@pytest.mark.parametrize(
+    ("colorspace", "red", "blue"), [(1, 0.2126, 0.0722), (2, 0.299, 0.114), (9, 0.2627, 0.0593)]
+)
 @pytest.mark.parametrize("full_range", [False, True])
-def test_colours_follow_the_clips_own_matrix_and_range(tmp_path, colorspace, red, blue, full_range):
+def test_colours_follow_the_matrix_and_range(tmp_path, colorspace, red, blue, full_range):
     colour = np.array([32, 192, 64])
     luma = colour @ [red, 1 - red - blue, blue]
     chroma = (colour[[2, 0]] - luma) / (2 - 2 * np.array([blue, red]))
@@ -149,6 +151,12 @@ def test_colours_follow_the_clips_own_matrix_and_range(tmp_path, colorspace, red
             tagged.colorspace, tagged.color_range = colorspace, 1 + full_range
         container.mux([*stream.encode(frame), *stream.encode(None)])
     assert next(decode(tmp_path / "a.mkv"))[1][16, 16].tolist() == pytest.approx(colour, abs=2)
+
+
+def test_pixels_to_be_written_again_are_no_darker(tmp_path):
+    path = save(tmp_path / "a.mkv", codec="ffv1")
+    frames = [pixels for _, pixels in decode(path, deep=True)]
+    assert np.mean(frames) == pytest.approx(CLIP.mean(), abs=0.3)
 
 
 def test_ten_bits_are_kept_on_request(tmp_path):
