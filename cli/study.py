@@ -2,35 +2,29 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 
-from ..client.queue import Client, ServerLostError
-from ..client.server import start_server
-from ..client.workflow import load_workflow, prompt_nodes, shipped_workflows
-from ..motion.dino import SMALL_DINO, load_encoder
-from ..study.advice import HARM_LIMITS
-from ..study.arms import build_arms
-from ..study.cases import Case, read_cases
-from ..study.folder import open_folder
+from ..client.workflow import shipped_workflows
 from ..study.inference import fewest_units
-from ..study.plan import Block, plan
-from ..study.scoring import Scorer, run_jobs
-from ..study.write_up import write_up
+from ..study.request import GOALS, Request
+from ..study.run import Study
+from ..study.servers import Servers
 
-_GOALS = {"object": "object_motion", "camera": "camera_motion", "dynamic": "dynamic"}
-_PATIENCE = 300  # seconds: time enough to restart ComfyUI
 _ARMS = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
   stock                      the workflow without ALG
   full, fast, filtered_only  the workflow with ALG in that mode; modes is all three
-  grid                       the paper's nine settings of duration and factor
+  grid                       the paper's nine settings, or those that you list
+  sampler                    no ALG, and MotionStoneSampler in place of the sampler
+  repair                     no ALG, and MotionRepair on the video
   rope                       no ALG, and ComfyUI's ScaleROPE at scale_t 1.5
   as_is                      the workflow unchanged
   NAME_OR_FILE               another workflow
++sampler and +repair go on any of them, as in full+repair.
 
-example:
-  unfreeze study pictures --workflow mine.json --arm full,duration=0.2 --arm rival.json"""
+examples:
+  unfreeze study pictures --workflow mine.json --arm grid,strength=0.5/1/1.5 --arm rival.json
+  unfreeze study samples --workflow wan22_4step --arm sampler,object_motion=7,camera_motion=1"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="FOLDER_OR_CSV",
-        help="pictures with their prompts in .txt files, or a CSV with the columns image and "
-        "prompt (default: the workflow's own image and prompt)",
+        help="pictures with their prompts in .txt files, a CSV with the columns image and "
+        "prompt, or samples for twelve of ours (default: the workflow's own image and prompt)",
     )
     add(
         "--workflow",
@@ -50,7 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FILE",
         help=f"a file from ComfyUI's Export (API), or one of: {', '.join(shipped_workflows())}",
     )
-    add("--arm", action="append", help="what to compare; may be repeated (default: modes)")
+    add(
+        "--arm",
+        action="append",
+        default=[],
+        help="what to compare; may be repeated (default: modes)",
+    )
     add("--baseline", default="stock", metavar="ARM", help="what to compare with (default: stock)")
     add(
         "--set",
@@ -69,17 +68,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="URL",
         help="a running ComfyUI; may be repeated (default: start one, and stop it after)",
     )
-    add("--goal", choices=_GOALS, default="object", help="the motion to raise (default: object)")
+    add("--goal", choices=GOALS, default="object", help="what to raise (default: object)")
     add(
         "--max-drift",
         type=float,
-        default=HARM_LIMITS["identity_drift"],
+        default=Request.max_drift,
         metavar="RISE",
         help="pass over arms that add more identity drift than this (default: %(default)s)",
     )
     add(
         "--encoder",
-        default=SMALL_DINO,
+        default=Request.encoder,
         metavar="NAME_OR_FOLDER",
         help="the DINO model for consistency and identity drift, or none (default: %(default)s, "
         "an 88 MB download)",
@@ -88,7 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         type=Path,
-        default=Path("study"),
+        default=Request.output,
         metavar="FOLDER",
         help="where results go; a study that is there is resumed (default: study)",
     )
@@ -99,61 +98,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 unless every job is done."""
-    blocks = _plan(args)
-    arms = [job.arm.name for job in blocks[0]]
-    print(f"{len(blocks) * len(arms)} jobs, {len(blocks)} in each arm:", *arms, sep="\n  ")
-    if len(blocks) < (needed := fewest_units(len(arms) - 1)):
-        print(f"Too few to show any difference, which takes {needed} in each arm. Add --seeds.")
-    if args.dry_run:
-        return 0
-    with open_folder(args.output) as folder:
-        scorer = Scorer(folder, args.encoder, load_encoder(args.encoder))
+    request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
+    with Servers(args.server) as servers:
+        study = Study(request, servers)
+        each, arms = len(study.blocks), [arm.name for arm in study.arms]
+        print(f"{each * len(arms)} jobs, {each} in each arm:", *arms, sep="\n  ")
+        if each < (needed := fewest_units(len(arms) - 1)):
+            print(f"Too few to show any difference, which takes {needed} in each arm. Add --seeds.")
+        if args.dry_run:
+            study.check()
+            return 0
         try:
-            patience = _PATIENCE if args.server else 0
-            run_jobs(blocks, scorer, lambda: _servers(args.server), patience=patience)
+            study.run()
         finally:
-            finished = _conclude(blocks, scorer, args)
-    return 0 if finished else 1
+            _print_findings(study)
+    return 1 if study.left else 0
 
 
-def _plan(args: argparse.Namespace) -> list[Block]:
-    if not args.max_drift >= 0:
-        raise ValueError(f"--max-drift is {args.max_drift}. Give 0 to 1, where 1 is no limit.")
-    arms = build_arms(
-        [args.baseline, *(args.arm or ["modes"])], load_workflow(args.workflow), args.set
-    )
-    if args.cases is None:
-        return plan([Case(prompt=args.prompt)], arms, args.seeds, args.seed)
-    needs_prompt = any(prompt_nodes(arm.graph) for arm in arms)
-    return plan(read_cases(args.cases, args.prompt, needs_prompt), arms, args.seeds, args.seed)
-
-
-@contextmanager
-def _servers(addresses: Sequence[str]) -> Iterator[dict[str, Client]]:
-    if not addresses:
-        with start_server() as server:
-            yield {"local CPU" if server.on_cpu else "local GPU": Client(server.url)}
+def _print_findings(study: Study) -> None:
+    if not (findings := study.findings):
         return
-    # Named without any password in the address, since the names go into the results.
-    clients = {c.url.split("://")[1].rpartition("@")[2]: c for c in map(Client, addresses)}
-    errors = []
-    for client in clients.values():
-        try:
-            client.check()
-        except ServerLostError as error:
-            errors.append(error)
-    if len(errors) == len(clients):
-        raise errors[0]
-    yield clients
-
-
-def _conclude(blocks: Sequence[Block], scorer: Scorer, args: argparse.Namespace) -> bool:
-    """Write up what is done, however the run ended. Returns whether that is everything."""
-    limits = HARM_LIMITS | {"identity_drift": args.max_drift}
-    advice, left = write_up(blocks, scorer, Path(args.workflow).stem, _GOALS[args.goal], limits)
-    if advice:
-        print(f"\n{advice.headline}", *advice.reasons, sep="\n")
-        print(f"\nReport: {args.output / 'report.html'}")
-    if left:
-        print(f"{left} jobs are not done. Repeat the command to run them.", file=sys.stderr)
-    return not left
+    print(f"\n{findings.advice.headline}")
+    for name, tally in findings.tallies.items():
+        print(f"  {name}: {', '.join([tally.share(), *tally.details()])}")
+    print(*findings.advice.reasons, f"\nReport: {findings.report}", sep="\n")
+    print(f"\nFor a bug report, with no paths or prompts:\n\n{findings.brief}")
+    if study.left:
+        print(f"\n{study.left} jobs are not done. Repeat the command to run them.", file=sys.stderr)

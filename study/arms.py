@@ -1,25 +1,26 @@
 """Arms: the variants of a workflow that a study compares, written as BASE[,SETTING=VALUE...]."""
 
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice, product
 from pathlib import Path
 
-from ..client.workflow import Graph, Node, WorkflowError, is_link, load_workflow, with_setting
+from ..client.errors import WorkflowError
+from ..client.graph import Graph, Place
+from ..client.workflow import load_workflow
+from . import edits
+from .asks import Ask, find_ask
+from .settings import MODES, OUR_NAMES, Draft, input_name
 
-MODES = ("full", "fast", "filtered_only")
-# Section B.1 of ALG's supplement.
-_GRID = [f"full,duration={d},factor={f}" for d in (0.04, 0.1, 0.2) for f in (1.6, 2.5, 4)]
-_GROUPS = {"modes": MODES, "grid": _GRID}
-_BASES = ("stock", "as_is", "rope", *MODES)
+MOST_ARMS = 200
+BASES = ("stock", "as_is", "rope", *MODES)
+EXTRAS = {"sampler": edits.swap_sampler, "repair": edits.add_repair}
+_PAPERS_GRID = ("duration=0.04/0.1/0.2", "factor=1.6/2.5/4")  # section B.1 of ALG's supplement
+_SWEEP = re.compile(r"([^=]+=)\s*(-?[\d.]+(?:\s*/\s*-?[\d.]+)+)")
 
-_ALG_NODES = ("ALGPatchModel", "ALGGuider")
-_ALG_WORDS = ("mode", "shape")
-_ALG_VALUES = ("duration", "delay", "restore_first_frame", "factor")
-_ROPE = {f"{kind}_{axis}": v for axis in "xyt" for kind, v in (("scale", 1.0), ("shift", 0.0))}
-_ROPE["scale_t"] = 1.5
+Load = Callable[[str], Graph]
 
 
 @dataclass(frozen=True)
@@ -27,126 +28,130 @@ class Arm:
     name: str
     graph: Graph
     seed_offset: int = 0
+    prompt: str | None = None  # in place of the case's own, which {prompt} stands for
+    ask: Ask = field(default_factory=dict)
+    settings: dict[Place, str] = field(default_factory=dict)  # those in force
+    adapters: dict[str, str] = field(default_factory=dict)  # their files' checksums, by name
+    replaced: dict[str, str] = field(default_factory=dict)  # those that have changed since
+
+    def prompt_for(self, own: str | None) -> str | None:
+        if self.prompt is None:
+            return own
+        if own is None and "{prompt}" in self.prompt:
+            raise WorkflowError(
+                "{prompt} stands for a case's own, and there is none. Give --prompt."
+            )
+        return self.prompt.replace("{prompt}", own or "")
 
 
-def build_arms(texts: Sequence[str], workflow: Graph, common: Sequence[str] = ()) -> list[Arm]:
+def build_arms(
+    texts: Sequence[str], workflow: Graph, common: Sequence[str] = (), load: Load = load_workflow
+) -> list[Arm]:
     """The arms in order, each once. `common` settings go into all of them."""
-    expanded: list[tuple[str, ...]] = []
-    for text in texts:
-        base, *settings = _split(text)
-        members = _GROUPS.get(base.casefold())
-        starts = [_split(member) for member in members] if members else [[base]]
-        expanded += [(*start, *settings) for start in starts]
-    unique = list(dict.fromkeys(expanded))
+    unique = list(dict.fromkeys(arm for text in texts for arm in _expand(text)))
+    if len(unique) > MOST_ARMS:
+        raise WorkflowError(f"A study may have {MOST_ARMS} arms. Sweep fewer values.")
     names = [",".join([Path(base).name, *settings]) for base, *settings in unique]
 
     arms = []
     for name, (base, *settings) in zip(names, unique, strict=True):
         whole = ",".join([base, *settings])
         try:
-            graph, offset = _build(base, settings, workflow, common)
+            draft = _build(base, settings, workflow, common, load)
         except WorkflowError as error:
             raise WorkflowError(f"Arm {whole}: {error}") from error
-        arms.append(Arm(name if names.count(name) == 1 else whole, graph, offset))
+        name, ask = name if names.count(name) == 1 else whole, find_ask(draft.graph)
+        arms.append(Arm(name, draft.graph, draft.seed_offset, draft.prompt, ask, draft.in_force()))
+    for setting in common:
+        if not any(setting in arm.settings.values() for arm in arms):
+            raise WorkflowError(
+                f"--set {setting} changes no arm: each lacks that input, or sets it itself. "
+                "Leave it out, or add an arm that has it."
+            )
     return arms
 
 
-def _split(text: str) -> list[str]:
+def split_arm(text: str) -> list[str]:
     """At each comma that starts a setting, so that a value or a path may hold one."""
     return [part.strip() for part in re.split(r",(?=[^,=]+=)", text)]
 
 
+def split_base(base: str) -> tuple[str, list[str]]:
+    """`full+repair` as `full` and its extras. Extras alone are added to `stock`."""
+    parts, extras = base.split("+"), []
+    while parts and parts[-1].strip().casefold() in EXTRAS:
+        extras.append(parts.pop().strip().casefold())
+    return "+".join(parts).strip() if parts else "stock", extras
+
+
+def _expand(text: str) -> list[tuple[str, ...]]:
+    """One arm for each member of a group, and for each value of a list such as 0.5/1/1.5."""
+    base, *settings = split_arm(text)
+    group, plus, extras = base.partition("+")
+    bases = [base]
+    if group.casefold() == "modes":
+        bases = [mode + plus + extras for mode in MODES]
+    elif group.casefold() == "grid":
+        bases = ["full" + plus + extras]
+        if not any(map(_SWEEP.fullmatch, settings)):
+            settings = [*_PAPERS_GRID, *settings]
+    return list(islice(product(bases, *map(_values, settings)), MOST_ARMS + 1))
+
+
+def _values(setting: str) -> list[str]:
+    if sweep := _SWEEP.fullmatch(setting):
+        return [sweep[1] + value.strip() for value in sweep[2].split("/")]
+    return [setting]
+
+
 def _build(
-    base: str, settings: Sequence[str], workflow: Graph, common: Sequence[str]
-) -> tuple[Graph, int]:
-    graph, offset = deepcopy(workflow), 0
-    if base.casefold() not in _BASES:
-        try:
-            graph = load_workflow(base)
-        except WorkflowError as error:
-            raise WorkflowError(f"{error} Other arms: {', '.join([*_BASES, *_GROUPS])}.") from error
-    # First, so that they may name a node that this arm then takes out.
-    for setting in common:
-        graph = _set(graph, *_parse(setting))
-
-    if base.casefold() in MODES:
-        if not _alg_nodes(graph):
-            _patch_samplers(graph, "ALGPatchModel", {})
-        _set_alg(graph, "mode", base)
-    elif base.casefold() in ("stock", "rope"):
-        _remove_alg(graph)
-    if base.casefold() == "rope":
-        _patch_samplers(graph, "ScaleROPE", _ROPE)
-
-    for name, value in map(_parse, settings):
-        if name.casefold() != "seed_offset":
-            graph = _set(graph, name, value)
-        elif value.isdecimal():
-            offset = int(value)
-        else:
-            raise WorkflowError(f"seed_offset takes a whole number, not {value!r}.")
-    return graph, offset
-
-
-def _parse(setting: str) -> tuple[str, str]:
-    name, equals, value = setting.partition("=")
-    if not equals:
-        raise WorkflowError(f"{setting} has no value. Write NODE.INPUT=VALUE.")
-    return name.strip(), value.strip()
-
-
-def _set(graph: Graph, name: str, value: str) -> Graph:
-    """A name without its node is ALG's setting, or else every widget of that name."""
-    if name.casefold() in (*_ALG_WORDS, *_ALG_VALUES) and _alg_nodes(graph):
-        _set_alg(graph, name.casefold(), value)
-        return graph
-    return with_setting(graph, name, value)
-
-
-def _alg_nodes(graph: Graph) -> list[Node]:
-    return [node for node in graph.values() if node["class_type"] in _ALG_NODES]
-
-
-def _set_alg(graph: Graph, name: str, text: str) -> None:
-    """ALG's inputs are optional, so unlike others they may be absent from the file."""
+    base: str, settings: Sequence[str], workflow: Graph, common: Sequence[str], load: Load
+) -> Draft:
+    base, extras = split_base(base)
+    kind = base.casefold()
     try:
-        value = text.lower() if name in _ALG_WORDS else json.loads(text.lower())
-    except ValueError:
-        raise WorkflowError(f"{name} takes a number, true or false, not {text!r}.") from None
-    if name == "factor":
-        graph["study filter"] = {"class_type": "ALGFilterDownUp", "inputs": {"factor": value}}
-        name, value = "filter", ["study filter", 0]
-    for node in _alg_nodes(graph):
-        node["inputs"][name] = value
+        draft = Draft(deepcopy(workflow if kind in BASES else load(base)))
+    except (WorkflowError, OSError) as error:
+        others = ", ".join([*BASES, "modes", "grid", *EXTRAS])
+        raise WorkflowError(f"{error} Other arms: {others}.") from error
+    # First, so that they may name a node that this arm then takes out, unless they are for one
+    # of ours that it may put in.
+    later = [s for s in common if input_name(s) in OUR_NAMES and not draft.has_place_for(s)]
+    for setting in (s for s in common if s not in later):
+        draft.apply(setting)
+
+    if kind in MODES:
+        edits.add_alg(draft.graph)
+    elif kind in ("stock", "rope"):
+        edits.remove_alg(draft.graph)
+    if kind == "rope":
+        edits.add_rope(draft.graph)
+    had_ask = find_ask(draft.graph)
+    for extra in extras:
+        EXTRAS[extra](draft.graph)
+    for setting in filter(draft.has_place_for, later):
+        draft.apply(setting)
+    if kind in MODES:
+        draft.apply(f"ALG.mode={kind}")
+    for setting in settings:
+        draft.apply(setting, names_alg=kind in MODES)
+
+    for setting in settings:
+        if setting not in draft.in_force().values():
+            raise WorkflowError(
+                f"{setting} changes nothing: another setting replaces it, or its node is not "
+                "wired. Leave it out."
+            )
+    if "sampler" in extras and not had_ask:
+        _leave_unasked_axes_free(draft)
+    edits.refuse_side_by_side(draft.graph)
+    return draft
 
 
-def _patch_samplers(graph: Graph, class_type: str, inputs: dict[str, float]) -> None:
-    """Put a node last on every MODEL wire that ends in a sampler or a guider."""
-    samplers = [
-        node
-        for node in graph.values()
-        if re.search("Sampler|Guider", node["class_type"]) and is_link(node["inputs"].get("model"))
-    ]
-    if not samplers:
-        raise WorkflowError(
-            f"The workflow has no sampler or guider with a model input to put {class_type} on. "
-            "Add the node yourself, and give that file as the arm."
-        )
-    for sampler in samplers:
-        source = sampler["inputs"]["model"]
-        key = f"study {class_type} {source[0]} {source[1]}"
-        graph[key] = {"class_type": class_type, "inputs": {"model": source, **inputs}}
-        sampler["inputs"]["model"] = [key, 0]
-
-
-def _remove_alg(graph: Graph) -> None:
-    for key, node in list(graph.items()):
-        if node["class_type"] == "ALGGuider":
-            kept = ("model", "positive", "negative", "cfg")
-            inputs = {name: value for name, value in node["inputs"].items() if name in kept}
-            graph[key] = {"class_type": "CFGGuider", "inputs": inputs}
-        elif node["class_type"] == "ALGPatchModel":
-            del graph[key]
-            for inputs in (other["inputs"] for other in graph.values()):
-                wired = [name for name, value in inputs.items() if value == [key, 0]]
-                inputs.update(dict.fromkeys(wired, node["inputs"].get("model")))
+def _leave_unasked_axes_free(draft: Draft) -> None:
+    for key, node in edits.of_class(draft.graph, edits.SAMPLER).items():
+        free = [axis for axis in edits.AXES if (key, f"{axis}_motion") not in draft.written]
+        if len(free) == len(edits.AXES):
+            raise WorkflowError("Say what motion to ask for, as in sampler,object_motion=7.")
+        for axis in free:
+            node["inputs"].setdefault(f"{axis}_rule", "any")

@@ -2,80 +2,99 @@
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from ..media.files import replacing, write_json
 from ..media.tables import write_table
 from .advice import Advice
-from .analysis import Analysis
-from .folder import FORMAT_VERSION, Folder, Record, write_json
-from .plan import Block, Job
+from .analysis import METRICS, Analysis, Interval
+from .contents import ArmEntry, Contents
+from .folder import FORMAT_VERSION, Folder
+from .results import Results, Row, Take
+from .tally import tally
 
 
-def write_results(folder: Folder, blocks: Sequence[Block], records: Mapping[str, Record]) -> None:
+def write_results(folder: Folder, results: Results) -> None:
     """One row a job, done or not."""
     rows = [
-        {"block": number} | _row(job, records[job.key])
-        for number, block in enumerate(blocks, 1)
-        for job in block
+        _row(row, arm, take)
+        for row in results.rows
+        for arm, take in zip(results.arms, row.takes, strict=True)
+        if take
     ]
     fullest = max(rows, key=len)
     write_table(folder.root / "results.csv", list(fullest), rows)
 
 
-def _row(job: Job, record: Record) -> dict[str, object]:
-    scores = {name: value for name, value in record.scores.items() if name != "cuts"}
+def _row(row: Row, arm: ArmEntry, take: Take) -> dict[str, object]:
+    record = take.record
+    scores = {k: v for k, v in record.scores.items() if not isinstance(v, list | dict)}
+    steps = record.filtered_steps
     return {
-        "arm": job.arm.name,
-        "image": job.case.image.name if job.case.image else None,
-        "prompt": job.case.prompt,
-        "seed": job.seed,
+        "block": row.number,
+        "arm": arm.name,
+        "image": row.image,
+        "prompt": row.prompt,
+        "seed": take.seed,
         "status": "done" if record.scores else "failed" if record.error else "to do",
         **scores,
-        "seconds": record.seconds,
+        "hit": METRICS["hits"].read(record, arm.ask),
+        "filtered_steps": None if steps is None else " ".join(map(str, steps)) or "none",
+        "seconds": METRICS["seconds"].read(record, arm.ask),
         "server": record.server,
         "clip": record.clip and f"clips/{record.clip}",
         "error": record.error,
     }
 
 
-def write_summary(folder: Folder, analysis: Analysis, advice: Advice) -> None:
+def write_summary(folder: Folder, contents: Contents, analysis: Analysis, advice: Advice) -> None:
+    def plain(interval: Interval | None) -> dict[str, object] | None:
+        return interval._asdict() if interval else None
+
     arms = {
         name: {
-            metric: estimates[arm].value._asdict()
-            | {"difference": estimates[arm].difference._asdict(), "p": estimates[arm].p}
+            metric: estimate.value._asdict()
+            | {"difference": plain(estimate.difference), "p": estimate.p}
             for metric, estimates in analysis.estimates.items()
+            if (estimate := estimates[arm]).value
         }
-        for arm, name in enumerate(analysis.arms)
+        for arm, name in enumerate(analysis.names)
     }
-    about = {"version": FORMAT_VERSION, "goal": analysis.goal, "blocks": analysis.blocks}
-    write_json(folder.root / "summary.json", about | asdict(advice) | {"arms": arms})
+    rows = analysis.results.rows
+    summary = {
+        "version": FORMAT_VERSION,
+        "goal": analysis.goal,
+        "blocks": sum(all(take and take.record.scores for take in row.takes) for row in rows),
+        **asdict(advice),
+        "arms": arms,
+        "takes": {name: asdict(tally(analysis, arm)) for arm, name in enumerate(analysis.names)},
+        "commands": contents.commands,
+    }
+    write_json(folder.root / "summary.json", summary)
 
 
-def write_vbench(folder: Folder, blocks: Sequence[Block], records: Mapping[str, Record]) -> None:
+def write_vbench(folder: Folder, results: Results) -> None:
     """A folder of MP4s an arm, start images of the same names, and the prompts by file name."""
-    root = folder.root / "vbench"
-    wanted: dict[Path, Path] = {}
-    prompts = {}
-    for number, block in enumerate(blocks, 1):
-        if not all(records[job.key].scores for job in block):
-            continue
-        name = f"{number:05}"
-        prompts[f"{name}.mp4"] = block[0].case.prompt or ""
-        if folder.start_image(block[0]).exists():
-            wanted[root / "images" / f"{name}.jpg"] = folder.start_image(block[0])
-        for arm, job in enumerate(block, 1):
-            slug = re.sub(r"[^A-Za-z0-9.]+", "_", job.arm.name)[:60].strip("._")
-            wanted[root / f"{arm}_{slug}" / f"{name}.mp4"] = folder.playable(job)
-
-    # VBench scores all that is in a folder, so an earlier export must not linger.
-    for old in root.glob("*/*"):
-        if re.fullmatch(r"\d{5,}\.(mp4|jpg)", old.name):
-            old.unlink()
-            if not any(old.parent.iterdir()):
-                old.parent.rmdir()
-    for target, source in wanted.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
+    root, prompts = folder.root / "vbench", {}
+    homes = []
+    for place, arm in zip(results.places, results.arms, strict=True):
+        slug = re.sub(r"[^A-Za-z0-9.]+", "_", arm.name)[:60].strip("._")
+        # An arm keeps its folder, whatever a later command calls it.
+        homes.append(next(root.glob(f"{place + 1}_*"), root / f"{place + 1}_{slug}"))
+    for row in results.rows:
+        name = f"{row.number:05}"
+        for home, take in zip(homes, row.takes, strict=True):
+            if take and take.record.scores:
+                prompts[f"{name}.mp4"] = row.prompt or ""
+                _copy(folder.playable(take.key), home / f"{name}.mp4")
+                _copy(folder.start_image(row.digest), root / "images" / f"{name}.jpg")
+            elif take and take.record.error:  # VBench scores all that is in a folder
+                (home / f"{name}.mp4").unlink(missing_ok=True)
     write_json(root / "prompts.json", prompts)
+
+
+def _copy(source: Path, target: Path) -> None:
+    if source.exists() and not (target.exists() and target.stat().st_size == source.stat().st_size):
+        with replacing(target) as partial:
+            shutil.copyfile(source, partial)

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from ..media.files import locked, write_json
+from . import version1
+from .contents import Contents
 
-from ..media.files import replacing
-from .plan import Job
-
-FORMAT_VERSION = 1
+FORMAT = "unfreeze study"
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,15 @@ class Record:
     encoder: str = ""  # the one behind the scores
     pixels: str = ""  # a digest, to notice an arm that changes nothing
     error: str = ""
+    size: int | None = None  # of the clip as it arrived, in bytes
+    report: dict[str, Any] | None = None  # UnfreezeReport's: what acted on the take
+    other_scores: dict[str, dict[str, Any]] = field(default_factory=dict)  # by meter and encoder
+
+    @property
+    def filtered_steps(self) -> list[int] | None:
+        """None unless a sampler had ALG."""
+        samplers = (self.report or {}).get("alg")
+        return [step for alg in samplers for step in alg["filtered_steps"]] if samplers else None
 
 
 @dataclass(frozen=True)
@@ -35,65 +44,55 @@ class Folder:
     def clip(self, name: str) -> Path:
         return self.root / "clips" / name
 
-    def playable(self, job: Job) -> Path:
-        return self.clip(f"{job.key}.mp4")
+    def playable(self, key: str) -> Path:
+        return self.clip(f"{key}.mp4")
 
-    def start_image(self, job: Job) -> Path:
-        return self.root / "images" / f"{job.case.digest}.jpg"
+    def start_image(self, digest: str) -> Path:
+        return self.root / "images" / f"{digest}.jpg"
 
-    def read(self, job: Job) -> Record:
+    def keys(self) -> set[str]:
+        return {file.stem for file in self.root.glob("jobs/[!.]*.json")}
+
+    def read(self, key: str) -> Record:
         """A job whose record or clip is gone or damaged has not been run."""
         try:
-            record = Record(**json.loads(self._record(job).read_bytes()))
+            record = Record(**json.loads(self._record(key).read_bytes()))
+            size = self.clip(record.clip).stat().st_size if record.clip else 0
         except (FileNotFoundError, ValueError, TypeError):
             return Record()
-        needed = [self.clip(record.clip), *([self.playable(job)] if record.scores else [])]
-        return record if record.error or all(map(Path.is_file, needed)) else Record()
+        return record if record.error or (size and record.size in (None, size)) else Record()
 
-    def write(self, job: Job, record: Record) -> None:
-        write_json(self._record(job), asdict(record))
+    def write(self, key: str, record: Record) -> None:
+        write_json(self._record(key), asdict(record))
 
-    def _record(self, job: Job) -> Path:
-        return self.root / "jobs" / f"{job.key}.json"
+    def _record(self, key: str) -> Path:
+        return self.root / "jobs" / f"{key}.json"
+
+    def read_contents(self) -> Contents:
+        """Those of the study that is here, or empty ones for a new or empty folder."""
+        file, remedy = self.root / "study.json", "Choose another --output."
+        if not file.exists():
+            if self.root.is_file() or any(self.root.glob("[!.]*")):
+                raise FileExistsError(f"{self.root} holds files that are not a study's. {remedy}")
+            return Contents()
+        try:
+            stored = json.loads(file.read_bytes())
+            version = {FORMAT: stored.pop("version")}[stored.pop("format")]
+            if version <= FORMAT_VERSION:
+                return version1.migrate(self.root) if version == 1 else Contents.from_dict(stored)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise ValueError(f"{file} is damaged or is not Unfreeze's. {remedy}") from None
+        raise ValueError(f"{self.root} is from a newer Unfreeze. Update Unfreeze to resume it.")
+
+    def write_contents(self, contents: Contents) -> None:
+        header = {"format": FORMAT, "version": FORMAT_VERSION}
+        write_json(self.root / "study.json", header | asdict(contents))
 
 
 @contextmanager
 def open_folder(root: Path) -> Iterator[Folder]:
-    """Start a study in a new or empty folder, or take up the one that is there."""
-    marker = root / "study.json"
-    if marker.exists():
-        _check_version(marker)
-    elif root.exists() and any(not file.name.startswith(".") for file in root.iterdir()):
-        raise FileExistsError(
-            f"{root} holds files that are not a study's. Choose another --output."
-        )
-    else:
-        write_json(marker, {"format": "unfreeze study", "version": FORMAT_VERSION})
-    lock = FileLock(root / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise FileExistsError(
-            f"Another study is running in {root}. Wait for it, or choose another --output."
-        ) from None
-    try:
+    """Own a new or empty folder, or the study that is there."""
+    Folder(root).read_contents()  # refuses anything else before it is touched
+    root.mkdir(parents=True, exist_ok=True)
+    with locked(root):
         yield Folder(root)
-    finally:
-        lock.release()
-
-
-def _check_version(marker: Path) -> None:
-    try:
-        header = json.loads(marker.read_bytes())
-        ours, newer = header["format"] == "unfreeze study", header["version"] > FORMAT_VERSION
-    except (ValueError, TypeError, KeyError):
-        ours = newer = False
-    if not ours:
-        raise ValueError(f"{marker} is damaged or is not Unfreeze's. Choose another --output.")
-    if newer:
-        raise ValueError(f"{marker.parent} is from a newer Unfreeze. Update Unfreeze to resume it.")
-
-
-def write_json(path: Path, value: object) -> None:
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(value, indent=1), encoding="utf-8")

@@ -1,50 +1,68 @@
-"""Paired statistics. Rows are independent units; each column is one quantity."""
+"""Paired statistics. Rows are independent units; each column is one quantity.
 
-from collections.abc import Iterator
+scipy draws the resamples. Each serves all the columns at once, as a product of matrices.
+"""
 
 import numpy as np
 import numpy.typing as npt
+from scipy import stats
 
 Array = npt.NDArray[np.float64]
 
 LEVEL = 0.05
-_RESAMPLES = 20_000
-_CHUNK = 1_000
+_RESAMPLES = 5_000
+_FLIPS = 20_000
+_BATCH = 500
 
 
-def bootstrap(values: Array) -> tuple[Array, Array]:
-    """95% percentile interval of each column's mean. Rows are drawn whole, which pairs them."""
-    random, units = np.random.default_rng(0), len(values)
-    means = [
-        random.multinomial(units, np.full(units, 1 / units), _CHUNK) @ values / units
-        for _ in range(_RESAMPLES // 4 // _CHUNK)
-    ]
-    low, high = np.quantile(np.concatenate(means), [LEVEL / 2, 1 - LEVEL / 2], axis=0)
-    return low, high
+def bootstrap(sums: Array, counts: Array) -> Array:
+    """The 95% percentile interval of each column's mean over clips, as (columns, 2).
+
+    A unit has `counts` clips, whose values add up to `sums`. Under 2 units give NaN.
+    """
+    bounds = np.full((sums.shape[1], 2), np.nan)
+    patterns, pattern_of = np.unique(counts.T > 0, axis=0, return_inverse=True)
+    for index, units in enumerate(patterns):
+        if units.sum() > 1:
+            columns = pattern_of.ravel() == index
+            bounds[columns] = _interval(sums[units][:, columns], counts[units][:, columns])
+    return bounds
+
+
+def _interval(sums: Array, counts: Array) -> Array:
+    def mean(drawn: npt.NDArray[np.int_], axis: int) -> Array:
+        times = np.apply_along_axis(np.bincount, axis, drawn.astype(int), minlength=len(sums))
+        return np.asarray((times @ sums) / (times @ counts)).T
+
+    result = stats.bootstrap(
+        [np.arange(len(sums))],
+        mean,
+        n_resamples=_RESAMPLES,
+        batch=_BATCH,
+        confidence_level=1 - LEVEL,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    )
+    return np.array(result.confidence_interval).T
 
 
 def sign_flip(differences: Array) -> Array:
-    """Two-sided p-value of each column's mean: how often swapping arms at random does as well.
+    """Two-sided p-value of each column's sum: how often swapping arms at random does as well.
 
     Unlike the bootstrap, this keeps its error rate with few units and with yes-or-no scores.
     """
-    observed = np.abs(differences.sum(axis=0)) - 1e-9
-    as_large, tried = np.zeros(differences.shape[1]), 0
-    for signs in _signs(len(differences)):
-        as_large += (np.abs(signs @ differences) >= observed).sum(axis=0)
-        tried += len(signs)
-    return as_large / tried
-
-
-def _signs(units: int) -> Iterator[Array]:
-    """Every way to swap the arms if they are few, else the observed one and a random sample."""
-    if 2**units <= _RESAMPLES:
-        yield 1.0 - 2 * (np.arange(2**units)[:, None] >> np.arange(units) & 1)
-        return
-    yield np.ones((1, units))
-    random = np.random.default_rng(0)
-    for _ in range(_RESAMPLES // _CHUNK):
-        yield np.where(random.random((_CHUNK, units)) < 0.5, -1.0, 1.0)
+    if len(differences) < 2:
+        return np.ones(differences.shape[1])
+    result = stats.permutation_test(
+        [np.ones(len(differences))],
+        lambda signs, axis: np.abs(signs @ differences).round(9),  # so that ties stay ties
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=_FLIPS,
+        batch=_BATCH,
+        random_state=np.random.default_rng(0),
+    )
+    return np.asarray(result.pvalue)
 
 
 def holm(p_values: Array) -> Array:

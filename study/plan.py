@@ -4,20 +4,26 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..client.workflow import Graph, WorkflowError, with_inputs
+from ..client.errors import WorkflowError
+from ..client.graph import Graph
+from ..client.workflow import with_inputs
 from ..media.files import digest
 from .arms import Arm
-from .cases import Case
+from .cases import SEEDS, Case
 
 MOST_JOBS = 100_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    key: str  # a digest of all that is sent, so a changed setting never meets an old result
+    key: str  # a digest of all that makes the clip, so a changed setting never meets an old result
     arm: Arm
     case: Case
-    seed: int
+    block_seed: int
+
+    @property
+    def seed(self) -> int:
+        return (self.block_seed + self.arm.seed_offset) % SEEDS
 
     def graph(self, uploaded_image: str | None) -> Graph:
         """What to queue, marked so that ComfyUI reuses the loaded models and nothing else.
@@ -25,9 +31,7 @@ class Job:
         Otherwise a block's first arm would pay for encoding the image and prompt, and a repeated
         job would take no time. An unknown input is part of a node's cache key but never reaches it.
         """
-        graph = with_inputs(
-            self.arm.graph, image=uploaded_image, prompt=self.case.prompt, seed=self.seed
-        )
+        graph = _filled(self.arm, uploaded_image, self.case.prompt, self.seed)
         for key, node in graph.items():
             if node != self.arm.graph.get(key) or node["inputs"].keys() & {"seed", "noise_seed"}:
                 node["inputs"]["unfreeze_run"] = uuid.uuid4().hex
@@ -51,20 +55,24 @@ def plan(cases: Sequence[Case], arms: Sequence[Arm], seeds: int, study_seed: int
         for case in cases:
             # A seed largely settles the motion, so cases that shared one would not be independent.
             own = int(digest([study_seed, repeat, case.digest, case.prompt])[:8], 16)
-            seed = own if case.seed is None else case.seed + repeat
-            block = [_job(arm, case, seed + arm.seed_offset) for arm in arms]
+            seed = own if case.seed is None else (case.seed + repeat) % SEEDS
+            block = [job_for(arm, case, seed) for arm in arms]
             _refuse_twins(block)
-            blocks.setdefault(block[0].key, block)
+            blocks.setdefault(digest([case.digest, case.prompt, seed]), block)
     return list(blocks.values())
 
 
-def _job(arm: Arm, case: Case, seed: int) -> Job:
+def job_for(arm: Arm, case: Case, block_seed: int) -> Job:
+    graph = _filled(arm, case.digest or None, case.prompt, (block_seed + arm.seed_offset) % SEEDS)
+    sent = {key: [node["class_type"], node["inputs"]] for key, node in graph.items()}
+    return Job(digest([sent, arm.replaced] if arm.replaced else sent), arm, case, block_seed)
+
+
+def _filled(arm: Arm, image: str | None, prompt: str | None, seed: int) -> Graph:
     try:
-        graph = with_inputs(arm.graph, image=case.digest or None, prompt=case.prompt, seed=seed)
+        return with_inputs(arm.graph, image=image, prompt=arm.prompt_for(prompt), seed=seed)
     except WorkflowError as error:
         raise WorkflowError(f"Arm {arm.name}: {error}") from error
-    sent = {key: [node["class_type"], node["inputs"]] for key, node in graph.items()}
-    return Job(digest(sent), arm, case, seed)
 
 
 def _refuse_twins(block: Block) -> None:

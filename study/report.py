@@ -1,130 +1,144 @@
-"""The report: one HTML page that needs only the clips and images beside it.
-
-Everything that a user or a server wrote goes through `escape`.
-"""
+"""The report: one HTML page that needs only the clips and images beside it."""
 
 import re
-from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
-from string import Template
+from typing import Any
 
-from ..media.files import replacing
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..media.files import write_text
 from .advice import Advice
-from .analysis import FEWEST_IMAGES, METRICS, Analysis, Interval
-from .folder import Folder, Record
-from .plan import Block, Job
+from .analysis import FEWEST_IMAGES, METRICS, MOTION, Analysis
+from .contents import Contents
+from .folder import Folder
 from .plot import plot
+from .results import Take
+from .tally import tally
 
-_MOTION = ("object_motion", "camera_motion", "dynamic", "frozen", "camera_only", "broken")
+# What cases can be sorted by, and which way is a help.
+_MEASURES = {
+    "object_motion": ("more object motion", 1),
+    "usable": ("a usable take", 1),
+    "hits": ("a hit", 1),
+    "camera_motion": ("more camera motion", 1),
+    "dynamic": ("a dynamic take", 1),
+    "motion_smoothness": ("smoother motion", 1),
+    "identity_drift": ("less identity drift", -1),
+    "colour_drift": ("less colour drift", -1),
+}
 
 
 def write_report(
-    folder: Folder,
-    title: str,
-    blocks: Sequence[Block],
-    records: Mapping[str, Record],
-    analysis: Analysis,
-    advice: Advice,
+    folder: Folder, title: str, contents: Contents, analysis: Analysis, advice: Advice, brief: str
 ) -> None:
-    others = [name for name in analysis.estimates if name not in _MOTION]
-    page = Template(_asset(".html")).substitute(
-        style=_asset(".css"),
-        script=_asset(".js"),
-        title=escape(title),
-        headline=escape(advice.headline),
-        reasons=_items(advice.reasons),
-        notes=_items(_notes(blocks, records, analysis)),
-        motion=_table(analysis, _MOTION, advice),
-        fidelity=_table(analysis, others, advice),
-        plot=plot(analysis, advice.recommended),
-        legend=_items(analysis.arms),
-        blocks="\n".join(_block(folder, n, block, records) for n, block in enumerate(blocks, 1)),
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    with replacing(folder.root / "report.html") as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
+    environment.filters["figure"] = _figure
+    metrics = {name: METRICS[name] for name in analysis.estimates}
+    page = environment.get_template("report.html").render(
+        title=title,
+        contents=contents,
+        analysis=analysis,
+        advice=advice,
+        brief=brief,
+        tallies=[tally(analysis, arm) for arm in range(len(analysis.names))],
+        notes=_notes(folder, contents, analysis),
+        motion={name: metric for name, metric in metrics.items() if name in MOTION},
+        fidelity={name: metric for name, metric in metrics.items() if name not in MOTION},
+        plot=plot(analysis),
+        data=_cases(folder, analysis, advice),
+    )
+    write_text(folder.root / "report.html", page)
 
 
-def _asset(suffix: str) -> str:
-    return Path(__file__).with_suffix(suffix).read_text(encoding="utf-8")
+def _figure(value: float, spec: str) -> str:
+    """With no minus sign on what rounds to zero."""
+    return re.sub(r"^-(?=[0.%]+$)", "+", format(value, spec))
 
 
-def _items(texts: Sequence[str]) -> str:
-    return "".join(f"<li>{escape(text)}</li>" for text in texts)
-
-
-def _notes(blocks: Sequence[Block], records: Mapping[str, Record], analysis: Analysis) -> list[str]:
-    notes = [f"{len(analysis.arms)} arms, with {analysis.blocks} clips each."]
-    if analysis.blocks < len(blocks):
-        failed = sum(bool(record.error) for record in records.values())
+def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
+    results, notes = analysis.results, []
+    records = [take.record for row in results.rows for take in row.takes if take]
+    if left := sum(not record.scores for record in records):
+        failed = sum(bool(record.error) for record in records)
         notes.append(
-            f"Unfinished: {len(blocks) - analysis.blocks} of {len(blocks)} blocks lack a clip and "
-            f"count in no arm ({failed} jobs failed). Repeat the command to finish them."
+            f"Unfinished: {left} of {len(records)} jobs have no take, and {failed} of those "
+            "failed. Repeat the command that asked for them."
+        )
+    if len({tuple(done) for done in np.isnan(analysis.values["object_motion"]).T}) > 1:
+        notes.append(
+            "The arms don't all have the same cases. A share or a mean is over all of an arm's "
+            f"takes, and a change is over the cases that it shares with {analysis.names[0]}."
+        )
+    if strays := len(folder.keys() - {k for b in contents.blocks for k in b.jobs.values()}):
+        notes.append(
+            f"{strays} more jobs here are from commands that were not recorded. "
+            "Repeat such a command to bring its takes back; none is run again."
         )
     if not analysis.by_image:
         notes.append(
             f"With fewer than {FEWEST_IMAGES} start images, the result holds for these images only."
         )
-    if "identity_drift" in analysis.estimates:
-        encoder = next(record.encoder for record in records.values() if record.scores)
-        notes.append(f"Consistency and identity drift use {encoder}.")
-    else:
-        notes.append("Consistency and identity drift were not measured: there was no encoder.")
     if "seconds" not in analysis.estimates:
-        notes.append("No run times: no block ran whole on a server that had its models loaded.")
+        notes.append(
+            "No run times: each arm's first job on a server, which loads models, has none."
+        )
     return notes
 
 
-def _table(analysis: Analysis, metrics: Sequence[str], advice: Advice) -> str:
-    head = "".join(f'<th scope="col">{METRICS[name].label}</th>' for name in metrics)
-    rows = []
-    for arm, name in enumerate(analysis.arms):
-        kind = ' class="recommended"' if name == advice.recommended else ""
-        role = "<small>baseline</small>" if arm == 0 else ""
-        cells = "".join(_cell(analysis, metric, arm) for metric in metrics)
-        rows.append(f'<tr{kind}><th scope="row">{_name(name)}{role}</th>{cells}</tr>')
-    return f'<table><tr><th scope="col">Arm</th>{head}</tr>{"".join(rows)}</table>'
+def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]:
+    """What the page's script needs to sort, filter and show the cases."""
+    names, goal = analysis.names, analysis.estimates[analysis.goal]
+    leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
+    measures = [name for name in _MEASURES if name in analysis.changes]
+    hits = analysis.values.get("hits", np.full((len(analysis.unit_of), len(names)), np.nan))
+    return {
+        "arms": names,
+        "arm": (advice.recommended and names.index(advice.recommended)) or leader,
+        "goal": analysis.goal,
+        "measures": {name: _MEASURES[name][0] for name in measures},
+        "order": measures,
+        "cases": [
+            {
+                "number": row.number,
+                "image": row.image,
+                "digest": row.digest if folder.start_image(row.digest).exists() else "",
+                "prompt": row.prompt or "",
+                "takes": list(map(_take, row.takes, hits[index].tolist())),
+                "gains": {
+                    name: [
+                        None if np.isnan(change) else round(change * _MEASURES[name][1], 4)
+                        for change in analysis.changes[name][index].tolist()
+                    ]
+                    for name in measures
+                },
+            }
+            for index, row in enumerate(analysis.results.rows)
+        ],
+    }
 
 
-def _name(arm: str) -> str:
-    return escape(arm).replace(",", ",<wbr>")
-
-
-def _cell(analysis: Analysis, metric: str, arm: int) -> str:
-    estimate, spec = analysis.estimates[metric][arm], METRICS[metric].spec
-
-    def show(interval: Interval, spec: str) -> str:
-        mean, low, high = (re.sub(r"^-(?=[0.%]+$)", "+", format(v, spec)) for v in interval)
-        known = len(analysis.units[metric]) > 1
-        return f"{mean} <small>{low} to {high}</small>" if known else mean
-
-    kind = "change differs" if estimate.differs else "change"
-    change = f'<div class="{kind}">{show(estimate.difference, "+" + spec)}</div>' if arm else ""
-    return f"<td>{show(estimate.value, spec)}{change}</td>"
-
-
-def _block(folder: Folder, number: int, block: Block, records: Mapping[str, Record]) -> str:
-    first = block[0]
-    figures = [_figure(job, records[job.key]) for job in block]
-    if first.case.image and folder.start_image(first).exists():
-        figures.insert(
-            0,
-            f'<figure><img loading="lazy" alt="Start image" src="images/{first.case.digest}.jpg">'
-            f"<figcaption><b>Start image</b>{escape(first.case.image.name)}</figcaption></figure>",
-        )
-    return (
-        f'<section class="block"><h3>Block {number}, seed {first.seed}</h3>'
-        f'<p class="prompt" dir="auto">{escape(first.case.prompt or "")}</p>'
-        f'<div class="clips">{"".join(figures)}</div></section>'
-    )
-
-
-def _figure(job: Job, record: Record) -> str:
-    if scores := record.scores:
-        body = f'<video data-clip="clips/{job.key}.mp4" muted loop playsinline controls></video>'
-        text = "object {object_motion:.1f}, camera {camera_motion:.1f}: {verdict}".format(**scores)
-    else:
-        body = f'<div class="missing">{escape(record.error or "Not run yet")}</div>'
-        text = ""
-    caption = f"<figcaption><b>{_name(job.arm.name)}</b>{escape(text)}</figcaption>"
-    return f"<figure>{body}{caption}</figure>"
+def _take(take: Take | None, hit: float) -> dict[str, Any] | None:
+    if take is None:
+        return None
+    seed, scores = str(take.seed), take.record.scores  # a script's numbers hold only 15 digits
+    if not scores:
+        return {"seed": seed, "verdict": "failed" if take.record.error else "to do"} | {
+            "text": take.record.error or "Not run yet"
+        }
+    hit_or_miss = "" if np.isnan(hit) else ": a hit" if hit else ": a miss"
+    return {
+        "seed": seed,
+        "key": take.key,
+        "verdict": scores["verdict"],
+        "usable": scores["passed"],
+        "reason": scores["reason"],
+        "text": "object {object_motion:.1f}, camera {camera_motion:.1f}".format(**scores)
+        + hit_or_miss,
+    }

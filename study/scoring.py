@@ -1,24 +1,25 @@
-"""Scoring the clips as they arrive, with progress and time left."""
+"""Scoring a clip, by one meter and one encoder for the whole study."""
 
 import hashlib
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from PIL import Image
-from tqdm import tqdm
+from torch import Tensor
 
-from ..client.queue import Client
 from ..media.files import replacing
+from ..media.pictures import open_picture
 from ..media.video import VideoError, convert_video, read_frames, read_image
 from ..motion.frames import ClipError, TimedFrame
+from ..motion.meter import VERSION
 from ..motion.metrics import Encoder, score_clip
-from .dispatch import Dispatcher
+from .cases import Case
 from .folder import Folder, Record
-from .plan import Block, Job
 
-Connect = Callable[[], AbstractContextManager[Mapping[str, Client]]]
+_FLAT = 3 / 255
+_BLANK = (
+    "The clip is blank, which is what a latent of NaN decodes to. ComfyUI's log may say why. "
+    "Try other settings, or the model in a higher precision."
+)
 
 
 @dataclass(frozen=True)
@@ -27,74 +28,65 @@ class Scorer:
     encoder_name: str
     encoder: Encoder | None
 
-    def is_done(self, record: Record) -> bool:
-        return bool(record.scores) and record.encoder == self.encoder_name
+    def read(self, key: str) -> Record:
+        """A job's record, without scores that this meter and encoder didn't give."""
+        record = self.folder.read(key)
+        if not record.scores:
+            return record
+        known = record.other_scores | {
+            _method(record.scores.get("meter"), record.encoder): record.scores
+        }
+        playable = self.folder.playable(key)
+        can_play = playable.is_file() and playable.stat().st_size > 0
+        scores = known.pop(_method(VERSION, self.encoder_name), {})
+        return replace(
+            record, scores=scores if can_play else {}, encoder=self.encoder_name, other_scores=known
+        )
 
-    def score(self, job: Job, record: Record) -> Record:
-        """Score a job that is made, and keep what the report shows of it."""
-        clip, pixels = self.folder.clip(record.clip), hashlib.sha256()
+    def keep_start_image(self, case: Case) -> None:
+        """For the report, and for scoring again once the original is gone."""
+        if case.image and not self.folder.start_image(case.digest).exists():
+            with replacing(self.folder.start_image(case.digest)) as partial:
+                open_picture(case.image).save(partial, quality=95, subsampling=0)
+
+    def score(self, key: str, record: Record, case: Case) -> Record:
+        """Score a job that is made. It has failed if its clip is unreadable or blank."""
+        clip, pixels, blanks = self.folder.clip(record.clip), hashlib.sha256(), []
+        picture = case.image or self.folder.start_image(case.digest)
+        start = read_image(picture) if picture.exists() else None
+        detailed_start = start is not None and not _is_flat(start)
 
         def frames() -> Iterator[TimedFrame]:
             for seconds, frame in read_frames(clip):
-                pixels.update(frame[::4, ::4].numpy().tobytes())
+                sample = frame[::4, ::4]
+                pixels.update(sample.numpy().tobytes())
+                blanks.append(sample.max() < _FLAT or (detailed_start and _is_flat(sample)))
                 yield seconds, frame
 
-        start = read_image(job.case.image) if job.case.image else None
         try:
             scores = score_clip(frames(), start, subject_encoder=self.encoder)
-            if clip != self.folder.playable(job):
-                convert_video(clip, self.folder.playable(job))
+            if 2 * sum(blanks) > len(blanks):  # a restored first frame survives NaN
+                raise ClipError(_BLANK)
+            if clip != self.folder.playable(key):
+                convert_video(clip, self.folder.playable(key))
         except (VideoError, ClipError) as error:
-            record = Record(server=record.server, error=str(error))
+            cause = str(error).replace(str(clip), "The clip")
+            record = Record(server=record.server, error=cause, other_scores=record.other_scores)
         else:
-            digest = pixels.hexdigest()[:20]
-            record = replace(record, scores=scores, encoder=self.encoder_name, pixels=digest)
-        if start is not None and not self.folder.start_image(job).exists():
-            picture = Image.fromarray((start * 255).round().byte().numpy())
-            with replacing(self.folder.start_image(job)) as partial:
-                picture.save(partial, quality=95, subsampling=0)
-        self.folder.write(job, record)
+            record = replace(
+                record,
+                scores=scores,
+                encoder=self.encoder_name,
+                pixels=pixels.hexdigest()[:20],
+                size=clip.stat().st_size,
+            )
+        self.folder.write(key, record)
         return record
 
 
-def run_jobs(blocks: Sequence[Block], scorer: Scorer, connect: Connect, *, patience: float) -> None:
-    """Make and score whatever the folder lacks. It connects only if something must be made."""
-    records = {job.key: scorer.folder.read(job) for block in blocks for job in block}
-    done = {key for key, record in records.items() if scorer.is_done(record)}
-    to_make = [
-        [job for job in _rotated(block, number) if not records[job.key].clip]
-        for number, block in enumerate(blocks)
-    ]
-    # What failed before goes last, so that it cannot hold up the rest.
-    to_make = sorted(filter(None, to_make), key=lambda jobs: bool(records[jobs[0].key].error))
-
-    with tqdm(total=len(records), initial=len(done), unit="job", smoothing=0) as bar:
-
-        def say(message: str) -> None:
-            bar.write(message, file=sys.stderr)
-
-        def finish(job: Job, record: Record) -> None:
-            if record.clip:
-                record = scorer.score(job, record)
-            if record.error:
-                image = job.case.image.name if job.case.image else "the workflow's image"
-                say(f"{job.arm.name} failed on {image}, seed {job.seed}: {record.error}")
-            if job.key not in done:
-                done.add(job.key)
-                bar.update()
-
-        for job in (job for block in blocks for job in block):
-            if records[job.key].clip and job.key not in done:
-                finish(job, records[job.key])
-        if to_make:
-            with connect() as servers:
-                dispatcher = Dispatcher(to_make, servers, scorer.folder, say=say, patience=patience)
-                with closing(dispatcher.run()) as ended:
-                    for job, record in ended:
-                        finish(job, record)
+def _method(meter: object, encoder: str) -> str:
+    return f"meter {meter or 'of no version'}, encoder {encoder}"
 
 
-def _rotated(block: Block, by: int) -> Block:
-    """Each arm takes each place in the order equally often, so none gains by going first."""
-    by %= len(block)
-    return block[by:] + block[:by]
+def _is_flat(frame: Tensor) -> bool:
+    return bool((frame.amax((0, 1)) - frame.amin((0, 1))).max() < _FLAT)

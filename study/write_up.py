@@ -1,34 +1,42 @@
-"""Turning whatever is done into the report and the exports."""
+"""Turning all that a folder has done into the report and the exports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from .advice import HARM_LIMITS, Advice, advise
 from .analysis import analyse
+from .brief import write_brief
+from .contents import Contents
 from .export import write_results, write_summary, write_vbench
-from .folder import Record
-from .plan import Block
 from .report import write_report
+from .request import GOALS, Request
+from .results import gather
 from .scoring import Scorer
+from .tally import Tally, tally
+
+
+@dataclass(frozen=True)
+class Findings:
+    advice: Advice
+    tallies: dict[str, Tally]  # by arm
+    brief: str
+    report: Path
 
 
 def write_up(
-    blocks: Sequence[Block],
-    scorer: Scorer,
-    title: str,
-    goal: str = "object_motion",
-    limits: Mapping[str, float] = HARM_LIMITS,
-) -> tuple[Advice | None, int]:
-    """Returns the advice, or None if no block is whole yet, and how many jobs are not done."""
-    folder = scorer.folder
-    stored = {job.key: folder.read(job) for block in blocks for job in block}
-    records = {key: r if scorer.is_done(r) else Record(error=r.error) for key, r in stored.items()}
-    left = sum(not record.scores for record in records.values())
-    analysis = analyse(blocks, records, goal)
-    if analysis is None:
-        return None, left
-    advice = advise(analysis, limits)
-    write_results(folder, blocks, records)
-    write_summary(folder, analysis, advice)
-    write_report(folder, title, blocks, records, analysis, advice)
-    write_vbench(folder, blocks, records)
-    return advice, left
+    request: Request, scorer: Scorer, contents: Contents, places: Sequence[int], wanted: set[str]
+) -> Findings | None:
+    """`places` and `wanted` are this command's arms and jobs. None if no job at all is done."""
+    folder, results = scorer.folder, gather(contents, scorer.read, places, wanted)
+    if not any(take and take.record.scores for row in results.rows for take in row.takes):
+        return None
+    analysis = analyse(results, GOALS[request.goal])
+    advice = advise(analysis, analysis.names, HARM_LIMITS | {"identity_drift": request.max_drift})
+    brief = write_brief(request, contents, analysis)
+    write_results(folder, results)
+    write_summary(folder, contents, analysis, advice)
+    write_report(folder, Path(request.workflow).stem, contents, analysis, advice, brief)
+    write_vbench(folder, results)
+    tallies = {name: tally(analysis, arm) for arm, name in enumerate(analysis.names)}
+    return Findings(advice, tallies, brief, folder.root / "report.html")

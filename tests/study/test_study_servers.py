@@ -3,26 +3,38 @@
 import csv
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import requests
 from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from servers import isolated_server, shared_server
 from stand_ins import shrink
 
 from unfreeze.cli.main import main
+from unfreeze.client.inputs import declared_inputs
 from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
 from unfreeze.client.workflow import load_workflow
 from unfreeze.media.video import read_frames, read_image
+from unfreeze.miniature.loader import ADAPTER
 from unfreeze.study.arms import build_arms
 from unfreeze.study.cases import read_cases
 from unfreeze.study.plan import plan
+from unfreeze.study.request import Request
+from unfreeze.study.run import Study
+from unfreeze.study.servers import Servers
+from unfreeze.study.settings import OUR_SCHEMAS
 
 
 def node(class_type, **inputs):
@@ -42,8 +54,13 @@ COLOURS = {"red.png": (200, 40, 40), "blue.png": (40, 40, 200)}
 
 
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory):
-    with isolated_server(tmp_path_factory.mktemp("second")) as second:
+def second_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("second")
+
+
+@pytest.fixture(scope="module")
+def servers(second_folder):
+    with isolated_server(second_folder) as second:
         yield shared_server(), second
 
 
@@ -66,6 +83,10 @@ def results(folder):
         return list(csv.DictReader(file))
 
 
+def summary(folder):
+    return json.loads((folder / "study/summary.json").read_bytes())
+
+
 def made(folder):
     records = (json.loads(file.read_bytes()) for file in folder.glob("study/jobs/[!.]*"))
     return [record for record in records if record["clip"]]
@@ -86,7 +107,7 @@ def assert_each_job_counts_once(folder, seeds):
     rows = results(folder)
     assert len({(row["arm"], row["image"], row["seed"]) for row in rows}) == len(rows) == 4 * seeds
     assert {row["status"] for row in rows} == {"done"}
-    assert json.loads((folder / "study/summary.json").read_bytes())["blocks"] == 2 * seeds
+    assert summary(folder)["blocks"] == 2 * seeds
     for row in rows:
         _, frame = next(read_frames(folder / "study" / row["clip"]))
         assert (frame.mean((0, 1)) * 255).tolist() == pytest.approx(COLOURS[row["image"]], abs=8)
@@ -112,10 +133,35 @@ def test_exports_and_a_rival_that_saves_webp(servers, tmp_path):
         _, frame = next(read_frames(vbench / arm / "00002.mp4"))
         assert (frame - read_image(vbench / "images/00002.jpg")).abs().mean() < 0.03
 
+
+def test_a_folder_only_gains_and_records_its_commands(servers, tmp_path):
+    def jobs_of(*words, cases="cases.csv", **options):
+        before = jobs_run(servers[0])
+        address = servers[0].url.replace("://", "://me:hunter2@")
+        assert main([*command(cases=cases, **options), *words, f"--server={address}"]) == 0
+        return jobs_run(servers[0]) - before
+
+    assert jobs_of(seeds=2) == 8
+    assert jobs_of(arm="stock,strength=0.03") == 2  # the new arm alone
+    assert jobs_of("--set=amount=3", "--prompt==1+1", cases="red.png") == 2
+    assert Counter(row["arm"] for row in results(tmp_path) if row["status"] == "done") == {
+        "stock": 1,
+        "stock,strength=0.02": 1,
+        "stock (command 2)": 4,
+        "stock,strength=0.02 (command 1)": 4,
+        "stock,strength=0.03": 2,
+    }
+    first, *_ = commands = [each["text"] for each in summary(tmp_path)["commands"]]
+    assert all(text in (tmp_path / "study/report.html").read_text("utf-8") for text in commands[:2])
+    assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.glob("study/*.*"))
+
+    emptied = tmp_path / "study" / results(tmp_path)[-1]["clip"]
+    emptied.write_bytes(b"")
     before = jobs_run(servers[0])
-    assert main(command(servers[0])) == 0
-    assert jobs_run(servers[0]) - before == 2  # the new arm alone
-    assert not (vbench / "2_rival.json").exists()
+    assert main(shlex.split(first)[1:]) == 0
+    assert jobs_run(servers[0]) - before == 1
+    assert emptied.stat().st_size
+    assert [row["status"] for row in results(tmp_path)] == ["done"] * 12
 
 
 def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(servers, tmp_path):
@@ -127,8 +173,82 @@ def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(serve
     words += [f"--arm={arm}" for arm in arms] + [f"--set={setting}" for setting in settings]
     assert main([*words, f"--server={servers[0].url}"]) == 0
     assert len({record["pixels"] for record in made(tmp_path)}) == 6
-    _, inert = json.loads((tmp_path / "study/summary.json").read_bytes())["reasons"]
+    _, inert = summary(tmp_path)["reasons"]
     assert inert.startswith("stock,filename_prefix=b made the very same clips")
+    steps = {row["arm"]: row["filtered_steps"] for row in results(tmp_path)}
+    assert (steps["stock"], steps["full"]) == ("", "1 2 3 4")
+
+
+def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, tmp_path, capsys):
+    manual = (PACK_ROOT / "docs/study.md").read_text("utf-8")
+    words = shlex.split(re.search(r"^unfreeze (study samples .*)", manual, re.M)[1])
+    assert main([*words, "--dry-run", f"--server={servers[0].url}"]) == 0
+    assert "Too few" not in capsys.readouterr().out
+
+    (tmp_path / "tiny.json").write_text(json.dumps(shrink(load_workflow("wan22_4step"), "wan22")))
+    shutil.copy(PACK_ROOT / "study/samples/cat.jpg", tmp_path)
+    sizes = {"width": 128, "height": 96, "length": 9}
+    words = [f"{n}={sizes[n]}" if (n := w.partition("=")[0]) in sizes else w for w in words]
+    words[1:2] = ["cat.jpg", "--prompt=Tiddles leaps"]
+    words += ["--workflow=tiny.json", "--encoder=none", "-o=study", f"--server={servers[0].url}"]
+    assert main(words) == 0
+    brief = capsys.readouterr().out.partition("For a bug report")[2]
+    assert re.search(r"ComfyUI [\d.]+, Python [\d.]+, torch \d.*, CPU, \d+ GB", brief)
+    assert brief.count("takes usable") == 5
+    assert brief.count("hit the asked motion") == 2
+    assert not re.search("Tiddles|cat|tiny|127|/", brief)
+
+
+def test_what_an_arm_may_set_with_no_server_is_what_the_nodes_take(servers):
+    real = Client(servers[0].url).node_schemas(OUR_SCHEMAS)
+    for class_type in OUR_SCHEMAS:
+        theirs = declared_inputs(class_type, real)
+        for name, ours in declared_inputs(class_type, OUR_SCHEMAS).items():
+            assert ours.kind == theirs[name].kind
+            assert ours.options.items() <= theirs[name].options.items()
+
+
+def test_clips_of_nan_are_failed_jobs(servers, tmp_path):
+    words = ["study", "--workflow=miniature_adapter", "--set=steps=2", "--encoder=none"]
+    workflow = load_workflow("miniature_adapter")
+    # A float times 1e40 is infinite, and the difference of two of those is NaN.
+    (decode,) = (n["inputs"] for n in workflow.values() if n["class_type"] == "VAEDecode")
+    for n in range(100, 140):
+        source = decode["samples"] if n == 100 else [str(n - 1), 0]
+        workflow[str(n)] = node("LatentMultiply", samples=source, multiplier=10)
+    workflow["0"] = node("LatentSubtract", samples1=["139", 0], samples2=["139", 0])
+    decode["samples"] = ["0", 0]
+    workflow = {k: n for k, n in workflow.items() if n["class_type"] != "MotionStoneEstimate"}
+    (tmp_path / "nan.json").write_text(json.dumps(workflow))
+    assert main([*words, "--baseline=nan.json", "--arm=as_is", f"--server={servers[0].url}"]) == 1
+    assert [row["status"] for row in results(tmp_path)] == ["failed", "done"]
+    assert "NaN" in results(tmp_path)[0]["error"]
+    assert summary(tmp_path)["recommended"] is None
+
+
+def test_an_adapter_replaced_under_its_name_is_another_arm(servers, second_folder, tmp_path):
+    def run_with(scale):
+        with safe_open(ADAPTER, "pt") as file:
+            metadata = file.metadata()
+        weights = {name: weight * scale for name, weight in load_file(ADAPTER).items()}
+        if scale == 1:
+            shutil.copy(ADAPTER, second_folder / "models/motionstone/my one.safetensors")
+        else:
+            save_file(weights, second_folder / "models/motionstone/my one.safetensors", metadata)
+        before = jobs_run(servers[1])
+        words = ["study", "--workflow=mine.json", "--arm=as_is,object_motion=2", "--set=steps=2"]
+        assert main([*words, "--encoder=none", f"--server={servers[1].url}"]) == 0
+        return jobs_run(servers[1]) - before
+
+    workflow = load_workflow("miniature_adapter")
+    (key,) = (key for key, n in workflow.items() if n["class_type"] == "UnfreezeMiniature")
+    workflow[key]["inputs"]["adapter"] = False
+    for inputs in (n["inputs"] for n in workflow.values() if "model" in n["inputs"]):
+        inputs["model"] = ["mine", 0]
+    workflow["mine"] = node("MotionStoneAdapter", model=[key, 0], adapter_name="my one.safetensors")
+    (tmp_path / "mine.json").write_text(json.dumps(workflow))
+    assert [run_with(scale) for scale in (1, 1, 0.5, 1)] == [2, 0, 2, 0]
+    assert len({record["pixels"] for record in made(tmp_path)}) == len(results(tmp_path)) == 4
 
 
 @pytest.mark.parametrize(
@@ -142,7 +262,7 @@ def test_it_finds_a_real_effect_and_none_in_other_seeds(servers, tmp_path, arm, 
     words = ["study", "--workflow=miniature_adapter", "--seeds=7", "--encoder=none"]
     words += ["--baseline=as_is,object_motion=3", f"--arm={arm}", f"--server={servers[0].url}"]
     assert main(words) == 0
-    assert json.loads((tmp_path / "study/summary.json").read_bytes())["headline"] == headline
+    assert summary(tmp_path)["headline"] == headline
 
 
 def test_the_cache_serves_no_part_of_a_job_but_its_loaders(servers, tmp_path):
@@ -157,18 +277,36 @@ def test_the_cache_serves_no_part_of_a_job_but_its_loaders(servers, tmp_path):
     assert set(dict(latest["status"]["messages"])["execution_cached"]["nodes"]) == {"0", "7"}
 
 
-def test_an_arm_that_cannot_run_stops_the_study_early(servers, capsys):
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+@pytest.mark.parametrize("setting", ["strength=99", "amount=2.5", "3.image=1"])
+def test_a_value_that_the_server_would_not_take_is_refused_first(servers, capsys, setting, dry_run):
     before = jobs_run(servers[0])
-    assert main(command(servers[0], seeds=20, arm="stock,strength=99")) == 1
-    assert "cannot run stock,strength=99" in capsys.readouterr().err
-    assert jobs_run(servers[0]) - before <= 2
+    assert main([*command(servers[0], arm=f"stock,{setting}"), *dry_run]) == 1
+    assert f"{setting.partition('=')[0]} takes a" in capsys.readouterr().err
+    assert jobs_run(servers[0]) == before
 
 
-def test_a_server_that_lacks_a_file_leaves_its_jobs_to_the_other(servers, tmp_path, capsys):
+def test_an_arm_that_cannot_run_stops_the_study_early(servers, tmp_path, capsys):
+    (tmp_path / "rival.json").write_text(json.dumps(NOISE | {"7": node("FromAnotherPack")}))
+    before = jobs_run(servers[0])
+    assert main(command(servers[0], seeds=20, arm="rival.json")) == 1
+    assert "rival.json has failed all 5 times" in capsys.readouterr().err
+    assert jobs_run(servers[0]) - before <= 5
+
+
+def test_bad_first_cases_hold_up_no_others(servers, tmp_path):
+    prompts = [f"unknown {n}" for n in range(6)] + ["zoom in", "zoom out"]
+    rows = [f"{'red' if 'unknown' in prompt else 'blue'}.png,{prompt}" for prompt in prompts]
+    (tmp_path / "cases.csv").write_text("\n".join(["image,prompt", *rows]))
+    words = [*command(servers[0], arm="full"), "--workflow=miniature_adapter", "--set=steps=2"]
+    assert main(words) == 1
+    assert [row["status"] for row in results(tmp_path)] == ["failed"] * 12 + ["done"] * 4
+
+
+def test_a_server_that_lacks_a_file_leaves_its_jobs_to_the_other(servers, tmp_path):
     words = [*command(*servers, seeds=4, cases=None), "--set=LoadImage.image=example.png"]
     assert main(words) == 0
     assert {row["server"] for row in results(tmp_path)} == {servers[0].url.removeprefix("http://")}
-    assert "Giving up on" in capsys.readouterr().err
 
 
 def test_a_killed_study_resumes(servers, tmp_path):
@@ -197,7 +335,11 @@ def test_a_killed_server_loses_nothing(servers, tmp_path, capsys):
 
     before = jobs_run(servers[0])
     threading.Thread(target=kill_midway, daemon=True).start()
-    assert main(command(*servers, seeds=10)) == 0
+    request = Request(
+        "noise.json", Path("cases.csv"), arm=["stock,strength=0.02"], seeds=10, encoder="none"
+    )
+    with Servers([server.url for server in servers], retries=2) as both:
+        Study(request, both).run()
     assert "Its jobs go to other servers" in capsys.readouterr().err
     assert_each_job_counts_once(tmp_path, seeds=10)
     counts = Counter(row["server"] for row in results(tmp_path))

@@ -1,14 +1,15 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
-from made_up_studies import made_up_study
-from scipy import stats
+from made_up_studies import made_up_study, results_of
 
 from unfreeze.study.advice import NO_DIFFERENCE, advise
 from unfreeze.study.analysis import analyse
 from unfreeze.study.folder import Record
 from unfreeze.study.inference import LEVEL, bootstrap, fewest_units, holm, sign_flip
+from unfreeze.study.tally import tally
 
 
 def motion(gains, blocks=20, seed=0):
@@ -18,25 +19,34 @@ def motion(gains, blocks=20, seed=0):
     return random.uniform(2, 8, (blocks, 1)) + noise + gains
 
 
+def analysed(contents, records, goal="object_motion"):
+    return analyse(results_of(contents, records), goal)
+
+
+def advised(analysis):
+    return advise(analysis, analysis.names)
+
+
 def advice(*arguments, **scores):
-    return advise(analyse(*made_up_study(*arguments, **scores), "object_motion"))
+    return advised(analysed(*made_up_study(*arguments, **scores)))
 
 
-@pytest.mark.parametrize("units", [9, 16])
-def test_p_values_match_scipys_exact_test(units):
-    differences = np.random.default_rng(0).normal(0.4, 1, (units, 3))
-    exact = stats.permutation_test(
-        [differences], np.mean, permutation_type="samples", n_resamples=np.inf
-    )
-    assert sign_flip(differences) == pytest.approx(exact.pvalue, abs=0.01)
+@pytest.mark.parametrize(("units", "slack"), [(9, 1e-12), (16, 0.01)])
+def test_p_values_match_a_count_of_every_way_to_swap_the_arms(units, slack):
+    differences = np.random.default_rng(0).integers(-2, 5, (units, 3))  # whole, so ties are exact
+    swapped = np.array(list(product((1, -1), repeat=units))) @ differences
+    exact = (abs(swapped) >= abs(differences.sum(0))).mean(0)
+    assert sign_flip(differences / 10) == pytest.approx(exact, abs=slack)
 
 
-def test_intervals_match_scipys_bootstrap():
-    values = np.random.default_rng(0).exponential(1, (30, 3))
-    expected = stats.bootstrap([values], np.mean, method="percentile", random_state=1)
-    assert np.array(bootstrap(values)) == pytest.approx(
-        np.array(expected.confidence_interval), abs=0.03
-    )
+def test_intervals_match_the_normal_ones_and_leave_out_units_with_no_clip():
+    values, counts = np.random.default_rng(0).normal(5, 1, (400, 2)), np.ones((400, 2))
+    values[100:, 1] = counts[100:, 1] = 0
+    for bounds, column in zip(
+        bootstrap(values, counts), (values[:, 0], values[:100, 1]), strict=True
+    ):
+        half = 1.96 * column.std() / len(column) ** 0.5
+        assert bounds == pytest.approx([column.mean() - half, column.mean() + half], abs=half / 10)
 
 
 def test_holm_on_a_worked_example():
@@ -52,7 +62,7 @@ def test_the_stated_smallest_study_is_the_smallest_that_can_find_anything(rivals
 
 def test_among_thirteen_equal_arms_chance_seldom_wins():
     studies = [motion([0] * 14, blocks=12, seed=seed) for seed in range(400)]
-    raw = [sign_flip(values[:, 1:] - values[:, :1]) for values in studies]
+    raw = np.split(sign_flip(np.hstack([v[:, 1:] - v[:, :1] for v in studies])), 400)
     assert np.mean([p.min() < LEVEL for p in raw]) > 0.25
     assert np.mean([holm(p).min() < LEVEL for p in raw]) <= LEVEL
     lucky = next(v for v, p in zip(studies, raw, strict=True) if 0.01 < p.min() < 0.02)
@@ -60,11 +70,11 @@ def test_among_thirteen_equal_arms_chance_seldom_wins():
 
 
 def test_pairing_finds_a_gain_far_smaller_than_the_spread_of_images():
-    analysis = analyse(*made_up_study(motion([0, 0, 0.5])), "object_motion")
+    analysis = analysed(*made_up_study(motion([0, 0, 0.5])))
     baseline, _, better = analysis.estimates["object_motion"]
     assert better.value.low < baseline.value.high
     assert 0 < better.difference.low < 0.5 < better.difference.high
-    assert advise(analysis).recommended == "2"
+    assert advised(analysis).recommended == "2"
 
 
 def test_arms_that_cannot_be_told_from_the_leader_are_named():
@@ -99,21 +109,60 @@ def test_many_seeds_of_few_images_are_not_evidence_about_all_images():
     assert advice(values).recommended == "1"
 
 
-def test_a_block_with_a_missing_clip_counts_in_no_arm():
-    blocks, records = made_up_study([[1, 2], [9, 9], [3, 4]])
+def test_a_mean_has_every_take_and_a_change_only_the_pairs():
+    contents, records = made_up_study([[1, 2], [8, 9], [3, 4]])
     records["1-1"] = Record(error="out of memory")
-    baseline, _ = analyse(blocks, records, "object_motion").estimates["object_motion"]
-    assert baseline.value.mean == 2
+    baseline, arm = analysed(contents, records).estimates["object_motion"]
+    assert (baseline.value.mean, arm.value.mean, arm.change, arm.difference.clips) == (4, 3, 1, 2)
 
 
-def test_run_times_from_warm_up_or_from_two_machines_are_left_out():
-    blocks, records = made_up_study([[1, 1]] * 3)
+def test_an_arm_with_few_takes_takes_no_evidence_from_the_others():
+    contents, records = made_up_study(motion([0, 1, 0.2]))
+    records |= {f"{row}-2": Record() for row in range(2, 20)}
+    assert advised(analysed(contents, records)).recommended == "1"
+
+
+def test_an_arm_that_often_fails_is_passed_over_and_a_failed_baseline_loses_to_none():
+    contents, records = made_up_study(motion([0, 2]))
+    flaky = records | {f"{row}-1": Record(error="blank") for row in range(8)}
+    assert "Failed jobs rises by 40%" in advised(analysed(contents, flaky)).reasons[0]
+    broken = records | {f"{row}-0": Record(error="blank") for row in range(20)}
+    assert advised(analysed(contents, broken)).headline == "Nothing to compare yet"
+
+
+def test_run_times_are_compared_only_on_one_machine_after_its_warm_up():
+    contents, records = made_up_study([[1, 1]] * 3)
     records["0-0"] = replace(records["0-0"], seconds=None)
-    records["1-1"] = replace(records["1-1"], seconds=99.0, server="slow")
-    assert analyse(blocks, records, "object_motion").units["seconds"].tolist() == [[10, 10]]
+    records["1-1"] = replace(records["1-1"], seconds=100.0, server="slow")
+    _, arm = analysed(contents, records).estimates["seconds"]
+    assert (arm.value.mean, arm.change, arm.difference.clips) == (40, 0, 1)
+
+
+def test_a_usable_take_costs_the_time_of_the_unusable_ones_too():
+    passed = [[False, True], [False, False], [False, False], [False, False]] * 4 + [
+        [False] * 2
+    ] * 32
+    analysis = analysed(*made_up_study([[1, 1]] * 48, passed=passed))
+    assert tally(analysis, 0).details() == []
+    assert tally(analysis, 1).share() == "4 of 48 takes usable (8%)"
+    assert tally(analysis, 1).details() == ["2 min 0 s for each usable take"]
+
+
+def test_an_ask_is_scored_by_its_hits_against_the_baselines_luck():
+    # The second arm moves most, and the first hits what it asked for.
+    contents, records = made_up_study([[3.5, 3, 9]] * 2 + [[6, 3, 9]] * 10)
+    contents.arms[1].ask = {"object_motion": [2, 4]}
+    contents.arms[2].ask = {"object_motion": [6.5, 8.5]}
+    analysis = analysed(contents, records, "hits")
+    assert [tally(analysis, arm).hits for arm in range(3)] == [None, 12, 0]
+    assert analysis.estimates["hits"][1].change == pytest.approx(10 / 12)
+    assert advised(analysis).recommended == "1"
 
 
 def test_an_arm_that_changes_nothing_is_called_out():
-    blocks, records = made_up_study([[1, 1]] * 8)
+    contents, records = made_up_study([[1, 1]] * 8)
+    records["3-1"] = replace(records["3-1"], report={"alg": [{"filtered_steps": []}]})
     same = {key: replace(record, pixels="same") for key, record in records.items()}
-    assert "does nothing" in advise(analyse(blocks, same, "object_motion")).reasons[-1]
+    *_, clips, steps = advised(analysed(contents, same)).reasons
+    assert "does nothing" in clips
+    assert steps == "ALG filtered no step in 1 of 8 takes of 1."

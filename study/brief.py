@@ -1,0 +1,64 @@
+"""A summary to paste into a bug report: figures, versions and hardware, but no path or prompt."""
+
+import re
+from importlib.metadata import version
+
+from ..client.installation import PACK_ROOT
+from ..client.workflow import shipped_workflows
+from ..motion.dino import SMALL_DINO
+from ..motion.meter import VERSION
+from .advice import HARM_LIMITS, advise
+from .analysis import METRICS, Analysis
+from .arms import BASES, split_arm, split_base
+from .asks import RULES
+from .contents import Contents
+from .request import Request, shipped_name
+from .settings import MODES, input_name
+from .tally import tally
+
+_HARMLESS = re.compile("|".join([r"-?[\d.]{1,20}", "true", "false", *MODES, *RULES]), re.I)
+_FIGURES = ("object_motion", "camera_motion", "identity_drift", "seconds")
+
+
+def pack_version() -> str:
+    project = PACK_ROOT / "pyproject.toml"  # a clone in custom_nodes is not an installed package
+    if project.exists():
+        return str(re.findall(r'(?m)^version = "(.+)"', project.read_text(encoding="utf-8"))[0])
+    return version("unfreeze")
+
+
+def write_brief(request: Request, contents: Contents, analysis: Analysis) -> str:
+    workflow = ", ".join([_workflow(request.workflow), *map(_setting, request.set)])
+    encoder = request.encoder if request.encoder in (SMALL_DINO, "none") else "another"
+    lines = [f"Unfreeze {pack_version()}, meter {VERSION}, encoder {encoder}", *contents.machines]
+    lines.append(f"Workflow: {workflow}")
+    names = [f"arm {arm + 1}" for arm in range(len(analysis.names))]
+    for arm, place in enumerate(analysis.results.places):
+        counts = tally(analysis, arm)
+        figures = [
+            f"{METRICS[metric].label.lower()} {value.mean:{METRICS[metric].spec}}"
+            for metric in _FIGURES
+            if metric in analysis.estimates and (value := analysis.estimates[metric][arm].value)
+        ]
+        lines.append(f"Arm {arm + 1}: {_arm(contents.arms[place].name)}")
+        lines += [f"  {', '.join(p)}" for p in ([counts.share(), *counts.details()], figures) if p]
+    advice = advise(analysis, names, HARM_LIMITS | {"identity_drift": request.max_drift})
+    return "\n".join([*lines, advice.headline, *advice.reasons])
+
+
+def _workflow(source: str) -> str:
+    name = shipped_name(source)
+    return str(name) if name in shipped_workflows() else "own workflow"
+
+
+def _arm(name: str) -> str:
+    first, *settings = split_arm(name)
+    base, extras = split_base(first)
+    base = base if base.casefold() in BASES else base if base in shipped_workflows() else "own"
+    return ",".join(["+".join([base, *reversed(extras)]), *map(_setting, settings)])
+
+
+def _setting(setting: str) -> str:
+    """Without its node's title, or any value that could be someone's own words."""
+    value = setting.partition("=")[2].strip()
+    return f"{input_name(setting)}={value if _HARMLESS.fullmatch(value) else '...'}"

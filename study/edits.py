@@ -1,0 +1,142 @@
+"""Putting our nodes into someone's workflow, and taking them out. Each edit is made in place."""
+
+import re
+from typing import Any
+
+from ..client.errors import WorkflowError
+from ..client.graph import Graph, Node, is_link, sources, title, upstream
+
+ALG = ("ALGPatchModel", "ALGGuider")
+SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
+AXES = ("object", "camera")
+
+_ROPE = {f"{kind}_{axis}": v for axis in "xyt" for kind, v in (("scale", 1.0), ("shift", 0.0))}
+_ROPE["scale_t"] = 1.5
+_BY_HAND = "Add the node yourself, and give that file as the arm."
+_SAVER = re.compile("Save|VideoCombine")
+_JOINER = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySide", re.I)
+
+
+def of_class(graph: Graph, *classes: str) -> Graph:
+    return {key: node for key, node in graph.items() if node["class_type"] in classes}
+
+
+def add_alg(graph: Graph) -> None:
+    if not of_class(graph, *ALG):
+        _patch_samplers(graph, "ALGPatchModel", {})
+
+
+def add_rope(graph: Graph) -> None:
+    _patch_samplers(graph, "ScaleROPE", _ROPE)
+
+
+def remove_alg(graph: Graph) -> None:
+    for key, node in of_class(graph, "ALGGuider").items():
+        kept = ("model", "positive", "negative", "cfg")
+        inputs = {name: value for name, value in node["inputs"].items() if name in kept}
+        graph[key] = {"class_type": "CFGGuider", "inputs": inputs}
+    _bypass(graph, "ALGPatchModel", "model")
+
+
+def add_repair(graph: Graph) -> None:
+    if of_class(graph, REPAIR):
+        return
+    savers = list(of_class(graph, "SaveVideo").values())
+    if len(savers) != 1:
+        raise WorkflowError(f"The repair goes before the workflow's one Save Video. {_BY_HAND}")
+    inputs = savers[0]["inputs"]
+    graph["study repair"] = {"class_type": REPAIR, "inputs": {"video": inputs.get("video")}}
+    inputs["video"] = ["study repair", 0]
+
+
+def swap_sampler(graph: Graph) -> None:
+    """MotionStoneSampler, in place of a KSampler or of the pair that Wan 2.2's experts have."""
+    if of_class(graph, SAMPLER):
+        return
+    keys = _stages(graph)
+    asked: dict[str, Any] = next((node["inputs"] for node in of_class(graph, INTENSITY).values()), {})
+    _bypass(graph, INTENSITY, "conditioning")
+    _bypass(graph, "MotionStoneScout", "model")
+    first, last = graph[keys[0]]["inputs"], graph[keys[-1]]["inputs"]
+    shared = ("model", "positive", "negative", "latent_image", "steps", "cfg", "sampler_name")
+    inputs = {name: first.get(name) for name in (*shared, "scheduler")}
+    inputs |= {"seed": 0, "vae": _input_of(graph, "VAEDecode", "vae")}
+    for axis in AXES:
+        inputs[f"{axis}_motion"] = asked.get(f"{axis}_motion", 5)
+    if fps := _input_of(graph, "CreateVideo", "fps"):
+        inputs["fps"] = fps
+    if first is not last:
+        inputs |= {"low_noise_model": last.get("model"), "switch_step": first.get("end_at_step")}
+        del graph[keys[0]]
+    graph[keys[-1]] = {"class_type": SAMPLER, "inputs": inputs}
+
+
+def refuse_side_by_side(graph: Graph) -> None:
+    savers = [key for key, node in graph.items() if _SAVER.search(node["class_type"])]
+    for key in upstream(graph, savers, skip=("samples", "latent")):
+        if _JOINER.search(graph[key]["class_type"]):
+            raise WorkflowError(
+                f"The saved video has clips side by side, from {title(graph[key])} (node {key}), "
+                "and would be scored as one. Give a workflow that saves one clip: the study runs "
+                "it in each arm, and its report puts them side by side."
+            )
+
+
+def wired_nodes(graph: Graph) -> set[str]:
+    """All but the loose ones, such as the filter of an ALG that was taken out."""
+    return {key for own, node in graph.items() for source in sources(node) for key in (own, source)}
+
+
+def _stages(graph: Graph) -> list[str]:
+    """The samplers in order, if one node can do their work."""
+    keys = [key for key, node in graph.items() if "latent_image" in node["inputs"]]
+    keys.sort(key=lambda key: len(list(upstream(graph, [key]))))
+    stages = [graph[key]["inputs"] for key in keys]
+    match [graph[key]["class_type"] for key in keys]:
+        case ["KSampler"] if stages[0].get("denoise", 1) == 1:
+            return keys
+        case ["KSamplerAdvanced"] if stages[0].get("start_at_step") == 0:
+            return keys
+        case ["KSamplerAdvanced", "KSamplerAdvanced"] if (
+            stages[1]["latent_image"] == [keys[0], 0]
+            and stages[1].get("start_at_step") == stages[0].get("end_at_step")
+            and all(stages[0].get(n) == stages[1].get(n) for n in ("steps", "cfg", "sampler_name"))
+        ):
+            return keys
+    raise WorkflowError(
+        f"{SAMPLER} can take the place of one KSampler at denoise 1, or of two KSamplerAdvanced "
+        f"that share their steps, cfg and sampler. {_BY_HAND}"
+    )
+
+
+def _input_of(graph: Graph, class_prefix: str, name: str) -> Any:
+    nodes = (node for node in graph.values() if node["class_type"].startswith(class_prefix))
+    return next((node["inputs"][name] for node in nodes if name in node["inputs"]), None)
+
+
+def _patch_samplers(graph: Graph, class_type: str, inputs: dict[str, float]) -> None:
+    """Put a node last on every MODEL wire that ends in a sampler or a guider."""
+    wires: list[tuple[Node, str]] = [
+        (node, name)
+        for node in graph.values()
+        for name in ("model", "low_noise_model")
+        if re.search("Sampler|Guider", node["class_type"]) and is_link(node["inputs"].get(name))
+    ]
+    if not wires:
+        raise WorkflowError(
+            f"The workflow has no sampler or guider with a model input to put {class_type} on. "
+            + _BY_HAND
+        )
+    for sampler, name in wires:
+        source = sampler["inputs"][name]
+        key = f"study {class_type} {source[0]} {source[1]}"
+        graph[key] = {"class_type": class_type, "inputs": {"model": source, **inputs}}
+        sampler["inputs"][name] = [key, 0]
+
+
+def _bypass(graph: Graph, class_type: str, through: str) -> None:
+    for key, node in of_class(graph, class_type).items():
+        del graph[key]
+        for inputs in (other["inputs"] for other in graph.values()):
+            wired = [name for name, value in inputs.items() if value == [key, 0]]
+            inputs.update(dict.fromkeys(wired, node["inputs"].get(through)))

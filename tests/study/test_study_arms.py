@@ -1,0 +1,256 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unfreeze.client.errors import WorkflowError
+from unfreeze.client.workflow import load_workflow
+from unfreeze.study.arms import build_arms
+from unfreeze.study.asks import is_hit
+from unfreeze.study.cases import Case
+from unfreeze.study.edits import of_class
+from unfreeze.study.plan import plan
+
+
+def node(class_type, **inputs):
+    return {"class_type": class_type, "inputs": inputs}
+
+
+def sampler(model):
+    return node("KSamplerAdvanced", model=[model, 0], positive=["start", 0], noise_seed=1, cfg=5)
+
+
+STOCK = {
+    "high": node("UNETLoader", unet_name="high"),
+    "low": node("UNETLoader", unet_name="low"),
+    "image": node("LoadImage", image="a.png"),
+    "text": node("CLIPTextEncode", text="a cat"),
+    "start": node("WanImageToVideo", positive=["text", 0], start_image=["image", 0]),
+    "schedule": node("BasicScheduler", model=["high", 0]),
+    "first": sampler("high"),
+    "second": sampler("low"),
+}
+WITH_ALG = STOCK | {
+    "alg": node("ALGPatchModel", model=["high", 0], delay=0.04),
+    "first": sampler("alg"),
+}
+
+
+def graph(arm, workflow=STOCK, common=()):
+    return build_arms([arm], workflow, common)[0].graph
+
+
+def patch_on(graph, key):
+    return graph[graph[key]["inputs"]["model"][0]]
+
+
+def test_alg_goes_on_each_samplers_own_model():
+    made = graph("fast, duration=0.2")
+    for key, model in (("first", "high"), ("second", "low")):
+        expected = node("ALGPatchModel", model=[model, 0], mode="fast", duration=0.2)
+        assert patch_on(made, key) == expected
+    assert made["schedule"] == STOCK["schedule"]
+
+
+def test_stock_takes_alg_out_and_a_mode_keeps_its_settings():
+    assert build_arms(["stock", "as_is"], WITH_ALG, ["ALGPatchModel.delay=0"])[0].graph == STOCK
+    assert graph("as_is", WITH_ALG) == WITH_ALG
+    assert graph("fast", WITH_ALG)["alg"]["inputs"] == WITH_ALG["alg"]["inputs"] | {"mode": "fast"}
+    wires = {"model": ["high", 0], "positive": ["start", 0], "negative": ["start", 1], "cfg": 5}
+    guided = STOCK | {"guider": node("ALGGuider", **wires, duration=0.1)}
+    assert graph("stock", guided)["guider"] == node("CFGGuider", **wires)
+
+
+def test_the_grid_is_the_papers():
+    settings = {
+        (alg["duration"], arm.graph[alg["filter"][0]]["inputs"]["factor"], alg["delay"])
+        for arm in build_arms(["grid"], WITH_ALG)
+        for alg in [arm.graph["alg"]["inputs"]]
+    }
+    assert settings == {(d, f, 0.04) for d in (0.04, 0.1, 0.2) for f in (1.6, 2.5, 4)}
+
+
+def test_rope_replaces_alg():
+    rope = patch_on(graph("rope,scale_t=1.25", WITH_ALG), "first")
+    assert rope["class_type"] == "ScaleROPE"
+    assert (rope["inputs"]["model"], rope["inputs"]["scale_t"]) == (["high", 0], 1.25)
+
+
+def test_a_file_is_an_arm_and_common_settings_reach_it(tmp_path):
+    (tmp_path / "rival, v2.json").write_text(json.dumps(WITH_ALG))
+    (arm,) = build_arms([f"{tmp_path}/rival, v2.json,second.cfg=1"], STOCK, ["cfg=3"])
+    assert arm.name == "rival, v2.json,second.cfg=1"
+    assert [arm.graph[key]["inputs"]["cfg"] for key in ("first", "second")] == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("arm", "message"),
+    [
+        ("ful", "no workflow ful.*Other arms: stock"),
+        ("full,duraton=0.2", "no input duraton"),
+        ("stock,duration=0.2", "no input duration"),
+        ("full,duration=0,2", "duration takes a number"),
+        ("full,mode=fsat", "mode takes full, fast, filtered_only, not 'fsat'"),
+        ("full,strength=3", "strength takes a number from 0 to 2"),
+        ("full,duration=0.1,duration=0.2", "duration=0.1 changes nothing"),
+        ("full,first.noise_seed=3", "a study sets every seed itself"),
+        ("full,prompt={prompt} fast", "there is none"),
+        ("sampler,object_motion=7", "can take the place of one KSampler"),
+        ("repair", "one Save Video"),
+        ("miniature_compare", "side by side"),
+        ("full,delay=0/.1/.2/.3/.4/.5,duration=0/.1/.2/.3/.4/.5,factor=1/2/3/4/5/6", "200 arms"),
+        ("stock,seed_offset=x", "whole number"),
+        ("as_is", "stock and as_is are the same workflow"),
+        ("stock", "Add a different one"),
+    ],
+)
+def test_an_arm_that_would_not_do_what_it_says_is_refused(arm, message):
+    with pytest.raises(ValueError, match=message):
+        plan([Case()], build_arms(["stock", arm], STOCK), 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("seed=3", "sets every seed"), ("mode=fast", "changes no arm"), ("stps=3", "no input stps")],
+)
+def test_a_common_setting_that_would_be_lost_is_refused(setting, message):
+    with pytest.raises(WorkflowError, match=message):
+        build_arms(["stock", "full"], WITH_ALG, [setting])
+
+
+def test_a_common_setting_reaches_the_alg_that_an_arm_adds():
+    stock, full = build_arms(["stock", "full"], STOCK, ["strength=1.5"])
+    assert stock.graph == STOCK
+    assert patch_on(full.graph, "second")["inputs"]["strength"] == 1.5
+
+
+def test_the_grid_sweeps_strength():
+    arms = build_arms(["grid,strength=0.5/1/1.5"], WITH_ALG)
+    assert [arm.graph["alg"]["inputs"]["strength"] for arm in arms] == [0.5, 1, 1.5]
+    assert arms[2].name == "full,strength=1.5"
+    assert len(build_arms(["grid,strength=1.5"], WITH_ALG)) == 9
+
+
+def test_algs_strength_is_not_mixed_up_with_another_nodes():
+    both = WITH_ALG | {"start": node("LTXVImgToVideo", **STOCK["start"]["inputs"], strength=1)}
+
+    def strengths(arm):
+        return [graph(arm, both)[key]["inputs"].get("strength") for key in ("alg", "start")]
+
+    assert strengths("full,strength=0.5") == strengths("as_is,ALG.strength=0.5") == [0.5, 1]
+    assert strengths("full,LTXVImgToVideo.strength=0.5") == [None, 0.5]
+    with pytest.raises(WorkflowError, match=r"Write ALG\.strength or LTXVImgToVideo\.strength"):
+        strengths("as_is,strength=0.5")
+
+
+def test_an_arms_prompt_is_used():
+    arms = build_arms(["stock", "stock,prompt={prompt}, fast", "stock,text.text=a bird"], STOCK)
+    (block,) = plan([Case(prompt="a dog")], arms, 1, 0)
+    sent = [job.graph(None)["text"]["inputs"]["text"] for job in block]
+    assert sent == ["a dog", "a dog, fast", "a bird"]
+
+
+def test_the_sampler_takes_the_place_of_both_experts_samplers():
+    workflow = load_workflow("wan22_4step")
+    high, low = (stage["inputs"] for stage in of_class(workflow, "KSamplerAdvanced").values())
+    (arm,) = build_arms(["as_is+sampler,object_motion=7"], workflow)
+    ((key, made),) = of_class(arm.graph, "MotionStoneSampler", "KSamplerAdvanced").items()
+    wanted = {"model": high["model"], "low_noise_model": low["model"], "switch_step": 2}
+    wanted |= {"steps": 4, "cfg": 1, "fps": 16, "object_motion": 7, "camera_rule": "any"}
+    assert made["inputs"].items() >= wanted.items()
+    assert any([key, 0] in other["inputs"].values() for other in arm.graph.values())
+    with pytest.raises(WorkflowError, match="Say what motion"):
+        graph("sampler", workflow)
+
+
+@pytest.mark.parametrize(
+    ("arm", "hit", "miss"),
+    [
+        ("sampler,object_motion=7,camera_motion=1", (6.0, 2.0), (6.0, 2.1)),
+        ("sampler,object_motion=7,object_rule=at least", (10, 9), (5, 1)),
+        ("full+repair,lock_camera=true", (1, 1.5), (9, 3)),
+        ("repair,object_motion=4", (4.9, 9), (5.2, 1)),
+        ("miniature_adapter,object_motion=2,camera_motion=9", (2, 9), (9, 2)),
+    ],
+)
+def test_an_arm_knows_what_it_asks_for(arm, hit, miss):
+    (made,) = build_arms([arm], load_workflow("wan22_4step"))
+    takes = [{"verdict": "moving", "object_motion": o, "camera_motion": c} for o, c in (hit, miss)]
+    assert [is_hit(made.ask, take) for take in takes] == [True, False]
+
+
+def test_only_the_saved_video_may_not_be_stitched():
+    stitch = node("ImageStitch", image1=["image", 0], image2=["image", 0])
+    before = STOCK | {
+        "stitch": stitch,
+        "start": node("WanImageToVideo", start_image=["stitch", 0]),
+        "decode": node("VAEDecode", samples=["first", 0]),
+        "save": node("VHS_VideoCombine", images=["decode", 0]),
+    }
+    assert graph("as_is", before) == before
+    with pytest.raises(WorkflowError, match=r"side by side, from ImageStitch \(node stitch\)"):
+        graph("as_is", before | {"save": node("VHS_VideoCombine", images=["stitch", 0])})
+
+
+SWEEPS = st.dictionaries(
+    st.sampled_from(["strength", "duration", "delay"]),
+    st.lists(st.integers(0, 100).map(lambda n: n / 100), min_size=1, max_size=3, unique=True),
+)
+
+
+@given(st.sampled_from(["full", "FAST", "filtered_only"]), SWEEPS, st.sampled_from(["", " "]))
+def test_an_arm_gives_every_combination_once_and_its_name_makes_it_again(mode, sweeps, gap):
+    settings = [f"{name}{gap}={gap}{'/'.join(map(str, values))}" for name, values in sweeps.items()]
+    arms = build_arms([f",{gap}".join([mode, *settings])], STOCK)
+    wanted = [{}]
+    for name, values in sweeps.items():
+        wanted = [each | {name: value} for each in wanted for value in values]
+    base = {"model": ["high", 0], "mode": mode.lower()}
+    assert [patch_on(arm.graph, "first")["inputs"] for arm in arms] == [base | w for w in wanted]
+    assert all(graph(arm.name) == arm.graph for arm in arms)
+
+
+WORDS = "full grid stock repair + , = / . 0.5 1 -1 nan 1e999 ² strength cfg prompt ALG. \0 ~"
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from([*WORDS.split(), " ", "9" * 400]), max_size=8),
+        min_size=5,
+        max_size=5,
+    )
+)
+def test_any_text_is_an_arm_that_can_be_sent_or_is_refused_by_name(texts):
+    for start in ("", "full,", "full,strength=", "stock,seed_offset="):
+        for words in texts:
+            try:
+                arms = build_arms([start + "".join(words)], STOCK)
+            except WorkflowError:
+                continue
+            json.dumps([arm.graph for arm in arms], allow_nan=False)
+
+
+def test_arms_share_a_seed_and_cases_do_not():
+    cases = [Case(digest="a"), Case(digest="b"), Case(digest="c", seed=7)]
+    blocks = plan(cases, build_arms(["stock", "full", "stock,seed_offset=9"], STOCK), 2, 0)
+    seeds = [[job.graph("x.png")["first"]["inputs"]["noise_seed"] for job in b] for b in blocks]
+    assert all(stock == full == other - 9 for stock, full, other in seeds)
+    assert len({row[0] for row in seeds}) == 6
+    assert (seeds[2][0], seeds[5][0]) == (7, 8)
+
+
+def test_a_larger_study_keeps_its_jobs_and_a_changed_workflow_keeps_none():
+    def keys(digests, arms, seeds, common=()):
+        blocks = plan([Case(digest=d) for d in digests], build_arms(arms, STOCK, common), seeds, 0)
+        return {job.key for block in blocks for job in block}
+
+    small = keys("b", ["stock", "full"], 1)
+    assert small < keys("ab", ["stock", "modes"], 2)
+    assert not small & keys("b", ["stock", "full"], 1, ["cfg=4"])
+
+
+def test_seeds_wrap_round_at_comfyuis_largest():
+    arms = build_arms(["stock", "stock,seed_offset=5"], STOCK)
+    blocks = plan([Case(seed=2**64 - 1)], arms, 2, 0)
+    assert [[job.seed for job in block] for block in blocks] == [[2**64 - 1, 4], [0, 5]]

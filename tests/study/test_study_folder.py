@@ -1,0 +1,218 @@
+"""What a folder keeps, with no server: a released study, and the files of results."""
+
+import csv
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from made_up_studies import made_up_study, results_of, write_study
+
+from unfreeze.cli.main import main
+from unfreeze.media.video import write_video
+from unfreeze.motion.meter import VERSION
+from unfreeze.study import scoring, version1
+from unfreeze.study.arms import build_arms
+from unfreeze.study.cases import Case
+from unfreeze.study.contents import Contents
+from unfreeze.study.folder import Folder, Record, open_folder
+from unfreeze.study.plan import plan
+
+RELEASED = Path(__file__).parents[1] / "data/released/study"
+ARMS = ["stock", "full,duration=0.2", "as_is,object_motion=3"]
+COMMAND = ["study", "cases.csv", "--workflow=miniature_adapter", "--set=steps=6", "-o=results"]
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A copy of a study that the first release made. No ComfyUI can be found, so no job can run."""
+    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
+    monkeypatch.setenv("COMFYUI_PATH", str(tmp_path))
+    return Path("results")
+
+
+def resume(*arms):
+    return main([*COMMAND, "--encoder=none", *(f"--arm={arm}" for arm in arms)])
+
+
+def table(folder):
+    with (folder / "results.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def jobs(folder):
+    columns = ("block", "arm", "image", "prompt", "seed", "status", "seconds", "server", "clip")
+    return sorted([row[column] for column in columns] for row in table(folder))
+
+
+def files(folder):
+    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*.*") if f.is_file()}
+
+
+@pytest.mark.parametrize("arms", [ARMS[1:], ARMS[2:]], ids=["the same command", "a shorter one"])
+def test_a_released_study_opens_whole_and_runs_no_job_again(released, arms):
+    assert resume(*arms) == 0
+    assert jobs(released) == jobs(RELEASED / "results")
+    before, after = files(RELEASED / "results"), files(released)
+    assert before.keys() == after.keys()
+    assert all(after[name] == before[name] for name in before if name.suffix in (".mp4", ".jpg"))
+    assert {row["meter"] for row in table(released)} == {str(VERSION)}
+    assert all(row["motion_smoothness"] for row in table(released))
+    for name in (name for name in before if name.parent.name == "jobs"):
+        kept = json.loads(after[name])["other_scores"]
+        assert list(kept.values()) == [json.loads(before[name])["scores"]]
+
+
+def test_a_released_study_without_its_report_gets_its_arms_back_when_asked(released):
+    (released / "report.html").unlink()
+    assert resume(ARMS[1]) == 0
+    assert "2 more jobs here" in (released / "report.html").read_text("utf-8")
+    assert resume(ARMS[2]) == 0
+    assert jobs(released) == jobs(RELEASED / "results")
+
+
+def test_every_released_workflow_and_kind_of_arm_keeps_its_jobs_keys():
+    old = json.loads((RELEASED / "keys.json").read_bytes())
+    case, keys = Case(None, old["digest"], old["prompt"]), {}
+    for name, workflow in version1.workflows().items():
+        (block,) = plan([case], build_arms(old["arms"], workflow, old["set"]), 1, 0)
+        keys[name] = " ".join(job.key for job in block)
+    assert keys == old["keys"]
+
+
+def test_a_newer_meter_scores_every_commands_clips_again_and_is_never_mixed(released, monkeypatch):
+    assert resume(*ARMS[1:]) == 0
+    score_clip, scored = scoring.score_clip, []
+
+    def newer(*arguments, **options):
+        scored.append(1)
+        if len(scored) == 5:
+            raise KeyboardInterrupt
+        return score_clip(*arguments, **options) | {"meter": "next"}
+
+    monkeypatch.setattr(scoring, "VERSION", "next")
+    monkeypatch.setattr(scoring, "score_clip", newer)
+    assert resume(ARMS[1]) == 130
+    assert sorted(row["meter"] for row in table(released)) == [""] * 2 + ["next"] * 4
+    assert resume(ARMS[1]) == 0
+    assert [row["meter"] for row in table(released)] == ["next"] * 6
+    assert len(scored) == 7
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--arm=full,mode=fsat", "not 'fsat'"),
+        ("--set=seed=3", "sets every seed"),
+        ("--prompt=zoom in", "--prompt would not be used"),
+        ("--max-drift=0.3", "--max-drift needs an encoder"),
+        ("--goal=hits", "needs an arm that asks"),
+        ("-o=.", "not a study's"),
+    ],
+)
+def test_a_dry_run_refuses_by_name_and_writes_nothing(released, capsys, option, message):
+    words = [*COMMAND, "--workflow=wan22_4step", "--encoder=none", "--dry-run"]
+    assert main(words) == 0
+    assert "values are not checked" in capsys.readouterr().err
+    assert main([*words, option]) == 1
+    assert message in capsys.readouterr().err
+    assert files(released) == files(RELEASED / "results")
+
+
+def test_a_folder_that_is_foreign_busy_or_newer_is_refused(tmp_path):
+    def enter(path):
+        with open_folder(path):
+            pass
+
+    with open_folder(tmp_path / "out"), pytest.raises(FileExistsError, match="Another command"):
+        enter(tmp_path / "out")
+    with pytest.raises(FileExistsError, match="not a study's"):
+        enter(tmp_path)
+    for stored, message in (('"version": 3', "newer Unfreeze"), ('"version": 2', "damaged")):
+        (tmp_path / "out/study.json").write_text(f'{{"format": "unfreeze study", {stored}}}')
+        with pytest.raises(ValueError, match=message):
+            enter(tmp_path / "out")
+
+
+@pytest.mark.parametrize("content", [None, b"", b"half"])
+def test_a_job_whose_clip_is_gone_or_cut_has_not_been_run(tmp_path, content):
+    folder, record = Folder(tmp_path), Record("a.mp4", size=10)
+    folder.write("a", record)
+    (tmp_path / "clips").mkdir()
+    folder.clip("a.mp4").write_bytes(b"ten bytes.")
+    assert folder.read("a") == record
+    folder.clip("a.mp4").unlink() if content is None else folder.clip("a.mp4").write_bytes(content)
+    assert folder.read("a") == Record()
+
+
+@pytest.mark.parametrize(("black", "fails"), [(9, True), (8, True), (3, False)])
+def test_a_blank_clip_is_a_failed_job_and_a_fade_to_black_is_not(tmp_path, black, fails):
+    frames = torch.rand(1, 64, 64, 3, generator=torch.Generator().manual_seed(0)).repeat(9, 1, 1, 1)
+    frames[-black:] = 0
+    write_video(Folder(tmp_path).playable("a"), frames, 16)
+    record = scoring.Scorer(Folder(tmp_path), "none", None).score("a", Record("a.mp4"), Case())
+    assert ("blank" in record.error, bool(record.scores)) == (fails, not fails)
+
+
+def test_the_same_name_for_another_workflow_is_another_arm():
+    def add(contents, workflow, arms, digests):
+        blocks = plan([Case(digest=d) for d in digests], build_arms(arms, workflow), 1, 0)
+        return contents.add({"text": str(arms), "date": ""}, blocks)
+
+    def workflow(seed, steps):
+        inputs = {"seed": seed, "steps": steps, "cfg": 1, "start_image": ["1", 0]}
+        loader = {"class_type": "LoadImage", "inputs": {"image": f"{seed}.png"}}
+        return {"1": loader, "2": {"class_type": "KSampler", "inputs": inputs}}
+
+    contents = Contents()
+    assert add(contents, workflow(1, 4), ["stock", "stock,cfg=2"], "a") == [0, 1]
+    # Exported again, with the seed and picture that were on the canvas.
+    assert add(contents, workflow(2, 4), ["stock,cfg=2", "as_is"], "b") == [1, 0]
+    assert add(contents, workflow(1, 8), ["stock", "stock,cfg=2"], "a") == [2, 3]
+    assert [len(block.jobs) for block in contents.blocks] == [4, 2]
+
+
+def test_pictures_of_one_name_are_told_apart():
+    contents, records = made_up_study([[1, 1]] * 5)
+    paths = ["/home/me/dogs/001.png", "/home/me/cats/001.png", "/home/me/b.png", "c.png", "c.png"]
+    contents.blocks = [replace(b, image=p) for b, p in zip(contents.blocks, paths, strict=True)]
+    names = [row.image for row in results_of(contents, records).rows]
+    assert names == ["dogs/001.png", "cats/001.png", "b.png", "c.png (3)", "c.png (4)"]
+
+
+def test_the_table_csv_and_json_agree_with_unequal_clips_a_picture(tmp_path):
+    random, images = np.random.default_rng(0), [*range(12), *[0] * 9, 1]
+    motion, passed = random.uniform(1, 9, (22, 2)), (random.random((22, 2)) < 0.5).tolist()
+    contents, records = made_up_study(motion, images, passed=passed)
+    records["3-1"] = Record(error="out of memory")
+    write_study(tmp_path, contents, records)
+    summary = json.loads((tmp_path / "summary.json").read_bytes())
+    page = (tmp_path / "report.html").read_text("utf-8")
+    for arm in "01":
+        rows = [row for row in table(tmp_path) if (row["arm"], row["status"]) == (arm, "done")]
+        mean = np.mean([float(row["object_motion"]) for row in rows])
+        usable = sum(row["passed"] == "True" for row in rows)
+        assert summary["arms"][arm]["object_motion"]["mean"] == pytest.approx(mean)
+        assert summary["arms"][arm]["usable"]["mean"] == pytest.approx(usable / len(rows))
+        assert f'"object_motion">{mean:.2f} ' in page
+        assert f"{usable} of {len(rows)} takes usable" in page
+    assert "a change is over the cases that it shares" in page
+
+
+def test_the_summary_to_paste_has_no_paths_or_prompts(tmp_path):
+    contents, records = made_up_study([[1, 5, 5]] * 8)
+    names = ["stock", "/secret/rival.json+repair,Secret.cfg=2", "full,prompt=secret,strength=1.5"]
+    contents.arms = [
+        replace(arm, name=name) for arm, name in zip(contents.arms, names, strict=True)
+    ]
+    contents.blocks[0].prompt = "secret"
+    options = {"title": "/secret/mine.json", "set": ["lora_name=secret.safetensors", "steps=4"]}
+    brief = write_study(tmp_path, contents, records, **options).brief
+    assert "secret" not in brief.lower()
+    assert "own+repair,cfg=2" in brief
+    assert "full,prompt=...,strength=1.5" in brief
+    assert "steps=4" in brief
+    assert "Recommended: arm 2" in brief
