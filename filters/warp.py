@@ -21,9 +21,18 @@ def plain_grid(height: int, width: int, device: torch.device) -> Tensor:
 
 def grid_of(transforms: Tensor, size: Sequence[int], device: torch.device) -> Tensor:
     """(N, 2, H, W): the places at which (N, 3, 3) transforms read each pixel."""
-    matrices = transforms.float().to(device)[..., None, None]
     x, y = plain_grid(size[0], size[1], device)
-    points = matrices[:, :, 0] * x[:1] + (matrices[:, :, 1] * y[:, :1] + matrices[:, :, 2])
+    return _project(transforms, x[:1], y[:, :1])
+
+
+def transformed(grid: Tensor, transforms: Tensor) -> Tensor:
+    """An (N, 2, H, W) grid's places, each taken through its transform."""
+    return _project(transforms, grid[:, :1], grid[:, 1:])
+
+
+def _project(transforms: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    matrices = transforms.float().to(x.device)[..., None, None]
+    points = matrices[:, :, 0] * x + (matrices[:, :, 1] * y + matrices[:, :, 2])
     return points[:, :2].div_(points[:, 2:])
 
 
@@ -49,7 +58,7 @@ def in_view(grid: Tensor) -> Tensor:
 def warp(frame: Tensor, transform: Tensor) -> Tensor:
     """An (H, W, C) frame in 0..1, resampled once."""
     grid = grid_of(transform[None], frame.shape[:2], frame.device)
-    return as_frame(read_at(as_planes(frame), grid, sharp=True))
+    return as_frame(read_at(as_planes(frame), grid, sharp=True)).to(frame.dtype)
 
 
 def as_planes(frame: Tensor) -> Tensor:

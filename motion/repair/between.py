@@ -9,16 +9,18 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...filters.warp import as_frame, as_planes, in_view, plain_grid, read_at
+from ...filters.warp import as_frame, as_planes, grid_of, in_view, plain_grid, read_at, transformed
 from ..frames import WORKING_SIDE, fit, shrink
 from ..meter.flow import CELL, Pyramid, estimate_flow, median3
 from ..resample import enlarge, pool
 
+T = TypeVar("T")
 # Two (H, W, C) frames, and how far from the first to the second, from 0 to 1.
 Between = Callable[[Tensor, Tensor, float], Tensor]
 
@@ -30,49 +32,50 @@ GHOST = 0.1  # frames that differ by this much after the warp would show as two
 
 
 @torch.inference_mode()
-def between(first: Tensor, second: Tensor, share: float = 0.5) -> Tensor:
+def between(
+    first: Tensor, second: Tensor, share: float = 0.5, views: Tensor | None = None
+) -> Tensor:
     """The frame at `share` of the way from one (H, W, C) frame to the next.
 
-    Past 1, the second frame's motion carries on.
+    Past 1, the second frame's motion carries on. `views`, (2, 3, 3), are transforms to see the two
+    frames through, at no cost in sharpness.
     """
     small = torch.stack([shrink(frame, FINE_SIDE, colour=False) for frame in (first, second)])
+    if views is not None:
+        small = read_at(small, grid_of(views, small.shape[-2:], small.device))
     grey = fit(small, (0, 0), WORKING_SIDE)
     flow = _carried_flow(grey, share)
     for pictures in (grey, fit(small, (0, 0), FINE_SIDE)):
         meeting = _Meeting(pictures, share)
         flow = meeting.refine(meeting.adopt_neighbours(enlarge(flow, meeting.cells)))
-    before, after = (
-        read_at(as_planes(frame), grid[None], sharp=True)
-        for frame, grid in zip((first, second), _grids(flow, first.shape[:2], share), strict=True)
-    )
-    if share > 1:
-        return as_frame(after).to(first.dtype)
-    weight = enlarge(meeting.weight_of_second(flow), first.shape[:2])
-    return as_frame(before.lerp_(after, weight)).to(first.dtype)
+
+    grids = _grids(flow, first.shape[:2], share)
+    grids = grids if views is None else transformed(grids, views)
+    made = read_at(as_planes(second), grids[1:], sharp=True)
+    if share < 1:
+        weight = enlarge(meeting.weight_of_second(flow), first.shape[:2])
+        made = read_at(as_planes(first), grids[:1], sharp=True).lerp_(made, weight)
+    return as_frame(made).to(first.dtype)
 
 
-def frames_at(
-    frames: Tensor, positions: Sequence[float] | Tensor, make: Between = between
-) -> Tensor:
+def frames_at(frames: Tensor, positions: Sequence[float] | Tensor) -> Tensor:
     """A (T, H, W, C) clip at rising, fractional frame numbers. Past its end, motion goes on."""
     result = frames.new_empty(len(positions), *frames.shape[1:])
-    for index, frame in enumerate(stream_at(frames, positions, make)):
-        result[index] = frame
+    for index, (first, second, share) in enumerate(neighbours(frames, map(float, positions))):
+        result[index] = second if share == 1 else between(first, second, share)
     return result
 
 
-def stream_at(
-    frames: Iterable[Tensor], positions: Iterable[float], make: Between = between
-) -> Iterator[Tensor]:
-    """`frames_at`, holding two frames at a time."""
+def neighbours(frames: Iterable[T], positions: Iterable[float]) -> Iterator[tuple[T, T, float]]:
+    """For each position, the frames before and after it, and its share: 1 on a real frame."""
     source = iter(frames)
     previous = current = next(source)
     reached = 0
-    for position in map(float, positions):
+    for position in positions:
         for frame in islice(source, max(0, math.ceil(position - NEAR) - reached)):
             previous, current, reached = current, frame, reached + 1
         share = position - reached + 1
-        yield current if abs(share - 1) <= NEAR else make(previous, current, share)
+        yield previous, current, 1 if abs(share - 1) <= NEAR else share
 
 
 def _grids(flow: Tensor, size: Sequence[int], share: float) -> Tensor:
@@ -160,4 +163,4 @@ class _Meeting:
         weight = self.share + doubt * (round(self.share) - self.share)
         inside = in_view(_grids(flow, self.cells, self.share))[:, None]
         before, after = (inside + 1e-3) * torch.cat([1 - weight, weight]).clamp(min=0.02)
-        return (after / (before + after))[None]
+        return torch.div(after, before + after)[None]

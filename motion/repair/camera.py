@@ -53,11 +53,11 @@ def move_camera(
         grid = grid_of(path[index, None] @ to_scene, size, device)
         picture = read_at(as_planes(frames[index]), grid, sharp=True)
         known = in_view(grid).float()
-        order = sorted(donors, key=lambda donor: (not donor.preferred, abs(donor.index - index)))
+        order = sorted(donors, key=lambda donor: (not donor.preferred, abs(donor.number - index)))
         for donor in order:
             if known.min() > 0.99:
                 break
-            grid = grid_of(path[donor.index, None] @ to_scene, size, device)
+            grid = grid_of(path[donor.number, None] @ to_scene, size, device)
             lent = read_at(donor.planes, grid)
             gain = ((lent[:, -1] > 0.5) & in_view(grid)) * (1 - known)
             picture.lerp_(lent[:, :-1], gain)
@@ -67,7 +67,7 @@ def move_camera(
 
 
 class _Donor(NamedTuple):
-    index: int
+    number: int
     planes: Tensor  # (1, C + 1, H, W): the picture, then 1 where it is still
     preferred: bool
 

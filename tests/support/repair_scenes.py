@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import center_of_mass, label, uniform_filter1d
 
 SIZE = (128, 192)
 
@@ -40,9 +42,31 @@ def film(places, path=None, size=SIZE, seed=0, half=0.25, y=0.1):
         return F.grid_sample(pictures, grid, "bicubic", "reflection", False).movedim(1, -1)
 
     cover = ((half - on_square.abs().amax(-1, True)) * size[0] / 2).clamp(0, 1)
-    square = paint(texture(seed + 1), on_square / 1.5) * torch.tensor([1.6, 1.2, 0.4])
+    square = paint(2.5 * texture(seed + 1) - 0.7, on_square / 2.5) * torch.tensor([1.5, 1.2, 0.5])
     return paint(texture(seed), scene * aspect / 2).lerp(square, cover).clamp(0, 1)
 
 
 def error(a, b):
     return float((a - b).abs().mean())
+
+
+def sliding(*stretches, step=0.025):
+    """Places for `film`: counts of frames in which the square rests and moves, by turns."""
+    steps = [step * (n % 2) for n, count in enumerate(stretches) for _ in range(count)]
+    places = torch.tensor(steps).cumsum(0)
+    return places - places[-1] / 2
+
+
+def beeps(times, seconds, rate, pitch=880):
+    """(samples,): 60 ms of a tone, centred on each time."""
+    clock = torch.arange(round(seconds * rate), dtype=torch.float64) / rate
+    loudness = sum((1 - ((clock - time) / 0.03) ** 2).relu() for time in times)
+    return (0.5 * loudness * torch.sin(2 * math.pi * pitch * clock)).float()
+
+
+def heard(samples, rate):
+    """The time of each beep, and the strongest pitch."""
+    power = uniform_filter1d(np.square(samples, dtype=float), rate // 20)
+    groups, count = label(power > 0.05 * power.max())
+    times = [middle / rate for (middle,) in center_of_mass(power, groups, range(1, count + 1))]
+    return times, np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)

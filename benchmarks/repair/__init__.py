@@ -1,0 +1,1 @@
+"""The repair on real clips with known faults, judged without the meter."""

@@ -1,0 +1,145 @@
+"""Decide whether a shot's camera can be locked, and how little it must be cropped."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...filters.warp import grid_of, in_view, read_at
+from ..meter import Measurement
+from ..meter.camera import backdrop_prior
+from ..meter.flow import Pyramid, estimate_flow
+from ..resample import pool
+from .proxy import Proxy, batches
+from .tracking import SURE_MOVE, Track, distances, track
+
+MOST_CROP = 0.25  # of the width and of the height
+MOST_FILLED = 0.4  # of a frame: any more, and the clip is mostly a still picture
+FIXED = 0.3  # percent of the short side: a smaller drift is not worth resampling for
+LEAST_BACKDROP = 0.03
+AMPLE_BACKDROP = 0.1  # enough to show a drift that is too slow for the meter
+MOST_PARALLAX = 0.2
+RESTLESS = 0.025  # a place whose brightness has changed by this much cannot be filled from earlier
+NEAR_SEAM = 6  # working pixels
+
+ALREADY_FIXED = "it is already fixed"
+TOO_FAR = f"it moves so far that a lock would crop over {MOST_CROP:.0%} of the picture"
+NO_BACKDROP = (
+    "too little of the backdrop keeps its shape to hold on to. "
+    "Either the camera orbits or travels, or the backdrop is blank or changes"
+)
+PARALLAX = "it orbits or travels, so near things slide past far ones, which no warp can undo"
+
+
+@dataclass(frozen=True)
+class Lock:
+    shot: range
+    drift: float  # the furthest that the picture gets, in percent of the short side
+    reason: str | None = None  # why the shot is left as it is
+    views: Tensor | None = None  # (frames, 3, 3), from the locked picture to each frame
+    crop: float = 0.0
+    filled: float = 0.0  # the largest share of a frame that comes from earlier ones
+
+
+def plan_lock(proxy: Proxy, motion: Measurement, shot: range) -> Lock:
+    # Black bars stay where they are, so places are those of the picture inside them.
+    inner = torch.tensor([1 - 2 * proxy.bars[1], 1 - 2 * proxy.bars[0], 1], dtype=torch.float64)
+    guess = motion.camera_path(torch.tensor(shot) / proxy.fps).double() * inner / inner[:, None]
+    guess = guess @ guess[0].inverse()
+    size = proxy.pictures(shot[:1]).shape[-2:]
+    guessed = float(distances(guess, size).max())
+    if _shown(guess).min() < 0.5:
+        return Lock(shot, guessed, TOO_FAR)
+
+    tracked = track(proxy, shot, guess)
+    moved, support = distances(tracked.path, size), _support(tracked)
+    drift = float(moved.max())
+    if (drift < FIXED and guessed < SURE_MOVE) or (guessed < FIXED and support < AMPLE_BACKDROP):
+        return Lock(shot, min(drift, guessed), ALREADY_FIXED)
+    if not support >= LEAST_BACKDROP or (guessed >= SURE_MOVE and drift < guessed / 3):
+        return Lock(shot, guessed, NO_BACKDROP)
+    if _parallax(proxy, shot, tracked.path, moved) > MOST_PARALLAX:
+        return Lock(shot, drift, PARALLAX)
+
+    window = _largest_window(_unfillable(proxy, shot, tracked.path))
+    if window is None:
+        return Lock(shot, drift, TOO_FAR)
+    views = tracked.path @ window
+    filled = 1 - float(_shown(views).min())
+    if filled > MOST_FILLED:
+        return Lock(shot, drift, TOO_FAR)
+    return Lock(shot, drift, None, views, 1 - float(window[0, 0]), filled)
+
+
+def _shown(path: Tensor) -> Tensor:
+    """The share of the picture that each frame has."""
+    return torch.cat(
+        [
+            in_view(grid_of(part, (64, 64), path.device)).float().mean((1, 2))
+            for part in path.split(64)
+        ]
+    )
+
+
+def _support(tracked: Track) -> float:
+    """How much backdrop there is to hold on to, from 0 to 1."""
+    rows, columns = tracked.backdrop.shape
+    prior = backdrop_prior(rows, columns, tracked.backdrop.device)
+    return float((tracked.backdrop**2 * prior).sum() / prior.sum())
+
+
+def _parallax(proxy: Proxy, shot: range, path: Tensor, moved: Tensor) -> float:
+    """The share of the picture that, once locked, still slides in step with the camera."""
+    furthest = int(moved.argmax())
+    stops = [
+        int((moved[: furthest + 1] >= moved[furthest] * n / 4).int().argmax()) for n in range(5)
+    ]
+    pictures = proxy.pictures(shot[stop] for stop in stops)
+    size = pictures.shape[-2:]
+    pyramid = Pyramid.of(read_at(pictures, grid_of(path[stops], size, path.device))[:, 0])
+    flows = estimate_flow(pyramid)
+    total = flows.sum(0)
+    shares = (moved[stops].diff() / moved[furthest])[:, None, None, None]
+    slide, astray = torch.hypot(*total), torch.hypot(*(flows - shares * total).unbind(1)).sum(0)
+    least = max(1.0, 0.25 * float(moved[furthest])) * min(size) / 100
+    rows, columns = slide.shape
+    seen = in_view(grid_of(path[stops], (rows, columns), path.device)).all(0)
+    weight = seen * backdrop_prior(rows, columns, path.device)
+    return float(
+        (((slide > least) & (astray < 0.6 * slide)) * weight).sum() / (weight.sum() + 1e-6)
+    )
+
+
+def _unfillable(proxy: Proxy, shot: range, path: Tensor) -> Tensor:
+    """(h, w): the places that some frame lacks, while something changes just inside its edge."""
+    first = proxy.pictures(shot[:1])
+    size = first.shape[-2:]
+    cells = [side // 2 for side in size]
+    inner = 1 - 1.5 / torch.tensor(size[::-1])[:, None, None]
+    bad = torch.zeros(size, dtype=torch.bool)
+    for batch in map(list, batches(range(1, len(shot)))):
+        grid = grid_of(path[batch], size, first.device)
+        change = (read_at(proxy.pictures(shot[index] for index in batch), grid) - first).abs_()
+        restless = pool(change[:, 0] * in_view(grid / inner), cells, 1.5) > RESTLESS
+        near = pool(restless.float(), size, NEAR_SEAM / 6) > 0
+        # A pixel is lacking if any of it is.
+        lacking = F.max_pool2d((~in_view(grid)).float(), 3, 1, 1) > 0
+        bad |= (near & lacking).any(0)
+    return bad
+
+
+def _largest_window(bad: Tensor) -> Tensor | None:
+    """The transform to the largest, most central window of the picture's shape with nothing bad."""
+    height, width = bad.shape
+    sums = F.pad(bad.int().cumsum(0).cumsum(1), (1, 0, 1, 0))
+    for cropped in range(int(MOST_CROP * max(height, width)) + 1):
+        scale = 1 - cropped / max(height, width)
+        rows, columns = (min(side, int(scale * side + 0.999)) for side in (height, width))
+        strips = sums[rows:] - sums[: height + 1 - rows]
+        free = (strips[:, columns:] == strips[:, : width + 1 - columns]).nonzero()
+        if len(free):
+            centres = (2 * free + torch.tensor([rows, columns])) / torch.tensor([height, width]) - 1
+            y, x = centres[centres.square().sum(1).argmin()].tolist()
+            return torch.tensor([[scale, 0, x], [0, scale, y], [0, 0, 1]], dtype=torch.float64)
+    return None

@@ -1,0 +1,69 @@
+"""A small grey copy of a clip, from which the whole repair is planned."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import torch
+from torch import Tensor
+
+from ..frames import BLACK, WORKING_SIDE, Box, TimedFrame, find_bars, fit, shrink
+
+IN_MEMORY = 16_000_000  # bytes; a longer clip's copy goes to a temporary file
+BATCH = 8
+
+
+class Proxy:
+    """Frames in a file, so that any can be read again and memory doesn't grow with the clip."""
+
+    def __init__(self, file: IO[bytes], fps: float) -> None:
+        self.file, self.fps = file, fps
+        self.count = 0
+        self.size = (0, 0)
+        self.bars: Box = (
+            0.0,
+            0.0,
+        )  # the share of the height, and of the width, that each black bar takes
+
+    def record(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+        """Copy the frames as they pass."""
+        for seconds, frame in frames:
+            small = shrink(frame, WORKING_SIDE, colour=False)[0]
+            if not self.count:
+                self.size = small.shape[0], small.shape[1]
+                self.bars = find_bars(frame[None, ..., :3].movedim(-1, 1))
+            elif not _dark(small, self.bars):  # the first frame only had dark edges
+                self.bars = (0.0, 0.0)
+            self.file.write(small.half().cpu().numpy().tobytes())
+            self.count += 1
+            yield seconds, frame
+
+    def read(self, indices: Iterable[int]) -> Tensor:
+        """(N, 1, h, w), bars and all."""
+        length, data = 2 * self.size[0] * self.size[1], bytearray()
+        for index in indices:
+            self.file.seek(index * length)
+            data += self.file.read(length)
+        return torch.frombuffer(data, dtype=torch.float16).view(-1, 1, *self.size).float()
+
+    def pictures(self, indices: Iterable[int]) -> Tensor:
+        """(N, 1, h, w) without the bars, at the meter's working size."""
+        return fit(self.read(indices), self.bars, WORKING_SIDE)
+
+    def frame_at(self, seconds: float) -> int:
+        return min(self.count - 1, max(0, round(seconds * self.fps)))
+
+
+def batches(frames: range) -> Iterator[range]:
+    return (frames[start : start + BATCH] for start in range(0, len(frames), BATCH))
+
+
+def _dark(grey: Tensor, bars: Box) -> bool:
+    top, left = (int(share * side) for share, side in zip(bars, grey.shape, strict=True))
+    return not any(bar.mean() > 2 * BLACK for bar in (grey[:top], grey[:, :left]) if bar.numel())
+
+
+def inside_bars(frame: Tensor, bars: Box) -> Tensor:
+    """A view of an (H, W, C) frame's picture."""
+    height, width = frame.shape[:2]
+    top, left = round(bars[0] * height), round(bars[1] * width)
+    return frame[top : height - top, left : width - left]

@@ -1,0 +1,91 @@
+"""Make a plan's frames, in one more reading of the clip, holding three frames at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...filters.warp import grid_of, in_view, warp
+from ..frames import Box
+from ..resample import enlarge, pool
+from .between import Between, between, neighbours
+from .plan import Plan
+from .proxy import inside_bars
+
+SEAM_CELLS = 96  # on the short side
+FEATHER = 1.0  # sigma, in those cells, of the fade from a frame into what fills its border
+
+
+def render(frames: Iterable[Tensor], plan: Plan, model: Between | None = None) -> Iterator[Tensor]:
+    """`model` makes in-between frames in place of the flow."""
+    positions = (index * plan.speed for index in range(plan.length))
+    for first, second, share in neighbours(_kept(frames, plan), positions):
+        if share == 1 or first.shot is not second.shot:
+            yield (first if share < 0.5 else second).alone()
+        elif model:
+            yield model(first.alone(), second.alone(), share)
+        elif first.view is None or second.view is None:
+            yield between(first.frame, second.frame, share)
+        else:
+            views = torch.stack([first.view, second.view])
+            pictures = (inside_bars(source.frame, plan.bars) for source in (first, second))
+            made = between(next(pictures), next(pictures), share, views)
+            yield second.shot.finish(made, views, second.frame)
+
+
+@dataclass
+class _Shot:
+    """A locked camera sees each place where the last frame had it, so that frame fills this."""
+
+    bars: Box
+    last: Tensor | None = None
+
+    def finish(self, picture: Tensor, views: Tensor, source: Tensor) -> Tensor:
+        """Fill what `views` lack, and put the picture between the source's bars."""
+        corners = torch.tensor([[-1, 1, -1, 1], [-1, -1, 1, 1], [1, 1, 1, 1]]).to(views)
+        reached = views @ corners
+        if self.last is not None and (reached[:, :2].abs() > reached[:, 2:]).any():
+            picture.lerp_(self.last, _lacking(views, picture)[..., None].to(picture))
+        self.last = picture
+        if picture.shape == source.shape:
+            return picture
+        frame = source.clone()
+        inside_bars(frame, self.bars).copy_(picture)
+        return frame
+
+
+class _Source(NamedTuple):
+    frame: Tensor
+    view: Tensor | None
+    shot: _Shot
+
+    def alone(self) -> Tensor:
+        if self.view is None:
+            return self.frame
+        picture = warp(inside_bars(self.frame, self.shot.bars), self.view)
+        return self.shot.finish(picture, self.view[None], self.frame)
+
+
+def _kept(frames: Iterable[Tensor], plan: Plan) -> Iterator[_Source]:
+    kept, views = set(chain.from_iterable(plan.kept)), plan.views()
+    starts, shot = {shot.start for shot in plan.shots}, _Shot(plan.bars)
+    for index, frame in enumerate(frames):
+        if index in starts:
+            # The first frame has the whole picture, and a retime may skip it.
+            whole = warp(inside_bars(frame, plan.bars), views[index]) if index in views else None
+            shot = _Shot(plan.bars, whole)
+        if index in kept:
+            yield _Source(frame, views.get(index), shot)
+
+
+def _lacking(views: Tensor, picture: Tensor) -> Tensor:
+    """(H, W): 1 where a view has no picture, fading to 0 a little way inside."""
+    size = picture.shape[:2]
+    cells = [round(side * SEAM_CELLS / min(size)) for side in size]
+    # Sampled from edge to edge, so that a gap thinner than a cell is found too.
+    to_edges = torch.diag(views.new_tensor([n / (n - 1) for n in cells[::-1]] + [1]))
+    missing = ~in_view(grid_of(views @ to_edges, cells, picture.device) * 0.9999).all(0)
+    return enlarge(pool(missing.float(), cells, FEATHER).mul_(4).clamp_(max=1), size)

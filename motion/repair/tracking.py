@@ -1,0 +1,202 @@
+"""A shot's camera path, to a small part of a pixel.
+
+The meter's path is a chain of steps, whose errors add up. Here every frame is aligned with the
+shot's first, by robust Lucas-Kanade. Over seconds a subject stops matching and a backdrop does
+not, so a first round over a few frames learns where the backdrop is, and a second follows it.
+
+A transform has eight terms: a shift in x and y, zoom, roll, and the four that bend the picture, two
+of shear and two of perspective.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter1d
+from torch import Tensor
+
+from ...filters.warp import grid_of, in_view, plain_grid, read_at
+from ..meter.camera import backdrop_prior
+from ..meter.flow import CELL, FAINT
+from ..resample import enlarge, pool, trend
+from .proxy import Proxy, batches
+
+SURVEY_FPS = 4
+EXACT = 0.15  # of a level's pixels: a cell that is no further off than this matches
+# Against shear and perspective, which a backdrop in one corner would exaggerate.
+STIFFNESS = [0.5, 0.5, 0.005, 0.005]
+SETTLED = 0.02  # pixels of a last step
+SURE_MOVE = 2.5  # percent of the short side: the meter's errors don't add up to this
+RIM = 2.5  # pixels at the edges, where detail is not to be trusted
+EYE = torch.eye(3, dtype=torch.float64)
+
+
+@dataclass(frozen=True)
+class Track:
+    path: Tensor  # (frames, 3, 3), from the shot's first frame
+    backdrop: Tensor  # (rows, columns): towards 1 where texture stayed in place
+
+
+def track(proxy: Proxy, shot: range, guess: Tensor) -> Track:
+    """`guess` is the meter's path over the shot's frames."""
+    first = proxy.pictures(shot[:1])
+    coarse, fine = _Reference(first, 2, 12), _Reference(first, 1, 4)
+    marks = [*range(0, len(shot) - 1, max(1, round(proxy.fps / SURVEY_FPS))), len(shot) - 1]
+
+    scenery = _scenery(proxy, shot, guess, fine)
+    surveyed, correction = [EYE], EYE
+    matches, views = torch.full(fine.cells, 0.5), torch.ones(fine.cells)
+    for mark in marks[1:]:
+        picture, trust = proxy.pictures([shot[mark]]), scenery * (matches / views) ** 3
+        path, _ = coarse.align(picture, guess[mark, None] @ correction, trust, bend=True)
+        path, match = fine.align(picture, path, trust, bend=True)
+        surveyed.append(path[0])
+        correction = guess[mark].inverse() @ path[0]
+        matches, views = matches + match[0].nan_to_num(), views + ~match[0].isnan()
+
+    # Bending is found least surely, and would wobble. Smooth it, and hold it from here on.
+    terms = fine.terms(torch.stack(surveyed)).numpy()
+    terms[:, :4] -= fine.terms(guess[marks])[:, :4].numpy()
+    terms = np.stack([np.interp(range(len(shot)), marks, term) for term in terms.T], 1)
+    terms[:, 4:] = gaussian_filter1d(terms[:, 4:], proxy.fps / SURVEY_FPS, 0, mode="nearest")
+    terms[:, :4] += fine.terms(guess)[:, :4].numpy()
+    path = EYE + torch.tensordot(torch.from_numpy(terms - terms[0]), fine.generators, 1)
+
+    trust = scenery * (matches / views) ** 3
+    for batch in map(list, batches(range(1, len(shot)))):
+        pictures = proxy.pictures(shot[index] for index in batch)
+        rough, _ = coarse.align(pictures, path[batch], trust)
+        path[batch], _ = fine.align(pictures, rough, trust)
+    return Track(path, scenery * matches / views * fine.texture * (views > 1))
+
+
+def distances(path: Tensor, size: Sequence[int]) -> Tensor:
+    """How far each frame's picture is from the first's, in percent of the short side."""
+    moves = grid_of(path, (6, 6), path.device) - plain_grid(6, 6, path.device)
+    return torch.hypot(moves[:, 0] * size[1], moves[:, 1] * size[0]).mean((1, 2)) * 50 / min(size)
+
+
+def _scenery(proxy: Proxy, shot: range, guess: Tensor, reference: "_Reference") -> Tensor:
+    """0 on a logo or subtitle. It stays put as the camera moves, and would hold the track to it."""
+    moved = distances(guess, reference.cells)
+    if moved.max() < SURE_MOVE:
+        return torch.ones(reference.cells)
+    furthest = reference.detail(proxy.pictures([shot[int(moved.argmax())]]))
+    offset = reference.offset(reference.average((reference.target - furthest).square())[:, 0])
+    stays = (offset < (3 * EXACT) ** 2) & (reference.texture > 0.5)
+    return 1 - F.max_pool2d(stays.float(), 3, 1, 1)[0]
+
+
+@dataclass
+class _Reference:
+    """The first frame, with `pixel` working pixels to each of its own."""
+
+    picture: Tensor
+    pixel: int
+    most_steps: int
+
+    @property
+    def cells(self) -> tuple[int, int]:
+        return self.picture.shape[-2] // CELL, self.picture.shape[-1] // CELL
+
+    def average(self, planes: Tensor) -> Tensor:
+        return pool(planes, self.cells, 2.0)
+
+    def detail(self, pictures: Tensor) -> Tensor:
+        """With brightness and contrast evened out, since generated light drifts."""
+        size = [side // self.pixel for side in pictures.shape[-2:]]
+        smooth = pool(pictures, size, 0.7 * self.pixel)
+        detail = smooth - trend(smooth, 3.0)
+        contrast = (pool(detail.square(), self.cells, 4.0) + FAINT**2).sqrt()
+        return detail.mul_(enlarge(1 / contrast, size))
+
+    @cached_property
+    def target(self) -> Tensor:
+        return self.detail(self.picture)
+
+    @cached_property
+    def gradient(self) -> Tensor:
+        return torch.stack(torch.gradient(self.target[0, 0])[::-1])
+
+    @cached_property
+    def structure(self) -> Tensor:
+        """(2, 2, rows, columns)"""
+        return self.average(self.gradient * self.gradient[:, None])
+
+    @cached_property
+    def energy(self) -> Tensor:
+        return self.structure[0, 0] + self.structure[1, 1]
+
+    @cached_property
+    def texture(self) -> Tensor:
+        return self.energy / (self.energy + 0.03) * self.shows(EYE[None])[0]
+
+    @cached_property
+    def generators(self) -> Tensor:
+        """(8, 3, 3): what each term adds to a transform."""
+        xx, xy, x, yx, yy, y, px, py, _ = torch.eye(9, dtype=torch.float64).view(9, 3, 3)
+        square = torch.stack([x, y, xx + yy, yx - xy, xx - yy, yx + xy, px, py])
+        rows, columns = self.cells
+        sides = square.new_tensor([columns, rows, min(rows, columns)])
+        return square * sides / sides[:, None]
+
+    @cached_property
+    def _to_terms(self) -> Tensor:
+        return torch.pinverse(self.generators.flatten(1))
+
+    def terms(self, path: Tensor) -> Tensor:
+        return (path / path[:, 2:, 2:] - EYE).flatten(1) @ self._to_terms
+
+    @cached_property
+    def flows(self) -> Tensor:
+        """(8, 2, rows, columns): how each term moves each cell, in this level's pixels."""
+        places = plain_grid(*self.cells, self.picture.device)
+        moved = torch.tensordot(self.generators.float(), F.pad(places, (0,) * 5 + (1,), value=1), 1)
+        height, width = self.target.shape[-2:]
+        pixels = torch.tensor([width / 2, height / 2])[:, None, None]
+        return torch.mul(moved[:, :2] - places * moved[:, 2:], pixels)
+
+    @cached_property
+    def curvatures(self) -> Tensor:
+        """(cells, 64): what each cell adds to the normal equations."""
+        products = torch.einsum("kirc,ijrc,ljrc->rckl", self.flows, self.structure, self.flows)
+        return products.reshape(-1, 64)
+
+    def offset(self, squared_error: Tensor) -> Tensor:
+        """Roughly, how many squared pixels each cell is out of place."""
+        return (squared_error + 1e-3) / (self.energy + 1e-2)
+
+    def shows(self, path: Tensor) -> Tensor:
+        """(N, rows, columns): the cells that each frame has, clear of its rim."""
+        inner = 1 - 2 * RIM / torch.tensor(self.target.shape[:1:-1])[:, None, None]
+        return in_view(grid_of(path, self.cells, self.picture.device) / inner)
+
+    def align(
+        self, pictures: Tensor, path: Tensor, trust: Tensor, *, bend: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """A better path, and how well each cell matched, from 0 to 1, or NaN out of view."""
+        detail, seen = self.detail(pictures), self.shows(path) & (self.texture > 0)
+        prior = backdrop_prior(*self.cells, pictures.device) * trust * seen
+        ballot = prior * self.texture + 1e-9
+        ballot /= ballot.sum((1, 2), True)
+        stiffness = torch.tensor([1e-6] * 4 + (STIFFNESS if bend else [1e6] * 4))
+        for _ in range(self.most_steps):
+            error = self.target - read_at(detail, grid_of(path, detail.shape[-2:], detail.device))
+            sums = self.average(torch.cat([error * self.gradient, error.square()], 1))
+            offset = self.offset(sums[:, 2])
+            typical = ((offset + EXACT**2).log() * ballot).sum((1, 2), True).exp()
+            weight = prior / (1 + offset / typical) ** 2
+
+            normal = (weight.flatten(1) @ self.curvatures).view(-1, 8, 8).double()
+            pull = ((sums[:, :2] * weight[:, None]).flatten(1) @ self.flows.flatten(1).T).double()
+            spring = (normal[:, :1, 0] + normal[:, 1:2, 1] + 1e-6) * stiffness
+            if bend:
+                pull -= spring * self.terms(path)
+            step = torch.linalg.solve(normal + spring.diag_embed(), pull)
+            path = path @ (EYE + torch.tensordot(step, self.generators, 1))
+            if step.abs().max() * min(detail.shape[-2:]) / 2 < SETTLED * self.pixel:
+                break
+        return path, torch.where(seen, 1 / (1 + offset / (2 * EXACT) ** 2), torch.nan)
