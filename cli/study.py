@@ -5,11 +5,14 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+from tqdm import tqdm
+
 from ..client.workflow import shipped_workflows
 from ..study.inference import fewest_units
 from ..study.request import GOALS, Request
 from ..study.run import Study
 from ..study.servers import Servers
+from .main import printable
 
 _ARMS = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
   stock                      the workflow without ALG
@@ -100,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
     """Exits with 1 unless every job is done."""
     request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
     with Servers(args.server) as servers:
-        study = Study(request, servers)
+        study = Study(request, servers, lambda text: tqdm.write(printable(text), sys.stderr))
         each, arms = len(study.blocks), [arm.name for arm in study.arms]
         print(f"{each * len(arms)} jobs, {each} in each arm:", *arms, sep="\n  ")
         if each < (needed := fewest_units(len(arms) - 1)):

@@ -45,13 +45,16 @@ MOTION = {
     "usable": Metric("Usable", ".0%", _score("passed")),
     "hits": Metric("Hits", ".0%", _hit),
     "dynamic": Metric("Dynamic Degree", ".0%", _score("dynamic")),
+}
+FAULTS = {
     "frozen": Metric("Frozen", ".0%", _share("frozen")),
     "camera_only": Metric("Camera only", ".0%", _share("camera only")),
     "starts_late": Metric("Starts late", ".0%", _share("starts late")),
     "stalls": Metric("Stalls", ".0%", _share("stalls")),
     "broken": Metric("Cut or unreliable", ".0%", _share("cut", "unreliable")),
+    "failed": Metric("Failed jobs", ".0%", _failed),
 }
-METRICS = MOTION | {
+FIDELITY = {
     "subject_consistency": Metric("Subject Consistency", ".3f", _score("subject_consistency")),
     "i2v_subject_consistency": Metric(
         "I2V Subject Consistency", ".3f", _score("i2v_subject_consistency")
@@ -60,9 +63,9 @@ METRICS = MOTION | {
     "temporal_flickering": Metric("Temporal Flickering", ".3f", _score("temporal_flickering")),
     "identity_drift": Metric("Identity drift", ".3f", _score("identity_drift")),
     "colour_drift": Metric("Colour drift", ".1f", _score("colour_drift")),
-    "failed": Metric("Failed jobs", ".0%", _failed),
     "seconds": Metric("Run time (s)", ".2f", lambda r, _: r.seconds if r.scores else None),
 }
+METRICS = MOTION | FAULTS | FIDELITY
 
 
 class Interval(NamedTuple):

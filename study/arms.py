@@ -144,7 +144,7 @@ def _build(
             )
     if "sampler" in extras and not had_ask:
         _leave_unasked_axes_free(draft)
-    edits.refuse_side_by_side(draft.graph)
+    edits.refuse_several_clips(draft.graph)
     return draft
 
 

@@ -54,7 +54,9 @@ def swap_sampler(graph: Graph) -> None:
     if of_class(graph, SAMPLER):
         return
     keys = _stages(graph)
-    asked: dict[str, Any] = next((node["inputs"] for node in of_class(graph, INTENSITY).values()), {})
+    asked: dict[str, Any] = next(
+        (node["inputs"] for node in of_class(graph, INTENSITY).values()), {}
+    )
     _bypass(graph, INTENSITY, "conditioning")
     _bypass(graph, "MotionStoneScout", "model")
     first, last = graph[keys[0]]["inputs"], graph[keys[-1]]["inputs"]
@@ -71,14 +73,23 @@ def swap_sampler(graph: Graph) -> None:
     graph[keys[-1]] = {"class_type": SAMPLER, "inputs": inputs}
 
 
-def refuse_side_by_side(graph: Graph) -> None:
+def refuse_several_clips(graph: Graph) -> None:
+    """In one video, where they would be scored as one."""
     savers = [key for key, node in graph.items() if _SAVER.search(node["class_type"])]
+    savers = savers or list(of_class(graph, "MotionCompare"))  # whose preview would be the video
     for key in upstream(graph, savers, skip=("samples", "latent")):
         if _JOINER.search(graph[key]["class_type"]):
             raise WorkflowError(
-                f"The saved video has clips side by side, from {title(graph[key])} (node {key}), "
-                "and would be scored as one. Give a workflow that saves one clip: the study runs "
-                "it in each arm, and its report puts them side by side."
+                f"The video has clips side by side, from {title(graph[key])} (node {key}), and "
+                "would be scored as one. Give a workflow that saves one clip: the study runs it "
+                "in each arm, and its report puts them side by side."
+            )
+    for key in () if of_class(graph, "MotionGate") else upstream(graph, savers):
+        batch = graph[key]["inputs"].get("batch_size")
+        if isinstance(batch, int) and batch > 1 and "length" in graph[key]["inputs"]:
+            raise WorkflowError(
+                f"{title(graph[key])} (node {key}) makes {batch} clips, which would be scored as "
+                "one. Add --set batch_size=1, and --seeds for more takes."
             )
 
 

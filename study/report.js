@@ -2,6 +2,7 @@ const study = JSON.parse(document.getElementById("data").textContent);
 const [form, list, count, more] = ["choices", "cases", "count", "more"].map((id) => document.getElementById(id));
 const FEW = 3; // of the best cases, and of the worst
 const PAGE = 12;
+let chosen, measure; // the arm to judge, and by what
 
 function element(tag, className, text) {
   return Object.assign(document.createElement(tag), { className, textContent: text });
@@ -103,21 +104,17 @@ function takeFigure(take, arm, showSeed) {
   return figure(video, study.arms[arm], line, element("div", "", take.text), ...seed);
 }
 
-function caseSection(item, chosen) {
+function caseSection(item) {
   const section = document.getElementById("case").content.firstElementChild.cloneNode(true);
   const seeds = [...new Set(item.takes.filter(Boolean).map((take) => take.seed))];
   const name = [`Case ${item.number}`, item.image, seeds.length === 1 && `seed ${seeds[0]}`];
   section.dataset.number = item.number;
   section.querySelector(".name").textContent = name.filter(Boolean).join(", ");
   section.querySelector(".prompt").textContent = item.prompt;
-  const change = gain(item);
-  if (change) {
-    const size = Math.abs(change) < 0.1 ? Math.abs(change).toPrecision(1) : Math.abs(change).toFixed(1);
-    const yesOrNo = ["usable", "hits", "dynamic"].includes(form.measure.value);
-    Object.assign(section.querySelector(".gain"), {
-      className: `gain ${change > 0 ? "good" : "bad"}`,
-      textContent: `${change > 0 ? "helped" : "harmed"}${yesOrNo ? "" : ` by ${size}`}`,
-    });
+  if (effect(item)) {
+    const size = measure.digits ? ` by ${Math.abs(gain(item)).toFixed(measure.digits)}` : "";
+    const [look, word] = effect(item) > 0 ? ["good", "helped"] : ["bad", "harmed"];
+    Object.assign(section.querySelector(".gain"), { className: `gain ${look}`, textContent: word + size });
   }
 
   const clips = section.querySelector(".clips");
@@ -138,8 +135,13 @@ function caseSection(item, chosen) {
   return section;
 }
 
-function gain(item, measure = form.measure.value) {
-  return item.gains[measure][form.arm.value];
+function gain(item, name = measure.name) {
+  return item.gains[name][chosen];
+}
+
+// 1 for help, -1 for harm, and 0 for a change too small to show.
+function effect(item) {
+  return Math.sign(Number(gain(item)?.toFixed(measure.digits) ?? 0));
 }
 
 function matches(take, wanted) {
@@ -156,8 +158,8 @@ function arranged(cases) {
   ranked.sort((a, b) => gain(b) - gain(a) || gain(b, "object_motion") - gain(a, "object_motion"));
   if (form.order.value === "worst") ranked.reverse();
   if (form.order.value !== "ends") return [...ranked, ...unpaired];
-  const best = ranked.slice(0, FEW).filter((item) => gain(item) > 0);
-  const worst = ranked.slice(-FEW).filter((item) => gain(item) < 0).reverse();
+  const best = ranked.slice(0, FEW).filter((item) => effect(item) > 0);
+  const worst = ranked.slice(-FEW).filter((item) => effect(item) < 0).reverse();
   const rest = [...ranked.slice(best.length, ranked.length - worst.length), ...unpaired];
   return [["Helped most", best], ["Harmed most", worst], ["The rest", rest]]
     .flatMap(([heading, group]) => (group.length ? [heading, ...group] : []));
@@ -167,7 +169,7 @@ let waiting = [];
 
 function showMore() {
   for (const item of waiting.splice(0, PAGE)) {
-    list.append(typeof item === "string" ? element("h3", "", item) : caseSection(item, +form.arm.value));
+    list.append(typeof item === "string" ? element("h3", "", item) : caseSection(item));
   }
   more.hidden = !waiting.length;
 }
@@ -177,11 +179,12 @@ function showCases() {
   for (const player of players.values()) player.load(false);
   players.clear();
   list.replaceChildren();
+  [chosen, measure] = [Number(form.arm.value), study.measures[form.measure.selectedIndex]];
   const cases = study.cases.filter(({ takes }) =>
-    matches(takes[form.arm.value], form.verdict.value) && matches(takes[0], form.before.value));
-  const [helped, harmed] = [1, -1].map((sign) => cases.filter((item) => gain(item) * sign > 0).length);
+    matches(takes[chosen], form.verdict.value) && matches(takes[0], form.before.value));
+  const [helped, harmed] = [1, -1].map((sign) => cases.filter((item) => effect(item) === sign).length);
   count.textContent = `${cases.length} of ${study.cases.length} cases. Against ${study.arms[0]}, `
-    + `${study.arms[form.arm.value]} helped in ${helped} and harmed in ${harmed}.`;
+    + `${study.arms[chosen]} helped in ${helped} and harmed in ${harmed}.`;
   waiting = arranged(cases);
   showMore();
 }
@@ -192,9 +195,11 @@ for (const select of [form.verdict, form.before]) {
   select.append(new Option("any", ""), ...words.map((word) => new Option(word, word)));
 }
 form.arm.append(...study.arms.map((name, arm) => new Option(name, arm)).slice(1));
-form.measure.append(...study.order.map((name) => new Option(study.measures[name], name)));
+form.measure.append(...study.measures.map(({ label, name }) => new Option(label, name)));
 form.arm.value = study.arm;
-form.measure.value = study.goal;
+// An arm that asks for an intensity is judged by its hits.
+form.arm.onchange = () => (form.measure.value = study.goals[form.arm.value]);
+form.arm.onchange();
 form.onchange = showCases;
 more.onclick = showMore;
 new IntersectionObserver(([end]) => end.isIntersecting && showMore(), { rootMargin: "400px" }).observe(more);

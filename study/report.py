@@ -2,30 +2,38 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..media.files import write_text
 from .advice import Advice
-from .analysis import FEWEST_IMAGES, METRICS, MOTION, Analysis
+from .analysis import FAULTS, FEWEST_IMAGES, FIDELITY, MOTION, Analysis
 from .contents import Contents
 from .folder import Folder
 from .plot import plot
 from .results import Take
 from .tally import tally
 
-# What cases can be sorted by, and which way is a help.
+
+class _Measure(NamedTuple):
+    """What cases can be sorted by."""
+
+    label: str
+    digits: int = 0  # a smaller change is neither help nor harm; 0 for a yes or no
+    sign: int = 1  # of a change that helps
+
+
 _MEASURES = {
-    "object_motion": ("more object motion", 1),
-    "usable": ("a usable take", 1),
-    "hits": ("a hit", 1),
-    "camera_motion": ("more camera motion", 1),
-    "dynamic": ("a dynamic take", 1),
-    "motion_smoothness": ("smoother motion", 1),
-    "identity_drift": ("less identity drift", -1),
-    "colour_drift": ("less colour drift", -1),
+    "object_motion": _Measure("more object motion", 1),
+    "usable": _Measure("a usable take"),
+    "hits": _Measure("a hit"),
+    "camera_motion": _Measure("more camera motion", 1),
+    "dynamic": _Measure("a dynamic take"),
+    "motion_smoothness": _Measure("smoother motion", 3),
+    "identity_drift": _Measure("less identity drift", 2, -1),
+    "colour_drift": _Measure("less colour drift", 1, -1),
 }
 
 
@@ -40,7 +48,10 @@ def write_report(
         lstrip_blocks=True,
     )
     environment.filters["figure"] = _figure
-    metrics = {name: METRICS[name] for name in analysis.estimates}
+    motion, faults, fidelity = (
+        {name: metric for name, metric in group.items() if name in analysis.estimates}
+        for group in (MOTION, FAULTS, FIDELITY)
+    )
     page = environment.get_template("report.html").render(
         title=title,
         contents=contents,
@@ -49,8 +60,9 @@ def write_report(
         brief=brief,
         tallies=[tally(analysis, arm) for arm in range(len(analysis.names))],
         notes=_notes(folder, contents, analysis),
-        motion={name: metric for name, metric in metrics.items() if name in MOTION},
-        fidelity={name: metric for name, metric in metrics.items() if name not in MOTION},
+        motion=motion,
+        faults=faults,
+        fidelity=fidelity,
         plot=plot(analysis),
         data=_cases(folder, analysis, advice),
     )
@@ -68,8 +80,8 @@ def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
     if left := sum(not record.scores for record in records):
         failed = sum(bool(record.error) for record in records)
         notes.append(
-            f"Unfinished: {left} of {len(records)} jobs have no take, and {failed} of those "
-            "failed. Repeat the command that asked for them."
+            f"Unfinished: {left} of {len(records)} jobs ({failed} failed). "
+            "Repeat the command that asked for them."
         )
     if len({tuple(done) for done in np.isnan(analysis.values["object_motion"]).T}) > 1:
         notes.append(
@@ -80,6 +92,10 @@ def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
         notes.append(
             f"{strays} more jobs here are from commands that were not recorded. "
             "Repeat such a command to bring its takes back; none is run again."
+        )
+    if len(versions := dict.fromkeys(command["version"] for command in contents.commands)) > 1:
+        notes.append(
+            f"Its takes may be from any of these versions of Unfreeze: {', '.join(versions)}."
         )
     if not analysis.by_image:
         notes.append(
@@ -101,9 +117,8 @@ def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]
     return {
         "arms": names,
         "arm": (advice.recommended and names.index(advice.recommended)) or leader,
-        "goal": analysis.goal,
-        "measures": {name: _MEASURES[name][0] for name in measures},
-        "order": measures,
+        "goals": ["hits" if hit.any() else analysis.goal for hit in ~np.isnan(hits).T],
+        "measures": [{"name": name, **_MEASURES[name]._asdict()} for name in measures],
         "cases": [
             {
                 "number": row.number,
@@ -113,7 +128,7 @@ def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]
                 "takes": list(map(_take, row.takes, hits[index].tolist())),
                 "gains": {
                     name: [
-                        None if np.isnan(change) else round(change * _MEASURES[name][1], 4)
+                        None if np.isnan(change) else round(change * _MEASURES[name].sign, 4)
                         for change in analysis.changes[name][index].tolist()
                     ]
                     for name in measures

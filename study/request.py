@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from ..client.graph import Graph
-from ..client.workflow import WORKFLOWS, load_workflow, prompt_nodes
+from ..client.workflow import WORKFLOWS, load_workflow, prompt_nodes, shipped_workflows
 from ..media.folders import Say
 from ..motion.dino import SMALL_DINO
 from . import version1
@@ -95,10 +95,9 @@ def _load_as_first_used(source: str, contents: Contents, say: Say) -> Graph:
     if not (name := shipped_name(source)):
         return load_workflow(source)
     kept = (version1.workflows() if contents.began_in_version == 1 else {}) | contents.workflows
+    if name in kept:
+        today = load_workflow(source) if name in shipped_workflows() else None
+        if kept[name] != today:
+            say(f"This study keeps {name} as it was. For today's, choose another --output.")
     contents.workflows[name] = kept[name] if name in kept else load_workflow(source)
-    if not (WORKFLOWS / "api" / f"{name}.json").exists() or kept.get(name) not in (
-        None,
-        load_workflow(source),
-    ):
-        say(f"This study keeps {name} as it was. For today's {name}, choose another --output.")
     return contents.workflows[name]

@@ -6,7 +6,6 @@ with Servers(["127.0.0.1:8188"]) as servers:
 print(study.findings.advice.headline)
 """
 
-import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -15,7 +14,7 @@ from datetime import date
 from tqdm import tqdm
 
 from ..client.errors import ServerLostError, WorkflowError
-from ..media.folders import Say
+from ..media.folders import Say, warn
 from ..motion.dino import load_encoder
 from .arms import Arm
 from .brief import pack_version
@@ -31,14 +30,10 @@ from .settings import check_values, needs_server
 from .write_up import Findings, write_up
 
 
-def _above_the_bar(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
-
-
 class Study:
     """Making one refuses all that can be refused with no server, and writes nothing."""
 
-    def __init__(self, request: Request, servers: Servers, say: Say = _above_the_bar) -> None:
+    def __init__(self, request: Request, servers: Servers, say: Say = warn) -> None:
         self._request, self._servers, self._say = request, servers, say
         contents = Folder(request.output).read_contents()
         self.arms = request.build_arms(contents, say)

@@ -99,6 +99,7 @@ def test_a_file_is_an_arm_and_common_settings_reach_it(tmp_path):
         ("sampler,object_motion=7", "can take the place of one KSampler"),
         ("repair", "one Save Video"),
         ("miniature_compare", "side by side"),
+        ("miniature_adapter,batch_size=4", "4 clips, which would be scored as one"),
         ("full,delay=0/.1/.2/.3/.4/.5,duration=0/.1/.2/.3/.4/.5,factor=1/2/3/4/5/6", "200 arms"),
         ("stock,seed_offset=x", "whole number"),
         ("as_is", "stock and as_is are the same workflow"),
