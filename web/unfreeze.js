@@ -4,6 +4,7 @@ import { api } from "../../scripts/api.js"
 import { app } from "../../scripts/app.js"
 
 const WIDTH = 400 // at which the captions of plots and drafts can be read
+const KEPT_TABS = 50
 const PANEL = "last_run"
 const [MUTED, BYPASSED] = [2, 4]
 const DID_NOT_ACT =
@@ -35,15 +36,22 @@ function keepForReload(tab) {
   const memory = memoryOf(tab)
   try {
     if (memory.jobs.length || Object.keys(memory.nodes).length) {
-      localStorage.setItem(storageKey(tab), JSON.stringify(memory))
+      localStorage.setItem(storageKey(tab), JSON.stringify({ ...memory, savedAt: Date.now() }))
     }
   } catch (error) {
     console.warn("Unfreeze: a reload will lose the reports", error) // and no job may fail for it
   }
 }
 
-/** A part is a text, or a picture or video in ComfyUI's folders. */
-const partsOf = (output) => [output?.text ?? [], output?.images ?? []].flat()
+function forgetOldTabs() {
+  const savedAt = (key) => JSON.parse(localStorage.getItem(key)).savedAt
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith("Unfreeze:"))
+  keys.sort((a, b) => savedAt(b) - savedAt(a))
+  for (const key of keys.slice(KEPT_TABS)) localStorage.removeItem(key)
+}
+
+/** A part is a text, or a picture or video. A node whose `text` is JSON has a `summary` too. */
+const partsOf = (output) => [output?.summary ?? output?.text ?? [], output?.images ?? []].flat()
 /** A model patch acts inside later samplers, and has reports from each. */
 const patchParts = (bySampler) => [...new Set(Object.values(bySampler ?? {}).flat().flatMap(partsOf))]
 
@@ -162,7 +170,8 @@ function addPanel(node) {
   })
   panel.serialize = false // nor in the saved workflow
   new ResizeObserver(() => {
-    if (content.offsetParent) height = content.offsetHeight
+    const placed = Math.abs(node.size[0] - 2 * panel.margin - content.offsetWidth) < 10
+    if (placed) height = content.offsetHeight
     node.setDirtyCanvas(true, true) // which makes the node grow
   }).observe(content)
   element.addEventListener("wheel", (event) => {
@@ -188,7 +197,7 @@ function openOnTopRow() {
   delete app.rootGraph.extra.unfreeze_top_row // a saved copy opens where it was left
   const [left, top] = [80, 110] // clear of the toolbars
   const { ds } = app.canvas
-  ds.scale = Math.max(0.6, Math.min(1, (innerWidth - left - 20) / width))
+  ds.scale = Math.max(0.7, Math.min(1, (innerWidth - left - 20) / width))
   ds.offset = [left / ds.scale, top / ds.scale]
 }
 
@@ -200,6 +209,7 @@ app.registerExtension({
     node.setSize([Math.max(node.size[0], WIDTH), node.size[1]])
   },
   afterConfigureGraph: openOnTopRow,
+  setup: forgetOldTabs,
   init() {
     // No event says which tab queued a job, or that another tab has become the active one.
     const [queuePrompt, loadGraphData] = [api.queuePrompt, app.loadGraphData]
@@ -208,6 +218,7 @@ app.registerExtension({
       const job = await queuePrompt.apply(this, args)
       if (tab && job.prompt_id) {
         memoryOf(tab).jobs.push(job.prompt_id)
+        keepForReload(tab)
         refresh()
       }
       return job

@@ -1,0 +1,195 @@
+"""What nodes show on the canvas, in a graph built by hand that has no report node."""
+
+import itertools
+
+import pytest
+
+from unfreeze.miniature.network import FPS, FRAMES, SIZE
+
+ALG, SAMPLER, METER, COMPARE = "3", "4", "6", "7"
+MARKUP = "<img src=x onerror=alert(1)>"
+SEEDS = itertools.count(100)  # so that no test is served another's cached result
+
+ADD = """(graph) => {
+  for (const [id, {class_type, inputs}] of Object.entries(graph)) {
+    const node = Object.assign(LiteGraph.createNode(class_type), {pos: [450 * id, 0]})
+    app.graph.add(node)
+    for (const [name, value] of Object.entries(inputs)) {
+      if (Array.isArray(value)) app.graph.getNodeById(value[0]).connect(value[1], node, name)
+      else node.widgets.find((widget) => widget.name === name).value = value
+    }
+  }
+}"""
+SET = """([id, name, value]) => {
+  app.graph.getNodeById(id).widgets.find((widget) => widget.name === name).value = value
+}"""
+CHANGED = "app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()"
+
+
+def node(kind, **inputs):
+    return {"class_type": kind, "inputs": inputs}
+
+
+def hand_built():
+    start = {"positive": ["1", 2], "negative": ["1", 3], "vae": ["1", 1], "start_image": ["1", 4]}
+    started = {"positive": ["2", 0], "negative": ["2", 1], "latent_image": ["2", 2]}
+    return {
+        "1": node("UnfreezeMiniature", adapter=False),
+        "2": node("WanImageToVideo", width=SIZE, height=SIZE, length=FRAMES, **start),
+        ALG: node("ALGPatchModel", model=["1", 0]),
+        SAMPLER: node("KSampler", model=[ALG, 0], seed=next(SEEDS), steps=4, cfg=1, **started),
+        "5": node("VAEDecode", samples=[SAMPLER, 0], vae=["1", 1]),
+        METER: node("MotionStoneEstimate", images=["5", 0], fps=FPS),
+    }
+
+
+def build(canvas, graph=None):
+    canvas.load({"nodes": [], "links": [], "version": 0.4}, f"by hand {next(SEEDS)}")
+    canvas.page.evaluate(ADD, graph or hand_built())
+    canvas.page.evaluate(CHANGED)
+
+
+def look_at(canvas, node_id):
+    """The classic renderer hides what is off the screen."""
+    centre = """(id) => {
+      app.canvas.ds.scale = 0.8
+      app.canvas.centerOnNode(app.canvas.graph.getNodeById(id))
+    }"""
+    canvas.page.evaluate(centre, node_id)
+    return canvas.panel(node_id)
+
+
+def shown(canvas, node_id):
+    panel = look_at(canvas, node_id)
+    return panel.inner_text().strip() if panel else ""
+
+
+def wait_until_shown(canvas, node_id, text):
+    for _ in range(200):
+        if text in (now := shown(canvas, node_id)):
+            return
+        canvas.page.wait_for_timeout(100)
+    pytest.fail(f"Node {node_id} shows {now!r}, not {text!r}")
+
+
+def run(canvas):
+    """Returns the job's history, once the page has read it too."""
+    job = canvas.queue()
+    history = canvas.finished(job)
+    forgotten = """(job) => Object.entries(localStorage).some(([key, kept]) =>
+      key.endsWith(`${app.graph.id}:${app.extensionManager.workflow.activeWorkflow.path}`)
+      && !kept.includes(job))"""
+    canvas.page.wait_for_function(forgotten, arg=job, polling=100)
+    return history
+
+
+def set_mode(canvas, node_id, mode):
+    canvas.page.evaluate(f"app.graph.getNodeById({node_id}).mode = {mode}; {CHANGED}")
+
+
+def wire_to_sampler(canvas, node_id):
+    nodes = f"app.graph.getNodeById({node_id}).connect(0, app.graph.getNodeById({SAMPLER}), 0)"
+    canvas.page.evaluate(f"{nodes}; {CHANGED}")
+
+
+@pytest.fixture(params=["classic", "Nodes 2.0"])
+def drawn(canvas, request):
+    canvas.use_nodes_2(request.param != "classic")
+    return canvas
+
+
+def test_reports_and_plots_are_whole_and_stay_text(drawn):
+    compare = node("MotionCompare", images_a=["5", 0], images_b=["5", 0], fps=FPS, label_a=MARKUP)
+    build(drawn, hand_built() | {COMPARE: compare})
+    before = drawn.api_form()
+    outputs = run(drawn)["outputs"]
+    assert drawn.api_form() == before
+
+    for node_id in (METER, COMPARE):
+        [text] = outputs[node_id]["text"]
+        assert "\n" in text
+        assert shown(drawn, node_id) == text
+        panel = look_at(drawn, node_id)
+        [picture] = panel.query_selector_all("img, video")
+        assert picture.evaluate("(it) => it.offsetWidth") > 350
+        title = before[node_id]["_meta"]["title"]
+        [(_, _, top, _, height)] = (box for box in drawn.boxes()[0] if box[0] == title)
+        offset = drawn.page.locator("#graph-canvas").bounding_box()["y"]
+        content = picture.bounding_box()
+        spare = top + height - (content["y"] + content["height"] - offset)
+        assert 0 <= spare < 60
+    assert MARKUP in shown(drawn, COMPARE)
+
+
+def test_alg_shows_only_what_is_true_of_the_last_run(drawn):
+    build(drawn)
+    run(drawn)
+    assert "step 1 of 4" in shown(drawn, ALG)
+
+    drawn.page.evaluate(SET, [ALG, "duration", 0.5])
+    run(drawn)
+    assert "steps 1-2 of 4" in shown(drawn, ALG)
+
+    drawn.load(drawn.page.evaluate("app.graph.serialize()"), "a tab that has seen no run")
+    messages = dict(run(drawn)["status"]["messages"])
+    assert SAMPLER in messages["execution_cached"]["nodes"]
+    assert "steps 1-2 of 4" in shown(drawn, ALG)
+
+    set_mode(drawn, ALG, 4)
+    assert shown(drawn, ALG) == ""
+    run(drawn)
+    set_mode(drawn, ALG, 0)
+    assert shown(drawn, ALG) == ""
+
+    run(drawn)
+    assert "steps 1-2 of 4" in shown(drawn, ALG)
+    wire_to_sampler(drawn, "1")
+    assert shown(drawn, ALG).startswith("Did not act")
+
+
+def test_the_first_of_two_in_a_row_says_that_it_did_not_act(canvas):
+    build(canvas, hand_built() | {"7": node("ALGPatchModel", model=[ALG, 0])})
+    wire_to_sampler(canvas, "7")
+    run(canvas)
+    assert "step 1 of 4" in shown(canvas, "7")
+    assert "of 4" not in shown(canvas, ALG)
+    assert "did not act" in shown(canvas, ALG).lower()
+
+
+def test_a_report_stays_with_its_tab_and_outlives_the_page(drawn):
+    build(drawn)
+    same_file = drawn.page.evaluate("app.graph.serialize()")
+    job = drawn.queue()
+    drawn.load(same_file, "the same file again")
+    [text] = drawn.finished(job)["outputs"][METER]["text"]
+    drawn.page.evaluate(SET, [ALG, "duration", 0.5])
+    drawn.page.evaluate(CHANGED)
+    assert shown(drawn, ALG) == shown(drawn, METER) == ""
+    assert not drawn.page.evaluate(f"app.graph.getNodeById({METER}).imgs?.length")
+
+    job = drawn.queue()
+    drawn.page.goto("about:blank")
+    drawn.finished(job)
+    drawn.visit()
+    wait_until_shown(drawn, ALG, "steps 1-2 of 4")
+
+    drawn.page.evaluate("app.extensionManager.command.execute('Workspace.PreviousOpenedWorkflow')")
+    wait_until_shown(drawn, ALG, "step 1 of 4")
+    assert shown(drawn, METER) == text
+    assert look_at(drawn, METER).query_selector("img").evaluate("(it) => it.naturalWidth")
+
+
+def test_nodes_in_a_subgraph_show_their_reports(drawn):
+    build(drawn)
+    container = drawn.page.evaluate(
+        """(ids) => {
+          const nodes = new Set(ids.map((id) => app.graph.getNodeById(id)))
+          return app.graph.convertToSubgraph(nodes).node.id
+        }""",
+        [ALG, SAMPLER, "5", METER],
+    )
+    [text] = run(drawn)["outputs"][f"{container}:{METER}"]["text"]
+    enter = "(id) => app.canvas.openSubgraph(app.graph.getNodeById(id).subgraph)"
+    drawn.page.evaluate(enter, container)
+    assert "step 1 of 4" in shown(drawn, ALG)
+    assert shown(drawn, METER) == text
