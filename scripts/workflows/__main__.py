@@ -12,34 +12,48 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from ...client.queue import Client
 from ...client.server import start_server
 from ...client.workflow import WORKFLOWS
-from . import alg as workflow_alg
-from . import intensity as workflow_intensity
-from .canvas import Canvas, Json
+from . import alg, dials, finishing, ltx23
+from .graph import Canvas
+from .node import Json
 from .parts import model_links
 
-HOW_TO = """**To use it**
+# The same result as a template, by other nodes.
+API_ONLY = ("wan21_guider",)
 
-1. Choose a **Start image**. It is cropped to the video's width and height.
-2. Say what should happen under **Prompt**, and press Run.
-3. Read the reports on the green nodes. Motion scores run from 1 to 10, on this pack's own scale.
-
-The seed is fixed, so that you can see what a setting does: `duration` 0 turns ALG off, and a \
-longer one trades likeness to the start image for motion."""
+_CHOOSE = "Choose a start image, and say what happens in the prompt."
+_NO_DOWNLOAD = "Download nothing. The bundled model animates balls over lagoons."
+_STRENGTH = (
+    "Too still? Raise `strength`, up to 2. Strays from your picture? Lower it. At 0, ALG is off."
+)
+_DIALS = "Set `object_motion` and `camera_motion`, from 1 (still) to 10 (fast)."
+_RUN = "Press Run, and read the green nodes."
 
 
 def write_all(schemas: Json) -> None:
     links = model_links()
-    (WORKFLOWS / "api").mkdir(parents=True, exist_ok=True)
-    for build in (*workflow_alg.WORKFLOWS, *workflow_intensity.WORKFLOWS):
+    for build in (*alg.WORKFLOWS, *ltx23.WORKFLOWS, *dials.WORKFLOWS, *finishing.WORKFLOWS):
         canvas, name = Canvas(schemas, links), build.__name__
         build(canvas)
-        heading, *paragraphs = inspect.cleandoc(build.__doc__ or "").split("\n\n")
-        paragraphs = [paragraph.replace("\n", " ") for paragraph in paragraphs]
-        if not name.startswith("miniature"):
-            paragraphs.append(HOW_TO)
-        _write(WORKFLOWS / f"{name}.json", canvas.canvas_form(heading, "\n\n".join(paragraphs)))
-        _write(WORKFLOWS / "api" / f"{name}.json", canvas.api_form())
-        _thumbnail(heading).save(WORKFLOWS / f"{name}.jpg", quality=85)
+        _write(WORKFLOWS / "api" / f"{name}.json", graph := canvas.api_form())
+        if name not in API_ONLY:
+            heading, text = inspect.cleandoc(build.__doc__ or "").split("\n\n", 1)
+            _write(WORKFLOWS / f"{name}.json", canvas.canvas_form(heading, _note(graph, text)))
+            _thumbnail(heading).save(WORKFLOWS / f"{name}.jpg", quality=85)
+
+
+def _note(graph: Json, text: str) -> str:
+    """All in headings, since the canvas draws plain text at 10 px. Nodes 2.0 hides code spans."""
+    kinds = {node["class_type"] for node in graph.values()}
+    start = _NO_DOWNLOAD if "UnfreezeMiniature" in kinds else _CHOOSE
+    if "LoadVideo" in kinds:
+        steps = ("Upload your clip.", "Set what it needs, as below.", _RUN)
+    elif kinds & {"MotionStoneIntensity", "MotionStoneSampler"}:
+        steps = (start, _DIALS, _RUN)
+    else:
+        steps = (start, _RUN, _STRENGTH)
+    lines = [f"## {number}. {step}" for number, step in enumerate(steps, 1)]
+    lines += [f"### {' '.join(paragraph.split())}" for paragraph in text.split("\n\n")]
+    return "\n\n".join(lines).replace("`", "*")
 
 
 def _write(path: Path, content: Json) -> None:
@@ -64,11 +78,11 @@ def _thumbnail(heading: str) -> Image.Image:
         ImageDraw.Draw(ball).ellipse((x - 48, y - 48, x + 48, y + 48), fill=130 + 25 * step)
         colour = (round(110 + 145 * thaw), round(190 - 20 * thaw), round(255 - 195 * thaw))
         card.paste(colour, mask=ball.filter(ImageFilter.GaussianBlur(14 * (1 - thaw))))
-    model, purpose = heading.split(": ")
+    purpose, model = heading.split(": ")
     draw = ImageDraw.Draw(card)
-    draw.text((64, 480), model, fill="white", font=ImageFont.load_default(76))
-    purpose = textwrap.fill(purpose, 24)
-    draw.text((64, 585), purpose, fill=(170, 205, 220), font=ImageFont.load_default(56))
+    draw.text((48, 480), purpose, fill="white", font=ImageFont.load_default(62))
+    model = textwrap.fill(model, 26)
+    draw.text((48, 575), model, fill=(170, 205, 220), font=ImageFont.load_default(54))
     return card.reduce(2)
 
 

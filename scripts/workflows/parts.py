@@ -5,12 +5,18 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from .canvas import INPUTS, MODEL, MOTION, RESULT, SAMPLING, Canvas, Json, Node
+from .graph import Canvas
+from .layout import CONDITIONING, DECODING, INPUTS, MODEL, MOTION, RESULT, SAMPLING
+from .node import Json, Node
 
 # For example.png, the drawing that comes with ComfyUI.
 PROMPT = "The girl in the drawing waves both arms, jumps high and spins round, her dress swirling."
 SEED = 1
 WAN_SIZE = {"width": 832, "height": 480, "length": 81}
+WAN22_WINDOW = {"duration": 0.1, "delay": 0.04}
+COGVIDEOX_PARTS = [f"diffusion_pytorch_model-0000{n}-of-00003.safetensors" for n in (1, 2, 3)]
+COGVIDEOX_VAE = "diffusion_pytorch_model.safetensors"
+_COGVIDEOX = "https://huggingface.co/zai-org/CogVideoX-5b-I2V/resolve/main"
 
 
 @cache
@@ -29,11 +35,21 @@ def template_nodes() -> list[Json]:
 
 
 def model_links() -> Json:
-    return {
-        model["name"]: {key: model[key] for key in ("name", "url", "directory")}
+    """For each file that a loader names, the files to download."""
+    links = {
+        model["name"]: [{key: model[key] for key in ("name", "url", "directory")}]
         for node in reversed(template_nodes())
         for model in node.get("properties", {}).get("models") or ()
     }
+    for source, folder, names in (
+        ("transformer", "diffusion_models", COGVIDEOX_PARTS),
+        ("vae", "vae", [COGVIDEOX_VAE]),
+    ):
+        links[names[0]] = [
+            {"name": name, "url": f"{_COGVIDEOX}/{source}/{name}", "directory": folder}
+            for name in names
+        ]
+    return links
 
 
 def start_image(canvas: Canvas) -> Node:
@@ -41,11 +57,13 @@ def start_image(canvas: Canvas) -> Node:
 
 
 def prompts(canvas: Canvas, clip: Node, negative: str, text: Node | str = PROMPT) -> Json:
-    title = "Prompt" if isinstance(text, str) else "Encode the prompt"
+    group, title = (
+        (INPUTS, "Prompt") if isinstance(text, str) else (CONDITIONING, "Encode the prompt")
+    )
     return {
-        "positive": canvas.add(INPUTS, "CLIPTextEncode", title, clip=clip, text=text),
+        "positive": canvas.add(group, "CLIPTextEncode", title, clip=clip, text=text),
         "negative": canvas.add(
-            INPUTS, "CLIPTextEncode", "Negative prompt", clip=clip, text=negative
+            CONDITIONING, "CLIPTextEncode", "Negative prompt", clip=clip, text=negative
         ),
     }
 
@@ -54,7 +72,7 @@ def wan_prompts(canvas: Canvas, text: Node | str = PROMPT) -> Json:
     """With the negative prompt that Wan's makers recommend."""
     negative = next(n for n in template_nodes() if "Negative Prompt" in n.get("title", ""))
     name = "umt5_xxl_fp8_e4m3fn_scaled.safetensors"
-    clip = canvas.add(INPUTS, "CLIPLoader", clip_name=name, type="wan")
+    clip = canvas.add(MODEL, "CLIPLoader", clip_name=name, type="wan")
     return prompts(canvas, clip, negative["widgets_values"][0], text)
 
 
@@ -63,9 +81,9 @@ def wan_inputs(
 ) -> tuple[Json, Node]:
     """A sampler's positive, negative and latent for Wan 14B, and the VAE."""
     texts = wan_prompts(canvas, text)
-    vae = canvas.add(INPUTS, "VAELoader", vae_name="wan_2.1_vae.safetensors")
+    vae = canvas.add(MODEL, "VAELoader", vae_name="wan_2.1_vae.safetensors")
     start = canvas.add(
-        INPUTS, "WanImageToVideo", vae=vae, start_image=image, **texts, **WAN_SIZE, **extra
+        CONDITIONING, "WanImageToVideo", vae=vae, start_image=image, **texts, **WAN_SIZE, **extra
     )
     return conditions(start), vae
 
@@ -75,8 +93,8 @@ def conditions(start: Node) -> Json:
 
 
 def clip_vision(canvas: Canvas, image: Node, name: str, crop: str) -> Node:
-    encoder = canvas.add(INPUTS, "CLIPVisionLoader", clip_name=f"{name}.safetensors")
-    return canvas.add(INPUTS, "CLIPVisionEncode", clip_vision=encoder, image=image, crop=crop)
+    encoder = canvas.add(MODEL, "CLIPVisionLoader", clip_name=f"{name}.safetensors")
+    return canvas.add(CONDITIONING, "CLIPVisionEncode", clip_vision=encoder, image=image, crop=crop)
 
 
 def diffusion_model(canvas: Canvas, name: str, shift: int, title: str = "", lora: str = "") -> Node:
@@ -100,12 +118,19 @@ def wan22_experts(canvas: Canvas, *, distilled: bool = False) -> list[Node]:
     ]
 
 
-def with_alg(canvas: Canvas, *models: Node, factor: float = 2.5, **settings: Any) -> list[Node]:
-    blur = canvas.add(MOTION, "ALGFilterDownUp", factor=factor)
+def with_alg(
+    canvas: Canvas, *models: Node, factor: float = 2.5, group: str = MOTION, **settings: Any
+) -> list[Node]:
+    """A second expert's node only restores the first frame, so it stays out of the top row."""
+    blur = canvas.add(MODEL, "ALGFilterDownUp", factor=factor)
     return [
-        canvas.add(MOTION, "ALGPatchModel", model=model, filter=blur, **settings)
-        for model in models
+        canvas.add(place, "ALGPatchModel", model=model, filter=blur, **settings)
+        for model, place in zip(models, (group, MODEL), strict=False)
     ]
+
+
+def wan22_4step_experts(canvas: Canvas, group: str = MOTION) -> list[Node]:
+    return with_alg(canvas, *wan22_experts(canvas, distilled=True), group=group, **WAN22_WINDOW)
 
 
 def sample(canvas: Canvas, model: Node, inputs: Json, title: str = "", **settings: Any) -> Node:
@@ -114,17 +139,23 @@ def sample(canvas: Canvas, model: Node, inputs: Json, title: str = "", **setting
 
 
 def sample_experts(
-    canvas: Canvas, experts: list[Node], inputs: Json, steps: int, suffix: str = "", **settings: Any
+    canvas: Canvas,
+    experts: list[Node],
+    inputs: Json,
+    steps: int,
+    suffix: str = "",
+    group: str = SAMPLING,
+    **settings: Any,
 ) -> Node:
     """Wan 2.2's two samplers, which take half the steps each."""
     high, low = experts
     shared = inputs | {"steps": steps, "sampler_name": "euler", "scheduler": "simple"}
     shared |= {"noise_seed": SEED} | settings
     first = {"model": high, "end_at_step": steps // 2, "return_with_leftover_noise": "enable"}
-    noisy = canvas.add(SAMPLING, "KSamplerAdvanced", f"High noise{suffix}", **shared | first)
+    noisy = canvas.add(group, "KSamplerAdvanced", f"High noise{suffix}", **shared | first)
     second = {"model": low, "start_at_step": steps // 2, "add_noise": "disable"}
     second |= {"latent_image": noisy, "noise_seed": 0}
-    return canvas.add(SAMPLING, "KSamplerAdvanced", f"Low noise{suffix}", **shared | second)
+    return canvas.add(group, "KSamplerAdvanced", f"Low noise{suffix}", **shared | second)
 
 
 def sample_guided(
@@ -141,18 +172,34 @@ def sample_guided(
     )
 
 
-def decode(canvas: Canvas, latent: Any, vae: Any) -> Node:
-    return canvas.add(RESULT, "VAEDecode", samples=latent, vae=vae)
+def steer(canvas: Canvas, model: Node, inputs: Json, vae: Any, **settings: Any) -> Node:
+    """With the commonest ask: a lively subject under a still camera."""
+    settings |= {"seed": SEED, "sampler_name": "euler", "scheduler": "simple"}
+    settings |= {"object_motion": 7, "camera_motion": 1}
+    return canvas.add(MOTION, "MotionStoneSampler", model=model, vae=vae, **inputs, **settings)
 
 
-def save(canvas: Canvas, images: Node, fps: float, **audio: Node) -> None:
-    video = canvas.add(RESULT, "CreateVideo", images=images, fps=fps, **audio)
+def decode(canvas: Canvas, latent: Any, vae: Any, group: str = DECODING) -> Node:
+    return canvas.add(group, "VAEDecode", samples=latent, vae=vae)
+
+
+def save(canvas: Canvas, video: Node) -> None:
     canvas.add(RESULT, "SaveVideo", video=video, filename_prefix="video/unfreeze")
 
 
 def save_and_measure(canvas: Canvas, images: Node, fps: float, **audio: Node) -> None:
-    save(canvas, images, fps, **audio)
-    canvas.add(RESULT, "MotionStoneEstimate", images=images, fps=fps)
+    video = canvas.add(DECODING, "CreateVideo", images=images, fps=fps, **audio)
+    save(canvas, video)
+    canvas.add(RESULT, "MotionStoneEstimate", video=video)
+
+
+def report(canvas: Canvas, latent: Node, group: str = RESULT) -> None:
+    canvas.add(group, "UnfreezeReport", latent=latent)
+
+
+def finish(canvas: Canvas, latent: Node, vae: Any, fps: float) -> None:
+    save_and_measure(canvas, decode(canvas, latent, vae), fps)
+    report(canvas, latent)
 
 
 def compare(canvas: Canvas, stock: Node, with_alg: Node, vae: Any, fps: float) -> None:
@@ -165,5 +212,6 @@ def compare(canvas: Canvas, stock: Node, with_alg: Node, vae: Any, fps: float) -
         label_a="CFG",
         label_b="ALG",
     )
-    save(canvas, both, fps)
-    canvas.add(RESULT, "PreviewAny", "Scores", source=both[1])
+    save(canvas, canvas.add(DECODING, "CreateVideo", images=both, fps=fps))
+    canvas.add(DECODING, "PreviewAny", "Scores", source=both[1])
+    report(canvas, with_alg)

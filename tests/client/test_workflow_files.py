@@ -1,12 +1,13 @@
 """Reading API workflows, and finding the places for a picture, a prompt and a seed in them."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from unfreeze.client.errors import WorkflowError
 from unfreeze.client.workflow import (
     WORKFLOWS,
-    WorkflowError,
     load_workflow,
     model_links,
     shipped_workflows,
@@ -14,7 +15,8 @@ from unfreeze.client.workflow import (
     with_setting,
 )
 
-REAL_MODELS = [name for name in shipped_workflows() if not name.startswith("miniature")]
+REAL_MODELS = [name for name in shipped_workflows() if not name.startswith(("miniature", "repair"))]
+RELEASED_NODES = json.loads(Path(__file__).with_name("released_nodes.json").read_bytes())
 
 
 def untitled(name):
@@ -137,13 +139,16 @@ def test_one_of_our_canvas_files_stands_for_its_api_form():
     assert load_workflow(WORKFLOWS / "wan21.json") == load_workflow("wan21")
 
 
-@pytest.mark.parametrize("name", shipped_workflows())
-def test_a_shipped_workflow_runs_left_to_right_and_links_its_models(name):
-    canvas = json.loads((WORKFLOWS / f"{name}.json").read_bytes())
-    nodes = {node["id"]: node for node in canvas["nodes"]}
-    for _, source, _, target, *_ in canvas["links"]:
-        assert nodes[source]["pos"][0] < nodes[target]["pos"][0], nodes[target]["title"]
-    for node in nodes.values():
-        for file in (x for x in node["widgets_values"] if str(x).endswith(".safetensors")):
-            assert file in [model["name"] for model in node["properties"]["models"]]
-            assert f"/{file}" in model_links()[file]["url"]
+@pytest.mark.parametrize("file", sorted(WORKFLOWS.glob("*.json")), ids=lambda file: file.stem)
+def test_a_template_links_its_models(file):
+    for node in json.loads(file.read_bytes())["nodes"]:
+        for name in (x for x in node["widgets_values"] if str(x).endswith(".safetensors")):
+            assert name in [model["name"] for model in node["properties"]["models"]]
+            assert f"/{name}" in model_links()[name]["url"]
+
+
+@pytest.mark.parametrize(("name", "classes"), RELEASED_NODES.items(), ids=RELEASED_NODES)
+def test_a_released_workflow_keeps_its_name_and_node_ids(name, classes):
+    graph = load_workflow(name)
+    released = dict(enumerate(classes.split(), 1))
+    assert {key: graph[str(key)]["class_type"] for key in released} == released

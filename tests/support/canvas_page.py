@@ -7,88 +7,135 @@ from dataclasses import dataclass
 import requests
 from playwright.sync_api import sync_playwright
 
-from unfreeze.client.queue import Client, Result
+from unfreeze.client.queue import Client
+from unfreeze.client.replies import Output
 from unfreeze.media.video import read_frames
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+WINDOW = {"width": 1440, "height": 800}  # what a 13-inch laptop leaves to a page
 
-LOAD = """async (workflow) => {
-  await app.loadGraphData(workflow)
+READY = "window.LiteGraph?.registered_node_types.ALGPatchModel && window.app?.extensionManager?.workflow.activeWorkflow"  # noqa: E501
+LOAD = """async ([workflow, name]) => {
+  await app.loadGraphData(workflow, true, true, name, {openSource: "template", skipAssetScans: true})
   return app.graph.nodes.filter((node) => !LiteGraph.registered_node_types[node.type])
                         .map((node) => node.type)
-}"""
+}"""  # noqa: E501
 API_FORM = "async () => JSON.parse(JSON.stringify((await app.graphToPrompt()).output))"
-BOXES = """() => {
-  app.canvas.draw(true, true)
-  const boxes = (all) => all.map((it) => [it.title, ...it.getBounding?.() ?? it._bounding])
-  return [boxes(app.graph.nodes), boxes(app.graph.groups)]
+QUEUE = """async (output) => {
+  const job = output ? {output, workflow: {}} : await app.graphToPrompt()
+  return app.api.queuePrompt(0, job).then((reply) => reply.prompt_id,
+                                          (error) => Promise.reject(JSON.stringify(error.response)))
 }"""
-QUEUE = """(output) => new Promise((resolve, reject) => {
-  const notes = [], ended = new AbortController()
-  const on = (event, act) => app.api.addEventListener(event, ({detail}) => act(detail), {signal: ended.signal})
-  on("progress_text", ({nodeId, text}) => notes.push([nodeId, text]))
-  on("execution_error", (error) => { ended.abort(); reject(error.exception_message + error.traceback.at(-1)) })
-  on("execution_success", ({prompt_id}) => { ended.abort(); resolve([prompt_id, notes]) })
-  app.api.queuePrompt(0, {output, workflow: {}}).catch((error) => reject(JSON.stringify(error.response)))
-})"""  # noqa: E501
+DRAW = """async () => {
+  for (let frame = 0; frame < 3; frame++) {  // a report is placed, then measured, then given room
+    await Promise.allSettled([...document.querySelectorAll(".unfreeze-last-run img")].map((it) => it.decode()))
+    app.canvas.draw(true, true)
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))
+  }
+}"""  # noqa: E501
+BOXES = """() => {
+  const {ds, graph} = app.canvas
+  const onScreen = (x, y, ...size) => [...ds.convertOffsetToCanvas([x, y]), ...size.map((n) => n * ds.scale)]
+  const box = (node) => {
+    const drawn = document.querySelector(`[data-node-id="${node.id}"]`)?.getBoundingClientRect()
+    const page = app.canvas.canvas.getBoundingClientRect()
+    return drawn ? [drawn.x - page.x, drawn.y - page.y, drawn.width, drawn.height] : onScreen(...node.getBounding())
+  }
+  return [graph.nodes.map((node) => [node.title, ...box(node)]),
+          graph.groups.map((group) => [group.title, ...onScreen(...group._bounding)])]
+}"""  # noqa: E501
+# Only what is really in the page, and not hidden, counts as shown.
+PANEL = """(id) => {
+  const element = app.canvas.graph.getNodeById(id).widgets?.find((it) => it.name === "last_run")?.element
+  return element?.checkVisibility() ? element : null
+}"""  # noqa: E501
 
 
 @dataclass
 class Run:
-    notes: list  # the texts that nodes show
+    history: dict
     log: str
     clips: list  # a list of frames for each saved video
+
+    @property
+    def reports(self):
+        """The text of each UnfreezeReport."""
+        graph, outputs = self.history["prompt"][2], self.history["outputs"]
+        keys = (key for key in outputs if graph[key]["class_type"] == "UnfreezeReport")
+        return [outputs[key]["text"][0] for key in keys]
 
 
 class CanvasPage:
     def __init__(self, page, server, folder):
         self.page, self.server, self.folder = page, server, folder
 
-    def load(self, workflow):
-        """Open a workflow. Returns the node types that the page does not know."""
-        return self.page.evaluate(LOAD, workflow)
+    def visit(self):
+        """Open the page, or reload it."""
+        self.page.goto(self.server.url)
+        self.page.wait_for_function(READY, polling=250)
+        self.page.locator("#splash-loader").wait_for(state="hidden")
+        self.page.evaluate("app.canvas.stopRendering()")
+
+    def use_nodes_2(self, on):
+        setting = "(on) => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', on)"
+        self.page.evaluate(setting, on)
+
+    def load(self, workflow, name=None):
+        """Open a template in a new tab. Returns the node types that the page does not know."""
+        return self.page.evaluate(LOAD, [workflow, name])
 
     def api_form(self):
         return self.page.evaluate(API_FORM)
 
+    def draw(self):
+        self.page.evaluate(DRAW)
+
     def boxes(self):
-        """(title, x, y, width, height) of the nodes as drawn, and of the groups."""
+        """(title, x, y, width, height) on the screen, of the nodes and of the groups."""
+        self.draw()
         return self.page.evaluate(BOXES)
 
-    def run(self, graph):
-        start = len(self.server.log())
-        job, notes = self.page.evaluate(QUEUE, graph)
-        for _ in range(600):  # the history is written just after the page hears of success
-            if history := requests.get(f"{self.server.url}/history/{job}", timeout=60).json():
-                break
+    def panel(self, node_id):
+        """The element in which a node shows its last run, or None."""
+        self.draw()
+        return self.page.evaluate_handle(PANEL, node_id).as_element()
+
+    def queue(self, graph=None):
+        """From the open tab: its own graph, or another with the same node ids."""
+        return self.page.evaluate(QUEUE, graph)
+
+    def finished(self, job):
+        while not (history := requests.get(f"{self.server.url}/history/{job}", timeout=60).json()):
             self.page.wait_for_timeout(100)
+        assert history[job]["status"]["completed"], history[job]["status"]["messages"][-1]
+        return history[job]
+
+    def run(self, graph=None):
+        start = len(self.server.log())
+        history = self.finished(self.queue(graph))
         clips = []
-        for video in Result(history[job]["outputs"], notes, 0).videos:
-            Client(self.server.url).download(video, self.folder / "clip.mp4")
-            clips.append([frame for _, frame in read_frames(self.folder / "clip.mp4")])
-        return Run(list(dict(notes).values()), self.server.log()[start:], clips)
+        for key, output in history["outputs"].items():
+            for file in (file for file in output.get("images", ()) if file["type"] == "output"):
+                Client(self.server.url).download(Output(key, **file), self.folder / "clip.mp4")
+                clips.append([frame for _, frame in read_frames(self.folder / "clip.mp4")])
+        return Run(history, self.server.log()[start:], clips)
 
 
 @contextmanager
-def open_canvas(server, folder, size=(640, 480)):
-    requests.post(f"{server.url}/api/settings", json={"Comfy.TutorialCompleted": True}, timeout=60)
+def open_canvas(server, folder):
+    settings = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False}
+    settings |= {"Comfy.VueNodes.Enabled": False}
+    requests.post(f"{server.url}/api/settings", json=settings, timeout=60)
     with sync_playwright() as playwright:
         # With none on PATH, Playwright takes the one that it installed.
         program = next(filter(None, map(shutil.which, BROWSERS)), None)
         browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
-        page = browser.new_page(
-            viewport={"width": size[0], "height": size[1]}, reduced_motion="reduce"
-        )
+        page = browser.new_page(viewport=WINDOW, reduced_motion="reduce")
         page.set_default_timeout(300_000)
         # The page would ask each model's link for its size.
         page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
-        page.goto(server.url)
-        page.wait_for_function(
-            "window.LiteGraph?.registered_node_types.ALGPatchModel"
-            " && window.app?.extensionManager?.workflow.activeWorkflow",
-            polling=250,
-        )
-        page.evaluate("app.canvas.stopRendering()")
-        yield CanvasPage(page, server, folder)
+        canvas = CanvasPage(page, server, folder)
+        canvas.visit()
+        yield canvas
         browser.close()

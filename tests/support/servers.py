@@ -11,6 +11,7 @@ import stand_ins
 
 from unfreeze.client.installation import find_host
 from unfreeze.client.server import start_server
+from unfreeze.media.video import read_image, write_video
 
 BLOCKED = ("accelerate", "cv2", "diffusers", "skimage")
 
@@ -34,4 +35,7 @@ def shared_server():
     (base / "custom_nodes/stand_ins/prestartup_script.py").write_text(blocker)
     (base / "input").mkdir()
     shutil.copy(find_host() / "input/example.png", base / "input")
+    picture = read_image(base / "input/example.png")[::4, ::4]
+    pan = [picture[:96, x : x + 128] for x in range(0, 48, 2)]
+    write_video(base / "input/example.mp4", pan, 16)
     return stack.enter_context(isolated_server(base))

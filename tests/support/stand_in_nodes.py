@@ -25,6 +25,7 @@ CODECS = {
     "ltxv": (128, 8, 32),
     "ltx23": (128, 8, 32),
     "hunyuan15": (32, 4, 16),
+    "cogvideox": (16, 4, 8),
     "kandinsky5": (16, 4, 8),
     "minimax_h3": (24, 4, 16),
 }

@@ -11,12 +11,14 @@ import tiny_models
 import torch
 from safetensors.torch import save_file
 
-from unfreeze.client.workflow import is_link
+from unfreeze.client.graph import is_link
 
-FAMILIES = ("wan21", "wan22", "wan22_5b", "ltxv", "ltx23", "hunyuan15", "kandinsky5", "minimax_h3")
+FAMILIES = ("wan21", "wan22", "wan22_5b", "ltxv", "ltx23", "hunyuan15")
+FAMILIES += ("cogvideox", "kandinsky5", "minimax_h3")
 MODEL, CLIP, VAE, AUDIO_VAE, CLIP_VISION, UPSCALER = range(6)  # the outputs of StandIn
 LOADERS = {
     "UNETLoader": [MODEL],
+    "UnfreezeCogVideoXLoader": [MODEL],
     "CheckpointLoaderSimple": [MODEL, CLIP, VAE],
     "CLIPLoader": [CLIP],
     "DualCLIPLoader": [CLIP],
@@ -71,10 +73,15 @@ def shrink(graph, family):
     return graph
 
 
-def passes_by_step(log):
-    """How many passes the stand-in models made at each sigma, in order."""
+def steps_of(log):
+    """Each sigma that the stand-in models were called at, in order, with its count of passes."""
     calls = re.findall(r"stand-in pass: ([\d.]+) x (\d+)", log)
-    return [sum(int(n) for _, n in step) for _, step in groupby(calls, key=lambda call: call[0])]
+    steps = groupby(calls, key=lambda call: float(call[0]))
+    return [(sigma, sum(int(n) for _, n in step)) for sigma, step in steps]
+
+
+def passes_by_step(log):
+    return [passes for _, passes in steps_of(log)]
 
 
 def _last(name):
