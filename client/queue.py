@@ -16,8 +16,8 @@ from urllib.parse import quote
 
 import aiohttp
 
+from ..media.conversion import convert_video
 from ..media.decoding import check_video
-from ..media.encoding import convert_video
 from ..media.files import replacing
 from ..media.pictures import check_picture, portable_picture
 from .connection import BRIEFLY, Connection, FaultError

@@ -25,7 +25,7 @@ from .video_limits import MOST_PIXELS, VideoError, check_length, check_size, too
 
 Pixels = npt.NDArray[np.unsignedinteger[Any]]  # (H, W, 3), of 8 bits unless `deep` is asked for
 
-_EXACT = 0x42002  # bilinear, rounded accurately, with full chroma; the quick way is a level dark
+_EXACT = 0x42002  # bilinear with full chroma, rounded accurately; the quick way is a level dark
 # FFmpeg would also play text files, and follow playlists to other files.
 _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,dv,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo"
@@ -194,7 +194,8 @@ def _video_pixels(path: Path, deep: bool) -> Iterator[tuple[float, Pixels]]:
             stored = frame.side_data.get("DISPLAYMATRIX")
             matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
-        opaque = "rgb48le" if deep and frame.format.components[0].bits > 8 else "rgb24"
+        # Planar, because FFmpeg garbles 4:2:0 on its way to rgb48.
+        opaque = "gbrp16le" if deep and frame.format.components[0].bits > 8 else "rgb24"
         converted = reformatter.reformat(
             frame,
             width,

@@ -11,9 +11,9 @@ import av
 import numpy as np
 from PIL import Image
 
-from .decoding import Pixels, check_video, decode, frame_rate
+from .decoding import Pixels, check_video
 from .files import replacing
-from .video_limits import VideoError, check_length
+from .video_limits import VideoError
 
 T = TypeVar("T")
 
@@ -41,16 +41,10 @@ def encode(path: Path, frames: Iterable[Pixels], fps: float) -> None:
         write(partial, first, rest, fps)
 
 
-def convert_video(source: Path, target: Path) -> None:
-    """Save a clip in another format, at a steady rate: a frame that was held is repeated."""
-    fps = float(frame_rate(source))
-
-    def within_limits() -> Iterator[tuple[float, Pixels]]:
-        for seconds, pixels in decode(source):
-            check_length(source, seconds * fps, seconds)
-            yield seconds, pixels
-
-    encode(target, at_steady_rate(within_limits(), fps), fps)
+def with_even_sides(pixels: Pixels) -> Pixels:
+    """As 4:2:0 chroma needs."""
+    height, width = pixels.shape[:2]
+    return np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
 
 
 def at_steady_rate(timed: Iterable[tuple[float, T]], fps: float) -> Iterator[T]:
@@ -65,16 +59,14 @@ def at_steady_rate(timed: Iterable[tuple[float, T]], fps: float) -> Iterator[T]:
 
 def _encode_video(path: Path, first: Pixels, rest: Iterator[Pixels], fps: float) -> None:
     codec, options = ENCODERS[path.suffix.lower()]
-    height, width = first.shape[:2]
-    to_even = ((0, height % 2), (0, width % 2), (0, 0))  # 4:2:0 chroma needs even sides
     with av.open(str(path.resolve()), "w") as container:
         stream = container.add_stream(codec, Fraction(fps).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
         encoder = stream.codec_context
-        encoder.width, encoder.height = width + width % 2, height + height % 2
+        encoder.height, encoder.width = with_even_sides(first).shape[:2]
         encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT601
         for pixels in chain([first], rest):
-            frame = av.VideoFrame.from_ndarray(np.pad(pixels, to_even, "edge"), format="rgb24")
+            frame = av.VideoFrame.from_ndarray(with_even_sides(pixels), format="rgb24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
 

@@ -10,8 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from .conversion import convert_video
 from .decoding import Pixels, decode
-from .encoding import convert_video, encode
+from .encoding import encode
 from .folders import Say, list_folder, warn
 from .pictures import DAMAGE, open_picture, open_stored
 from .video_limits import VideoError

@@ -9,7 +9,7 @@ from PIL import Image
 
 from unfreeze.media import video_limits
 from unfreeze.media.decoding import check_video, decode, frame_rate
-from unfreeze.media.video import VideoError, find_videos
+from unfreeze.media.video import VideoError, convert_video, find_videos
 
 # Red rises with time, green from left to right, and blue from top to bottom.
 _TIME, _DOWN, _ACROSS = np.meshgrid(*(np.linspace(30, 220, n) for n in (25, 32, 48)), indexing="ij")
@@ -159,10 +159,25 @@ def test_pixels_to_be_written_again_are_no_darker(tmp_path):
     assert np.mean(frames) == pytest.approx(CLIP.mean(), abs=0.3)
 
 
-def test_ten_bits_are_kept_on_request(tmp_path):
-    path = save(tmp_path / "a.mkv", codec="ffv1", pixels="yuv444p10le")
+@pytest.mark.parametrize("pixels", ["yuv420p10le", "yuv444p10le"])
+def test_ten_bits_are_kept_on_request(tmp_path, pixels):
+    path = save(tmp_path / "a.mkv", codec="ffv1", pixels=pixels)
     assert next(decode(path))[1].dtype == np.uint8
     assert np.abs(next(decode(path, deep=True))[1] / 257 - CLIP[0]).mean() < 1
+
+
+def test_conversion_keeps_the_sound_and_the_workflow(tmp_path):
+    def tag(stream):
+        stream.container.metadata["prompt"] = '{"seed": 7}'
+
+    source = save(tmp_path / "a.mkv", codec="ffv1", pixels="yuv420p10le", sound=1, prepare=tag)
+    convert_video(source, tmp_path / "a.mp4")
+    assert_shows(tmp_path / "a.mp4", CLIP)
+    with av.open(str(tmp_path / "a.mp4")) as container:
+        assert '{"seed": 7}' in container.metadata.values()
+        assert container.streams.video[0].codec_context.pix_fmt == "yuv420p"
+        heard = sum(frame.samples for frame in container.decode(audio=0))
+    assert heard == pytest.approx(48000, abs=2048)
 
 
 def test_cover_art_is_not_the_video(tmp_path):
