@@ -15,12 +15,13 @@ from comfy.patcher_extension import WrappersMP
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from .host import SamplerCall, wrap_sampler
+
 KEY = "unfreeze_cogvideox"
 # What its learned position embedding covers: the prompt's tokens, then the patches of this clip.
 PROMPT_TOKENS, WIDTH, HEIGHT, FRAMES = 226, 720, 480, 49
 POSITIONS = "patch_embed.pos_embedding"
-_LATENT_FRAMES, _LATENT_SIZE = (FRAMES - 1) // 4 + 1, (HEIGHT // 8, WIDTH // 8)
-_TOKENS = PROMPT_TOKENS + _LATENT_FRAMES * (HEIGHT // 16) * (WIDTH // 16)
+_TOKENS = PROMPT_TOKENS + (FRAMES // 4 + 1) * (HEIGHT // 16) * (WIDTH // 16)
 
 # From diffusers' names to the host's.
 _RENAMED = {
@@ -94,8 +95,15 @@ def load_cogvideox(
     model.add_object_patch("latent_format", comfy.latent_formats.CogVideoX1_5())  # every 5B's
     model.add_object_patch("model_sampling", _Sampling(model.model.model_config))
     model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, KEY, _with_prompt_positions)
-    model.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, KEY, _refuse_void_sampler)
-    return model
+    return wrap_sampler(model, KEY, _refuse_void_sampler)
+
+
+def check_size(width: int, height: int, frames: int) -> None:
+    if (width, height) != (WIDTH, HEIGHT) or frames > FRAMES:
+        raise ValueError(
+            f"CogVideoX-5B-I2V has learned one size of clip. Set width to {WIDTH}, height to "
+            f"{HEIGHT}, and the length to {FRAMES} frames or fewer."
+        )
 
 
 def _host_name(name: str) -> str:
@@ -106,11 +114,8 @@ def _host_name(name: str) -> str:
 
 def _with_prompt_positions(executor: Any, latent: Tensor, *args: Any, **kwargs: Any) -> Any:
     """The host adds the learned positions to the video's tokens, but not to the prompt's."""
-    if latent.shape[-2:] != _LATENT_SIZE or latent.shape[2] > _LATENT_FRAMES:
-        raise ValueError(
-            f"CogVideoX-5B-I2V has learned one size of clip. Set width to {WIDTH}, height to "
-            f"{HEIGHT}, and the length to {FRAMES} frames or fewer."
-        )
+    frames, height, width = latent.shape[2:]
+    check_size(8 * width, 8 * height, 4 * frames - 3)
     embedding = executor.class_obj.patch_embed
 
     def add(_layer: nn.Module, _inputs: Any, prompt: Tensor) -> Tensor:
@@ -121,10 +126,10 @@ def _with_prompt_positions(executor: Any, latent: Tensor, *args: Any, **kwargs: 
         return executor(latent, *args, **kwargs)
 
 
-def _refuse_void_sampler(executor: Any, *args: Any, **kwargs: Any) -> Any:
-    if type(executor.class_obj).__name__ == "VOID_DDIM":
+def _refuse_void_sampler(call: SamplerCall) -> Tensor:
+    if type(call.sampler).__name__ == "VOID_DDIM":
         raise ValueError(
             "VOIDSampler would give this model noise of the wrong size. Use KSampler with euler "
             "and the simple scheduler, which is CogVideoX's own DDIM."
         )
-    return executor(*args, **kwargs)
+    return call.run()

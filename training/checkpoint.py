@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,40 @@ from ..media.weights import WeightsError, load_weights, save_weights
 
 KIND = "training checkpoint"
 VERSION = 1
+_REMEDY = "add --restart to discard it and train from the start"
+# The settings that depend on the meter's scores.
+_SCORED = {"meter", "data", "clips", "pairs"}
+FIRST_METER = 1  # for files that do not name their meter
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    state: dict[str, Any]
+    settings: dict[str, Any]
+
+    @property
+    def meter(self) -> int:
+        """The version of the meter that scored this run's clips."""
+        return int(self.settings.get("meter", FIRST_METER))
+
+    def rescored(self, settings: Mapping[str, Any]) -> bool:
+        """Whether its scores are lost, and another meter has made those of `settings`."""
+        return bool(settings.get("meter", self.meter) != self.meter)
+
+    def refuse_changes(self, settings: Mapping[str, Any]) -> None:
+        before, now = self.settings, json.loads(json.dumps(dict(settings)))
+        unchecked = _SCORED if self.rescored(now) else {"meter"}
+        changes = [
+            f"{key} was {before.get(key)} and is now {now.get(key)}"
+            for key in sorted((before | now).keys() - unchecked)
+            if before.get(key) != now.get(key)
+        ]
+        if changes:
+            raise ValueError(
+                f"{self.path} holds an unfinished run with other settings: {'; '.join(changes)}. "
+                f"Repeat that run's command to finish it, choose another --output, or {_REMEDY}."
+            )
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
@@ -30,25 +65,11 @@ def save_checkpoint(path: Path, state: Mapping[str, Any], settings: Mapping[str,
     save_weights(path, tensors, kind=KIND, version=VERSION, settings=contents)
 
 
-def load_checkpoint(path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The saved state, provided that it was saved with these `settings`."""
-    remedy = "add --restart to discard it and train from the start"
+def load_checkpoint(path: Path) -> Checkpoint:
     try:
         saved = load_weights(path, kind=KIND, version=VERSION)
     except WeightsError as error:
-        raise WeightsError(f"Cannot resume. {error} Or {remedy}.") from error
-
-    before, now = saved.settings["run"], json.loads(json.dumps(dict(settings)))
-    changes = [
-        f"{key} was {before.get(key)} and is now {now.get(key)}"
-        for key in sorted(before | now)
-        if before.get(key) != now.get(key)
-    ]
-    if changes:
-        raise ValueError(
-            f"{path} holds an unfinished run with other settings: {'; '.join(changes)}. "
-            f"Repeat that run's command to finish it, choose another --output, or {remedy}."
-        )
+        raise WeightsError(f"Cannot resume. {error} Or {_REMEDY}.") from error
 
     def unpack(value: Any) -> Any:
         match value:
@@ -60,4 +81,4 @@ def load_checkpoint(path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
                 return [unpack(item) for item in value]
         return value
 
-    return dict(unpack(saved.settings["state"]))
+    return Checkpoint(path, unpack(saved.settings["state"]), saved.settings["run"])

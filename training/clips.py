@@ -12,12 +12,13 @@ from torch import Tensor
 from ..media.files import digest
 from ..media.video import VideoError, find_videos, read_frames
 from ..media.weights import WeightsError, checksum, load_weights, save_weights
+from ..motion import meter
 from ..motion.frames import ClipError, TimedFrame
-from ..motion.meter import measure_stream
+from .checkpoint import FIRST_METER
 from .loop import Trainer
 
 KIND = "cached clip"
-VERSION = 1  # part of every cache key: raise it when the meter's scores change
+VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Clip:
     camera_motion: float
     verdict: str
     checksum: str
+    meter: int = FIRST_METER  # the version that scored it
 
     def load(self) -> dict[str, Tensor]:
         return load_weights(self.cached, kind=KIND, version=VERSION).tensors
@@ -64,14 +66,17 @@ def prepare_clips(
     `recipe` holds, as JSON values, every setting that the frames or `extract` depend on. A clip
     for which either raises `VideoError` or `ClipError` is named and skipped.
     """
+    # Another meter's scores are stale, except to an unfinished run that began with them.
+    meters = {meter.VERSION, trainer.unfinished.meter if trainer.unfinished else meter.VERSION}
 
     def prepare(source: Source) -> Clip | str:
         cached = trainer.run.cache / f"{digest([VERSION, recipe, source.stamp])}.clip"
         with suppress(FileNotFoundError, WeightsError):
             facts = load_weights(cached, kind=KIND, version=VERSION).settings
-            return Clip(source.name, cached, **facts)
+            if (clip := Clip(source.name, cached, **facts)).meter in meters:
+                return clip
         try:
-            measured = measure_stream(source.frames())
+            measured = meter.measure_stream(source.frames())
             tensors = extract(source.frames())
         except (VideoError, ClipError) as error:
             named = isinstance(error, VideoError)
@@ -81,6 +86,7 @@ def prepare_clips(
             "camera_motion": measured.camera_motion,
             "verdict": measured.verdict,
             "checksum": checksum(tensors),
+            "meter": meter.VERSION,
         }
         save_weights(cached, tensors, kind=KIND, version=VERSION, settings=facts)
         return Clip(source.name, cached, **facts)
@@ -98,6 +104,11 @@ def prepare_clips(
 def fingerprint(clips: Sequence[Clip]) -> str:
     """For `Trainer.fit`'s settings. It depends on the clips' contents, not on where they lie."""
     return digest([[clip.checksum, clip.object_motion, clip.camera_motion] for clip in clips])
+
+
+def oldest_meter(clips: Sequence[Clip]) -> int:
+    """For `Trainer.fit`'s settings, as `meter`."""
+    return min(clip.meter for clip in clips)
 
 
 def _stamp(file: Path) -> str:

@@ -6,9 +6,11 @@ random state to save, and a resumed run ends exactly where an unbroken one would
 
 import atexit
 import math
-import tempfile
+import signal
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +20,12 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from tqdm import tqdm
 
+from ..media.files import locked
 from .checkpoint import load_checkpoint, save_checkpoint
 from .run import Run
+
+_DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_STOPS = [n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @dataclass(frozen=True)
@@ -42,17 +48,27 @@ def warmup_cosine(warmup: float = 0.05) -> Callable[[float], float]:
     return schedule
 
 
-class Trainer:
-    """Make it before preparing data: it refuses at once a run that could not be saved."""
-
-    def __init__(self, run: Run) -> None:
+@contextmanager
+def training(run: Run) -> Iterator["Trainer"]:
+    """Enter it before preparing data: it refuses at once a run that could not be saved."""
+    accelerator = _accelerator()
+    with ExitStack() as stack:
+        if accelerator.is_main_process:
+            stack.enter_context(locked(run.output))
         run.refuse_overwrite()
-        run.output.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=run.output.parent).close()
-        self.run = run
-        self.accelerator = _accelerator(run.mixed_precision)
-        self.device: torch.device = self.accelerator.device
-        self.is_main: bool = self.accelerator.is_main_process
+        yield Trainer(run, accelerator)
+
+
+class Trainer:
+    def __init__(self, run: Run, accelerator: Any) -> None:
+        self.run, self.accelerator = run, accelerator
+        self.device: torch.device = accelerator.device
+        self.is_main: bool = accelerator.is_main_process
+        self.precision = _precision(run.mixed_precision, self.device)
+        self.dtype = _DTYPES[self.precision]
+        resumes = run.checkpoint.exists() and not run.restart
+        self.unfinished = load_checkpoint(run.checkpoint) if resumes else None
+        self._scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         torch.manual_seed(run.seed)  # for the caller's initial weights
 
     def say(self, message: str) -> None:
@@ -61,12 +77,10 @@ class Trainer:
 
     def share(self, items: Sequence[Any], work: Callable[[Any], Any], title: str) -> list[Any]:
         """`work(item)` for every item, divided among the processes; each gets all the results."""
-        from accelerate.utils import gather_object
-
         processes = self.accelerator.num_processes
         mine = range(self.accelerator.process_index, len(items), processes)
         done = [(i, work(items[i])) for i in tqdm(mine, title, disable=not self.is_main)]
-        return [result for _, result in sorted(gather_object(done), key=lambda pair: pair[0])]
+        return [result for _, result in sorted(self._from_all(done), key=lambda pair: pair[0])]
 
     def fit(
         self,
@@ -92,57 +106,76 @@ class Trainer:
             "steps": run.steps,
             "seed": run.seed,
             "batches a step": run.accumulate * accelerator.num_processes,
-            "precision": accelerator.mixed_precision,
+            "precision": self.precision,
         }
         rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in optimisers]
         objective = accelerator.prepare(_Objective(module, loss))
         parameters = [p for p in module.parameters() if p.requires_grad]
-        parts: list[Any] = [module, *optimisers, *filter(None, [accelerator.scaler])]
+        parts: list[Any] = [module, *optimisers, self._scaler]
         losses = self._resume(parts, settings)
+        saved_at, steps = time.monotonic(), range(len(losses), run.steps)
+
+        def keep() -> None:
+            state = {"parts": [part.state_dict() for part in parts], "losses": torch.tensor(losses)}
+            save_checkpoint(run.checkpoint, state, settings)
 
         module.train()
-        saved_at = time.monotonic()
-        steps = range(len(losses), run.steps)
         bar = tqdm(steps, "Training", run.steps, initial=steps.start, disable=not self.is_main)
-        for index in bar:
-            factor = schedule((index + 0.5) / run.steps) if schedule else 1.0
-            for optimiser, base_rates in zip(optimisers, rates, strict=True):
-                for group, rate in zip(optimiser.param_groups, base_rates, strict=True):
-                    group["lr"] = rate * factor
-            losses.append(self._backward(objective, index))
-            self._update(optimisers, parameters)
-            bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
-            if self.is_main and time.monotonic() - saved_at >= run.checkpoint_seconds:
-                state = {
-                    "parts": [part.state_dict() for part in parts],
-                    "losses": torch.tensor(losses),
-                }
-                save_checkpoint(run.checkpoint, state, settings)
-                saved_at = time.monotonic()
+        try:
+            for index in bar:
+                factor = schedule((index + 0.5) / run.steps) if schedule else 1.0
+                for optimiser, base_rates in zip(optimisers, rates, strict=True):
+                    for group, rate in zip(optimiser.param_groups, base_rates, strict=True):
+                        group["lr"] = rate * factor
+                mean = self._backward(objective, index)
+                with _uninterrupted():  # or half of a step would be saved
+                    self._update(optimisers, parameters)
+                    losses.append(mean)
+                bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
+                if self.is_main and time.monotonic() - saved_at >= run.checkpoint_seconds:
+                    keep()
+                    saved_at = time.monotonic()
+            module.eval()
+            if self.is_main:
+                run.refuse_overwrite()
+                save()
+        except (KeyboardInterrupt, FileExistsError):
+            if self.is_main and len(losses) > steps.start:
+                with _uninterrupted():
+                    keep()
+                self.say(f"Saved step {len(losses)} of {run.steps}. Repeat the command to go on.")
+            raise
 
-        module.eval()
         if self.is_main:
-            run.refuse_overwrite()
-            save()
             run.checkpoint.unlink(missing_ok=True)
         accelerator.wait_for_everyone()
         return losses
 
     def _resume(self, parts: Sequence[Any], settings: Mapping[str, Any]) -> list[float]:
         losses: list[float] = []
-        if self.run.checkpoint.exists() and not self.run.restart:
-            state = load_checkpoint(self.run.checkpoint, settings)
-            for part, saved in zip(parts, state["parts"], strict=True):
-                part.load_state_dict(saved)
-            losses = state["losses"].tolist()
+        if saved := self.unfinished:
+            saved.refuse_changes(settings)
+            # The loss scale comes last, and not every checkpoint has one.
+            for part, state in zip(parts, saved.state["parts"], strict=False):
+                part.load_state_dict(state)
+            losses = saved.state["losses"].tolist()
             self.say(f"Resuming at step {len(losses)} of {self.run.steps}.")
-        starts = self.accelerator.gather(torch.tensor([len(losses)], device=self.device))
-        if starts.unique().numel() > 1:
+            if saved.rescored(settings):
+                self.say(
+                    "The scores that this run began with are no longer cached. It goes on with "
+                    "this version's, and cannot check that the clips are the same."
+                )
+        if len(set(self._from_all([len(losses)]))) > 1:
             raise ValueError(
                 f"Only some processes see {self.run.checkpoint}. "
                 "Put --output in a folder that all the machines share."
             )
         return losses
+
+    def _from_all(self, items: list[Any]) -> list[Any]:
+        from accelerate.utils import gather_object
+
+        return list(gather_object(items))
 
     def _backward(self, objective: nn.Module, index: int) -> float:
         run, accelerator = self.run, self.accelerator
@@ -152,8 +185,9 @@ class Trainer:
             own, shared = np.random.SeedSequence([run.seed, index, batch]).generate_state(2)
             torch.manual_seed(int(shared))
             step = Step(index, torch.Generator().manual_seed(int(own)), self.device)
-            value = objective(step) / run.accumulate
-            accelerator.backward(value)
+            with torch.autocast(self.device.type, self.dtype, enabled=self.precision != "no"):
+                value = objective(step).float() / run.accumulate
+            self._scaler.scale(value).backward()
             total += value.detach()
         mean: float = float(accelerator.reduce(total, "sum")) / accelerator.num_processes
         if not math.isfinite(mean):
@@ -164,8 +198,7 @@ class Trainer:
         return mean
 
     def _update(self, optimisers: Sequence[Optimizer], parameters: Sequence[Tensor]) -> None:
-        # accelerate's wrapped optimisers each update the loss scale, which is wrong for several.
-        scaler = self.accelerator.scaler or torch.amp.GradScaler(enabled=False)
+        scaler = self._scaler
         for optimiser in optimisers:
             scaler.unscale_(optimiser)
         nn.utils.clip_grad_norm_(parameters, 1.0)
@@ -176,7 +209,7 @@ class Trainer:
 
 
 class _Objective(nn.Module):
-    """Makes the caller's loss the forward pass, which is what accelerate syncs and autocasts."""
+    """Makes the caller's loss the forward pass, which is what accelerate keeps in step."""
 
     def __init__(self, trained: nn.Module, loss: Callable[[Step], Tensor]) -> None:
         super().__init__()
@@ -187,18 +220,36 @@ class _Objective(nn.Module):
         return self.loss(step)
 
 
-def _accelerator(precision: str) -> Any:
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C and its like take effect when the block ends."""
+    held: list[int] = []
+    with ExitStack() as stack:
+        stack.callback(lambda: held and signal.raise_signal(held[0]))
+        if threading.current_thread() is threading.main_thread():  # No other is interrupted.
+            for number in filter(lambda n: callable(signal.getsignal(n)), _STOPS):
+                before = signal.signal(number, lambda caught, _: held.append(caught))
+                stack.callback(signal.signal, number, before)
+        yield
+
+
+def _precision(chosen: str, device: torch.device) -> str:
+    if chosen != "auto":
+        return chosen
+    if device.type != "cuda":
+        return "no"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+def _accelerator() -> Any:
     try:
         from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
-        from accelerate.state import AcceleratorState
     except ModuleNotFoundError as error:
         raise OSError("Training needs accelerate. Run: pip install accelerate") from error
 
-    if precision == "auto" and torch.cuda.is_available():
-        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    AcceleratorState._reset_state()  # or a process could only ever use one precision
+    # Precision is left to torch, since accelerate allows a process only one.
     accelerator = Accelerator(
-        mixed_precision="no" if precision == "auto" else precision,
+        mixed_precision="no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
     atexit.register(PartialState().destroy_process_group)

@@ -5,16 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from ...client.installation import import_host
-from ...media.weights import kind_of
 from ...motion.embedding import EMBEDDINGS
-from .options import add_run_arguments, positive_float, positive_int, run_from
+from .options import add_run_arguments, filled, positive_float, positive_int, run_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "checkpoint",
         type=Path,
-        help="a Wan, LTX or CogVideoX file that ComfyUI loads, or miniature",
+        help="a Wan, LTX or CogVideoX file that ComfyUI or our loader opens, or miniature",
     )
     parser.add_argument(
         "videos", type=Path, help="a folder of videos, each with a .txt caption of the same name"
@@ -32,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files.add_argument("--clip-vision", type=Path, metavar="FILE", help="for Wan 2.1 only")
 
     clips = parser.add_argument_group("clips", "Each video's opening is cropped and cut to this.")
-    for flag, default in (("--width", 832), ("--height", 480), ("--frames", 49)):
-        clips.add_argument(
-            flag, type=positive_int, default=default, metavar="N", help=f"default: {default}"
-        )
-    clips.add_argument(
-        "--fps", type=positive_float, default=16.0, metavar="N", help="the model's (default: 16)"
-    )
+    for flag, kind, default in (
+        ("--width", positive_int, "832, or 720 for CogVideoX-5B-I2V"),
+        ("--height", positive_int, "480"),
+        ("--frames", positive_int, "49"),
+        ("--fps", positive_float, "the rate that the model was trained at"),
+    ):
+        clips.add_argument(flag, type=kind, metavar="N", help=f"default: {default}")
 
     adapter = parser.add_argument_group("adapter")
     adapter.add_argument(
@@ -64,23 +63,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = run_from(args)
-    settings.refuse_overwrite()
     import_host()
-    from ...miniature import loader, network
     from ...training.adapter.base import load_base
-    from ...training.adapter.data import Shape
     from ...training.adapter.train import Recipe, train_adapter
 
-    checkpoint = loader.WEIGHTS if args.checkpoint == Path("miniature") else args.checkpoint
-    shape = Shape(args.width, args.height, args.frames, args.fps)
-    if kind_of(checkpoint) == network.KIND:  # It has one size.
-        shape = Shape(network.SIZE, network.SIZE, network.FRAMES, network.FPS)
+    shape = {name: getattr(args, name) for name in ("width", "height", "frames", "fps")}
     train_adapter(
-        settings,
-        Recipe(shape, args.batch_size, args.learning_rate, args.rank, args.shift, args.embedding),
+        run_from(args),
+        filled(Recipe, args),
         args.videos,
-        partial(load_base, checkpoint, args.vae, args.text_encoder, args.clip_vision),
+        partial(load_base, args.checkpoint, args.vae, args.text_encoder, args.clip_vision),
+        chosen_shape={name: value for name, value in shape.items() if value},
         gradient_checkpointing=not args.no_gradient_checkpointing,
     )
     return 0

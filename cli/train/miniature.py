@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ...client.installation import import_host
-from ...training.miniature.bundle import train_miniature, write_clips
+from ...training.miniature.bundle import train_miniature
 from .options import add_run_arguments, positive_int, run_from
 
 
@@ -22,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = run_from(args)
-    settings.refuse_overwrite()
     import_host()
-    if args.clips:
-        write_clips(args.clips, args.clip_count)
-    train_miniature(settings, batch_size=args.batch_size, learning_rate=args.learning_rate)
-    print(f"Wrote {settings.output}.")
+    train_miniature(
+        run_from(args),
+        batch_size=args.batch_size,
+        learning_rate=args.learning_rate,
+        clips=args.clips,
+        clip_count=args.clip_count,
+    )
     return 0

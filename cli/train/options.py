@@ -4,6 +4,7 @@ import argparse
 import math
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from ...training.run import PRECISIONS, Run
 
@@ -53,5 +54,11 @@ def add_run_arguments(
     )
 
 
+def filled(record: Any, args: argparse.Namespace) -> Any:
+    """A dataclass whose fields are the options of the same names."""
+    return record(**{field.name: getattr(args, field.name) for field in fields(record)})
+
+
 def run_from(args: argparse.Namespace) -> Run:
-    return Run(**{field.name: getattr(args, field.name) for field in fields(Run)})
+    run: Run = filled(Run, args)
+    return run

@@ -37,11 +37,17 @@ def run_processes(arguments, count=1):
 
 
 def train(output, *, watch=lambda step: None, data="toy", steps=12, **run):
-    from unfreeze.media.weights import save_weights
-    from unfreeze.training.loop import Trainer, warmup_cosine
+    from unfreeze.training.loop import training
     from unfreeze.training.run import Run
 
-    trainer = Trainer(Run(output, steps, checkpoint_seconds=0, **run))
+    with training(Run(output, steps, **{"checkpoint_seconds": 0} | run)) as trainer:
+        return fit(trainer, watch, data)
+
+
+def fit(trainer, watch, data):
+    from unfreeze.media.weights import save_weights
+    from unfreeze.training.loop import warmup_cosine
+
     net = nn.Sequential(nn.Linear(3, 16), nn.Dropout(0.1), nn.Tanh(), nn.Linear(16, 1))
     optimisers = [
         torch.optim.AdamW(net[0].parameters(), 0.03),
@@ -58,7 +64,7 @@ def train(output, *, watch=lambda step: None, data="toy", steps=12, **run):
         optimisers,
         loss,
         settings={"data": data},
-        save=lambda: save_weights(output, net.state_dict(), kind="toy", version=1),
+        save=lambda: save_weights(trainer.run.output, net.state_dict(), kind="toy", version=1),
         schedule=warmup_cosine(),
     )
 

@@ -12,13 +12,13 @@ from unfreeze.cli.main import main
 from unfreeze.miniature.loader import WEIGHTS
 from unfreeze.motion.embedding import load_adapter
 from unfreeze.sampler.adapter import apply_adapter
-from unfreeze.sampler.adapter_families import family_of
 from unfreeze.sampler.intensity import with_intensity
 from unfreeze.training.adapter import train as training
 from unfreeze.training.adapter.base import Base
-from unfreeze.training.adapter.data import Shape
 from unfreeze.training.miniature.bundle import write_clips
 from unfreeze.training.run import Run
+
+SHAPE = {"width": 64, "height": 64, "frames": 9, "fps": 16}
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +37,12 @@ def train(name, videos, output, steps, checkpointing=True, **run):
         vae.latent_dim = 3
         text = TextEncoder(name, tiny_models.FAMILIES[name].text_width).encode_from_tokens_scheduled
         vision = ImageEncoder(name) if name == "wan21" else None
-        return Base(model, family_of(model), vae, text, vision, name, {})
+        return Base(model, vae, text, vision, name, {})
 
-    recipe = training.Recipe(Shape(64, 64, 9, 16), 2, 0.01, rank=4, shift=3)
+    recipe = training.Recipe(2, 0.01, rank=4, shift=3)
     settings = Run(output, steps, **run)
     return training.train_adapter(
-        settings, recipe, videos, base, gradient_checkpointing=checkpointing
+        settings, recipe, videos, base, chosen_shape=SHAPE, gradient_checkpointing=checkpointing
     )
 
 
@@ -56,7 +56,7 @@ def test_each_family_learns_and_then_follows_both_intensities(name, videos, tmp_
 
     model = apply_adapter(job.model, output)
     low, subject, camera = (
-        job.but(model=model, positive=with_intensity(model, job.positive, *asked)).sample(1)
+        job.but(model=model, positive=with_intensity(job.positive, *asked)).sample(1)
         for asked in ((1, 1), (9, 1), (1, 9))
     )
     assert not torch.allclose(low, subject, atol=1e-4)
@@ -95,7 +95,7 @@ def test_a_stopped_run_resumes_to_the_same_bytes(videos, tmp_path, monkeypatch, 
     assert main(command(videos, stopped)) == 0
     said = capsys.readouterr().out
     assert "Resuming at step 2 of 4" in said
-    assert "broken.mp4 cannot be read" in said
+    assert "broken.mp4 is not a video" in said
     assert "scene-00003.mp4 has no caption" in said
     assert main(command(videos, whole)) == 0
     assert stopped.read_bytes() == whole.read_bytes()

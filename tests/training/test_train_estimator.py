@@ -48,7 +48,7 @@ def test_labelled_pairs_overrule_the_meter(videos, tmp_path, capsys):
     assert left[0] - right[0] > 0.2
     assert right[1] - left[1] > 0.2
     said = capsys.readouterr().out
-    assert "broken.mp4 cannot be read" in said
+    assert "broken.mp4 is not a video" in said
     assert "Skipped: 1 of the pairs" in said
 
 

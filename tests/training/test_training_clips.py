@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from unfreeze.media.video import write_video
+from unfreeze.motion import meter
 from unfreeze.training.clips import fingerprint, prepare_clips, video_sources
-from unfreeze.training.loop import Trainer
+from unfreeze.training.loop import training
 from unfreeze.training.run import Run
 from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
@@ -23,14 +24,13 @@ def videos(tmp_path):
 
 @pytest.fixture
 def prepare(tmp_path):
-    trainer = Trainer(Run(tmp_path / "out.safetensors", 1))
-
     def prepare(folder, recipe=None):
         def extract(frames):
             prepare.extracted += 1
             return {"frames": torch.stack([frame for _, frame in frames])}
 
-        return prepare_clips(trainer, video_sources([folder]), extract, recipe or {})
+        with training(Run(tmp_path / "out.safetensors", 1)) as trainer:
+            return prepare_clips(trainer, video_sources([folder]), extract, recipe or {})
 
     prepare.extracted = 0
     return prepare
@@ -43,7 +43,7 @@ def test_clips_are_scored_and_unusable_ones_named_and_skipped(videos, prepare, c
     assert (pan.camera_motion, still.camera_motion) == pytest.approx((7, 1), abs=0.4)
     assert pan.load()["frames"].shape == (3, 96, 96, 3)
     broken, single = capsys.readouterr().out.splitlines()
-    assert "broken.mp4 cannot be read" in broken
+    assert "broken.mp4 is not a video" in broken
     assert "single.mp4: Motion needs at least 2 frames" in single
 
 
@@ -57,6 +57,13 @@ def test_the_cache_serves_only_what_is_unchanged_and_whole(videos, prepare):
     assert prepare.extracted == 4
     prepare(videos, {"size": 2})
     assert prepare.extracted == 6
+
+
+def test_a_new_meter_scores_the_clips_again(videos, prepare, monkeypatch):
+    assert {clip.meter for clip in prepare(videos)} == {meter.VERSION}
+    monkeypatch.setattr(meter, "VERSION", meter.VERSION + 1)
+    assert {clip.meter for clip in prepare(videos)} == {meter.VERSION}
+    assert prepare.extracted == 4
 
 
 def test_a_copied_folder_is_the_same_data(videos, prepare):

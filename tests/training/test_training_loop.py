@@ -1,13 +1,15 @@
 import argparse
+import signal
 
 import pytest
 import torch
 import toy_training
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from toy_training import run_processes, train
 
 from unfreeze.cli.train.options import add_run_arguments, run_from
 from unfreeze.media.weights import load_weights
-from unfreeze.training.loop import Trainer, warmup_cosine
+from unfreeze.training.loop import training, warmup_cosine
 from unfreeze.training.run import Run
 
 
@@ -46,6 +48,42 @@ def test_a_killed_run_resumes_to_the_same_bytes(output, other):
     assert output.read_bytes() == other.read_bytes()
 
 
+@pytest.mark.parametrize("precision", ["no", "fp16"])
+def test_ctrl_c_saves_long_before_a_checkpoint_is_due(output, other, precision, capsys):
+    interrupt(output, at=5, checkpoint_seconds=3600, mixed_precision=precision)
+    assert "Saved step 5 of 12" in capsys.readouterr().out
+    seen = []
+    train(output, watch=lambda step: seen.append(step.index), mixed_precision=precision)
+    train(other, mixed_precision=precision)
+    assert seen[0] == 5
+    assert output.read_bytes() == other.read_bytes()
+
+
+def test_ctrl_c_between_two_optimisers_saves_a_whole_step(output, other, capsys):
+    calls = iter(range(100))
+
+    def press(*_):
+        if next(calls) == 6:  # the first optimiser of the fourth step
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    with register_optimizer_step_post_hook(press), pytest.raises(KeyboardInterrupt):
+        train(output, checkpoint_seconds=3600)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert "Saved step 4 of 12" in capsys.readouterr().out
+    assert train(output) == train(other)
+    assert output.read_bytes() == other.read_bytes()
+
+
+def test_a_second_trainer_on_one_output_is_refused_and_harms_nothing(output, other):
+    def second(step):
+        if step.index == 3:
+            with pytest.raises(FileExistsError, match="Another command is writing"):
+                train(output, watch=pytest.fail, restart=True, overwrite=True)
+
+    assert train(output, watch=second) == train(other)
+
+
 def test_two_processes_resume_and_match_one_that_takes_both_batches(output, other):
     interrupt(output, at=3, accumulate=2)
     assert run_processes([toy_training.__file__, output, -1], count=2) == [0, 0]
@@ -56,7 +94,13 @@ def test_two_processes_resume_and_match_one_that_takes_both_batches(output, othe
 
 @pytest.mark.parametrize(
     "change",
-    [{"seed": 1}, {"accumulate": 2}, {"steps": 13}, {"mixed_precision": "bf16"}],
+    [
+        {"seed": 1},
+        {"accumulate": 2},
+        {"steps": 13},
+        {"mixed_precision": "bf16"},
+        {"mixed_precision": "fp16"},
+    ],
     ids=str,
 )
 def test_each_setting_changes_the_result(output, other, change):
@@ -102,8 +146,8 @@ def test_an_output_that_appears_during_the_run_is_kept(output):
 
 def test_a_diverged_run_stops_and_writes_nothing(output):
     net = torch.nn.Linear(1, 1)
-    with pytest.raises(ValueError, match="nan at step 1"):
-        Trainer(Run(output, 3)).fit(
+    with pytest.raises(ValueError, match="nan at step 1"), training(Run(output, 3)) as trainer:
+        trainer.fit(
             net,
             [torch.optim.SGD(net.parameters())],
             lambda step: net.weight.sum() * torch.nan,

@@ -1,8 +1,8 @@
 """The frozen model that an adapter is trained on, with its encoders, loaded by ComfyUI."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,28 @@ from torch import Tensor
 
 from ...media.weights import kind_of
 from ...miniature import loader, network
-from ...sampler.adapter_families import Family, family_of
+from ...sampler import cogvideox
+from ...sampler.families import adapter_sites, family_of
+from ...sampler.families.family import AdapterSites
 
 Conditioning = list[list[Any]]
-CLIP_TYPES = {"Wan": "WAN", "LTX": "LTXV", "CogVideoX": "COGVIDEOX"}
 # LTX-2's text encoder sets this when the model has still to pass the prompt through a connector.
 UNPROCESSED = "unprocessed_ltxav_embeds"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What every clip is cut to."""
+
+    width: int
+    height: int
+    frames: int
+    fps: float
 
 
 @dataclass
 class Base:
     model: Any
-    family: Family
     vae: Any
     text: Callable[[str], Conditioning]
     vision: Any
@@ -35,11 +45,21 @@ class Base:
     stamps: dict[str, Any]  # change when an encoder does
 
     @property
-    def holds_first_frame(self) -> bool:
-        """Whether the start image is the latent's own first frame, or comes as extra channels."""
-        return self.family.name == "LTX" or type(self.model.model).__name__ == "WAN22"
+    def sites(self) -> AdapterSites:
+        return adapter_sites(self.model)
 
-    def check(self, width: int, height: int, frames: int) -> None:
+    def shape(self, chosen: Mapping[str, Any]) -> Shape:
+        """The model's usual shape of clip, but for the `chosen` fields."""
+        if isinstance(self.vae, loader.MiniatureVAE):  # It has one.
+            return Shape(network.SIZE, network.SIZE, network.FRAMES, network.FPS)
+        shape = replace(Shape(832, 480, 49, family_of(self.model).fps), **chosen)
+        if cogvideox.is_published(self.model.model.diffusion_model.state_dict()):
+            shape = replace(shape, width=chosen.get("width", cogvideox.WIDTH))
+            cogvideox.check_size(shape.width, shape.height, shape.frames)
+        self._check(shape.width, shape.height, shape.frames)
+        return shape
+
+    def _check(self, width: int, height: int, frames: int) -> None:
         latent_format = self.model.get_model_object("latent_format")
         channels = latent_format.latent_channels
         if self.vae.latent_channels != channels or self.vae.latent_dim != 3:
@@ -53,7 +73,7 @@ class Base:
                 f"This model cannot take {frames} frames of {width}x{height}. --width and --height "
                 f"must be multiples of {side}, and --frames 1 more than a multiple of {step}."
             )
-        if self.family.name == "Wan" and not self.holds_first_frame:
+        if self.sites.pads_with_grey:
             config = self.model.model.model_config.unet_config
             if config["in_dim"] != 2 * channels + 4 or config["model_type"] not in ("t2v", "i2v"):
                 raise ValueError(
@@ -76,9 +96,8 @@ class Base:
         tensors = {"latent": self.vae.encode(frames)}
         if self.vision is not None:
             tensors["clip_fea"] = self.vision.encode_image(frames[:1]).penultimate_hidden_states
-        if not self.holds_first_frame:
-            # Wan's start image is followed by grey frames; CogVideoX pads its latent itself.
-            grey = torch.full_like(frames[1:] if self.family.name == "Wan" else frames[:0], 0.5)
+        if not self.sites.holds_first_frame:
+            grey = torch.full_like(frames[1:] if self.sites.pads_with_grey else frames[:0], 0.5)
             tensors["concat_latent_image"] = self.vae.encode(torch.cat([frames[:1], grey]))
         return {name: tensor.half() for name, tensor in tensors.items()}
 
@@ -92,6 +111,8 @@ def load_base(
     checkpoint: Path, vae: Path | None, text_encoders: Sequence[Path], clip_vision: Path | None
 ) -> Base:
     """`checkpoint` is a diffusion model, a checkpoint with its encoders inside, or a miniature."""
+    if checkpoint == Path("miniature"):
+        checkpoint = loader.WEIGHTS
     files = [checkpoint, *filter(None, [vae, clip_vision]), *text_encoders]
     for file in files:
         if not file.is_file():
@@ -100,12 +121,12 @@ def load_base(
     if kind_of(checkpoint) == network.KIND:
         model, codec = loader.load_miniature(checkpoint)
         stamps: dict[str, Any] = {"encoders": network.KIND}  # They have no weights.
-        return Base(model, family_of(model), codec, loader.conditioning, None, name, stamps)
+        return Base(model, codec, loader.conditioning, None, name, stamps)
 
     stamps = {"encoders": [[f.name, f.stat().st_size, f.stat().st_mtime_ns] for f in files]}
     with _loading(checkpoint, "a diffusion model"):
         model, clip, autoencoder = _load_checkpoint(checkpoint, vae is None, not text_encoders)
-    family, vision = family_of(model), None
+    sites, vision = adapter_sites(model), None
     if vae is not None:
         with _loading(vae, "a VAE"):
             weights, metadata = comfy.utils.load_torch_file(str(vae), return_metadata=True)
@@ -115,7 +136,7 @@ def load_base(
         raise ValueError(f"{checkpoint.name} holds no VAE. Add --vae FILE.")
     if text_encoders:
         with _loading(text_encoders[0], "a text encoder"):
-            kind = comfy.sd.CLIPType[CLIP_TYPES[family.name]]
+            kind = comfy.sd.CLIPType[sites.text_encoder]
             clip = comfy.sd.load_clip([str(file) for file in text_encoders], clip_type=kind)
     if clip is None:
         raise ValueError(f"{checkpoint.name} holds no text encoder. Add --text-encoder FILE.")
@@ -127,11 +148,13 @@ def load_base(
     def encode_text(text: str) -> Conditioning:
         return list(clip.encode_from_tokens_scheduled(clip.tokenize(text)))
 
-    return Base(model, family, autoencoder, encode_text, vision, name, stamps)
+    return Base(model, autoencoder, encode_text, vision, name, stamps)
 
 
 def _load_checkpoint(path: Path, with_vae: bool, with_text: bool) -> tuple[Any, Any, Any]:
-    weights, metadata = comfy.utils.load_torch_file(str(path), return_metadata=True)
+    weights, metadata = cogvideox.read_parts(path)
+    if cogvideox.is_published(weights):
+        return cogvideox.load_cogvideox(path), None, None
     if any(key.startswith("vae.") for key in weights):
         parts = comfy.sd.load_state_dict_guess_config(
             weights, output_vae=with_vae, output_clip=with_text, metadata=metadata

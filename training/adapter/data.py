@@ -14,21 +14,11 @@ from ...media.files import digest, read_caption
 from ...media.video import read_frames
 from ...media.weights import WeightsError, load_weights, save_weights
 from ...motion.frames import ClipError, TimedFrame
-from ..clips import Clip, Source, prepare_clips, video_sources
+from ..clips import Clip, prepare_clips, video_sources
 from ..loop import Trainer
-from .base import Base
+from .base import Base, Shape
 
 PROMPT_KIND = "cached prompt"
-
-
-@dataclass(frozen=True)
-class Shape:
-    """What every clip is cut to."""
-
-    width: int
-    height: int
-    frames: int
-    fps: float
 
 
 @dataclass(frozen=True)
@@ -38,13 +28,10 @@ class Example:
     prompt: Path
 
 
-def captioned_videos(
-    trainer: Trainer, folder: Path, shape: Shape
-) -> tuple[list[Source], dict[str, str]]:
-    """The videos that have a caption file, and the captions by video name."""
-    sources, captions = video_sources([folder], partial(_cut, shape=shape)), {}
-    for source in sources:
-        video = Path(source.name)
+def read_captions(trainer: Trainer, folder: Path) -> dict[Path, str]:
+    """The videos that have a caption file, each with its caption."""
+    captions = {}
+    for video in (Path(source.name) for source in video_sources([folder])):
         try:
             caption = read_caption(video)
         except (OSError, ValueError) as error:
@@ -53,16 +40,16 @@ def captioned_videos(
         if caption is None:
             trainer.say(f"Skipped: {video} has no caption. Write one in {video.stem}.txt.")
         else:
-            captions[source.name] = " ".join(caption.split())
+            captions[video] = " ".join(caption.split())
     if not captions:
         raise ValueError(
             f"No video in {folder} has a caption. Give each a UTF-8 .txt file of the same name."
         )
-    return [source for source in sources if source.name in captions], captions
+    return captions
 
 
 def prepare_examples(
-    trainer: Trainer, base: Base, shape: Shape, sources: list[Source], captions: dict[str, str]
+    trainer: Trainer, base: Base, shape: Shape, captions: dict[Path, str]
 ) -> tuple[list[Example], Path]:
     """Score and cache everything. Returns the examples and the cached empty prompt."""
     texts = sorted({"", *captions.values()})
@@ -72,12 +59,13 @@ def prepare_examples(
     def encode(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
         return base.encode_clip(torch.stack([frame for _, frame in frames]))
 
-    examples = []
+    sources, examples = video_sources(captions, partial(_cut, shape=shape)), []
     for clip in prepare_clips(trainer, sources, encode, asdict(shape) | base.stamps):
         if clip.verdict in ("cut", "unreliable"):
             trainer.say(f"Skipped: {clip.name} has no true score (verdict: {clip.verdict}).")
         else:
-            examples.append(Example(clip, captions[clip.name], prompts[captions[clip.name]]))
+            caption = captions[Path(clip.name)]
+            examples.append(Example(clip, caption, prompts[caption]))
     if not examples:
         raise ValueError("No clip could be used. Give single shots, without cuts.")
     return examples, prompts[""]

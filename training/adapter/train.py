@@ -1,31 +1,25 @@
 """Training an adapter: the model's own denoising loss, with each clip's measured intensities."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import comfy.model_management
 import comfy.model_sampling
 import torch
-import torch.nn.functional as F
 from comfy.ldm.modules.attention import attention_pytorch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
-from torch.utils.checkpoint import checkpoint
+from torch import Tensor
 
 from ...media.files import digest
-from ...motion.embedding import Adapter, LowRank, save_adapter
-from ..clips import fingerprint
-from ..loop import Step, Trainer, warmup_cosine
+from ...motion.embedding import Adapter, save_adapter
+from ..clips import fingerprint, oldest_meter
+from ..loop import Step, Trainer, training, warmup_cosine
 from ..run import Run
-from .base import UNPROCESSED, Base
-from .data import Example, Shape, captioned_videos, load_prompt, prepare_examples
+from .attach import attached, load_for_training
+from .base import UNPROCESSED, Base, Shape
+from .data import Example, load_prompt, prepare_examples, read_captions
 
 # The shares of examples without their caption, and without their intensities. Negative prompts
 # need the first; the second keeps a model usable when nothing is asked of it.
@@ -36,7 +30,6 @@ NOISE_SPREAD = 1.25
 
 @dataclass(frozen=True)
 class Recipe:
-    shape: Shape
     batch_size: int
     learning_rate: float
     rank: int
@@ -50,24 +43,44 @@ def train_adapter(
     videos: Path,
     load_base: Callable[[], Base],
     *,
+    chosen_shape: Mapping[str, float],
     gradient_checkpointing: bool = True,
 ) -> list[float]:
-    """Train, write the adapter to `run.output`, and return every step's loss."""
-    trainer, shape = Trainer(run), recipe.shape
-    sources, captions = captioned_videos(trainer, videos, shape)
-    base = load_base()
-    base.check(shape.width, shape.height, shape.frames)
-    examples, no_prompt = prepare_examples(trainer, base, shape, sources, captions)
-    trainer.say(_coverage(examples))
-    base.drop_encoders()
+    """Train, write the adapter to `run.output`, and return every step's loss.
 
-    comfy.model_management.load_models_gpu([base.model], force_full_load=True)
-    transformer, family = base.model.model.diffusion_model, base.family
+    `chosen_shape` has the fields of `Shape` that the user gave. The others are the model's usual.
+    """
+    with training(run) as trainer:
+        captions = read_captions(trainer, videos)
+        base = load_base()
+        begun = trainer.unfinished.settings.get("shape", {}) if trainer.unfinished else {}
+        shape = base.shape({**begun, **chosen_shape})
+        trainer.say(
+            f"Cutting each video to {shape.frames} frames of {shape.width}x{shape.height} "
+            f"at {shape.fps:g} fps."
+        )
+        examples, no_prompt = prepare_examples(trainer, base, shape, captions)
+        trainer.say(_coverage(examples))
+        base.drop_encoders()
+        load_for_training(base, trainer.dtype)
+        return _fit(trainer, base, recipe, shape, examples, no_prompt, gradient_checkpointing)
+
+
+def _fit(
+    trainer: Trainer,
+    base: Base,
+    recipe: Recipe,
+    shape: Shape,
+    examples: list[Example],
+    no_prompt: Path,
+    gradient_checkpointing: bool,
+) -> list[float]:
+    run, sites, transformer = trainer.run, base.sites, base.model.model.diffusion_model
     torch.manual_seed(run.seed)  # Loading and caching may have drawn numbers, or been skipped.
     adapter = Adapter(
-        family.name,
-        family.width(transformer),
-        family.layers(transformer),
+        sites.name,
+        sites.width(transformer),
+        sites.layers(transformer),
         recipe.rank,
         recipe.embedding,
     ).to(trainer.device)
@@ -83,14 +96,16 @@ def train_adapter(
             tensors["intensities"] = torch.tensor([[clip.object_motion, clip.camera_motion]])
             batches[tensors["cross_attn"].shape].append(tensors)
         errors = [
-            denoising_errors(base, adapter, _stacked(batch), recipe, step)
+            denoising_errors(base, adapter, _stacked(batch), recipe.shift, shape.fps, step)
             for batch in batches.values()
         ]
         # The logarithm, or fast clips and their large errors would drown out the slow ones.
         return torch.cat(errors).log().mean()
 
-    data = digest([fingerprint([e.clip for e in examples]), [e.caption for e in examples]])
-    record = asdict(recipe) | {"steps": run.steps, "seed": run.seed, "clips": len(examples)}
+    clips = [example.clip for example in examples]
+    data = digest([fingerprint(clips), [example.caption for example in examples]])
+    record = asdict(recipe) | {"shape": asdict(shape), "steps": run.steps, "seed": run.seed}
+    record |= {"clips": len(clips), "meter": oldest_meter(clips)}
 
     def save() -> None:
         save_adapter(run.output, adapter, record)
@@ -111,7 +126,7 @@ def train_adapter(
 
 
 def denoising_errors(
-    base: Base, adapter: Adapter, batch: dict[str, Tensor], recipe: Recipe, step: Step
+    base: Base, adapter: Adapter, batch: dict[str, Tensor], shift: float, fps: float, step: Step
 ) -> Tensor:
     """For each clip, the mean squared error of the model's output at one random noise level."""
     model, device, generator = base.model.model, step.device, step.generator
@@ -119,19 +134,21 @@ def denoising_errors(
     clean = model.process_latent_in(batch.pop("latent"))
     count, sampling = len(clean), model.model_sampling
 
-    ratio = recipe.shift * (NOISE_SPREAD * torch.randn(count, generator=generator)).exp()
+    ratio = shift * (NOISE_SPREAD * torch.randn(count, generator=generator)).exp()
     ratio = ratio.to(device).view(-1, 1, 1, 1, 1)
     noise = torch.randn(clean.shape, generator=generator).to(device)
     if isinstance(sampling, comfy.model_sampling.CONST):
         sigma = ratio / (1 + ratio)
         noisy = clean.lerp(noise, sigma)
-    else:  # CogVideoX was trained on a mix of constant variance.
+    else:
         sigma = ratio.clamp(float(sampling.sigma_min), float(sampling.sigma_max))
-        noisy = (clean + sigma * noise) / (1 + sigma**2).sqrt()
+        noisy = clean + sigma * noise
+    if isinstance(sampling, comfy.model_sampling.V_PREDICTION_DDPM):  # which does not scale it
+        noisy = noisy / (1 + sigma**2).sqrt()
 
     generated = torch.ones_like(clean[:, :1])
     generated[:, :, 0] = 0
-    if base.holds_first_frame:
+    if base.sites.holds_first_frame:
         noisy, batch["denoise_mask"] = clean.lerp(noisy, generated), generated
     else:
         batch["concat_mask"] = generated
@@ -144,14 +161,14 @@ def denoising_errors(
         clip_vision_output=None
         if vision is None
         else SimpleNamespace(penultimate_hidden_states=vision),
-        frame_rate=recipe.shape.fps,
+        frame_rate=fps,
         latent_shapes=[clean.shape],  # LTX-2 then runs without its audio
         unprocessed_ltxav_embeds=unprocessed,
         noise=noise,
         device=device,
     )
     options = {"wrappers": base.model.wrappers, "optimized_attention_override": _attention}
-    with base.family.adding(model.diffusion_model, vectors):
+    with base.sites.adding(model.diffusion_model, vectors):
         denoised = model.apply_model(
             noisy,
             sigma.flatten(),
@@ -161,46 +178,7 @@ def denoising_errors(
     # The host gives the denoised clip. This is how much of the model's output is in it.
     share = sampling.calculate_denoised(sigma.flatten(), torch.ones_like(sigma), 0 * sigma)
     errors: Tensor = ((denoised - clean) / share).square()
-    return (errors[:, :, 1:] if base.holds_first_frame else errors).flatten(1).mean(1)
-
-
-@contextmanager
-def attached(base: Base, adapter: Adapter, gradient_checkpointing: bool) -> Iterator[None]:
-    """Make the model differentiable, with the adapter's LoRA beside its frozen layers."""
-    transformer = base.model.model.diffusion_model
-    with ExitStack() as undo:
-        undo.callback(setattr, comfy.model_management, "in_training", False)
-        comfy.model_management.in_training = True  # Its fused kernels have no gradients.
-        for name, change in adapter.lora.items():
-            layer = transformer.get_submodule(name)
-            undo.enter_context(layer.register_forward_hook(partial(_add_change, change)))
-        for block in transformer.get_submodule(base.family.blocks):
-            forward = block.forward
-            if base.family.name == "LTX":
-                forward = partial(_unmutated, forward)
-            if gradient_checkpointing:
-                forward = partial(checkpoint, forward, use_reentrant=False)
-            block.forward = forward
-            undo.callback(delattr, block, "forward")
-        yield
-
-
-def _add_change(change: LowRank, _layer: nn.Module, inputs: Any, output: Tensor) -> Any:
-    return output + change(inputs[0]).to(output.dtype)
-
-
-def _unmutated(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """LTX's blocks add to their input in place, which would spoil what the gradient needs."""
-    first = tree_map_only(Tensor, Tensor.clone, args[:1])  # LTX-2's is (video, audio)
-    with _NormsCopy():
-        return forward(*first, *args[1:], **kwargs)
-
-
-class _NormsCopy(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is F.rms_norm:
-            args = (args[0].clone(), *args[1:])
-        return func(*args, **(kwargs or {}))
+    return (errors[:, :, 1:] if base.sites.holds_first_frame else errors).flatten(1).mean(1)
 
 
 def _attention(_chosen: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,27 +1,61 @@
 """Train the estimator with MotionStone's loss, on pseudo-labels from the meter."""
 
-import random
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ...media.weights import checksum
-from ...motion import estimator as estimator_format
-from ...motion.estimator import MOMENTS, Estimator, moments
-from ...motion.estimator.cues import stream_cues, turn
-from ...motion.frames import WORKING_FPS, TimedFrame, with_times
-from ..clips import Clip, Source, fingerprint, prepare_clips
-from ..loop import Step, Trainer, warmup_cosine
+from ...motion.estimator import MOMENTS, Estimator, load_estimator, moments
+from ...motion.estimator.cues import turn
+from ..clips import Clip, fingerprint, oldest_meter, video_sources
+from ..loop import Step, Trainer, training, warmup_cosine
 from ..muon import Muon
-from ..synthetic.rooms import MOVES, Room, render_room
-from ..synthetic.scenes import load_stills, random_scene, render
-from .labels import SLIGHTLY, LabelledPair, pseudo_labels
+from ..run import Run
+from .data import intensities, prepare_cues, scene_sources, split_clips
+from .labels import SLIGHTLY, LabelledPair, pseudo_labels, read_pairs
 
 REGRESSION_WEIGHT = 0.1
-FIRST_SCENE = 1_000_000  # seeds below this are never trained on, and are left to benchmarks
+
+
+@dataclass(frozen=True)
+class Recipe:
+    videos: Sequence[Path]
+    pairs: Path | None
+    scenes: int
+    hold_out: float
+    start_from: Path | None
+    width: int  # of a new network
+    batch_size: int
+    learning_rate: float
+
+    def __post_init__(self) -> None:
+        if not self.videos and not self.scenes:
+            raise ValueError(
+                "There is nothing to train on. Name a folder of videos, or add --scenes."
+            )
+        if not 0 <= self.hold_out <= 0.5:
+            raise ValueError(f"--hold-out is {self.hold_out}. Give a share from 0 to 0.5.")
+        if self.width < 2:
+            raise ValueError("--width must be at least 2.")
+
+
+def train_estimator(run: Run, recipe: Recipe) -> None:
+    """Train, write the estimator to `run.output`, and test it on the clips held out."""
+    videos = video_sources(recipe.videos)
+    pairs = read_pairs(recipe.pairs, [video.name for video in videos]) if recipe.pairs else []
+    with training(run) as trainer:
+        start = recipe.start_from
+        estimator = load_estimator(start) if start else Estimator(recipe.width)
+        clips = prepare_cues(trainer, [*videos, *scene_sources(recipe.scenes)])
+        split = split_clips(trainer, clips, pairs, recipe.hold_out)
+        _fit(trainer, estimator, split.taught, split.taught_pairs, recipe)
+        for line in split.test(estimator) if trainer.is_main else ():
+            trainer.say(line)
+        trainer.say(f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder to use it.")
 
 
 def estimator_loss(scores: Tensor, labels: Tensor, pseudo: Tensor) -> Tensor:
@@ -37,53 +71,16 @@ def estimator_loss(scores: Tensor, labels: Tensor, pseudo: Tensor) -> Tensor:
     return ranking + REGRESSION_WEIGHT * regression
 
 
-def scene_sources(count: int) -> list[Source]:
-    """Generated scenes, each only as long as the network sees at once."""
-    stills = load_stills() if count else []
-
-    @lru_cache(maxsize=1)  # the meter and the cues each read it
-    def film(seed: int) -> Tensor:
-        draw = random.Random(-seed - 0.5)
-        timing = {"frames": MOMENTS + 1, "fps": WORKING_FPS}
-        if draw.random() < 0.1:  # with depth, so that it does not take parallax for an object
-            pace = draw.choice([-1, 1]) * 2 ** draw.uniform(-4, 0.5)
-            room = Room(draw.choice(MOVES), pace, draw.choice([0, draw.uniform(0, 2)]), seed)
-            return render_room(room, stills, size=(96, 144), **timing)
-        scene = random_scene(seed)
-        late = draw.uniform(0, MOMENTS / WORKING_FPS) if draw.random() < 0.15 else 0.0
-        scene = replace(scene, hold=max(1, scene.hold // 2), still_for=late)
-        size = 128, draw.choice([128, 176, 224])
-        return render(scene, stills, size=size, **timing)
-
-    def frames(seed: int) -> Iterable[TimedFrame]:
-        return with_times(film(seed), WORKING_FPS)
-
-    seeds = range(FIRST_SCENE, FIRST_SCENE + count)
-    return [Source(f"scene {n}", f"scene {n}", partial(frames, n)) for n in seeds]
-
-
-def prepare_cues(trainer: Trainer, sources: Sequence[Source]) -> list[Clip]:
-    def extract(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
-        return {"cues": torch.cat(list(stream_cues(frames, trainer.device))).half()}
-
-    return prepare_clips(trainer, sources, extract, {"cues": estimator_format.VERSION})
-
-
-def intensities(clips: Sequence[Clip]) -> Tensor:
-    return torch.tensor([[clip.object_motion, clip.camera_motion] for clip in clips])
-
-
-def train_estimator(
+def _fit(
     trainer: Trainer,
     estimator: Estimator,
     clips: Sequence[Clip],
     pairs: Sequence[LabelledPair],
-    *,
-    batch_size: int,
-    learning_rate: float,
+    recipe: Recipe,
 ) -> None:
     """With labelled pairs, they fill half of each batch and are the only orders taught; the
     other half, drawn from all the clips, holds the scale."""
+    batch_size, learning_rate = recipe.batch_size, recipe.learning_rate
     place = {clip.name: index for index, clip in enumerate(clips)}
     rows = [[place[first], place[second], *labels] for first, second, *labels in pairs]
     table = torch.tensor(rows, dtype=torch.long).reshape(-1, 4)
@@ -116,6 +113,7 @@ def train_estimator(
         loss,
         settings={
             "clips": fingerprint(clips),
+            "meter": oldest_meter(clips),
             "pairs": checksum({"pairs": table}),
             "initial weights": checksum(estimator.state_dict()),
             "batch size": batch_size,

@@ -10,7 +10,7 @@ from ...media.video import write_video
 from ...media.weights import load_weights, save_weights
 from ...miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
 from ...miniature.scenes import SCENES, draw_scenes, render
-from ..loop import Trainer
+from ..loop import training
 from ..run import Run
 from . import codec as miniature_codec
 from . import transformer as miniature_transformer
@@ -18,27 +18,33 @@ from . import transformer as miniature_transformer
 CODEC_SHARE = 2 / 9  # of the transformer's steps
 
 
-def train_miniature(run: Run, *, batch_size: int, learning_rate: float) -> None:
+def train_miniature(
+    run: Run, *, batch_size: int, learning_rate: float, clips: Path | None, clip_count: int
+) -> None:
     """Each network waits in a file beside the output, so a resumed run does not repeat it."""
-    trainer = Trainer(run)
     recipe = {"steps": run.steps, "seed": run.seed, "batch": batch_size, "rate": learning_rate}
     stem = f"{run.output.stem}.{run.steps}-steps-seed-{run.seed}"
     codec, transformer = (
         replace(run, output=run.output.with_name(f"{stem}.{part}.safetensors"), overwrite=True)
         for part in ("codec", "transformer")
     )
-    if run.restart or not codec.output.exists():
-        trainer.say("1 of 2: the codec")
-        miniature_codec.train_codec(replace(codec, steps=max(1, round(run.steps * CODEC_SHARE))))
-    trainer.say("2 of 2: the transformer")
-    miniature_transformer.train_transformer(
-        transformer, batch_size=batch_size, learning_rate=learning_rate
-    )
-    if trainer.is_main:
-        run.refuse_overwrite()
-        bundle(codec.output, transformer.output, run.output, recipe)
-        codec.output.unlink()
-        transformer.output.unlink()
+    with training(run) as trainer:
+        if clips and trainer.is_main:
+            write_clips(clips, clip_count)
+        if run.restart or not codec.output.exists():
+            trainer.say("1 of 2: the codec")
+            steps = max(1, round(run.steps * CODEC_SHARE))
+            miniature_codec.train_codec(replace(codec, steps=steps))
+        trainer.say("2 of 2: the transformer")
+        miniature_transformer.train_transformer(
+            transformer, batch_size=batch_size, learning_rate=learning_rate
+        )
+        if trainer.is_main:
+            run.refuse_overwrite()
+            bundle(codec.output, transformer.output, run.output, recipe)
+            codec.output.unlink()
+            transformer.output.unlink()
+        trainer.say(f"Wrote {run.output}.")
 
 
 def bundle(codec: Path, transformer: Path, output: Path, recipe: dict[str, float]) -> None:

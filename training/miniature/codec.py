@@ -10,7 +10,7 @@ from ...media.weights import save_weights
 from ...miniature.codec import SHRINK, Codec, small_frames, to_latent
 from ...miniature.network import FRAMES, SIZE
 from ...miniature.scenes import Scenes, draw_scenes, geometry, render
-from ..loop import Step, Trainer, warmup_cosine
+from ..loop import Step, training, warmup_cosine
 from ..muon import Muon
 from ..run import Run
 
@@ -21,18 +21,18 @@ FARTHEST = 2.0  # the ball's field levels off at this squared distance, in radii
 
 
 def train_codec(run: Run) -> None:
-    trainer = Trainer(run)
-    codec = Codec().to(trainer.device)
-    matrices = [layer.get_parameter("weight") for layer in codec.middle]
-    rest = [p for p in codec.parameters() if all(p is not matrix for matrix in matrices)]
-    trainer.fit(
-        codec,
-        [Muon(matrices, lr=RATE), torch.optim.AdamW(rest, lr=RATE / 2, weight_decay=0)],
-        lambda step: _loss(codec, step),
-        settings={},
-        save=lambda: save_weights(run.output, codec.state_dict(), kind=KIND, version=1),
-        schedule=warmup_cosine(),
-    )
+    with training(run) as trainer:
+        codec = Codec().to(trainer.device)
+        matrices = [layer.get_parameter("weight") for layer in codec.middle]
+        rest = [p for p in codec.parameters() if all(p is not matrix for matrix in matrices)]
+        trainer.fit(
+            codec,
+            [Muon(matrices, lr=RATE), torch.optim.AdamW(rest, lr=RATE / 2, weight_decay=0)],
+            lambda step: _loss(codec, step),
+            settings={},
+            save=lambda: save_weights(run.output, codec.state_dict(), kind=KIND, version=1),
+            schedule=warmup_cosine(),
+        )
 
 
 def _loss(codec: Codec, step: Step) -> Tensor:

@@ -10,7 +10,7 @@ from ...media.weights import save_weights
 from ...miniature import codec
 from ...miniature.network import CONFIG, MASK_CHANNELS, PROMPTS, SIZE, predict_clip
 from ...miniature.scenes import draw_scenes, render
-from ..loop import Step, Trainer
+from ..loop import Step, training
 from ..muon import Muon
 from ..run import Run
 
@@ -23,23 +23,23 @@ KIND = "miniature transformer"
 
 def train_transformer(run: Run, *, batch_size: int, learning_rate: float) -> list[float]:
     """Train, write the weights to `run.output`, and return every step's loss."""
-    trainer = Trainer(run)
-    transformer = new_transformer().to(trainer.device)
-    recipe = {"batch size": batch_size, "learning rate": learning_rate}
+    with training(run) as trainer:
+        transformer = new_transformer().to(trainer.device)
+        recipe = {"batch size": batch_size, "learning rate": learning_rate}
 
-    def save() -> None:
-        halves = {name: tensor.half() for name, tensor in transformer.state_dict().items()}
-        settings = {**recipe, "steps": run.steps, "seed": run.seed}
-        save_weights(run.output, halves, kind=KIND, version=1, settings=settings)
+        def save() -> None:
+            halves = {name: tensor.half() for name, tensor in transformer.state_dict().items()}
+            settings = {**recipe, "steps": run.steps, "seed": run.seed}
+            save_weights(run.output, halves, kind=KIND, version=1, settings=settings)
 
-    return trainer.fit(
-        transformer,
-        new_optimisers(transformer, learning_rate),
-        lambda step: denoising_loss(transformer, step, batch_size),
-        settings=recipe,
-        save=save,
-        schedule=lambda done: min(done / 0.005, 1, (1 - done) / 0.8),
-    )
+        return trainer.fit(
+            transformer,
+            new_optimisers(transformer, learning_rate),
+            lambda step: denoising_loss(transformer, step, batch_size),
+            settings=recipe,
+            save=save,
+            schedule=lambda done: min(done / 0.005, 1, (1 - done) / 0.8),
+        )
 
 
 class _OneTokenAttention(nn.Module):
