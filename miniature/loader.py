@@ -11,6 +11,7 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..media.weights import load_weights
+from ..sampler.host import SamplerCall, wrap_sampler
 from .codec import FRAMES_IN_ONE, SHRINK, Codec
 from .network import (
     CONFIG,
@@ -24,6 +25,7 @@ from .network import (
     predict_clip,
 )
 
+KEY = "unfreeze_miniature"
 WEIGHTS = Path(__file__).with_name("miniature.safetensors")
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
 LATENT_SHAPE = ((FRAMES - 1) // FRAMES_IN_ONE + 1, SIZE // SHRINK, SIZE // SHRINK)
@@ -69,11 +71,11 @@ def load_miniature(path: Path = WEIGHTS) -> tuple[Any, MiniatureVAE]:
     )
     model.model.latent_format = model.model.model_config.latent_format = MiniatureLatent()
     model.model.model_sampling.set_parameters(shift=1.0)
-    model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, "unfreeze_miniature", _velocity)
+    model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, KEY, _velocity)
 
     codec = Codec().requires_grad_(False)
     codec.load_state_dict(parts["codec"])
-    return model, MiniatureVAE(codec)
+    return wrap_sampler(model, KEY, _check_sizes), MiniatureVAE(codec)
 
 
 def conditioning(prompt: str) -> list[list[Any]]:
@@ -85,18 +87,28 @@ def _velocity(
     executor: Any, packed: Tensor, timestep: Tensor, context: Tensor, *args: Any, **kwargs: Any
 ) -> Tensor:
     """Answer the sampler as any Wan model does."""
-    _check(packed, context)
+    _check_inputs(packed, context)
+
+    def transformer(x: Tensor, time: Tensor) -> Any:
+        return executor(x.to(packed.dtype), time, context, *args, **kwargs)
+
     sigma = timestep / 1000
-    clean = predict_clip(lambda x, time: executor(x, time, context, *args, **kwargs), packed, sigma)
+    clean = predict_clip(transformer, packed, sigma)
     return (packed[:, :LATENT_CHANNELS] - clean) / sigma.view(-1, 1, 1, 1, 1)
 
 
-def _check(packed: Tensor, context: Tensor) -> None:
-    if packed.shape[1:] != (CONFIG["in_dim"], *LATENT_SHAPE):
+def _check_sizes(call: SamplerCall) -> Tensor:
+    latents = call.video, call.first("concat_latent_image")
+    if any(x is not None and x.shape[1:] != (LATENT_CHANNELS, *LATENT_SHAPE) for x in latents):
         raise ValueError(
-            f"The miniature makes clips of one size. In WanImageToVideo set width and height to "
-            f"{SIZE} and length to {FRAMES}, and wire the miniature's VAE."
+            "The miniature makes clips of one size, and was given another. Take the sampler's "
+            "latent from WanImageToVideo, not from an Empty Latent node. There, set width and "
+            f"height to {SIZE} and length to {FRAMES}, and wire the miniature's VAE."
         )
+    return call.run()
+
+
+def _check_inputs(packed: Tensor, context: Tensor) -> None:
     if context.shape[-1] != len(PROMPTS):
         raise ValueError(
             "The miniature cannot read another model's prompts. Use the positive and negative "

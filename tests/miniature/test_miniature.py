@@ -96,6 +96,17 @@ def test_other_wiring_is_refused_with_the_remedy(change, remedy):
         nodes.KSampler().sample(model, 0, 2, 1.0, "euler", "simple", *wired)
 
 
+@pytest.mark.parametrize("with_alg", [False, True])
+@pytest.mark.parametrize("side", [128, 512])
+def test_an_empty_latent_image_is_refused_with_the_remedy(side, with_alg):
+    model, vae, positive, negative, image = UnfreezeMiniature.execute().result
+    model = ALGPatchModel.execute(model)[0] if with_alg else model
+    wired = WanImageToVideo.execute(positive, negative, vae, 128, 128, 9, 1, start_image=image)
+    (empty,) = nodes.EmptyLatentImage().generate(side, side)
+    with pytest.raises(ValueError, match="from WanImageToVideo, not from an Empty Latent"):
+        nodes.KSampler().sample(model, 0, 2, 1.0, "euler", "simple", *wired.result[:2], empty)
+
+
 def test_the_protocol_scores_a_dial_whose_faults_are_known():
     def arm(request):
         subject, camera = request.asked
