@@ -1,0 +1,46 @@
+"""The nodes that work on frames give on a fake GPU what they give on the CPU."""
+
+import pytest
+import torch
+
+from unfreeze.motion.meter import measure
+from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
+from unfreeze.training.synthetic.scenes import Scene, load_stills, render
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return render(Scene(20, 4, seed=1), load_stills(), frames=9, fps=8, size=(128, 224))
+
+
+@pytest.fixture(autouse=True)
+def _as_in_the_queue():
+    with torch.inference_mode():
+        yield
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("frames_on", ["cpu", "cuda"])  # the second under ComfyUI's --gpu-only
+def test_the_meter(use_gpu, clip, dtype, frames_on):
+    mask = torch.zeros(clip.shape[1:3])
+    mask[:16] = 1
+    expected = measure(clip.to(dtype), 8, ignore_mask=mask)
+    gpu = use_gpu()
+    found = measure(
+        clip.to(frames_on, dtype), 8, ignore_mask=mask.to(frames_on), device=torch.device("cuda")
+    )
+    assert any(file.startswith("motion/meter/") for file in gpu.used)
+    assert found.verdict == expected.verdict == "moving"
+    assert found.object_motion == pytest.approx(expected.object_motion, abs=0.05)
+    assert found.camera_motion == pytest.approx(expected.camera_motion, abs=0.05)
+
+
+@pytest.mark.parametrize("frames_on", ["cpu", "cuda"])
+def test_the_measuring_node_with_the_learned_estimator(use_gpu, clip, frames_on):
+    def scores(images):
+        return MotionStoneEstimate.execute(images=images, fps=8, estimator=BUNDLED_ESTIMATOR)[:2]
+
+    expected = scores(clip)
+    gpu = use_gpu()
+    assert scores(clip.to(frames_on)) == pytest.approx(expected, abs=0.05)
+    assert any(file.startswith("motion/estimator/") for file in gpu.used)

@@ -1,0 +1,107 @@
+"""The nodes that sample, on a fake GPU, against the same weights on the CPU."""
+
+import nodes
+import pytest
+import torch
+from comfy_extras.nodes_wan import WanImageToVideo
+from stored_models import DTYPES, STORAGES, load_stored
+from tiny_jobs import JOBS, Job
+
+from unfreeze.nodes.filters import ALGFilterGaussian
+from unfreeze.nodes.intensity import MotionStoneIntensity
+from unfreeze.nodes.miniature import UnfreezeMiniature
+from unfreeze.nodes.report import UnfreezeReport
+from unfreeze.nodes.scout import MotionStoneScout
+
+# Each storage with the whole model on the GPU, and with its weights left on the CPU.
+SET_UPS = [(storage, low_memory) for storage in DTYPES for low_memory in (False, True)]
+
+
+@pytest.fixture(autouse=True)
+def _as_in_the_queue():
+    with torch.inference_mode():
+        yield
+
+
+def assert_near(found, expected, *, unlike):
+    """Rounding moves a result less than half as far as the node does."""
+    assert (found.cpu() - expected).norm() < (unlike - expected).norm() / 2
+
+
+@pytest.mark.parametrize(
+    ("family", "storage", "low_memory", "mode"),
+    [
+        *(("wan22", storage, low, "full") for storage in STORAGES for low in (False, True)),
+        ("wan21", "fp16", False, "fast"),
+        ("wan22_5b", "fp8", True, "fast"),
+        ("ltxv", "bf16", False, "filtered_only"),
+        ("ltx23", "fp8", True, "full"),
+        ("hunyuan15", "fp16", False, "full"),
+        ("cogvideox", "bf16", True, "full"),
+        ("kandinsky5", "bf16", False, "full"),
+        ("minimax_h3", "bf16", False, "full"),
+    ],
+)
+def test_alg(use_gpu, family, storage, low_memory, mode):
+    job = JOBS[family]()
+    settings = {"duration": 0.7, "mode": mode}
+    if mode == "fast":
+        settings["filter"] = ALGFilterGaussian.execute(sigma=80, kernel_size=0.5)[0]
+    on_cpu = job.but(model=load_stored(family, storage))
+    sigmas = job.sigmas(3) if family != "cogvideox" else torch.tensor([2.0, 1.0, 0.5, 0.0])
+    stock, expected = (
+        on_cpu.sample(sigmas=sigmas),
+        on_cpu.with_alg(**settings).sample(sigmas=sigmas),
+    )
+
+    gpu = use_gpu(low_memory=low_memory)
+    model = load_stored(family, storage)
+    assert_near(
+        job.but(model=model).with_alg(**settings).sample(sigmas=sigmas), expected, unlike=stock
+    )
+    assert any(file.startswith("sampler/alg/") for file in gpu.used)
+    assert any(p.device.type == "cpu" for p in model.model.parameters()) == low_memory
+
+
+def miniature(storage, adapter=False):
+    model, vae, positive, negative, image = UnfreezeMiniature.execute(adapter=adapter).result
+    model.model.diffusion_model.to(DTYPES[storage])
+    if model.load_device.type == "cuda":
+        model.set_model_compute_dtype(torch.bfloat16 if storage == "bf16" else torch.float16)
+    else:
+        model.set_model_compute_dtype(torch.float32)
+    wired = WanImageToVideo.execute(positive, negative, vae, 128, 128, 9, 1, start_image=image)
+    return Job(model, *wired.result), vae
+
+
+def sample(job, model, asked=None, seed=1):
+    positive = (
+        MotionStoneIntensity.execute(model, job.positive, *asked)[0] if asked else job.positive
+    )
+    settings = seed, 6, 1.0, "euler", "simple"
+    return nodes.KSampler().sample(model, *settings, positive, job.negative, job.latent)[0][
+        "samples"
+    ]
+
+
+@pytest.mark.parametrize(("storage", "low_memory"), SET_UPS)
+def test_the_adapter(use_gpu, storage, low_memory):
+    job, _ = miniature(storage, adapter=True)
+    expected, slower = (sample(job, job.model, asked) for asked in ((8, 8), (2, 2)))
+    use_gpu(low_memory=low_memory)
+    job, _ = miniature(storage, adapter=True)
+    assert_near(sample(job, job.model, (8, 8)), expected, unlike=slower)
+
+
+@pytest.mark.parametrize(
+    ("storage", "low_memory", "with_vae"),
+    [("fp16", False, True), ("bf16", True, True), ("fp8", True, False)],
+)
+def test_the_scout(use_gpu, storage, low_memory, with_vae):
+    use_gpu(low_memory=low_memory)
+    job, vae = miniature(storage)
+    model = MotionStoneScout.execute(job.model, drafts=3, vae=vae if with_vae else None)[0]
+    found = sample(job, model, (8, 2))
+    seed = UnfreezeReport.execute({"samples": found})[1]
+    assert seed != 1
+    assert_near(found, sample(job, job.model, seed=seed), unlike=sample(job, job.model))
