@@ -89,7 +89,8 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
             bar.update(progress.done - bar.n)
 
         result = client.run(graph, show)
-    for node_id, text in result.notes:
+    # Each text once, since a preview node may repeat another's.
+    for text, node_id in {text: node_id for node_id, text in result.notes}.items():
         _say(f"{title(graph[node_id]) if node_id in graph else node_id}:")
         _say(textwrap.indent(text, "  "))
     return result

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import av
 import numpy as np
+import numpy.typing as npt
 from PIL import Image
 
 from .decoding import Pixels, check_video
@@ -41,7 +42,7 @@ def encode(path: Path, frames: Iterable[Pixels], fps: float) -> None:
         write(partial, first, rest, fps)
 
 
-def with_even_sides(pixels: Pixels) -> Pixels:
+def with_even_sides(pixels: Pixels) -> npt.NDArray[Any]:
     """As 4:2:0 chroma needs."""
     height, width = pixels.shape[:2]
     return np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
