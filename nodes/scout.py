@@ -1,22 +1,16 @@
 """The intensities on a stock model: draft several seeds and finish the nearest."""
 
-from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampler.drafts.choice import Choice
-from ..sampler.drafts.scout import MAX_DRAFTS, MAX_FPS, Scout, patch_model
-from .status import NodeStatus
+from ..sampler.drafts.choice import MAX_DRAFTS
+from ..sampler.drafts.reader import MAX_FPS
+from ..sampler.drafts.scout import Scout, patch_model
+from .status import PatchNode
 
 
-def _show(status: NodeStatus, report: str, choice: Choice | None) -> None:
-    status(report)
-    if choice is not None:
-        status.play(*choice.sheet())
-
-
-class MotionStoneScout(io.ComfyNode):
+class MotionStoneScout(PatchNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -43,8 +37,9 @@ class MotionStoneScout(io.ComfyNode):
                     max=1.0,
                     step=0.01,
                     optional=True,
-                    tooltip="The share of all steps that a draft runs, and at least 2 steps. "
-                    "Longer drafts foretell the clip better and cost more.",
+                    tooltip="The least share of the steps that a draft runs. It always runs on "
+                    "until little enough noise is left to foretell the clip.",
+                    advanced=True,
                 ),
                 io.Float.Input(
                     "tolerance",
@@ -60,13 +55,15 @@ class MotionStoneScout(io.ComfyNode):
                     default=Scout.stop_when_near,
                     optional=True,
                     tooltip="Finish the first draft that is near, and try no more.",
+                    advanced=True,
                 ),
                 io.Boolean.Input(
                     "steer_alg",
                     default=Scout.steer_alg,
                     optional=True,
-                    tooltip="With ALG on the model: blur more after a draft with too little "
-                    "motion and less after too much, among the paper's factors 1.6, 2.5 and 4.",
+                    tooltip="With ALG on the model: raise its strength after a draft whose "
+                    "subject is too slow, and lower it after one that is too fast.",
+                    advanced=True,
                 ),
                 io.Float.Input(
                     "fps",
@@ -81,14 +78,14 @@ class MotionStoneScout(io.ComfyNode):
                 io.Vae.Input(
                     "vae",
                     optional=True,
-                    tooltip="The model's VAE or a tiny decoder, to read drafts finely. Without "
-                    "it they are read from ComfyUI's latent preview, which is free but coarse.",
+                    tooltip="The model's VAE or a tiny decoder, to read the drafts. Only Wan 14B "
+                    "and others with fine latents can do without.",
                 ),
             ],
-            outputs=[io.Model.Output(tooltip="For the sampler and for MotionStoneIntensity.")],
+            outputs=[io.Model.Output(tooltip="For the sampler that starts from noise.")],
             not_idempotent=True,  # Cached by node id, so that reports reach the right node.
         )
 
     @classmethod
     def execute(cls, model: Any, **settings: Any) -> io.NodeOutput:
-        return io.NodeOutput(patch_model(model, Scout(**settings), partial(_show, NodeStatus())))
+        return io.NodeOutput(patch_model(model, Scout(**settings)))

@@ -1,7 +1,9 @@
 """The ways of making a clip that `bench control` compares, all through the host's own nodes."""
 
+import json
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import comfy.utils
 import nodes
 from comfy.patcher_extension import WrappersMP
+from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 from comfy_extras.nodes_wan import WanImageToVideo
 from torch import Tensor
 
@@ -16,13 +19,13 @@ from ...miniature.loader import ADAPTER, conditioning, load_miniature
 from ...miniature.network import FPS, FRAMES, SIZE
 from ...miniature.scenes import start_image
 from ...motion.meter import measure
+from ...nodes.sampler import MotionStoneSampler
+from ...sampler import record
 from ...sampler.adapter import apply_adapter
-from ...sampler.drafts.attempts import draft_seeds
-from ...sampler.drafts.scout import Scout, patch_model
+from ...sampler.drafts.legs import draft_seeds
+from ...sampler.drafts.scout import Scout, ScoutFacts, patch_model
 from ...sampler.intensity import with_intensity
 from .protocol import Arm, Outcome, Request
-
-STEPS = 20
 
 
 class Rig:
@@ -33,15 +36,15 @@ class Rig:
         self.model, self.vae = load_miniature(weights)
         self.model.add_wrapper_with_key(WrappersMP.APPLY_MODEL, __name__, self._count)
         self.cfg, self.passes = cfg, 0
-        # With nothing asked, a scene and a seed settle the clip.
-        self.unasked = cache(lambda scene, seed: self.make(self.model, Request(scene, seed)))
+        self._shifted = cache(lambda model, shift: ModelSamplingSD3().patch(model, shift)[0])
+        self._plain = cache(partial(self.make, self.model))
 
     def _count(self, executor: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         self.passes += len(x)
         return executor(x, *args, **kwargs)
 
-    def sample(self, model: Any, request: Request) -> Tensor:
-        """The latent. `model` is asked for the intensities if anything on it honours them."""
+    def inputs(self, model: Any, request: Request) -> dict[str, Any]:
+        """KSampler's."""
         positive, negative, latent = WanImageToVideo.execute(
             positive=conditioning(request.prompt),
             negative=conditioning(""),
@@ -52,21 +55,58 @@ class Rig:
             batch_size=1,
             start_image=start_image(request.scene),
         ).result
-        if request.asked and model is not self.model:
-            positive = with_intensity(positive, *request.asked)
-        (latent,) = nodes.KSampler().sample(
-            model, request.seed, STEPS, self.cfg, "euler", "simple", positive, negative, latent
-        )
-        samples: Tensor = latent["samples"]
+        return {
+            "model": self._shifted(model, request.shift),
+            "seed": request.seed,
+            "steps": request.steps,
+            "cfg": self.cfg,
+            "sampler_name": "euler",
+            "scheduler": "simple",
+            "positive": positive,
+            "negative": negative,
+            "latent_image": latent,
+        }
+
+    def sample(self, model: Any, request: Request) -> Tensor:
+        inputs = self.inputs(model, request)
+        if request.asked:
+            inputs["positive"] = with_intensity(inputs["positive"], *request.asked)
+        samples: Tensor = nodes.KSampler().sample(**inputs)[0]["samples"]
         return samples
 
+    def decode(self, latent: Tensor) -> Tensor:
+        frames: Tensor = nodes.VAEDecode().decode(self.vae, {"samples": latent})[0]
+        return frames
+
     def score(self, latent: Tensor) -> tuple[float, float]:
-        found = measure(nodes.VAEDecode().decode(self.vae, {"samples": latent})[0], FPS)
+        found = measure(self.decode(latent), FPS)
         return found.object_motion, found.camera_motion
 
     def make(self, model: Any, request: Request) -> Outcome:
         self.passes = 0
-        return Outcome(*self.score(self.sample(model, request)), self.passes)
+        latent = self.sample(model, request)
+        return Outcome(*self.score(latent), self.passes, latent)
+
+    def plain(self, request: Request) -> Outcome:
+        return self._plain(replace(request, asked=None, drafts=None))
+
+
+def sampler_arm(rig: Rig) -> Arm:
+    def arm(request: Request) -> Outcome:
+        assert request.asked
+        rig.passes = 0
+        latent, _, passed, report = MotionStoneSampler.execute(
+            *request.asked,
+            vae=rig.vae,
+            **rig.inputs(rig.model, request),
+            **({"drafts": request.drafts} if request.drafts else {}),
+        ).result
+        facts = json.loads(report)
+        scores = facts["got"]["object_motion"], facts["got"]["camera_motion"]
+        spent = facts["decodes"], facts["encodes"]
+        return Outcome(*scores, rig.passes, latent["samples"], *spent, passed)
+
+    return arm
 
 
 def adapter_arm(rig: Rig, path: Path = ADAPTER) -> Arm:
@@ -74,21 +114,29 @@ def adapter_arm(rig: Rig, path: Path = ADAPTER) -> Arm:
 
 
 def scout_arm(rig: Rig) -> Arm:
-    return partial(rig.make, patch_model(rig.model, Scout(vae=rig.vae), lambda *_: None))
+    model = patch_model(rig.model, Scout(vae=rig.vae))
+
+    def arm(request: Request) -> Outcome:
+        made = rig.make(model, request)
+        (facts,) = record.find(made.latent).facts(ScoutFacts)
+        return made._replace(decodes=len(facts.drafts))
+
+    return arm
 
 
 def best_of(runs: int, rig: Rig) -> Arm:
     """Rerolling: whole runs of the scout's own seeds, of which the meter picks the nearest."""
 
     def arm(request: Request) -> Outcome:
-        made = [rig.unasked(request.scene, seed) for seed in draft_seeds(request.seed, runs)]
-        best: Outcome = min(made, key=lambda clip: math.dist(clip[:2], request.asked or ()))
-        return best._replace(passes=sum(clip.passes for clip in made))
+        made = [rig.plain(replace(request, seed=seed)) for seed in draft_seeds(request.seed, runs)]
+        best = min(made, key=lambda clip: math.dist(clip[:2], request.asked or ()))
+        return best._replace(passes=sum(clip.passes for clip in made), decodes=runs - 1)
 
     return arm
 
 
 ARMS: dict[str, Callable[[Rig], Arm]] = {
+    "sampler": sampler_arm,
     "adapter": adapter_arm,
     "scout": scout_arm,
     "plain": partial(best_of, 1),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 from scipy.stats import spearmanr
+from torch import Tensor
 
 from ...miniature.network import PROMPTS
 
@@ -20,6 +21,9 @@ class Request:
     scene: int
     seed: int
     asked: tuple[float, float] | None = None
+    steps: int = 20
+    shift: float = 1.0
+    drafts: int | None = None  # in place of the node's default
 
     @property
     def prompt(self) -> str:
@@ -32,6 +36,10 @@ class Outcome(NamedTuple):
     object_motion: float
     camera_motion: float
     passes: int
+    latent: Tensor
+    decodes: int = 0  # before the one that every clip needs
+    encodes: int = 0
+    passed: bool | None = None  # by the arm's own account
 
 
 Arm = Callable[[Request], Outcome]
@@ -75,7 +83,7 @@ def sweeps(scenes: int, first: int) -> Iterator[Sweep]:
 
 def run_sweep(arm: Arm, sweep: Sweep) -> npt.NDArray[np.float64]:
     """(3, levels): the measured intensities of the turned axis and of the held one, and passes."""
-    found = np.array([arm(request) for request in sweep.requests], dtype=float).T
+    found = np.array([arm(request)[:3] for request in sweep.requests], dtype=float).T
     return found if sweep.axis == "object" else found[[1, 0, 2]]
 
 

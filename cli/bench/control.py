@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "arms",
         nargs="*",
         metavar="ARM",
-        help="adapter, scout, plain, best-of-8, or an adapter file (default: those four)",
+        help="sampler, adapter, scout, plain, best-of-8, or an adapter file (default: those five)",
     )
     parser.add_argument(
-        "--scenes", type=positive_int, default=30, metavar="N", help="default: the paper's 30"
+        "--scenes", type=positive_int, metavar="N", help="default: the paper's 30; 60 with --hits"
     )
     parser.add_argument(
         "--first-scene", type=positive_int, default=1000, metavar="N", help="default: 1000"
@@ -30,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--miniature", type=Path, metavar="FILE", help="your own, from `unfreeze train miniature`"
     )
     instead = parser.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--hits",
+        action="store_true",
+        help="instead, have an independent judge count hits",
+    )
     instead.add_argument(
         "--alg", action="store_true", help="instead, report the base's spread and ALG's effect"
     )
@@ -44,8 +49,10 @@ def run(args: argparse.Namespace) -> int:
     from ...benchmarks.control.alg import report_alg
     from ...benchmarks.control.arms import ARMS, Rig, adapter_arm
     from ...benchmarks.control.drafts import report_drafts
+    from ...benchmarks.control.hits import report_hits
     from ...miniature.loader import WEIGHTS
 
+    args.scenes = args.scenes or (60 if args.hits else 30)
     rig = Rig(args.miniature or WEIGHTS, args.cfg)
     if args.alg or args.drafts:
         scenes = range(args.first_scene, args.first_scene + args.scenes)
@@ -60,6 +67,11 @@ def run(args: argparse.Namespace) -> int:
         name: ARMS[name](rig) if name in ARMS else adapter_arm(rig, Path(name))
         for name in args.arms or ARMS
     }
+    if args.hits:
+        for line in report_hits(rig, arms, args.scenes, args.first_scene):
+            print(line, flush=True)
+        return 0
+
     plan = list(sweeps(args.scenes, args.first_scene))
     print(f"{args.scenes} unseen scenes, {len(plan) * len(LEVELS)} clips an arm, cfg {args.cfg:g}")
     for name, arm in arms.items():

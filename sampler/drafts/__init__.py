@@ -1,1 +1,1 @@
-"""Running, reading and ranking drafts: the first steps of several seeds."""
+"""Running, reading and ranking drafts, for the scout and for MotionStoneSampler."""

@@ -1,104 +1,126 @@
-"""Drafts, how near each came to the asked intensities, and what the user is told."""
+"""The drafts of one run: which seed to try next, which is best so far, and how they look."""
 
-import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...filters.lowpass import LowPass
+from ...filters.lowpass import check_range
 from ...media.captions import Tile, caption_grid
+from ..alg.patch import KEY as ALG
+from ..alg.settings import MAX_STRENGTH
+from ..job import save_preview
+from .legs import Legs, State, draft_seeds
+from .reader import Reading
 
-# Thumbnails are kept for the nearest drafts only, so that memory is the same for any number.
-SHOWN = 8
-THUMBNAIL_FRAMES = 12
-THUMBNAIL_SIDE = 128
+MAX_DRAFTS = 256
 UNFIT = ("cut", "unreliable")
+STRENGTH_STEP = 0.5
+# Thumbnails are kept for the best drafts only, so that memory is the same for any number.
+SHOWN = 6
+THUMBNAIL_FRAMES = 12
+THUMBNAIL_WIDTH = 192  # two fill a node
 
 
 @dataclass(frozen=True)
 class Draft:
     number: int
     seed: int
-    filter: LowPass | None  # ALG's, if it is on the model.
+    alg_strength: float | None  # None without ALG
     object_motion: float
     camera_motion: float
     verdict: str
 
-    def errors(self, asked: tuple[float, float]) -> tuple[float, float]:
-        return self.object_motion - asked[0], self.camera_motion - asked[1]
-
-    def rank(self, asked: tuple[float, float]) -> tuple[bool, float]:
-        return self.verdict in UNFIT, math.hypot(*self.errors(asked))
-
-    def is_near(self, asked: tuple[float, float], tolerance: float) -> bool:
-        return self.verdict not in UNFIT and max(map(abs, self.errors(asked))) <= tolerance
+    @property
+    def is_fit(self) -> bool:
+        return self.verdict not in UNFIT
 
     def settings(self) -> str:
-        return f"seed {self.seed}" + (f", ALG {self.filter}" if self.filter else "")
+        alg = "" if self.alg_strength is None else f", ALG strength {self.alg_strength:g}"
+        return f"seed {self.seed}{alg}"
 
     def scores(self) -> str:
-        fault = f" ({self.verdict}: passed over)" if self.verdict in UNFIT else ""
+        fault = "" if self.is_fit else f" ({self.verdict})"
         return f"object {self.object_motion:.1f}, camera {self.camera_motion:.1f}{fault}"
+
+    def text(self) -> str:
+        return f"Draft {self.number}, {self.settings()}: {self.scores()}"
 
 
 class Choice:
-    """The drafts of one run so far."""
+    """Of two fit drafts, the one with the lower `rank` is better."""
 
-    def __init__(self, asked: tuple[float, float], tolerance: float) -> None:
-        self.asked, self.tolerance = asked, tolerance
+    def __init__(self, legs: Legs, rank: Callable[[Draft], tuple[float, ...]]) -> None:
+        self.legs = legs
         self.drafts: list[Draft] = []
-        self.thumbnails: dict[Draft, Tensor] = {}
-        self.seconds = 1.0
-
-    def add(self, draft: Draft, frames: Tensor, fps: float) -> None:
-        self.drafts.append(draft)
-        self.thumbnails[draft], self.seconds = _thumbnail(frames), len(frames) / fps
-        if len(self.thumbnails) > SHOWN:
-            del self.thumbnails[max(self.thumbnails, key=self._rank)]
-
-    def _rank(self, draft: Draft) -> tuple[bool, tuple[bool, float]]:
-        return not draft.is_near(self.asked, self.tolerance), draft.rank(self.asked)
+        self._rank = lambda draft: (not draft.is_fit, rank(draft))
+        self._thumbnails: dict[Draft, Tensor] = {}
+        self._seconds = 1.0
 
     @property
     def winner(self) -> Draft:
         return min(self.drafts, key=self._rank)
 
-    @property
-    def came_near(self) -> bool:
-        return self.winner.is_near(self.asked, self.tolerance)
+    def starts(self, most: int, steps: int, subject: tuple[float, float] | None) -> Iterator[State]:
+        """The start of each draft of `steps` steps. `add` it before asking for the next.
 
-    def lines(self, *notes: str) -> list[str]:
-        winner = self.winner
-        lines = [
-            f"Scout: asked for object {self.asked[0]:g}, camera {self.asked[1]:g}. "
-            f"Finished draft {winner.number} of {len(self.drafts)}: {winner.settings()}."
-        ]
-        if winner.verdict in UNFIT:
-            lines.append("Every draft had a cut or could not be measured. Try another seed.")
-        elif not self.came_near:
-            lines.append(
-                f"No draft came within {self.tolerance:g} of that. The scout can only choose among "
-                "what the model offers: raise drafts, or put the motion in the prompt."
-            )
-        drafts = (f"Draft {d.number}, {d.settings()}: {d.scores()}" for d in self.drafts)
-        return [*lines, *notes, *drafts]
+        ALG's strength rises after a subject that was slower than the range `subject`. It falls
+        after a faster one, and after a cut, which is ALG's known harm.
+        """
+        check_range("drafts", most, 1, MAX_DRAFTS)
+        alg = self.legs.call.options.get(ALG)
+        strength = alg and alg.strength
+        window = alg.window(self.legs.steps) if alg and alg.strength and alg.duration else ()
+        # A draft must feel ALG, and no later stage may go on with a strength of its own.
+        can_steer = window and min(window) < steps and max(window) < self.legs.stage_end(0)
+        for seed in draft_seeds(self.legs.call.seed or 0, most):
+            yield self.legs.start(seed, strength if can_steer else None)
+            last = self.drafts[-1]
+            if not (can_steer and subject):
+                continue
+            if not last.is_fit or last.object_motion > subject[1]:
+                strength = round(max(strength - STRENGTH_STEP, min(strength, STRENGTH_STEP)), 6)
+            elif last.object_motion < subject[0]:
+                strength = round(min(strength + STRENGTH_STEP, MAX_STRENGTH), 6)
 
-    def sheet(self) -> tuple[Tensor, float]:
-        """The nearest drafts playing side by side, and that clip's frame rate."""
+    def add(self, state: State, reading: Reading) -> Draft:
+        alg, motion = self.legs.call.options.get(ALG), reading.motion
+        draft = Draft(
+            len(self.drafts) + 1,
+            state.seed,
+            state.alg_strength or (alg and alg.strength),
+            motion.object_motion,
+            motion.camera_motion,
+            motion.verdict,
+        )
+        self.drafts.append(draft)
+        self._thumbnails[draft] = _thumbnail(reading.frames)
+        self._seconds = len(reading.frames) / reading.fps
+        if len(self._thumbnails) > SHOWN:
+            del self._thumbnails[max(reversed(self._thumbnails), key=self._rank)]
+        return draft
+
+    def sheet(self) -> Tensor:
+        """The best drafts playing side by side, the winner first."""
         tiles = [
-            Tile(frames / 255, f"Draft {d.number}{': winner' * (d == self.winner)}\n{d.scores()}")
-            for d, frames in self.thumbnails.items()
+            Tile(
+                self._thumbnails[draft] / 255,
+                f"Draft {draft.number}{': winner' * (draft == self.winner)}\n{draft.scores()}",
+            )
+            for draft in sorted(self._thumbnails, key=self._rank)
         ]
-        rows = [tiles[start : start + 4] for start in range(0, len(tiles), 4)]
-        grid = caption_grid(rows, min_side=192)
-        return grid, len(grid) / self.seconds
+        return caption_grid([tiles[at : at + 2] for at in range(0, len(tiles), 2)], min_side=1)
+
+    def preview(self) -> list[dict[str, str]]:
+        sheet = self.sheet()
+        return save_preview(sheet, len(sheet) / self._seconds)
 
 
 def _thumbnail(frames: Tensor) -> Tensor:
     kept = torch.linspace(0, len(frames) - 1, min(len(frames), THUMBNAIL_FRAMES)).round().long()
     planes = frames[kept, :, :, :3].float().cpu().movedim(-1, 1)
-    shrink = min(1.0, THUMBNAIL_SIDE / min(planes.shape[-2:]))
-    small = F.interpolate(planes, scale_factor=shrink, mode="area")
+    size = max(1, round(THUMBNAIL_WIDTH * planes.shape[-2] / planes.shape[-1])), THUMBNAIL_WIDTH
+    small = F.interpolate(planes, size, mode="bilinear", antialias=True)
     return (small.movedim(1, -1).clamp(0, 1) * 255).round().byte()

@@ -1,33 +1,27 @@
-"""Putting the scout on a model: the outermost wrapper around each sampler run."""
+"""The scout: draft several seeds, and run the nearest from the start, exactly as a plain run."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
+import comfy.samplers
 import torch
 from torch import Tensor
 
-from ...filters.lowpass import LowPass, check_range
-from ...motion.meter import measure
+from ...filters.lowpass import check_range
+from .. import record
 from ..alg.patch import KEY as ALG
-from ..alg.settings import Settings
-from ..host import SamplerCall as Inputs
-from ..host import wrap_sampler
-from ..intensity import INTENSITY_KEY, asked_of, honour
-from ..record import recorded
+from ..host import SamplerCall, wrap_sampler
+from ..intensity import Intensities, asked_of, honour
+from ..job import running_node
 from ..schedule import Schedule, schedule_of
-from .attempts import Attempts, draft_seeds
-from .choice import UNFIT, Choice, Draft
-from .reader import Reader
+from .choice import MAX_DRAFTS, Choice, Draft
+from .legs import Legs, noise_of
+from .reader import MAX_FPS, Reader
 
-KEY = "unfreeze_scout"
-MAX_DRAFTS = 256
-MAX_FPS = 240
-
-# Given the report, and the choice if one was made.
-Show = Callable[[str, Choice | None], None]
+KEY = "unfreeze_scout"  # names our wrapper, and our settings in the model's options
+FORETELLS = 0.85  # a prediction made at more noise than this says little about the clip
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,112 +40,153 @@ class Scout:
         check_range("tolerance", self.tolerance, 0, 9)
         check_range("fps", self.fps, 0, MAX_FPS)
 
-    def draft_steps(self, schedule: Schedule) -> int:
-        # The first prediction is made from pure noise, so it is much the same for every seed.
-        wanted = max(2, math.ceil(round(self.draft_length * schedule.total, 6)))
-        return min(wanted, len(schedule.steps))
+    def draft_steps(self, legs: Legs) -> int:
+        # The first prediction has seen nothing of the seed but its noise.
+        least = max(2, math.ceil(round(self.draft_length * legs.steps, 6)))
+        return max(min(least, legs.stage_end(0)), legs.step_under(FORETELLS) + 1)
 
 
-def patch_model(model: Any, scout: Scout, show: Show) -> Any:
+@dataclass(frozen=True)
+class ScoutFacts(record.Facts):
+    kind: ClassVar[str] = "scout"
+
+    asked: Intensities
+    tolerance: float
+    seed: int
+    alg_strength: float | None
+    winner: int  # a draft's number
+    came_near: bool
+    drafts: list[Draft]
+    draft_steps: int
+    noise_level: float  # at which the drafts were read
+    passes: int
+    draft_passes: int
+    fps: float
+    from_preview: bool
+
+    def text(self) -> str:
+        winner = self.drafts[self.winner - 1]
+        lines = [
+            f"Scout: asked for object {self.asked[0]:g}, camera {self.asked[1]:g}. "
+            f"Finished draft {self.winner} of {len(self.drafts)}: {winner.settings()}."
+        ]
+        if not winner.is_fit:
+            lines.append("Every draft had a cut or could not be measured. Try another seed.")
+        elif not self.came_near:
+            lines.append(
+                f"No draft came within {self.tolerance:g} of that. The scout only chooses among "
+                "seeds: raise drafts, or let MotionStoneSampler steer the clip."
+            )
+        through = "the latent preview, which reads low" if self.from_preview else "the VAE"
+        lines.append(
+            f"{self.passes} passes: {self.draft_passes} in drafts of {self.draft_steps} steps, "
+            f"read at noise {self.noise_level:.2f} and {self.fps:g} fps through {through}."
+        )
+        return "\n".join([*lines, *(draft.text() for draft in self.drafts)])
+
+
+def patch_model(model: Any, scout: Scout) -> Any:
     """A clone of the model patcher that scouts, in place of any scout it had."""
-    return wrap_sampler(model, KEY, recorded(partial(_sample, scout, show)), outermost=True)
+    # Outermost, whatever the order of the nodes, so that ALG and caches start afresh each draft.
+    wrapper = record.recorded(partial(_sample, running_node()))
+    patched = wrap_sampler(model, KEY, wrapper, outermost=True)
+    patched.model_options[KEY] = scout
+    return patched
 
 
-def _sample(scout: Scout, show: Show, inputs: Inputs) -> Tensor:
-    noise, seed, callback, disable_pbar = (
-        inputs.noise,
-        inputs.seed,
-        inputs.callback,
-        inputs.disable_pbar,
-    )
-    alg: Settings | None = inputs.options.get(ALG)
-    schedule = schedule_of(inputs, alg.sigmas if alg else None)
-    honour(asked_of(inputs.positive))
-    if schedule is None or schedule.steps[0] > 0 or not noise.any():
-        show("Scout: no drafts in this sampler; the one that starts from noise settles it.", None)
-        return inputs.run()
+def _sample(node: str | None, call: SamplerCall) -> Tensor:
+    scout: Scout = call.options[KEY]
+    alg = call.options.get(ALG)
+    schedule = schedule_of(call, alg and alg.sigmas)
+    take = record.so_far()
+    is_settled = take.facts(ScoutFacts) and take.honoured.issuperset(asked_of(call.positive))
+    if schedule is None or is_settled:
+        return call.run()
 
-    attempts = Attempts(
-        inputs.executor,
-        inputs.latent_image,
-        inputs.sampler,
-        inputs.sigmas,
-        inputs.denoise_mask,
-        inputs.latent_shapes,
-        inputs.later,
-    )
-    _check_latent(inputs)
-    if seed is None or not torch.equal(noise.cpu(), attempts.noise(seed)):
-        raise ValueError(
-            "The scout tries other seeds, but this sampler's noise does not come from its seed "
-            "alone. Use KSampler or RandomNoise on a new latent, or take the scout off the model."
-        )
-    choice = Choice(_asked(inputs), scout.tolerance)
-    reader = Reader(inputs, scout.vae, scout.fps)
-    steps = scout.draft_steps(schedule)
+    reader = Reader(call, scout.fps, scout.vae)
+    asked = _asked(call)
+    _check_seed_decides(call, schedule)
+    honour([asked])
+    legs = _legs(call, schedule)
+    steps = scout.draft_steps(legs)
 
-    def progress(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
-        # One bar for the drafts and the final run.
-        if callback is not None:
-            before = len(choice.drafts) * steps
-            callback(before + step, denoised, x, planned * steps + total)
+    def errors(draft: Draft) -> Intensities:
+        return abs(draft.object_motion - asked[0]), abs(draft.camera_motion - asked[1])
 
-    planned = scout.drafts
-    low_pass = alg.filter if alg and alg.duration else None
-    steers = scout.steer_alg and alg is not None and _can_steer(alg, schedule, steps)
-    for number, tried in enumerate(draft_seeds(seed, scout.drafts), 1):
-        frames, fps = reader.read(attempts.draft(tried, low_pass, steps, progress))
-        motion = measure(frames, fps)
-        draft = Draft(
-            number, tried, low_pass, motion.object_motion, motion.camera_motion, motion.verdict
-        )
-        choice.add(draft, frames, fps)
-        del frames  # Before the next draft's are decoded.
-        if scout.stop_when_near and choice.came_near:
+    def is_near(draft: Draft) -> bool:
+        return draft.is_fit and max(errors(draft)) <= scout.tolerance
+
+    choice = Choice(legs, lambda draft: (not is_near(draft), math.hypot(*errors(draft))))
+    subject = (asked[0] - scout.tolerance, asked[0] + scout.tolerance) if scout.steer_alg else None
+    for start in choice.starts(scout.drafts, steps, subject):
+        prediction = legs.foresee(start, steps)
+        if not prediction.numel():
+            raise ValueError("This sampler shows no prediction while it runs. Choose a stock one.")
+        if is_near(choice.add(start, reader.read(prediction))) and scout.stop_when_near:
             break
-        if steers and low_pass is not None:
-            low_pass = _steered(low_pass, draft, choice)
 
-    planned, in_drafts = len(choice.drafts), attempts.passes
-    samples = attempts.run(choice.winner.seed, choice.winner.filter, progress, disable_pbar)
-    spent = f"{attempts.passes} passes: {in_drafts} in drafts of {steps} steps, the rest to finish."
-    show("\n".join(choice.lines(spent, reader.describe())), choice)
-    return samples
+    winner, draft_passes = choice.winner, legs.passes
+    finished = legs.advance(legs.start(winner.seed, winner.alg_strength), legs.stage_end(0))
+    take.entries, take.seed = list(finished.entries), winner.seed
+    facts = ScoutFacts(
+        asked=asked,
+        tolerance=scout.tolerance,
+        seed=winner.seed,
+        alg_strength=winner.alg_strength,
+        winner=winner.number,
+        came_near=is_near(winner),
+        drafts=choice.drafts,
+        draft_steps=steps,
+        noise_level=legs.levels[steps - 1],
+        passes=legs.passes,
+        draft_passes=draft_passes,
+        fps=reader.fps,
+        from_preview=scout.vae is None,
+    )
+    record.note(facts, node, choice.preview())
+    return finished.samples
 
 
-def _check_latent(inputs: Inputs) -> None:
-    if inputs.video.ndim != 5:
-        raise ValueError("The scout needs a video's latent. Take it off this picture model.")
-    if len(inputs.video) > 1:
-        raise ValueError("The scout picks one seed for one clip. Set batch_size to 1.")
+def _legs(call: SamplerCall, schedule: Schedule) -> Legs:
+    """Where the sampler hands over to another, a draft can run on, in even steps of Euler's."""
+    if schedule.finishes:
+        return Legs({0: call}, call.sigmas)
+    left = max(2, schedule.total - schedule.numbers[-1])
+    onward = torch.linspace(schedule.sigmas[-1], 0, left + 1)[1:].to(call.sigmas)
+    later = call.but(sampler=comfy.samplers.sampler_object("euler"))
+    return Legs({0: call, len(call.sigmas) - 1: later}, torch.cat([call.sigmas, onward]))
 
 
-def _asked(inputs: Inputs) -> tuple[float, float]:
-    asked: set[tuple[float, float]] = {
-        cond[INTENSITY_KEY] for cond in inputs.positive if INTENSITY_KEY in cond
-    }
+def _asked(call: SamplerCall) -> Intensities:
+    asked = asked_of(call.positive)
     if not asked:
         raise ValueError(
-            "The scout was asked for no motion in particular. Put Set Object and Camera Motion "
-            "(MotionStoneIntensity) on the positive of this sampler."
+            "The scout was asked for no motion in particular. Put Ask for Motion "
+            "(MotionStoneIntensity) on the positive of this sampler, or bypass the scout."
         )
     if len(asked) > 1:
         raise ValueError(
             "The scout scores the whole clip, so it cannot aim at several intensities. Give the "
             "positive one pair of intensities, or use an adapter for regions."
         )
-    return asked.pop()
+    return asked[0]
 
 
-def _can_steer(alg: Settings, schedule: Schedule, draft_steps: int) -> bool:
-    """A draft must feel ALG, and no later sampler may go on with the filter that the user set."""
-    window = alg.window(schedule.total)
-    return min(window) < draft_steps and max(window) <= schedule.steps[-1]
-
-
-def _steered(low_pass: LowPass, draft: Draft, choice: Choice) -> LowPass:
-    """More blur after too little motion; less after too much, or after a cut, its known harm."""
-    excess = sum(draft.errors(choice.asked))
-    if draft.verdict in UNFIT or excess > choice.tolerance:
-        return low_pass.stepped(-1)
-    return low_pass.stepped(+1) if excess < -choice.tolerance else low_pass
+def _check_seed_decides(call: SamplerCall, schedule: Schedule) -> None:
+    if not call.adds_noise:
+        raise ValueError(
+            "The scout chooses a seed, but this sampler adds no noise. Put the scout on the model "
+            "of the first sampler, the one with add_noise."
+        )
+    if call.seed is None or not torch.equal(call.noise.cpu(), noise_of(call, call.seed).cpu()):
+        raise ValueError(
+            "The scout tries other seeds, but this sampler's noise does not come from its seed "
+            "alone. Use KSampler or RandomNoise on a new latent, or take the scout off the model."
+        )
+    if schedule.cut_short:
+        raise ValueError(
+            f"This sampler removes all noise after step {schedule.numbers[-1]} of "
+            f"{schedule.total}, so a later stage would add noise from its own seed, and the clip "
+            "would not be the winner's. Enable return_with_leftover_noise on a KSamplerAdvanced, "
+            "or use MotionStoneSampler, which takes both of Wan 2.2's models."
+        )

@@ -1,32 +1,30 @@
 """The scout: what it picks, what it says, and that its result is a plain run's."""
 
 import gc
-import logging
-import re
+import random
 
 import comfy.model_management
+import comfy.sample
 import comfy.samplers
 import nodes
 import pytest
 import tiny_jobs
 import torch
-import torch.nn.functional as F
+from comfy.patcher_extension import WrappersMP
+from comfy_extras.nodes_custom_sampler import BasicScheduler
 from comfy_extras.nodes_easycache import EasyCacheNode
+from comfy_extras.nodes_model_advanced import ModelSamplingSD3
+from scripted_clips import Scripted, clip, scripted_for
 from tiny_jobs import JOBS, passes_per_step, seeded, watching
 
-from unfreeze.filters.lowpass import DownUp
-from unfreeze.motion.scale import camera_speed
-from unfreeze.nodes.intensity import MotionStoneIntensity
 from unfreeze.nodes.scout import MotionStoneScout
+from unfreeze.sampler import record
+from unfreeze.sampler.alg.facts import ALGFacts
 from unfreeze.sampler.drafts.choice import SHOWN
-from unfreeze.sampler.drafts.reader import Reader
-from unfreeze.sampler.drafts.scout import Scout, patch_model
-from unfreeze.sampler.families.start_image import Inputs
+from unfreeze.sampler.drafts.scout import FORETELLS, ScoutFacts
+from unfreeze.sampler.intensity import with_intensity
 
-
-@pytest.fixture(autouse=True)
-def _reports(caplog):
-    caplog.set_level(logging.INFO, "unfreeze")
+SECOND_WINS = (1, 1), (1, 5)
 
 
 @pytest.fixture(scope="module")
@@ -34,177 +32,193 @@ def job():
     return tiny_jobs.wan_i2v("wan22", width=32, height=32)
 
 
-def asking(job, model, asked):
-    (positive,) = MotionStoneIntensity.execute(model, job.positive, *asked).result
-    return job.but(model=model, positive=positive)
+def shifted(job, shift):
+    return job.but(model=ModelSamplingSD3().patch(job.model, shift)[0])
 
 
-def scouting(job, asked=(1, 5), **settings):
-    return asking(job, MotionStoneScout.execute(job.model, **settings)[0], asked)
+def scouting(job, asked=(1, 5), clips=SECOND_WINS, **settings):
+    settings.setdefault("vae", scripted_for(job, *clips))
+    model = MotionStoneScout.execute(job.model, **settings)[0]
+    return job.but(model=model, positive=with_intensity(job.positive, *asked))
 
 
-def pan(intensity, fps=16, frames=9, side=128):
-    """A picture that slides as fast as this camera intensity means."""
-    texture = F.interpolate(seeded(1, 3, 32, 64, seed=0), scale_factor=side // 32, mode="bicubic")
-    shifts = torch.arange(frames) * camera_speed(intensity) / 100 * side / fps
-    clip = [
-        torch.lerp(*(texture[0, :, :side, int(s) + i :][..., :side] for i in (0, 1)), s % 1)
-        for s in shifts
-    ]
-    return torch.stack(clip).movedim(1, -1).sigmoid()
+def last_take():
+    """The one that was recorded last; a plain run of the same seed has the same checksum."""
+    return next(reversed(record._takes.values()))
 
 
-class Scripted:
-    """A VAE that decodes each draft to the next of some clips whose motion is known."""
-
-    def __init__(self, *clips):
-        self.clips = [pan(clip) if isinstance(clip, int) else clip for clip in clips]
-
-    def decode(self, latent):
-        self.clips.append(self.clips.pop(0))
-        return self.clips[-1][None]
+def facts():
+    (found,) = last_take().facts(ScoutFacts)
+    return found
 
 
-def winner(caplog):
-    found = re.findall(
-        r"Finished draft (\d+) of (\d+): seed (\d+)(?:, ALG factor ([\d.]+))?\.", caplog.text
-    )
-    number, tried, seed, factor = found[-1]
-    return int(number), int(tried), int(seed), factor and float(factor)
-
-
-def test_finishes_the_nearest_draft_and_counts_its_passes(job, caplog):
-    scout = scouting(
-        job, drafts=4, draft_length=0.2, stop_when_near=False, vae=Scripted(1, 9, 5, 7)
-    )
+def test_finishes_the_nearest_draft_and_counts_its_passes(job):
+    clips = (1, 1), (1, 9), (1, 5), (1, 7)
+    scout = scouting(shifted(job, 1), clips=clips, drafts=4, stop_when_near=False)
     with watching(job) as calls:
         result = scout.sample(10)
-    number, tried, seed, _ = winner(caplog)
-    assert (number, tried) == (3, 4)
-    assert torch.equal(result, job.sample(10, seed=seed))
-    assert sum(passes_per_step(calls)) == 4 * 2 * 2 + 20
-    assert "36 passes: 16 in drafts of 2 steps" in caplog.text
-    assert "Draft 1, seed 1: object 1.0, camera 1.0" in caplog.text
+    found = facts()
+    assert (found.winner, len(found.drafts), record.find(result).seed) == (3, 4, found.seed)
+    assert torch.equal(result, shifted(job, 1).sample(10, seed=found.seed))
+    assert sum(passes_per_step(calls)) == found.passes == 4 * 3 * 2 + 20
+    assert "44 passes: 24 in drafts of 3 steps, read at noise 0.80" in found.text()
+    assert "Draft 1, seed 1: object 1.0, camera 1.0" in found.text()
 
 
-def test_stops_at_the_first_draft_that_is_near(job, caplog):
-    scouting(job, vae=Scripted(1, 7, 5)).sample()
-    assert winner(caplog)[:2] == (3, 3)
-    scouting(job, tolerance=2.5, vae=Scripted(1, 7, 5)).sample()
-    assert winner(caplog)[:2] == (2, 2)
+@pytest.mark.parametrize(("tolerance", "tried"), [(1, 3), (2.5, 2)])
+def test_stops_at_the_first_draft_that_is_near(job, tolerance, tried):
+    scouting(job, clips=[(1, 1), (1, 7), (1, 5)], tolerance=tolerance).sample()
+    assert facts().winner == len(facts().drafts) == tried
 
 
-def test_passes_over_a_cut_and_says_when_none_came_near(job, caplog):
-    cut = torch.cat([pan(5), pan(5).flip(1, 2, 3)])
-    scouting(job, drafts=2, vae=Scripted(cut, 9)).sample()
-    assert winner(caplog)[0] == 2
-    assert "(cut: passed over)" in caplog.text
-    assert "No draft came within 1 of that" in caplog.text
+def test_passes_over_a_cut_and_says_when_none_came_near(job):
+    cut = torch.cat([clip(1, 5), clip(1, 5).flip(1, 2, 3)])
+    scouting(job, clips=[cut, (1, 9)], drafts=2).sample()
+    assert facts().winner == 2
+    assert "(cut)" in facts().text()
+    assert "No draft came within 1 of that" in facts().text()
 
 
 @pytest.mark.parametrize(
-    ("clips", "steer", "factor"), [((1, 5), True, 4), ((9, 5), True, 1.6), ((1, 5), False, 2.5)]
+    ("first", "steer", "strength"),
+    [((3, 8), True, 1.5), ((9, 1), True, 0.5), ((7, 8), True, 1), ((3, 8), False, 1)],
 )
 @pytest.mark.parametrize("alg_first", [True, False])
-def test_steers_alg_and_reports_what_to_set(job, clips, steer, factor, alg_first, caplog):
-    settings = {"vae": Scripted(*clips), "steer_alg": steer}
+def test_algs_strength_follows_the_subject_alone(first, steer, strength, alg_first):
     job = tiny_jobs.wan_i2v("wan22")
+    settings = {"asked": (7, 1), "clips": [first, (7, 1)], "steer_alg": steer}
     scout = (
         scouting(job.with_alg(), **settings) if alg_first else scouting(job, **settings).with_alg()
     )
     result = scout.sample()
-    _, _, seed, reported = winner(caplog)
-    assert reported == factor
-    assert caplog.text.count("ALG (full)") == 1
-    assert torch.equal(result, job.with_alg(filter=DownUp(factor)).sample(seed=seed))
+    found, (alg,) = facts(), last_take().facts(ALGFacts)
+    assert found.alg_strength == alg.strength == strength
+    assert torch.equal(result, job.with_alg(strength=strength).sample(seed=found.seed))
 
 
-def test_does_not_steer_a_window_that_a_later_sampler_shares(job, caplog):
-    scouting(job.with_alg(duration=0.5), vae=Scripted(1, 5)).sample(sigmas=job.sigmas(8)[:3])
-    assert winner(caplog)[3] == 2.5
+def test_does_not_steer_a_window_that_a_later_sampler_shares(job):
+    scout = scouting(job.with_alg(duration=0.5), (7, 1), [(1, 1), (7, 1)])
+    scout.sample(sigmas=job.sigmas(8)[:3])
+    assert (facts().winner, facts().alg_strength) == (2, 1)
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_every_family_equals_a_plain_run(name, caplog):
+def test_every_family_equals_a_plain_run(name):
     job = JOBS[name]().with_alg()
-    result = scouting(job, steer_alg=False, vae=Scripted(1, 5), fps=16).sample(3, 1.0)
-    number, _, seed, _ = winner(caplog)
-    assert number == 2
-    assert torch.equal(result, job.sample(3, 1.0, seed=seed))
+    result = scouting(job, steer_alg=False, fps=16).sample(2, 1.0)
+    assert facts().winner == 2
+    assert torch.equal(result, job.sample(2, 1.0, seed=facts().seed))
 
 
-@pytest.mark.parametrize("name", ["wan22", "ltx23", "kandinsky5", "cogvideox", "minimax_h3"])
-def test_small_previews_are_read_but_not_trusted(name, caplog):
-    scouting(JOBS[name](), drafts=1).sample(2, 1.0)
-    assert "too coarse to trust: wire the VAE" in caplog.text
+@pytest.mark.parametrize("case", range(27))
+def test_any_schedule_is_drafted_until_it_foretells(job, case):
+    draw = random.Random(case)
+    scheduler = comfy.samplers.SCHEDULER_NAMES[case % 9]
+    kind = ("whole", "split", "partial")[case // 9]
+    steps = draw.choice([2, 3, 4, 6, draw.randint(2, 50)])
+    job = shifted(job, draw.choice([1, 5, 8]))
+    denoise = draw.uniform(0.5, 0.95) if kind == "partial" else 1.0
+    sigmas = BasicScheduler.execute(job.model, scheduler, steps, denoise)[0]
+    if kind == "split":
+        sigmas = sigmas[: draw.randint(2, steps)]
+    with watching(job) as calls:
+        result = scouting(job).sample(cfg=1.0, sigmas=sigmas)
+    found = facts()
+
+    draft = [call.sigma for call in calls[: found.draft_steps]]
+    is_whole_run = sigmas[-1] == 0 and len(draft) == len(sigmas) - 1
+    assert len(draft) >= 2
+    assert draft[-1] <= FORETELLS or is_whole_run
+    assert draft[-1] == pytest.approx(found.noise_level)
+    assert len(calls) == 2 * len(draft) + len(sigmas) - 1
+    assert torch.equal(result, job.sample(cfg=1.0, sigmas=sigmas, seed=found.seed))
+
+
+def test_a_first_sampler_of_one_step_drafts_on_past_its_end(job):
+    scout = scouting(shifted(job, 5))
+    with watching(job) as calls:
+        stage(scout, scout.latent, "euler", steps=4, end=1)
+    assert [call.sigma for call in calls[:3]] == pytest.approx([1, 0.9375, 0.625])
+    assert facts().draft_steps == 3
+
+
+def test_works_under_a_patch_that_replaces_the_callback(job):
+    def own_preview(executor, noise, latent, sampler, sigmas, mask, callback, *rest, **named):
+        return executor(noise, latent, sampler, sigmas, mask, lambda *_: None, *rest, **named)
+
+    patched = job.but(model=job.model.clone())
+    patched.model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "own_preview", own_preview)
+    result = scouting(shifted(patched, 1)).sample(8, cfg=1.0)
+    assert facts().passes == 2 * 3 + 8
+    assert torch.equal(result, shifted(job, 1).sample(8, cfg=1.0, seed=facts().seed))
 
 
 @pytest.mark.parametrize("fps", [0, 32])
-def test_previews_are_scored_on_the_final_clips_scale(fps, caplog):
+def test_previews_are_scored_on_the_final_clips_scale(fps):
     """Wan's latent has a frame for every four, and its clip plays at 16 fps unless we say."""
     job = tiny_jobs.wan_i2v("wan22", width=512, height=512, length=17)
-    colours = torch.tensor(job.model.model.latent_format.latent_rgb_factors)
-    frames = pan(6, fps=(fps or 16) / 4, frames=5, side=64)
-    latent = ((frames * 2 - 1) @ colours.pinverse()).movedim(-1, 0)[None]
+    latent_format = job.model.model.latent_format
+    frames = clip(1, 6, fps=(fps or 16) / 4, frames=5, side=64)
+    colours = frames * 2 - 1 - torch.tensor(latent_format.latent_rgb_factors_bias)
+    latent = (colours @ torch.tensor(latent_format.latent_rgb_factors).pinverse()).movedim(-1, 0)
     model = job.model.clone()
-    model.set_model_sampler_calc_cond_batch_function(lambda call: [latent, latent])
-    scouting(job.but(model=model), drafts=1, fps=fps).sample(2)
-    camera = float(re.search(r"Draft 1.*camera ([\d.]+)", caplog.text)[1])
-    assert camera == pytest.approx(6, abs=0.3)
-    assert "too coarse" not in caplog.text
+    model.set_model_sampler_calc_cond_batch_function(lambda call: [latent[None]] * 2)
+    scouting(job.but(model=model), drafts=1, fps=fps, vae=None).sample(2)
+    assert facts().drafts[0].camera_motion == pytest.approx(6, abs=0.3)
 
 
 def test_guide_frames_are_no_part_of_a_draft():
     job = JOBS["ltxv_guides"]()
-    guider = job.guider(1.0)
-    video = job.latent["samples"]
-    inputs = Inputs(job.model, guider.original_conds["positive"], [], video, None)
-    frames, fps = Reader(inputs, None, 0).read(video)
-    assert (video.shape[2], len(frames), fps) == (8, 5, 3)
+    vae = scripted_for(job, (1, 5))
+    scouting(job, vae=vae, drafts=1).sample(2, 1.0)
+    assert (job.latent["samples"].shape[2], vae.decoded[0][2]) == (8, 5)
+
+
+def stage(job, latent, sampler, seed=1, steps=6, start=0, end=6, leftover="enable"):
+    return nodes.KSamplerAdvanced().sample(
+        job.model, "disable" if start else "enable", seed, steps, 1.0, sampler, "simple",
+        job.positive, job.negative, latent, start, end, leftover,
+    )[0]  # fmt: skip
 
 
 @pytest.mark.parametrize("sampler", ["heun", "uni_pc", "dpmpp_2m_sde", "euler_ancestral", "lcm"])
-def test_split_runs_under_stock_samplers_equal_plain_ones(job, sampler, caplog):
-    def split(high, low, seed):
-        def stage(job, latent, noise, seed, start, end, leftover):
-            return nodes.KSamplerAdvanced().sample(
-                job.model, noise, seed, 6, 1.0, sampler, "simple", job.positive, job.negative,
-                latent, start, end, leftover,
-            )[0]  # fmt: skip
+def test_split_runs_under_stock_samplers_equal_plain_ones(job, sampler):
+    def split(job, seed):
+        halfway = stage(job, job.latent, sampler, seed, end=3)
+        return stage(job, halfway, sampler, 0, start=3)["samples"]
 
-        halfway = stage(high, job.latent, "enable", seed, 0, 3, "enable")
-        return stage(low, halfway, "disable", 0, 3, 6, "disable")["samples"]
-
-    scout = scouting(job, vae=Scripted(1, 5))
-    result = split(scout, scout, 1)
-    assert "no drafts in this sampler" in caplog.text
-    assert torch.equal(result, split(job, job, winner(caplog)[2]))
+    result = split(scouting(job), 1)
+    assert torch.equal(result, split(job, facts().seed))
 
 
-def test_a_cache_starts_afresh_for_each_draft(job, caplog):
+@pytest.mark.parametrize("sampler", ["uni_pc", "dpmpp_2m_sde", "dpm_fast"])
+def test_a_draft_is_the_very_start_of_its_plain_run(job, sampler):
+    with watching(job) as calls:
+        scouting(shifted(job, 1), drafts=1).sample(8, 1.0, sampler)
+    count = facts().draft_passes
+    assert count < 8
+    assert all(torch.equal(calls[i].x, calls[count + i].x) for i in range(count))
+
+
+def test_a_cache_starts_afresh_for_each_draft(job):
     cached = job.but(model=EasyCacheNode.execute(job.model, 100.0, 0.0, 1.0, False)[0])
-    result = scouting(cached, draft_length=0.5, vae=Scripted(1, 5)).sample(8)
-    assert "in drafts of 4 steps" in caplog.text
-    assert torch.equal(result, cached.sample(8, seed=winner(caplog)[2]))
+    result = scouting(cached).sample(8)
+    assert torch.equal(result, cached.sample(8, seed=facts().seed))
 
 
 def test_nothing_is_kept_of_most_drafts(job):
     def kept(drafts):
-        counts, choices = [], []
+        counts = []
 
         def count(step, denoised, x, total):
-            if step == total - 1:
+            if step == 2 * drafts + 1:
+                gc.collect()
                 counts.append(sum(type(o) is torch.Tensor for o in gc.get_objects()))
 
-        scout = Scout(drafts, vae=Scripted(pan(1, frames=3)))
-        model = patch_model(job.model, scout, lambda report, choice: choices.append(choice))
-        gc.collect()
-        asking(job, model, (1, 5)).sample(2, 1.0, callback=count)
-        assert len(choices[0].drafts) == drafts
-        assert choices[0].sheet()[0].shape[0] == 3
+        scouting(job, clips=[clip(frames=3)], drafts=drafts).sample(2, 1.0, callback=count)
         return counts[0]
 
-    assert kept(2 * SHOWN) <= kept(SHOWN) + 2
+    assert kept(SHOWN) + 2 >= kept(2 * SHOWN)
 
 
 def test_cancel_during_a_draft_leaves_nothing_behind(job):
@@ -221,12 +235,20 @@ def test_cancel_during_a_draft_leaves_nothing_behind(job):
     assert torch.equal(job.sample(guider=guider), first)
 
 
+@pytest.mark.parametrize("name", ["wan22", "ltx23", "kandinsky5", "cogvideox", "minimax_h3"])
+def test_a_preview_that_is_too_coarse_is_refused(name):
+    job = JOBS[name]()
+    with watching(job) as calls, pytest.raises(ValueError, match=r"too coarse.*Wire the model's"):
+        scouting(job, vae=None).sample(2, 1.0)
+    assert calls == []
+
+
 def test_what_it_cannot_do_is_refused_before_any_pass(job):
     scout = scouting(job)
     latent = job.latent["samples"]
     euler = comfy.samplers.sampler_object("euler")
     cases = {
-        "Put Set Object and Camera Motion": scout.but(positive=job.positive).sample,
+        "Put Ask for Motion": scout.but(positive=job.positive).sample,
         "several intensities": scout.but(
             positive=scout.positive + scouting(job, (9, 9)).positive
         ).sample,
@@ -235,6 +257,11 @@ def test_what_it_cannot_do_is_refused_before_any_pass(job):
         "its seed alone": lambda: scout.guider(3.0).sample(
             seeded(*latent.shape, seed=9), latent, euler, job.sigmas(4), seed=1
         ),
+        "adds no noise": lambda: stage(scout, scout.latent, "euler", start=3),
+        "removes all noise after step 7 of 20": lambda: stage(
+            scout, scout.latent, "euler", steps=20, end=7, leftover="disable"
+        ),
+        "latents of 4 channels": scouting(job, vae=Scripted(latent_channels=4)).sample,
         "drafts is 0": lambda: scouting(job, drafts=0),
         "fps is nan": lambda: scouting(job, fps=float("nan")),
     }

@@ -1,0 +1,156 @@
+"""The two dials on a stock model: one node in KSampler's place."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import comfy.samplers
+from comfy_api.latest import io
+
+from ..motion.scale import HIGHEST, LOWEST
+from ..sampler.drafts.choice import MAX_DRAFTS
+from ..sampler.drafts.reader import MAX_FPS
+from ..sampler.steering.ask import ABOUT, RULES, Ask, Dial
+from ..sampler.steering.run import Steering
+from .inputs import KEEP_BEST, delivered, on_fail_input
+from .status import shown
+
+VERSION = 1  # of the report
+
+
+def _dial(axis: str, default: float, tooltip: str) -> io.Input:
+    return io.Float.Input(
+        f"{axis}_motion", default=default, min=LOWEST, max=HIGHEST, step=0.1, tooltip=tooltip
+    )
+
+
+def _rule(axis: str) -> io.Input:
+    return io.Combo.Input(
+        f"{axis}_rule",
+        options=list(RULES),
+        default=ABOUT,
+        optional=True,
+        tooltip=f"How to read {axis}_motion. About is within 1 point; any leaves it to the model.",
+    )
+
+
+class MotionStoneSampler(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="MotionStoneSampler",
+            display_name="Set the Motion (MotionStone Sampler)",
+            category="Unfreeze",
+            description="In KSampler's place: steers the clip to the object and camera motion that "
+            "you ask for, and measures what came out. Needs no training.",
+            search_aliases=["KSampler", "motion amount", "still camera", "more motion", "dials"],
+            inputs=[
+                io.Model.Input("model", tooltip="With any LoRAs and ALG. For Wan 2.2, high noise."),
+                io.Conditioning.Input("positive", tooltip="From the image-to-video node."),
+                io.Conditioning.Input("negative", tooltip="From the image-to-video node."),
+                io.Latent.Input("latent_image", tooltip="One clip, with or without sound."),
+                io.Vae.Input("vae", tooltip="The model's video VAE, to measure and correct with."),
+                io.Int.Input(
+                    "seed",
+                    default=0,
+                    min=0,
+                    max=2**64 - 1,
+                    control_after_generate=True,
+                    tooltip="The first draft's. It decides the other drafts' seeds too.",
+                ),
+                io.Int.Input("steps", default=20, min=1, max=10000, tooltip="As in KSampler."),
+                io.Float.Input(
+                    "cfg",
+                    default=1.0,
+                    min=0.0,
+                    max=100.0,
+                    step=0.1,
+                    round=0.01,
+                    tooltip="As in KSampler. 1 for a distilled model.",
+                ),
+                io.Combo.Input(
+                    "sampler_name", options=comfy.samplers.SAMPLER_NAMES, tooltip="As in KSampler."
+                ),
+                io.Combo.Input(
+                    "scheduler", options=comfy.samplers.SCHEDULER_NAMES, tooltip="As in KSampler."
+                ),
+                _dial("object", 5.0, "How fast the subject moves, from 1 (still) to 10."),
+                _dial("camera", 3.0, "From 1 (still) to 10. The model chooses the direction."),
+                _rule("object"),
+                _rule("camera"),
+                io.Int.Input(
+                    "drafts",
+                    default=Steering.drafts,
+                    min=1,
+                    max=MAX_DRAFTS,
+                    optional=True,
+                    tooltip="The most seeds to try. Another is tried only when the subject is too "
+                    "slow to be sped up, or the clip has a cut.",
+                ),
+                io.Model.Input(
+                    "low_noise_model", optional=True, tooltip="Wan 2.2's second model, if any."
+                ),
+                io.Int.Input(
+                    "switch_step",
+                    default=Steering.switch_step,
+                    min=0,
+                    max=10000,
+                    optional=True,
+                    advanced=True,
+                    tooltip="The steps that run before low_noise_model takes over. 0 is half.",
+                ),
+                io.Sigmas.Input(
+                    "sigmas",
+                    optional=True,
+                    tooltip="A whole schedule, down to 0, in place of steps and scheduler.",
+                ),
+                io.Float.Input(
+                    "fps",
+                    default=Steering.fps,
+                    min=0.0,
+                    max=MAX_FPS,
+                    step=0.01,
+                    optional=True,
+                    advanced=True,
+                    tooltip="The rate that the clip will play at. 0 takes it from the "
+                    "conditioning, or else uses the model's usual rate.",
+                ),
+                on_fail_input("on_miss"),
+                io.Vae.Input(
+                    "tiny_vae",
+                    optional=True,
+                    tooltip="A tiny decoder for this model, which makes measuring faster.",
+                ),
+            ],
+            outputs=[
+                io.Latent.Output(display_name="latent", tooltip="For VAE Decode."),
+                io.Int.Output(display_name="seed", tooltip="The seed of the chosen draft."),
+                io.Boolean.Output(
+                    display_name="passed", tooltip="Whether the finished clip meets both rules."
+                ),
+                io.String.Output(display_name="report", tooltip="Asked, got and spent, as JSON."),
+            ],
+            has_intermediate_output=True,
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        object_motion: float,
+        camera_motion: float,
+        object_rule: str = ABOUT,
+        camera_rule: str = ABOUT,
+        on_miss: str = KEEP_BEST,
+        **inputs: Any,
+    ) -> io.NodeOutput:
+        delivered(None, passed=True, on_fail=on_miss, reason="")  # A wrong choice costs no pass.
+        ask = Ask(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
+        latent, facts, preview = Steering(ask=ask, **inputs).sample()
+        report = json.dumps({"version": VERSION, **asdict(facts), "text": facts.text()})
+        return io.NodeOutput(
+            delivered(latent, passed=facts.passed, on_fail=on_miss, reason=facts.text()),
+            facts.seed,
+            facts.passed,
+            report,
+            ui=shown(facts.text(), preview) | {"report": [report]},
+        )

@@ -1,0 +1,1 @@
+"""MotionStoneSampler: correcting the predicted clip while it is sampled."""

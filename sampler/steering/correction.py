@@ -1,0 +1,126 @@
+"""A clip with another subject speed and another camera speed: a reference for the model.
+
+It may be crude, since the model samples on from it. Clips are (T, H, W, 3) on the CPU, and paths
+are as in `motion.repair.camera`.
+"""
+
+from collections.abc import Callable
+from itertools import accumulate
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...filters.warp import as_frame, as_planes, grid_of, in_view, plain_grid, read_at
+from ...motion.meter import Measurement
+from ...motion.repair.between import frames_at
+from ...motion.repair.camera import Moved, move_camera
+from ...motion.resample import enlarge, pool
+from .subject import Subject, find_subject, persistence
+
+STEADY = 0.5  # seconds over which the camera's direction is averaged
+BRISK = 30.0  # an object speed from which the flow can follow only 1/8 s, and not 1/4
+PERSISTENT = 0.6  # a subject that keeps its heading less than this turns back at the clip's end
+CHANGED = 0.25  # a colour that differs from the first frame's by this much is not still
+CELLS = 32  # on the short side of a map of what is still
+
+
+def corrected(
+    frames: Tensor,
+    fps: float,
+    motion: Measurement,
+    tempo: float,
+    camera_speed: float | None,
+    on_frame: Callable[[], None] = lambda: None,
+) -> Moved:
+    """The subject at `tempo` times its speed, and the camera at `camera_speed`, or as it was.
+
+    The first frame and the length stay. What had to be made up is not `known`.
+    """
+    last, size = len(frames) - 1, frames.shape[1:3]
+    stride = max(1, min(last, round(fps / (8 if motion.object_speed > BRISK else 4))))
+    numbers = torch.arange(len(frames), dtype=torch.float64)
+    path = motion.camera_path(numbers / fps).double()
+    new_path = path if camera_speed is None else steady_path(path, fps, size, camera_speed)
+
+    positions = numbers * tempo
+    beyond = positions > last + 1e-6
+    ends = range(last, max(stride - 1, 2 * last - int(positions[-1]) - 1), -stride)
+    ending = [_subject(frames, path, end, end - stride) for end in ends if beyond.any()]
+    goes_on = persistence(ending) > PERSISTENT if ending else False
+    shown = positions.clamp(max=last) if goes_on else last - (positions % (2 * last) - last).abs()
+
+    retimed = torch.empty_like(frames)
+    for index, position in enumerate(shown.tolist()):
+        on_frame()
+        before = min(int(position), last - 1)
+        retimed[index] = frames_at(frames[before : before + 2], [position - before])[0]
+    moved = move_camera(retimed, motion.camera_path(shown / fps), new_path)
+    del retimed
+    moved.known[beyond] = 0
+
+    opening = _subject(frames, path, 0, stride).mask(size)
+    first = torch.cat([as_planes(frames[0]), opening], 1)
+    for index in range(last, 0, -1):  # Backwards, since each looks at the frames before it.
+        on_frame()
+        view = new_path[index].inverse()
+        if goes_on and beyond[index]:
+            ahead = float(positions[index] - last) / stride
+            picture, busy = _carried_on(frames[last], ending[0], path[last] @ view, ahead)
+        else:
+            other = index - stride if index >= stride else 0
+            picture = as_planes(moved.frames[index])
+            busy = _subject(moved.frames, new_path, index, other).mask(size)
+        grid = grid_of(view[None], size, frames.device)
+        scenery, was_busy = read_at(first, grid, sharp=True).split([3, 1], 1)
+        still = (1 - torch.maximum(busy, was_busy).clamp(0, 1)) * in_view(grid)
+        if not (goes_on and beyond[index]):
+            still *= _alike(picture, scenery)
+        # A draft's scenery wobbles and fades, and the first frame's does not.
+        moved.frames[index] = as_frame(picture.lerp(scenery, still))
+        moved.known[index] = torch.maximum(moved.known[index], still[0, 0])
+    return moved
+
+
+def steady_path(path: Tensor, fps: float, size: torch.Size, speed: float) -> Tensor:
+    """The way that the camera goes, without its shake, at `speed` on the meter's scale."""
+    stretch = torch.tensor([size[1] / min(size), size[0] / min(size), 1.0]).double()
+    places = plain_grid(8, 8, path.device).double()
+    moves = grid_of(path[1:] @ path[:-1].inverse(), (8, 8), path.device) - places
+    points, moves = (
+        torch.complex(xy[:, 0] * stretch[0], xy[:, 1] * stretch[1]).flatten(1)
+        for xy in (places[None], moves)
+    )
+    # Each step as growth * point + shift, where the imaginary part of growth is the roll.
+    growth = (moves * points.conj()).mean(1) / points.abs().square().mean()
+    times = torch.arange(len(moves)).double() / fps
+    weights = (-0.5 * ((times - times[:, None]) / STEADY) ** 2).softmax(1).to(moves)
+    # A camera that has chosen no direction zooms in, which leaves nothing to fill.
+    growth, shift = weights @ growth + 1e-9, weights @ moves.mean(1)
+    own_speed = 50 * fps * (growth[:, None] * points + shift[:, None]).abs().mean()
+
+    zero = torch.zeros_like(times)
+    rows = growth.real, -growth.imag, shift.real, growth.imag, growth.real, shift.imag
+    rates = torch.stack([*rows, zero, zero, zero], 1).view(-1, 3, 3) * (speed / own_speed)
+    steps = torch.linalg.matrix_exp(rates * stretch / stretch[:, None])
+    return torch.stack([*accumulate(steps, lambda pose, step: step @ pose, initial=path[0])])
+
+
+def _subject(frames: Tensor, path: Tensor, index: int, other: int) -> Subject:
+    return find_subject(frames[index], frames[other], path[other] @ path[index].inverse())
+
+
+def _carried_on(frame: Tensor, subject: Subject, view: Tensor, ahead: float) -> list[Tensor]:
+    """The frame and its subject's mask, dragged `ahead` times as far as the subject just came."""
+    size = frame.shape[:2]
+    grid = grid_of(view[None], size, frame.device)
+    grid = grid + ahead * read_at(enlarge(subject.body_flow(), size), grid)
+    planes = torch.cat([as_planes(frame), subject.mask(size)], 1)
+    return list(read_at(planes, grid, sharp=True).split([3, 1], 1))
+
+
+def _alike(picture: Tensor, other: Tensor) -> Tensor:
+    size = picture.shape[-2:]
+    step = max(1, min(size) / CELLS)
+    change = pool((picture - other).abs().amax(1, True), [round(s / step) for s in size], step / 2)
+    return enlarge((2 - 2 * F.max_pool2d(change, 3, 1, 1) / CHANGED).clamp(0, 1), size)
