@@ -50,7 +50,7 @@ def parts_of(path: Path) -> list[Path]:
 
 def read_parts(path: Path) -> tuple[dict[str, Tensor], Any]:
     """The tensors of all of a checkpoint's files, and its metadata."""
-    weights, metadata = {}, None
+    weights: dict[str, Tensor] = {}
     for part in parts_of(path):
         if not part.is_file():
             raise FileNotFoundError(

@@ -145,7 +145,7 @@ def run_pytest(python: Path, arguments: list[str]) -> NoReturn:
 def hand_over(python: Path, *arguments: str) -> NoReturn:
     """Become that process, so that Ctrl-C and other signals reach it as without this script."""
     if os.name == "posix":
-        os.execv(python, [python, *arguments])
+        os.execv(python, [str(python), *arguments])
     # Windows has no exec, and gives Ctrl-C to both processes.
     signal.signal(signal.SIGINT, lambda *_: None)
     raise SystemExit(subprocess.call([python, *arguments]))

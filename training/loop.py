@@ -224,13 +224,19 @@ class _Objective(nn.Module):
 def _uninterrupted() -> Iterator[None]:
     """Ctrl-C and its like take effect when the block ends."""
     held: list[int] = []
-    with ExitStack() as stack:
-        stack.callback(lambda: held and signal.raise_signal(held[0]))
-        if threading.current_thread() is threading.main_thread():  # No other is interrupted.
-            for number in filter(lambda n: callable(signal.getsignal(n)), _STOPS):
-                before = signal.signal(number, lambda caught, _: held.append(caught))
-                stack.callback(signal.signal, number, before)
+    is_main = threading.current_thread() is threading.main_thread()  # No other is interrupted.
+    before = {
+        number: signal.signal(number, lambda caught, _: held.append(caught))
+        for number in _STOPS
+        if is_main and callable(signal.getsignal(number))
+    }
+    try:
         yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
 
 
 def _precision(chosen: str, device: torch.device) -> str:

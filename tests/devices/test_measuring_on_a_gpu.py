@@ -2,9 +2,14 @@
 
 import pytest
 import torch
+from comfy_extras.nodes_video import CreateVideo
 
 from unfreeze.motion.meter import measure
+from unfreeze.nodes.compare import MotionCompare
 from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
+from unfreeze.nodes.gate import MotionGate
+from unfreeze.nodes.metrics import VideoMetrics
+from unfreeze.nodes.repair import MotionRepair
 from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 
@@ -44,3 +49,41 @@ def test_the_measuring_node_with_the_learned_estimator(use_gpu, clip, frames_on)
     gpu = use_gpu()
     assert scores(clip.to(frames_on)) == pytest.approx(expected, abs=0.05)
     assert any(file.startswith("motion/estimator/") for file in gpu.used)
+
+
+@pytest.mark.parametrize("frames_on", ["cpu", "cuda"])
+def test_the_gate(use_gpu, clip, frames_on):
+    use_gpu()
+    takes = [take.to(frames_on) for take in (clip[:1].repeat(9, 1, 1, 1), clip)]
+    images, passed, *_ = MotionGate.execute(images=takes, fps=[8]).result
+    assert passed
+    assert torch.equal(images.cpu(), clip)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        lambda clip: MotionCompare.execute(clip, clip.flip(0), 8)[1],
+        lambda clip: VideoMetrics.execute(clip, 8, start_image=clip[:1])[0],
+    ],
+    ids=["compare", "metrics"],
+)
+def test_the_other_measuring_nodes(use_gpu, clip, node):
+    expected = node(clip)
+    use_gpu()
+    assert node(clip.cuda()) == expected
+
+
+@pytest.mark.parametrize("frames_on", ["cpu", "cuda"])
+def test_the_repair(use_gpu, clip, frames_on):
+    def repaired(frames):
+        late = torch.cat([frames[:1].expand(8, -1, -1, -1), frames])
+        video = MotionRepair.execute(CreateVideo.execute(late, 8)[0], True, True, 3.0)[0]
+        return video.get_components().images.cpu()
+
+    expected = repaired(clip)
+    gpu = use_gpu()
+    found = repaired(clip.to(frames_on))
+    assert found.shape == expected.shape
+    assert (found - expected).abs().mean() < 1e-3
+    assert frames_on == "cpu" or any(file.startswith("motion/repair/") for file in gpu.used)

@@ -3,12 +3,15 @@
 import ast
 import json
 import os
+import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 import zipfile
 from importlib import import_module
+from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
 import pytest
@@ -59,17 +62,25 @@ def wheel(repository):
 
 
 def install_and_run(source, folder, *options, **environment):
-    """Install into a folder, and make a video with the command that the install provides."""
+    """Install into a folder, and with the command there make a video, score it and run a study."""
     site = folder / "site"
     call(sys.executable, "-m", "pip", "install", *OFFLINE, "--target", site, source)
     graph = stand_ins.shrink(load_workflow("wan22_4step"), "wan22")
     (folder / "tiny.json").write_text(json.dumps(graph))
     command = shutil.which("unfreeze", path=site / "bin")
-    settings = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(site), **environment}}
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    settings = {"cwd": folder, "env": os.environ | {"PYTHONPATH": path, **environment}}
     assert "wan22_4step" in call(command, "run", "--help", **settings)
     words = (find_host() / "input/example.png", "--prompt", "jumps", "--workflow", "tiny.json")
     video = call(command, "run", *words, *options, **settings).strip()
     assert len(list(read_frames(folder / video))) == 9
+    assert '"object_motion"' in call(command, "measure", video, "--format", "json", **settings)
+
+    page = (PACK_ROOT / "docs/study.md").read_text(encoding="utf-8")
+    [study] = re.findall(r"^unfreeze (study --workflow miniature.*)", page, re.M)
+    call(command, *shlex.split(study), *options, **settings)
+    assert (folder / "study/report.html").is_file()
+    assert (folder / "study/results.csv").read_text(encoding="utf-8").count("\n") == 1 + 3 * 12
 
 
 def test_from_a_wheel_it_starts_the_users_comfyui_with_their_models_and_nodes(wheel, tmp_path):
@@ -114,7 +125,8 @@ def test_the_requirements_agree_and_comfyui_has_them_all():
     ours = (PACK_ROOT / "requirements.txt").read_text().split()
     assert ours == PYPROJECT["project"]["dependencies"]
     lines = (find_host() / "requirements.txt").read_text().lower().splitlines()
-    assert set(ours) <= {line.split("=")[0].rstrip("<>~") for line in lines}
+    lines += [line.lower() for line in requires("torch") if ";" not in line]
+    assert set(ours) <= {re.match(r"[\w-]*", line)[0] for line in lines}
     dev = runpy.run_path(str(PACK_ROOT / "scripts/dev.py"))["dev_requirements"]()
     assert dev == PYPROJECT["project"]["optional-dependencies"]["dev"]
 
@@ -125,6 +137,18 @@ def imports(file):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_every_package_that_the_source_imports_is_declared():
+    extras = PYPROJECT["project"]["optional-dependencies"]
+    declared = {*PYPROJECT["project"]["dependencies"], *extras["train"], *extras["bench"]}
+    used = {name.partition(".")[0] for file in SOURCES for name in imports(file)}
+    provided = packages_distributions()  # The host's modules and Python's own are in none.
+    needed = {
+        provided[name][0].lower() for name in used - sys.stdlib_module_names & provided.keys()
+    }
+    assert {"torch", "av"} <= needed
+    assert needed - declared == set()
 
 
 def test_only_public_functions_of_kornia_are_imported():

@@ -171,6 +171,8 @@ def _place_in_pack():
         file = frame.f_code.co_filename
         if file == __file__ or frame.f_code.co_name == "__torch_function__":
             continue
+        if "mps" in frame.f_code.co_consts:  # This function has another way for it.
+            return None
         if file.startswith(PACK) and not file.startswith(TESTS):
             return f"{Path(file).relative_to(PACK).as_posix()}:{frame.f_lineno}"
         if file.startswith((HOST, TESTS, *torch.amp.__path__)):

@@ -3,6 +3,7 @@
 import pytest
 import tiny_models
 import torch
+from published_cogvideox import publish
 from safetensors.torch import load_file
 from stand_in_nodes import CODECS, ImageEncoder, TextEncoder, VideoCodec
 from tiny_jobs import JOBS
@@ -12,9 +13,10 @@ from unfreeze.cli.main import main
 from unfreeze.miniature.loader import WEIGHTS
 from unfreeze.motion.embedding import load_adapter
 from unfreeze.sampler.adapter import apply_adapter
+from unfreeze.sampler.cogvideox import load_cogvideox
 from unfreeze.sampler.intensity import with_intensity
 from unfreeze.training.adapter import train as training
-from unfreeze.training.adapter.base import Base
+from unfreeze.training.adapter.base import Base, load_base
 from unfreeze.training.miniature.bundle import write_clips
 from unfreeze.training.run import Run
 
@@ -73,6 +75,25 @@ def test_checkpointing_and_mixed_precision_leave_the_losses_alone(name, videos, 
     halved = losses(mixed_precision="bf16")
     assert halved != plain
     assert halved == pytest.approx(plain, abs=0.05)
+
+
+def test_the_published_cogvideox_trains_at_its_own_size_and_rate(videos, tmp_path, capsys):
+    _, file = publish(tmp_path / "transformer")
+    with pytest.raises(ValueError, match="holds no VAE"):  # so the model itself has loaded
+        load_base(file, None, [], None)
+
+    def base():
+        vae, text = VideoCodec("wan22"), TextEncoder("cogvideox", 32).encode_from_tokens_scheduled
+        vae.latent_dim = 3
+        return Base(load_cogvideox(file), vae, text, None, "published", {})
+
+    run, recipe = Run(tmp_path / "a.safetensors", 1), training.Recipe(1, 0.01, rank=2, shift=3)
+    with pytest.raises(ValueError, match="Set width to 720"):
+        training.train_adapter(run, recipe, videos, base, chosen_shape={"width": 832})
+    training.train_adapter(run, recipe, videos, base, chosen_shape={"frames": 5})
+    assert "5 frames of 720x480 at 8 fps" in capsys.readouterr().out
+    assert all(change.up.any() for change in load_adapter(run.output).lora.values())
+    assert apply_adapter(load_cogvideox(file), run.output).patches
 
 
 def command(videos, output, *words, checkpoint="miniature"):
