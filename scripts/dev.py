@@ -152,7 +152,9 @@ def hand_over(python: Path, *arguments: str) -> NoReturn:
 
 
 def pip(python: Path, *arguments: str) -> None:
-    subprocess.check_call([python, "-m", "pip", "--disable-pip-version-check", *arguments])
+    # Standard output is the command's own, which may be going to a file.
+    command = ("-m", "pip", "--disable-pip-version-check", *arguments)
+    subprocess.check_call([python, *command], stdout=sys.stderr)
 
 
 def announce(text: str) -> None:

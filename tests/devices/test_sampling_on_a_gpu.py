@@ -1,5 +1,7 @@
 """The nodes that sample, on a fake GPU, against the same weights on the CPU."""
 
+import json
+
 import nodes
 import pytest
 import torch
@@ -11,6 +13,7 @@ from unfreeze.nodes.filters import ALGFilterGaussian
 from unfreeze.nodes.intensity import MotionStoneIntensity
 from unfreeze.nodes.miniature import UnfreezeMiniature
 from unfreeze.nodes.report import UnfreezeReport
+from unfreeze.nodes.sampler import MotionStoneSampler
 from unfreeze.nodes.scout import MotionStoneScout
 
 # Each storage with the whole model on the GPU, and with its weights left on the CPU.
@@ -105,3 +108,20 @@ def test_the_scout(use_gpu, storage, low_memory, with_vae):
     seed = UnfreezeReport.execute({"samples": found})[1]
     assert seed != 1
     assert_near(found, sample(job, job.model, seed=seed), unlike=sample(job, job.model))
+
+
+@pytest.mark.parametrize(
+    ("storage", "low_memory"), [("fp16", False), ("bf16", True), ("fp8", True)]
+)
+def test_the_sampler_that_steers(use_gpu, storage, low_memory):
+    gpu = use_gpu(low_memory=low_memory)
+    job, vae = miniature(storage)
+    wires = {"model": job.model, "positive": job.positive, "negative": job.negative, "vae": vae}
+    settings = {"seed": 1, "steps": 8, "cfg": 1.0, "sampler_name": "euler", "scheduler": "simple"}
+    *_, report = MotionStoneSampler.execute(
+        object_motion=3, camera_motion=3, latent_image=job.latent, drafts=2, **wires, **settings
+    ).result
+    facts = json.loads(report)
+    assert facts["encodes"] > 0  # so it has corrected the prediction
+    assert facts["got"]["camera_motion"] == pytest.approx(3, abs=1)
+    assert any(file.startswith("sampler/steering/") for file in gpu.used)

@@ -38,7 +38,7 @@ def test_both_files_fit_in_10_mb():
 
 
 def test_the_seed_varies_both_axes_widely(rig):
-    found = np.array([rig.unasked(7, seed)[:2] for seed in range(12)])
+    found = np.array([rig.plain(Request(7, seed))[:2] for seed in range(12)])
     assert (np.ptp(found, axis=0) > 4).all()
 
 
@@ -71,7 +71,7 @@ def test_the_scout_comes_nearer_than_one_run_and_equals_a_plain_run(rig, caplog)
     for request in (Request(20, 1, (8, 3)), Request(21, 2, (2, 8)), Request(22, 3, (3, 3))):
         scouted = rig.make(scout, request)
         seed = int(re.findall(r"Finished draft \d of \d: seed (\d+)", caplog.text)[-1])
-        assert scouted[:2] == rig.unasked(request.scene, seed)[:2]
+        assert scouted[:2] == rig.plain(Request(request.scene, seed))[:2]
         assert scouted.passes <= 0.35 * 8 * 20
         clips = scouted, ARMS["plain"](rig)(request)
         misses.append([np.hypot(*np.subtract(clip[:2], request.asked)) for clip in clips])
