@@ -10,9 +10,10 @@ from pathlib import Path
 from ..client.errors import WorkflowError
 from ..client.graph import Graph, Place
 from ..client.workflow import load_workflow
+from ..sampler.alg.settings import MODES
 from . import edits
 from .asks import Ask, find_ask
-from .settings import MODES, OUR_NAMES, Draft, input_name
+from .settings import OUR_NAMES, Draft, input_name
 
 MOST_ARMS = 200
 BASES = ("stock", "as_is", "rope", *MODES)

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..client.graph import Graph
+from ..sampler.steering.ask import ABOUT, ANY, RULES, Dial
 from .edits import AXES, INTENSITY, REPAIR, SAMPLER, of_class
-
-# How far under and over the asked intensity a hit may lie.
-RULES = {"about": (1, 1), "at least": (0, 10), "at most": (10, 0), "any": (10, 10)}
 
 Ask = dict[str, list[float]]  # the lowest and highest score that hit, by the score's name
 
@@ -20,15 +18,9 @@ def find_ask(graph: Graph) -> Ask:
             if inputs.get("lock_camera") is True:
                 inputs = inputs | {"camera_motion": 1}
             for axis in AXES:
-                value, rule = inputs.get(f"{axis}_motion"), inputs.get(f"{axis}_rule", "about")
-                if (
-                    isinstance(value, int | float)
-                    and value
-                    and rule != "any"
-                    and str(rule) in RULES
-                ):
-                    under, over = RULES[rule]
-                    ask[f"{axis}_motion"] = [value - under, value + over]
+                value, rule = inputs.get(f"{axis}_motion"), inputs.get(f"{axis}_rule", ABOUT)
+                if isinstance(value, int | float) and value and rule in RULES and rule != ANY:
+                    ask[f"{axis}_motion"] = list(Dial(value, rule).bounds)
     return ask
 
 

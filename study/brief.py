@@ -7,13 +7,14 @@ from ..client.installation import PACK_ROOT
 from ..client.workflow import shipped_workflows
 from ..motion.dino import SMALL_DINO
 from ..motion.meter import VERSION
+from ..sampler.alg.settings import MODES
+from ..sampler.steering.ask import RULES
 from .advice import HARM_LIMITS, advise
 from .analysis import METRICS, Analysis
 from .arms import BASES, split_arm, split_base
-from .asks import RULES
 from .contents import Contents
 from .request import Request, shipped_name
-from .settings import MODES, input_name
+from .settings import input_name
 from .tally import tally
 
 _HARMLESS = re.compile("|".join([r"-?[\d.]{1,20}", "true", "false", *MODES, *RULES]), re.I)

@@ -8,10 +8,11 @@ from ..client.graph import Graph, Place, title
 from ..client.inputs import Schemas, declared_inputs, parse_value
 from ..client.options import split_setting
 from ..client.workflow import find_inputs, prompt_inputs, prompt_nodes, with_setting
-from .asks import RULES
+from ..filters.lowpass import MAX_FACTOR
+from ..motion.scale import HIGHEST, LOWEST
+from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES
+from ..sampler.steering.ask import RULES
 from .edits import ALG, AXES, REPAIR, SAMPLER, of_class, wired_nodes
-
-MODES = ("full", "fast", "filtered_only")
 
 
 def _number(low: float, high: float, kind: str = "FLOAT") -> list[Any]:
@@ -19,22 +20,22 @@ def _number(low: float, high: float, kind: str = "FLOAT") -> list[Any]:
 
 
 _ALG_INPUTS = {
-    "strength": _number(0, 2),
+    "strength": _number(0, MAX_STRENGTH),
     "duration": _number(0, 1),
     "delay": _number(0, 1),
     "mode": [list(MODES)],
-    "shape": [["step", "linear", "exponential"]],
+    "shape": [list(SHAPES)],
     "restore_first_frame": ["BOOLEAN"],
 }
 _OUR_INPUTS = dict.fromkeys(ALG, _ALG_INPUTS) | {
-    "ALGFilterDownUp": {"factor": _number(1, 64)},
-    SAMPLER: {f"{axis}_motion": _number(1, 10) for axis in AXES}
+    "ALGFilterDownUp": {"factor": _number(1, MAX_FACTOR)},
+    SAMPLER: {f"{axis}_motion": _number(LOWEST, HIGHEST) for axis in AXES}
     | {f"{axis}_rule": [list(RULES)] for axis in AXES}
-    | {"drafts": _number(1, 32, "INT")},
+    | {"drafts": _number(1, 256, "INT")},
     REPAIR: {
         "trim_frozen": ["BOOLEAN"],
         "lock_camera": ["BOOLEAN"],
-        "object_motion": _number(0, 10),
+        "object_motion": _number(0, HIGHEST),
     },
 }
 # What a server would say of them. A file may lack them, and an arm is built with no server.

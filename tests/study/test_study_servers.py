@@ -16,8 +16,6 @@ from pathlib import Path
 import pytest
 import requests
 from PIL import Image
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from servers import isolated_server, shared_server
 from stand_ins import shrink
 
@@ -27,7 +25,9 @@ from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
 from unfreeze.client.workflow import load_workflow
 from unfreeze.media.video import read_frames, read_image
+from unfreeze.media.weights import load_weights, save_weights
 from unfreeze.miniature.loader import ADAPTER
+from unfreeze.motion.embedding import KIND
 from unfreeze.study.arms import build_arms
 from unfreeze.study.cases import read_cases
 from unfreeze.study.plan import plan
@@ -55,7 +55,9 @@ COLOURS = {"red.png": (200, 40, 40), "blue.png": (40, 40, 200)}
 
 @pytest.fixture(scope="module")
 def second_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("second")
+    folder = tmp_path_factory.mktemp("second")
+    (folder / "models/motionstone").mkdir(parents=True)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -227,14 +229,12 @@ def test_clips_of_nan_are_failed_jobs(servers, tmp_path):
 
 
 def test_an_adapter_replaced_under_its_name_is_another_arm(servers, second_folder, tmp_path):
+    bundled = load_weights(ADAPTER, kind=KIND, version=1)
+
     def run_with(scale):
-        with safe_open(ADAPTER, "pt") as file:
-            metadata = file.metadata()
-        weights = {name: weight * scale for name, weight in load_file(ADAPTER).items()}
-        if scale == 1:
-            shutil.copy(ADAPTER, second_folder / "models/motionstone/my one.safetensors")
-        else:
-            save_file(weights, second_folder / "models/motionstone/my one.safetensors", metadata)
+        tensors = {name: weight * scale for name, weight in bundled.tensors.items()}
+        path = second_folder / "models/motionstone/my one.safetensors"
+        save_weights(path, tensors, kind=KIND, version=1, settings=bundled.settings)
         before = jobs_run(servers[1])
         words = ["study", "--workflow=mine.json", "--arm=as_is,object_motion=2", "--set=steps=2"]
         assert main([*words, "--encoder=none", f"--server={servers[1].url}"]) == 0
@@ -249,6 +249,26 @@ def test_an_adapter_replaced_under_its_name_is_another_arm(servers, second_folde
     (tmp_path / "mine.json").write_text(json.dumps(workflow))
     assert [run_with(scale) for scale in (1, 1, 0.5, 1)] == [2, 0, 2, 0]
     assert len({record["pixels"] for record in made(tmp_path)}) == len(results(tmp_path)) == 4
+
+
+def test_the_sampler_and_the_repair_are_scored_by_their_hits(servers, tmp_path):
+    words = ["study", "--workflow=miniature_scout", "--seeds=2", "--encoder=none", "--goal=hits"]
+    words += ["--baseline=sampler,object_rule=any,camera_rule=any", f"--server={servers[0].url}"]
+    arms = [
+        "sampler,object_motion=4,camera_motion=1",
+        "sampler+repair,object_rule=any,camera_rule=any,lock_camera=true",
+    ]
+    assert main([*words, *(f"--arm={arm}" for arm in arms)]) == 0
+    free, steered, repaired = (results(tmp_path)[arm::3] for arm in range(3))
+    assert any(float(row["camera_motion"]) > 3 for row in free)
+    assert not any(row["hit"] for row in free)
+    for row in steered:
+        near = abs(float(row["object_motion"]) - 4) < 1.05 and float(row["camera_motion"]) < 2.05
+        assert row["hit"] == str(near)
+    assert [row["hit"] for row in repaired] == [
+        str(float(r["camera_motion"]) < 2.05) for r in repaired
+    ]
+    assert all(summary(tmp_path)["takes"][arm]["hits"] for arm in arms)
 
 
 @pytest.mark.parametrize(
