@@ -76,7 +76,7 @@ class Guidance:
             return self.filtered.predict(branches, cond, uncond)
 
         step -= self.window.postponed
-        if self.carry and not self.carry.is_due(step):
+        if self.carry and not self.carry.is_due(step, at_cfg_1=uncond is None):
             pair = self.filtered.predict(branches, cond, uncond)
             return guide(pair[0], pair[1], self.carry.at(step) * branches.weight(output=1))
         if uncond is None:
