@@ -15,8 +15,6 @@ from torch import Tensor
 
 MAX_FACTOR = 64.0
 MAX_SIGMA = 1000.0
-FACTORS = (1.6, 2.5, 4.0)  # The paper's grid, in section B.1 of its supplement.
-KERNEL_SIZES = (0.05, 0.08, 0.12)
 WIDER = 2.5  # The blur at strength 2, against that at 1: two rungs of the paper's grid of factors.
 PIXELS_AT_ONCE = 2**21
 
@@ -25,11 +23,6 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
     """Refuse NaN too, which ComfyUI's own range check lets through, as it does any wired value."""
     if not low <= value <= high:
         raise ValueError(f"{name} is {value}. Set it to a number from {low:g} to {high:g}.")
-
-
-def _next(value: float, ladder: tuple[float, ...], direction: int) -> float:
-    beyond = [rung for rung in ladder if (rung - value) * direction > 0]
-    return min(beyond, key=lambda rung: abs(rung - value), default=value)
 
 
 def _by_plane(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tensor:
@@ -60,10 +53,6 @@ class DownUp:
 
     def wider(self) -> "DownUp":
         return DownUp(min(MAX_FACTOR, self.factor * WIDER))
-
-    def stepped(self, direction: int) -> "DownUp":
-        """The next stronger (+1) or weaker (-1) of the paper's factors; itself if there is none."""
-        return DownUp(_next(self.factor, FACTORS, direction))
 
     def changes(self, height: int, width: int) -> bool:
         return self._shrunk(height, width) != (height, width)
@@ -108,10 +97,6 @@ class Gaussian:
 
     def wider(self) -> "Gaussian":
         return replace(self, reach=WIDER)
-
-    def stepped(self, direction: int) -> "Gaussian":
-        """The next wider (+1) or narrower (-1) kernel; itself if there is none."""
-        return Gaussian(self.sigma, _next(self.kernel_size, KERNEL_SIZES, direction))
 
     def changes(self, height: int, width: int) -> bool:
         # Under this sigma a neighbour's weight is lost in float32's rounding.

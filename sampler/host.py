@@ -176,6 +176,11 @@ def wrap_sampler(
     return patched
 
 
+def wrap_network(model: Any, key: str, wrapper: Callable[..., Tensor]) -> None:
+    """On a model that we load: `wrapper(forward, *args, **kwargs)` runs in the network's place."""
+    _add(model.wrappers, "DIFFUSION_MODEL", key, wrapper, outermost=False)
+
+
 def _hook(name: str) -> str:
     if not hasattr(WrappersMP, name):
         raise HostError(f"which has no {name} hook")
