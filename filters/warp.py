@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+SHARPENING = 1.25  # over 1, since the derivative is taken from the blurred result
+
 
 @lru_cache(maxsize=16)
 def plain_grid(height: int, width: int, device: torch.device) -> Tensor:
@@ -37,17 +39,26 @@ def _project(transforms: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 def read_at(pictures: Tensor, grid: Tensor, *, sharp: bool = False) -> Tensor:
-    """The pictures at an (N, 2, h, w) grid. Past an edge, they repeat it.
+    """The pictures at an (N, 2, h, w) grid of about their own scale. Past an edge, they repeat it.
 
-    `sharp` is bicubic, for what people will see, except on Apple's GPUs, which lack it.
+    Bilinear sampling at a fraction f of a pixel blurs by f (1 - f) / 2 of the second derivative,
+    which would pulse as a camera drifts. `sharp` takes that back. It is about as exact as torch's
+    bicubic, which takes twice the time, and which Apple's GPUs lack.
     """
     height, width = pictures.shape[-2:]
-    # Clamping stands in for border padding, which Apple's GPUs lack too.
-    stretch = grid.new_tensor([width / (width - 1), height / (height - 1)])[:, None, None]
-    inside = (grid * stretch).clamp_(-1, 1).movedim(1, -1)
-    if sharp and pictures.device.type != "mps":
-        return F.grid_sample(pictures, inside, "bicubic", "border", align_corners=True)
-    return F.grid_sample(pictures, inside, align_corners=True)
+    sides = grid.new_tensor([width, height])[:, None, None]
+    # Clamping stands in for border padding, which those GPUs lack too.
+    inside = (grid * (sides / (sides - 1))).clamp_(-1, 1)
+    result = F.grid_sample(pictures, inside.movedim(1, -1), align_corners=True)
+    if sharp:
+        fractions = inside.add_(1).mul_((sides - 1) / 2).frac_()
+        blurs = fractions.addcmul_(fractions, fractions, value=-1).split(1, 1)
+        for axis, blur in zip((-1, -2), blurs, strict=True):
+            length = result.shape[axis] - 2
+            before, middle, after = (result.narrow(axis, start, length) for start in range(3))
+            half_derivative = before.lerp(after, 0.5).sub_(middle)
+            middle.addcmul_(half_derivative, blur.narrow(axis, 1, length), value=-SHARPENING)
+    return result
 
 
 def in_view(grid: Tensor) -> Tensor:
@@ -67,5 +78,5 @@ def as_planes(frame: Tensor) -> Tensor:
 
 
 def as_frame(planes: Tensor) -> Tensor:
-    """The other way. Bicubic overshoots, so this clamps, in place."""
+    """The other way. Sharp sampling overshoots, so this clamps, in place."""
     return planes[0].clamp_(0, 1).movedim(0, -1)

@@ -154,6 +154,7 @@ class _Picture:
             odd = encoder.height % 2 or encoder.width % 2  # which 4:2:0 cannot hold
             chroma = "444" if odd or like.full_chroma else "420"
             encoder.pix_fmt = f"yuv{chroma}p{'10le' if like.deep else ''}"
+            encoder.thread_type = "FRAME"  # PyAV's default, slices, takes a quarter longer
             for name, value in like.colour.items():
                 setattr(encoder, name, value)
         array: npt.NDArray[Any] = pixels

@@ -7,7 +7,7 @@ import comfy.utils
 import numpy as np
 import psutil
 import torch
-from comfy.ldm.common_dit import pad_to_patch_size
+import torch.nn.functional as F
 from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, InputImpl, Types, io
 from torch import Tensor
@@ -146,6 +146,6 @@ def _interpolate(patcher: ModelPatcher, first: Tensor, second: Tensor, share: fl
     comfy.model_management.load_models_gpu([patcher], memory_required=needed)
     align = getattr(network, "pad_align", 1)
     pair = torch.cat([as_planes(first), as_planes(second)])[:, :3].to(patcher.load_device, dtype)
-    pair = pad_to_patch_size(pair, (align, align), padding_mode="replicate")
+    pair = F.pad(pair, (0, -width % align, 0, -height % align), mode="replicate")
     made = network(pair[:1], pair[1:], timestep=torch.full_like(pair[:1, :1], share))
     return as_frame(made[..., :height, :width]).to(first)

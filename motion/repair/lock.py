@@ -59,7 +59,7 @@ def plan_lock(proxy: Proxy, motion: Measurement, shot: range) -> Lock:
         return Lock(shot, min(drift, guessed), ALREADY_FIXED)
     if not support >= LEAST_BACKDROP or (guessed >= SURE_MOVE and drift < guessed / 3):
         return Lock(shot, guessed, NO_BACKDROP)
-    if _parallax(proxy, shot, tracked.path, moved) > MOST_PARALLAX:
+    if _parallax(proxy, shot, tracked.path, moved) > max(MOST_PARALLAX, 4 * support):
         return Lock(shot, drift, PARALLAX)
 
     window = _largest_window(_unfillable(proxy, shot, tracked.path))

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -51,6 +52,7 @@ class Plan:
     open_stalls: tuple[range, ...] = ()  # left in, since the join would show
     shots: tuple[range, ...] = ()
     locks: tuple[Lock, ...] = ()  # one for each shot, if asked for
+    repeats: frozenset[int] = frozenset()
     speed: float = 1.0
     at_limit: bool = False
 
@@ -77,6 +79,19 @@ class Plan:
     def can_retime(self) -> bool:
         """The subject moves, and the meter can follow it."""
         return self.before.verdict not in ("frozen", "camera only", "unreliable")
+
+    def sources(self) -> tuple[list[int], list[float]]:
+        """The frames that the result is made from, and their moments, in frames of the cut clip."""
+        kept = list(chain.from_iterable(self.kept))
+        dropped = self.repeats - {kept[0], kept[-1]} if self.speed != 1 else frozenset()
+        places = [place for place, index in enumerate(kept) if index not in dropped]
+        return [kept[place] for place in places], retime.even_moments(places).tolist()
+
+    def positions(self) -> list[float]:
+        """For each new frame, where it falls among `sources`."""
+        _, moments = self.sources()
+        found = np.interp(np.arange(self.length) * self.speed, moments, range(len(moments)))
+        return [float(position) for position in found]
 
     def views(self) -> dict[int, Tensor]:
         """For each locked frame, the transform to see it through."""
@@ -114,6 +129,7 @@ def plan_repair(frames: Iterable[Tensor], fps: float, asks: Asks) -> Plan:
         )
         if not (asks.object_motion and plan.can_retime):
             return plan
+        plan = replace(plan, repeats=retime.find_repeats(proxy))
         speed = retime.find_speed(asks.object_motion, partial(_object_speed, proxy, plan))
         return replace(
             plan,
@@ -123,15 +139,17 @@ def plan_repair(frames: Iterable[Tensor], fps: float, asks: Asks) -> Plan:
 
 
 def _object_speed(proxy: Proxy, plan: Plan, speed: float) -> float:
-    """What the meter would read at a speed, from the proxy's own frames at their new times."""
+    """What the meter would read at a speed. The nearest real frames stand in for new ones."""
     if speed == 1 and not plan.changes:
         return plan.before.object_speed
-    views = plan.views()
+    plan = replace(plan, speed=retime.even_speed(speed, plan.length))
+    views, (sources, moments) = plan.views(), plan.sources()
 
     def seen(index: int) -> Tensor:
         frame = inside_bars(proxy.read([index])[0].movedim(0, -1), plan.bars)
         return warp(frame, views[index]) if index in views else frame
 
-    indices = chain.from_iterable(plan.kept)
-    timed = thinned((n / plan.fps / speed, index) for n, index in enumerate(indices))
-    return measure_stream((seconds, seen(index)) for seconds, index in timed).object_speed
+    read = thinned((n / plan.fps, position) for n, position in enumerate(plan.positions()))
+    nearest = sorted({round(position) for _, position in read})
+    timed = ((moments[n] / plan.speed / plan.fps, seen(sources[n])) for n in nearest)
+    return measure_stream(timed).object_speed

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -21,8 +20,7 @@ FEATHER = 1.0  # sigma, in those cells, of the fade from a frame into what fills
 
 def render(frames: Iterable[Tensor], plan: Plan, model: Between | None = None) -> Iterator[Tensor]:
     """`model` makes in-between frames in place of the flow."""
-    positions = (index * plan.speed for index in range(plan.length))
-    for first, second, share in neighbours(_kept(frames, plan), positions):
+    for first, second, share in neighbours(_kept(frames, plan), plan.positions()):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).alone()
         elif model:
@@ -70,7 +68,7 @@ class _Source(NamedTuple):
 
 
 def _kept(frames: Iterable[Tensor], plan: Plan) -> Iterator[_Source]:
-    kept, views = set(chain.from_iterable(plan.kept)), plan.views()
+    kept, views = set(plan.sources()[0]), plan.views()
     starts, shot = {shot.start for shot in plan.shots}, _Shot(plan.bars)
     for index, frame in enumerate(frames):
         if index in starts:

@@ -1,13 +1,20 @@
 """Find the speed at which a clip has an asked object intensity."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from scipy.ndimage import gaussian_filter1d
 
 from .. import scale
+from .proxy import Proxy, batches
 
 SLOWEST, FASTEST = 0.5, 2.5
 CLOSE = 0.1  # of an intensity: a clip this near the ask is left at its speed
 TRIALS = 4
+REPEAT = 0.25  # a frame that changes this much less than those around it is a repeat
 
 
 def find_speed(ask: float, object_speed_at: Callable[[float], float]) -> float:
@@ -32,3 +39,19 @@ def even_speed(speed: float, frames: int) -> float:
     steps = frames - 1
     count = min(int(steps / SLOWEST), max(math.ceil(steps / FASTEST), round(steps / speed)))
     return steps / count
+
+
+def find_repeats(proxy: Proxy) -> frozenset[int]:
+    """Frames that were shown twice to raise the frame rate. A retime would judder on them."""
+    pairs = (range(batch.start - 1, batch.stop) for batch in batches(range(1, proxy.count)))
+    changes = torch.cat([proxy.read(part).diff(dim=0).square().mean((1, 2, 3)) for part in pairs])
+    around = np.pad(changes.numpy(), 1, "reflect")
+    repeats = around[1:-1] < REPEAT**2 * np.minimum(around[:-2], around[2:])
+    return frozenset((np.flatnonzero(repeats) + 1).tolist())
+
+
+def even_moments(places: Sequence[int]) -> npt.NDArray[np.float64]:
+    """When frames were really taken, given the places that they have among their repeats."""
+    line = np.linspace(places[0], places[-1], len(places))
+    smooth = gaussian_filter1d(places - line, 3)
+    return np.asarray(line + smooth - np.linspace(smooth[0], smooth[-1], len(places)))

@@ -4,6 +4,7 @@ import pytest
 import torch
 from repair_scenes import drift, error, film
 
+from unfreeze.filters.warp import warp
 from unfreeze.motion.repair.between import between, frames_at
 from unfreeze.motion.repair.camera import move_camera, scaled_path
 
@@ -20,6 +21,14 @@ def test_a_made_frame_is_twice_as_near_the_truth_as_a_blend(share):
 def test_equal_frames_give_that_frame_at_any_size(shape):
     frame = torch.rand(shape, generator=torch.Generator().manual_seed(0))
     assert (between(frame, frame, 0.3) - frame).abs().max() < 0.01
+
+
+def test_a_warp_stays_sharp_between_pixels():
+    half_a_pixel = drift([1], pan=0.5 / 128)
+    moved = warp(film([0], y=9)[0], half_a_pixel[0].inverse())
+    truth = film([0], half_a_pixel, y=9)[0]
+    bilinear = film([0], y=9)[0].unfold(1, 2, 1).mean(-1)
+    assert error(moved[:, 2:-2], truth[:, 2:-2]) < 0.35 * error(bilinear[:, 1:-2], truth[:, 2:-2])
 
 
 def test_whole_frame_numbers_give_the_real_frames():

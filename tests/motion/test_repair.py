@@ -75,7 +75,8 @@ def test_a_subject_at_the_edge_is_cropped_rather_than_frozen_in_the_fill():
     (lock,) = report.plan.locks
     # The zoom takes 5.7% from each side, and only the bottom cannot be filled.
     assert 0.05 < lock.crop < 0.085
-    assert (result - through_window(film(STEADY, **scene), lock)).abs().mean(-1).max() < 0.15
+    wrong = (result - through_window(film(STEADY, **scene), lock)).abs().mean(-1)
+    assert F.avg_pool2d(wrong, 4).max() < 0.07
 
 
 def test_each_shot_is_locked_and_retimed_by_itself():
@@ -124,6 +125,13 @@ def test_a_retime_finds_the_speed_and_spaces_the_frames_evenly(speed):
     assert report.after.object_motion == pytest.approx(ask, abs=0.3)
     truth = film(torch.linspace(STEADY[0], STEADY[-1], len(result)))
     assert (result - truth).abs().mean((1, 2, 3)).max() < 0.002
+
+
+def test_frames_that_were_shown_twice_do_not_judder():
+    frames = film(STEADY[:17])[torch.arange(25) * 2 // 3]
+    result, _ = repair(frames, FPS, Asks(object_motion=measure(frames, FPS).object_motion + 0.7))
+    steps = (result.diff(dim=0) ** 2).mean((1, 2, 3)).sqrt()
+    assert steps.min() > 0.75 * steps.max()
 
 
 @pytest.mark.parametrize(("ask", "limit"), [(1, 0.5), (10, 2.5)])
