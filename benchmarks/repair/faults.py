@@ -1,7 +1,6 @@
 """Known faults, put into real clips with OpenCV, so that none of the repair's code makes them."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -35,12 +34,6 @@ MOVES = {
 }
 
 
-@dataclass(frozen=True)
-class Drifting:
-    frames: Frames
-    views: list[Matrix]  # from each frame's pixels to the original's
-
-
 def distance(a: Matrix, b: Matrix, size: tuple[int, ...]) -> float:
     """How far apart two transforms put a picture's points, in percent of its short side."""
     x, y = np.meshgrid(np.linspace(0, size[1], 12), np.linspace(0, size[0], 12))
@@ -49,7 +42,7 @@ def distance(a: Matrix, b: Matrix, size: tuple[int, ...]) -> float:
     return float(100 * np.hypot(*(moved[:2] / moved[2] - points[:2])).mean() / min(size[:2]))
 
 
-def with_drift(frames: Frames, move: str, drift: float = DRIFT) -> Drifting:
+def with_drift(frames: Frames, move: str, drift: float = DRIFT) -> Frames:
     """Film the clip through a moving window, the largest that never leaves the picture."""
     count, height, width = frames.shape[:3]
     zoom, pan, tilt, roll, shake, turns = MOVES[move]
@@ -84,4 +77,10 @@ def with_drift(frames: Frames, move: str, drift: float = DRIFT) -> Drifting:
         cv2.warpPerspective(frame, view, (width, height), None, flags, cv2.BORDER_REPLICATE)
         for frame, view in zip(frames, path, strict=True)
     ]
-    return Drifting(np.stack(filmed), path)
+    return np.stack(filmed)
+
+
+def with_grain(frames: Frames, levels: float = 2) -> Frames:
+    """Fresh noise on each frame, since a generated freeze is never an exact copy."""
+    noise = np.random.default_rng(0).standard_normal(frames.shape, np.float32)
+    return np.asarray((frames + levels * noise).round().clip(0, 255), np.uint8)

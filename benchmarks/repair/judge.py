@@ -1,11 +1,13 @@
 """OpenCV's word on a clip: where its backdrop goes, and how fast its subject moves."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import cv2
 import numpy as np
 import numpy.typing as npt
+from scipy.ndimage import center_of_mass, label, maximum_filter1d, uniform_filter1d
 
 from .faults import Frames, Matrix
 
@@ -66,20 +68,30 @@ def find_backdrop(frames: Frames) -> Backdrop:
     return Backdrop(places[kept], path)
 
 
-def find_views(original: Frames, result: Frames) -> list[Matrix]:
-    """For each judged frame, where the result shows the original's picture of the same moment."""
-    views = []
-    sift, matcher = cv2.SIFT.create(400), cv2.BFMatcher(crossCheck=True)
-    for source, shown in zip(judged(original), judged(result), strict=True):
-        (keys, looks), (other_keys, other_looks) = (
-            sift.detectAndCompute(picture, None) for picture in (source, shown)
-        )
-        matches = matcher.match(looks, other_looks)
-        here = np.array([keys[match.queryIdx].pt for match in matches])
-        there = np.array([other_keys[match.trainIdx].pt for match in matches])
-        view, places = _fit(here, there, 2), _corners(source)
-        views.append(_fit(places, _follow(source, shown, places, view), 0.5))
-    return views
+class Finder:
+    """Finds an original's frames in clips that were made from it."""
+
+    def __init__(self, original: Frames) -> None:
+        self.sift = cv2.SIFT.create(400)
+        self.sources = [(g, _corners(g), *self._features(g)) for g in judged(original)]
+
+    def views(self, result: Frames) -> list[Matrix]:
+        """For each judged frame, where the result shows the original's picture of that moment."""
+        views = []
+        for (source, corners, places, looks), shown in zip(
+            self.sources, judged(result), strict=True
+        ):
+            other_places, other_looks = self._features(shown)
+            matches = cv2.BFMatcher(crossCheck=True).match(looks, other_looks)
+            here, there = np.array([(match.queryIdx, match.trainIdx) for match in matches]).T
+            rough = _fit(places[here], other_places[there], 2)
+            views.append(_fit(corners, _follow(source, shown, corners, rough), 0.5))
+        return views
+
+    def _features(self, grey: Frames) -> tuple[Points, Points]:
+        """At half the size, which is enough for a first guess."""
+        keys, looks = self.sift.detectAndCompute(cv2.pyrDown(grey), None)
+        return 2 * np.array([key.pt for key in keys]), looks
 
 
 def subject_speed(frames: Frames, fps: float) -> float:
@@ -101,6 +113,23 @@ def subject_speed(frames: Frames, fps: float) -> float:
         lengths = np.linalg.norm(reached - _moved(_fit(places, reached, 1), places), axis=1)
         steps.append(np.sort(lengths)[-len(lengths) // 20 :].mean())
     return float(100 * np.mean(steps) / min(height, width) * fps / gap)
+
+
+def without_repeats(frames: Frames) -> Frames:
+    """Many previews show some frames twice, and a copy is no test of an in-between frame."""
+    changes = np.array([cv2.norm(*pair) for pair in pairwise(frames)])
+    return frames[np.r_[True, changes > 0.35 * maximum_filter1d(changes, 3)]]
+
+
+def moment_of(frame: Frames, clip: Frames) -> int:
+    """The number of the clip's frame that is most like `frame`."""
+    return int(np.argmin([cv2.norm(frame, other) for other in clip]))
+
+
+def beep_times(samples: Points, rate: int) -> list[float]:
+    power = uniform_filter1d(np.square(samples, dtype=float), rate // 20)
+    groups, count = label(power > 0.05 * power.max())
+    return [middle / rate for (middle,) in center_of_mass(power, groups, range(1, count + 1))]
 
 
 def psnr(made: Frames, truth: Frames) -> float:
