@@ -1,5 +1,6 @@
 """Write new frames in the likeness of a video file: with its sound, colour and tags."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -8,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 import numpy.typing as npt
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 from av.video.reformatter import VideoReformatter
 
 from . import sound
@@ -113,9 +113,12 @@ class Likeness:
 
 @contextmanager
 def rewriting(
-    like: Likeness, target: Path, fps: Fraction, edit: sound.Edit
+    like: Likeness, target: Path, fps: Fraction, edit: sound.Edit | None
 ) -> Iterator[Callable[[Pixels], None]]:
-    """Yield a function that takes each upright frame. `target` appears only when it is whole."""
+    """Yield a function that takes each upright frame. `target` appears only when it is whole.
+
+    With no `edit`, the sound is copied as it is stored, which needs the same kind of file.
+    """
     with replacing(target, check=check_video) as partial, ExitStack() as stack:
         # Without the flag, an MP4 drops the tags that hold a workflow.
         is_mp4 = target.suffix.lower() in (".mp4", ".mov")
@@ -123,7 +126,14 @@ def rewriting(
         container = stack.enter_context(av.open(str(partial.resolve()), "w", options=options))
         container.metadata.update(like.tags)
         picture = _Picture(container, like, target.suffix.lower(), fps)
-        sounds = [_Sound(container, like, track, edit, opus=not is_mp4) for track in like.tracks]
+        sounds = [
+            _Sound(container, like, track, edit, opus=not is_mp4)
+            if edit
+            else _CopiedSound(
+                container, stack.enter_context(open_container(like.path)), like, track
+            )
+            for track in like.tracks
+        ]
 
         def write(pixels: Pixels) -> None:
             picture.add(pixels)
@@ -133,8 +143,7 @@ def rewriting(
         yield write
         container.mux(picture.stream.encode(None))
         for track in sounds:
-            track.run_to(np.inf)
-            container.mux(track.stream.encode(None))
+            track.run_to(math.inf)
 
 
 class _Picture:
@@ -194,6 +203,27 @@ class _Sound:
             frame = sound.as_frame(chunk, self.rate, self.layout, self.samples)
             self.container.mux(self.stream.encode(frame))
             self.samples += frame.samples
+        if seconds == math.inf:
+            self.container.mux(self.stream.encode(None))
+
+
+class _CopiedSound:
+    def __init__(
+        self, container: OutputContainer, source: InputContainer, like: Likeness, track: Track
+    ) -> None:
+        stored = source.streams[track.index]
+        self.stream = container.add_stream_from_template(stored)
+        self.stream.metadata.update(track.tags)
+        self.container, self.packets, self.start = container, source.demux(stored), like.start
+
+    def run_to(self, seconds: float) -> None:
+        for packet in self.packets:
+            if packet.pts is not None and packet.time_base:
+                packet.pts = packet.dts = packet.pts - round(self.start / packet.time_base)
+                reached, packet.stream = packet.pts * packet.time_base, self.stream
+                self.container.mux(packet)
+                if reached >= seconds:
+                    return
 
 
 def _lasting(tags: dict[str, str]) -> dict[str, str]:

@@ -5,7 +5,6 @@ place in the first frame to its place in that one.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -22,18 +21,6 @@ CELLS = 64  # on the short side of a map of what is still
 class Moved(NamedTuple):
     frames: Tensor  # (T, H, W, C). Where nothing is known, the nearest edge is repeated
     known: Tensor  # (T, H, W), 1 where some frame showed that part of the scene
-
-
-def scaled_path(path: Tensor, factor: float) -> Tensor:
-    """The same move at `factor` times the speed. At 0, the camera is locked on the first frame."""
-    path = path.double()
-    steps = path[1:] @ path[:-1].inverse()
-    eye = torch.eye(3, dtype=path.dtype)
-    # Steps are small, so three terms of this series give their logarithm.
-    half = (steps - eye) @ (steps + eye).inverse()
-    logarithm = 2 * sum(half.matrix_power(power) / power for power in (1, 3, 5))
-    scaled = torch.linalg.matrix_exp(factor * logarithm)
-    return torch.stack([*accumulate(scaled, lambda total, step: step @ total, initial=path[0])])
 
 
 @torch.inference_mode()
@@ -76,7 +63,7 @@ def _donors(frames: Tensor, path: Tensor, start_image: Tensor | None) -> list[_D
     """A place is still unless it differs in every neighbouring donor that shows it."""
     size = frames.shape[1:3]
     indices = torch.linspace(0, len(frames) - 1, min(DONORS, len(frames))).round().long().tolist()
-    small = torch.cat([thumbnail(as_planes(frames[index])) for index in indices])
+    small = torch.cat([_thumbnail(as_planes(frames[index])) for index in indices])
     donors = []
     for place, index in enumerate(indices):
         others = [n for n in range(len(indices)) if 0 < abs(n - place) <= 2]
@@ -85,7 +72,7 @@ def _donors(frames: Tensor, path: Tensor, start_image: Tensor | None) -> list[_D
             transforms = path[[indices[n] for n in others]] @ path[index].inverse()
             grid = grid_of(transforms, small.shape[-2:], small.device)
             seen = in_view(grid)
-            differs = changed(read_at(small[others], grid), small[place]) & seen
+            differs = _changed(read_at(small[others], grid), small[place]) & seen
             still = (2 * differs.sum(0) <= seen.sum(0)).float()
         mask = enlarge(still, size)
         preferred = index == 0 and start_image is not None
@@ -95,13 +82,13 @@ def _donors(frames: Tensor, path: Tensor, start_image: Tensor | None) -> list[_D
     return donors
 
 
-def thumbnail(planes: Tensor) -> Tensor:
+def _thumbnail(planes: Tensor) -> Tensor:
     """Pictures blurred down to the size at which stillness is judged."""
     size: Sequence[int] = planes.shape[-2:]
     step = max(1, min(size) / CELLS)
     return pool(planes, [round(side / step) for side in size], 0.8 * step)
 
 
-def changed(thumbnails: Tensor, reference: Tensor) -> Tensor:
+def _changed(thumbnails: Tensor, reference: Tensor) -> Tensor:
     """(N, h, w): where aligned thumbnails differ from a (C, h, w) one."""
     return (thumbnails - reference).abs().amax(1) > CHANGE

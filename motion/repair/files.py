@@ -65,10 +65,8 @@ def repair_file(
 
     like = Likeness.of(source)
     suffix = source.suffix if source.suffix.lower() in ENCODERS else ".mp4"
-    with (
-        reserved(Path(f"{stem}{suffix}")) as target,
-        rewriting(like, target, fps, plan.sound_edit) as write,
-    ):
+    edit = plan.sound_edit if plan.cut or plan.speed != 1 or suffix != source.suffix else None
+    with reserved(Path(f"{stem}{suffix}")) as target, rewriting(like, target, fps, edit) as write:
         exact = watch(frames(deep=True), plan.count)
         report = carry_out(plan, exact, lambda _, frame: write(_pixels(frame, like)))
     return Repaired(report, target, like.lost)

@@ -21,7 +21,7 @@ LEAST_BACKDROP = 0.03
 AMPLE_BACKDROP = 0.1  # enough to show a drift that is too slow for the meter
 MOST_PARALLAX = 0.2
 RESTLESS = 0.025  # a place whose brightness has changed by this much cannot be filled from earlier
-NEAR_SEAM = 6  # working pixels
+NEAR_SEAM = 3.5  # working pixels: a little more than the fill's fade
 
 ALREADY_FIXED = "it is already fixed"
 TOO_FAR = f"it moves so far that a lock would crop over {MOST_CROP:.0%} of the picture"
@@ -115,16 +115,18 @@ def _unfillable(proxy: Proxy, shot: range, path: Tensor) -> Tensor:
     """(h, w): the places that some frame lacks, while something changes just inside its edge."""
     first = proxy.pictures(shot[:1])
     size = first.shape[-2:]
-    cells = [side // 2 for side in size]
-    inner = 1 - 1.5 / torch.tensor(size[::-1])[:, None, None]
+    inner = 1 - 2 / torch.tensor(size[::-1])[:, None, None]
+    # Resampling alone changes an edge as much as a move of a third of a pixel would.
+    allowed = RESTLESS + torch.hypot(*torch.gradient(first[0, 0])) / 3
+    allowed = pool(allowed, size, 1.0)
     bad = torch.zeros(size, dtype=torch.bool)
     for batch in map(list, batches(range(1, len(shot)))):
         grid = grid_of(path[batch], size, first.device)
-        change = (read_at(proxy.pictures(shot[index] for index in batch), grid) - first).abs_()
-        restless = pool(change[:, 0] * in_view(grid / inner), cells, 1.5) > RESTLESS
-        near = pool(restless.float(), size, NEAR_SEAM / 6) > 0
+        change = read_at(proxy.pictures(shot[index] for index in batch), grid) - first
+        restless = pool(change[:, 0].abs_() * in_view(grid / inner), size, 1.0) > allowed
+        near = pool(restless.float(), size, NEAR_SEAM / 3.5) > 0
         # A pixel is lacking if any of it is.
-        lacking = F.max_pool2d((~in_view(grid)).float(), 3, 1, 1) > 0
+        lacking = pool((~in_view(grid)).float(), size, 0.4) > 0
         bad |= (near & lacking).any(0)
     return bad
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from repair_scenes import SIZE, beeps, error, film, heard, sliding
+from repair_scenes import SIZE, beeps, drift, error, film, heard, sliding
 
 from unfreeze.cli.main import main
 from unfreeze.media.video import write_video
@@ -110,6 +110,16 @@ def test_every_sound_track_stays_in_step(name, ask, speed, tmp_path):
             [(t + delay - 23 / FPS) / speed for t in times[1:]], abs=1 / 30
         )
         assert pitch == pytest.approx(880, abs=15)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.webm"])
+def test_a_lock_leaves_the_sound_exactly_as_it_was(name):
+    frames = film(sliding(1, 16), drift(torch.arange(17) / FPS, zoom=0.08))
+    make(name, "-f", "lavfi", "-i", "sine=d=1", "-deadline", "realtime", frames=frames)
+    assert main(["repair", name, "--lock-camera", "-o", "new"]) == 0
+    old, new = (ffmpeg("-i", path, "-f", "f32le", "-") for path in (name, f"new/{name}"))
+    assert new[: len(old)] == old
+    assert error(played(f"new/{name}"), film(sliding(1, 16))) < 0.6 * error(frames, frames[:1])
 
 
 def test_an_animation_of_odd_size_becomes_an_mp4_with_its_workflow():

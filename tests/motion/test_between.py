@@ -6,7 +6,7 @@ from repair_scenes import drift, error, film
 
 from unfreeze.filters.warp import warp
 from unfreeze.motion.repair.between import between, frames_at
-from unfreeze.motion.repair.camera import move_camera, scaled_path
+from unfreeze.motion.repair.camera import move_camera
 
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.8, 1.5])
@@ -39,17 +39,9 @@ def test_whole_frame_numbers_give_the_real_frames():
     assert error(made[[1, 4]], truth) < 0.5 * error(frames[[1, 6]], truth)
 
 
-@pytest.mark.parametrize("factor", [0, 0.5, 3])
-def test_a_scaled_path_is_the_same_move_at_that_speed(factor):
-    times = torch.arange(20) / 8
-    for move in ({"zoom": 0.2, "roll": -0.3}, {"pan": 0.4}):
-        scaled = scaled_path(drift(times, **move), factor)
-        assert torch.allclose(scaled, drift(times * factor, **move), atol=1e-5)
-
-
 def test_a_locked_clip_is_filled_from_other_frames():
     places, path = torch.linspace(-0.4, 0.4, 9), drift(range(9), zoom=0.02, pan=0.01)
-    frames, known = move_camera(film(places, path), path, scaled_path(path, 0))
+    frames, known = move_camera(film(places, path), path, drift([0] * 9))
     assert known.mean() > 0.98
     assert error(frames, film(places)) < 0.004
 
