@@ -53,9 +53,11 @@ class Client:
         ask = partial(self._server.json, "prompt", lambda reply: reply["exec_info"])
         self._server.retry(ask, BRIEFLY)
 
-    def get(self, route: str, read: Callable[[Any], Any] = lambda reply: {**reply}) -> Any:
+    def get(
+        self, route: str, read: Callable[[Any], Any] = lambda reply: {**reply}, **query: str
+    ) -> Any:
         """What `read` finds in a route's JSON. A reply that it fails on is not believed."""
-        return self._server.retry(partial(self._server.json, route, read))
+        return self._server.retry(partial(self._server.json, route, read, params=query))
 
     def node_schemas(self, classes: Iterable[str] | None = None) -> dict[str, Any]:
         """Of every node, or of those among `classes` that the server has."""

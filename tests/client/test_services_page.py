@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import requests
 from PIL import Image
 from servers import shared_server
 
@@ -57,7 +56,7 @@ def test_frozen_takes_are_retried_with_new_seeds_and_none_is_kept(example, capsy
     with pytest.raises(SystemExit, match="No take passed"):
         example(object_motion=1)
     assert len(capsys.readouterr().out.splitlines()) == 3
-    jobs = requests.get(f"{shared_server().url}/history?max_items=3", timeout=60).json().values()
+    jobs = Client(shared_server().url).get("history", max_items="3").values()
     inputs = [node["inputs"] for job in jobs for node in job["prompt"][2].values()]
     assert [node["seed"] for node in inputs if "seed" in node] == [1, 2, 3]
     assert not Path("kept.mp4").exists()
