@@ -7,7 +7,7 @@ import pytest
 import torch
 from comfy_extras.nodes_wan import WanImageToVideo
 from stored_models import DTYPES, STORAGES, load_stored
-from tiny_jobs import JOBS, Job
+from tiny_jobs import JOBS, Job, wan_i2v
 
 from unfreeze.nodes.filters import ALGFilterGaussian
 from unfreeze.nodes.intensity import MotionStoneIntensity
@@ -96,23 +96,27 @@ def test_the_adapter(use_gpu, storage, low_memory):
     assert_near(sample(job, job.model, (8, 8)), expected, unlike=slower)
 
 
-@pytest.mark.parametrize(
-    ("storage", "low_memory", "with_vae"),
-    [("fp16", False, True), ("bf16", True, True), ("fp8", True, False)],
-)
-def test_the_scout(use_gpu, storage, low_memory, with_vae):
+@pytest.mark.parametrize(("storage", "low_memory"), [("fp16", False), ("bf16", True)])
+def test_the_scout(use_gpu, storage, low_memory):
     use_gpu(low_memory=low_memory)
     job, vae = miniature(storage)
-    model = MotionStoneScout.execute(job.model, drafts=3, vae=vae if with_vae else None)[0]
-    found = sample(job, model, (8, 2))
+    model = MotionStoneScout.execute(job.model, drafts=3, vae=vae)[0]
+    found = sample(job, model, (2, 9))
     seed = UnfreezeReport.execute({"samples": found})[1]
     assert seed != 1
     assert_near(found, sample(job, job.model, seed=seed), unlike=sample(job, job.model))
 
 
-@pytest.mark.parametrize(
-    ("storage", "low_memory"), [("fp16", False), ("bf16", True), ("fp8", True)]
-)
+def test_the_scout_on_the_latent_preview(use_gpu):
+    gpu = use_gpu(low_memory=True)
+    job = wan_i2v("wan22", width=256, height=256).but(model=load_stored("wan22", "scaled fp8"))
+    found = sample(job, MotionStoneScout.execute(job.model, drafts=2)[0], (2, 9))
+    seed = UnfreezeReport.execute({"samples": found})[1]
+    assert_near(found, sample(job, job.model, seed=seed), unlike=sample(job, job.model, seed=2))
+    assert any(file.startswith("sampler/drafts/") for file in gpu.used)
+
+
+@pytest.mark.parametrize(("storage", "low_memory"), [("bf16", False), ("fp8", True)])
 def test_the_sampler_that_steers(use_gpu, storage, low_memory):
     gpu = use_gpu(low_memory=low_memory)
     job, vae = miniature(storage)

@@ -110,7 +110,7 @@ def test_an_empty_latent_image_is_refused_with_the_remedy(side, with_alg):
 def test_the_protocol_scores_a_dial_whose_faults_are_known():
     def arm(request):
         subject, camera = request.asked
-        return Outcome(subject + 1, 11 - camera + subject / 9, passes=3)
+        return Outcome(subject + 1, 11 - camera + subject / 9, passes=3, latent=None)
 
     results = [(sweep, run_sweep(arm, sweep)) for sweep in sweeps(3, 0)]
     subject, camera = score(results, "object"), score(results, "camera")
@@ -124,7 +124,7 @@ def test_the_protocol_scores_a_dial_whose_faults_are_known():
     ("words", "row"),
     [
         (["adapter", "--scenes=1"], r"camera +(0\.9|1\.0)"),
-        (["--alg", "--scenes=2"], r"full .* 0\.0000"),
+        (["--alg", "--scenes=2"], r"stock +\+0\.00 ± 0\.00[\s\S]*50 steps, cfg 2: 0\.\d"),
         (["--drafts", "--scenes=3"], r"object, Spearman .* 1\.00"),
     ],
 )
