@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import comfy.latent_formats
 import comfy.sd
 import torch
-from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..media.weights import load_weights
-from ..sampler.host import SamplerCall, wrap_sampler
+from ..sampler.host import SamplerCall, wrap_network, wrap_sampler
 from .codec import FRAMES_IN_ONE, SHRINK, Codec
 from .network import (
     CONFIG,
@@ -71,7 +70,7 @@ def load_miniature(path: Path = WEIGHTS) -> tuple[Any, MiniatureVAE]:
     )
     model.model.latent_format = model.model.model_config.latent_format = MiniatureLatent()
     model.model.model_sampling.set_parameters(shift=1.0)
-    model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, KEY, _velocity)
+    wrap_network(model, KEY, _velocity)
 
     codec = Codec().requires_grad_(False)
     codec.load_state_dict(parts["codec"])
@@ -84,13 +83,13 @@ def conditioning(prompt: str) -> list[list[Any]]:
 
 
 def _velocity(
-    executor: Any, packed: Tensor, timestep: Tensor, context: Tensor, *args: Any, **kwargs: Any
+    forward: Any, packed: Tensor, timestep: Tensor, context: Tensor, *args: Any, **kwargs: Any
 ) -> Tensor:
     """Answer the sampler as any Wan model does."""
     _check_inputs(packed, context)
 
     def transformer(x: Tensor, time: Tensor) -> Any:
-        return executor(x.to(packed.dtype), time, context, *args, **kwargs)
+        return forward(x.to(packed.dtype), time, context, *args, **kwargs)
 
     sigma = timestep / 1000
     clean = predict_clip(transformer, packed, sigma)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,10 @@ import comfy.sd
 import comfy.utils
 import torch
 import torch.nn.functional as F
-from comfy.patcher_extension import WrappersMP
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from .host import SamplerCall, wrap_sampler
+from .host import SamplerCall, wrap_network, wrap_sampler
 
 KEY = "unfreeze_cogvideox"
 # What its learned position embedding covers: the prompt's tokens, then the patches of this clip.
@@ -94,7 +94,10 @@ def load_cogvideox(
     model.add_object_patch("diffusion_model.spatial_interpolation_scale", 1.0)
     model.add_object_patch("latent_format", comfy.latent_formats.CogVideoX1_5())  # every 5B's
     model.add_object_patch("model_sampling", _Sampling(model.model.model_config))
-    model.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, KEY, _with_prompt_positions)
+    # It adds the learned positions to the video's tokens, but not to the prompt's.
+    add = partial(_add_positions, weights[POSITIONS][:, :PROMPT_TOKENS].clone())
+    model.get_model_object("diffusion_model.patch_embed.text_proj").register_forward_hook(add)
+    wrap_network(model, KEY, _refuse_other_sizes)
     return wrap_sampler(model, KEY, _refuse_void_sampler)
 
 
@@ -112,18 +115,14 @@ def _host_name(name: str) -> str:
     return name
 
 
-def _with_prompt_positions(executor: Any, latent: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """The host adds the learned positions to the video's tokens, but not to the prompt's."""
+def _add_positions(positions: Tensor, _layer: nn.Module, _inputs: Any, prompt: Tensor) -> Tensor:
+    return prompt + F.pad(positions.to(prompt), (0, 0, 0, prompt.shape[1] - PROMPT_TOKENS))
+
+
+def _refuse_other_sizes(forward: Any, latent: Tensor, *args: Any, **kwargs: Any) -> Any:
     frames, height, width = latent.shape[2:]
     check_size(8 * width, 8 * height, 4 * frames - 3)
-    embedding = executor.class_obj.patch_embed
-
-    def add(_layer: nn.Module, _inputs: Any, prompt: Tensor) -> Tensor:
-        positions = embedding.pos_embedding[:, :PROMPT_TOKENS].to(prompt)
-        return prompt + F.pad(positions, (0, 0, 0, prompt.shape[1] - PROMPT_TOKENS))
-
-    with embedding.text_proj.register_forward_hook(add):
-        return executor(latent, *args, **kwargs)
+    return forward(latent, *args, **kwargs)
 
 
 def _refuse_void_sampler(call: SamplerCall) -> Tensor:
