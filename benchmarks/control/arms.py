@@ -10,7 +10,6 @@ from typing import Any
 
 import comfy.utils
 import nodes
-from comfy.patcher_extension import WrappersMP
 from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 from comfy_extras.nodes_wan import WanImageToVideo
 from torch import Tensor
@@ -34,14 +33,13 @@ class Rig:
     def __init__(self, weights: Path, cfg: float) -> None:
         comfy.utils.set_progress_bar_enabled(False)
         self.model, self.vae = load_miniature(weights)
-        self.model.add_wrapper_with_key(WrappersMP.APPLY_MODEL, __name__, self._count)
+        self.model.model.diffusion_model.register_forward_pre_hook(self._count)
         self.cfg, self.passes = cfg, 0
         self._shifted = cache(lambda model, shift: ModelSamplingSD3().patch(model, shift)[0])
         self._plain = cache(partial(self.make, self.model))
 
-    def _count(self, executor: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        self.passes += len(x)
-        return executor(x, *args, **kwargs)
+    def _count(self, _network: Any, inputs: tuple[Tensor, ...]) -> None:
+        self.passes += len(inputs[0])
 
     def inputs(self, model: Any, request: Request) -> dict[str, Any]:
         """KSampler's."""

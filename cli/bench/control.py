@@ -36,6 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="instead, have an independent judge count hits",
     )
     instead.add_argument(
+        "--correction",
+        action="store_true",
+        help="instead, test the sampler's correction on real clips, and count its cost on Wan",
+    )
+    instead.add_argument(
         "--alg", action="store_true", help="instead, report the base's spread and ALG's effect"
     )
     instead.add_argument(
@@ -48,9 +53,15 @@ def run(args: argparse.Namespace) -> int:
     import_host()
     from ...benchmarks.control.alg import report_alg
     from ...benchmarks.control.arms import ARMS, Rig, adapter_arm
+    from ...benchmarks.control.cost import report_cost
     from ...benchmarks.control.drafts import report_drafts
     from ...benchmarks.control.hits import report_hits
+    from ...benchmarks.control.real_clips import report_real_clips
     from ...miniature.loader import WEIGHTS
+
+    if args.correction:
+        print("\n".join([*report_real_clips(), *report_cost()]))
+        return 0
 
     args.scenes = args.scenes or (60 if args.hits else 30)
     rig = Rig(args.miniature or WEIGHTS, args.cfg)

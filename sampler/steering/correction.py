@@ -20,11 +20,12 @@ from .subject import Subject, find_subject, persistence
 
 STEADY = 0.5  # seconds over which the camera's direction is averaged
 BRISK = 30.0  # an object speed from which the flow can follow only 1/8 s, and not 1/4
-PERSISTENT = 0.6  # a subject that keeps its heading less than this turns back at the clip's end
+FORESEEN = 0.25  # seconds for which a subject that half keeps its heading may be dragged on
 CHANGED = 0.25  # a colour that differs from the first frame's by this much is not still
 CELLS = 32  # on the short side of a map of what is still
 
 
+@torch.inference_mode()
 def corrected(
     frames: Tensor,
     fps: float,
@@ -47,7 +48,8 @@ def corrected(
     beyond = positions > last + 1e-6
     ends = range(last, max(stride - 1, 2 * last - int(positions[-1]) - 1), -stride)
     ending = [_subject(frames, path, end, end - stride) for end in ends if beyond.any()]
-    goes_on = persistence(ending) > PERSISTENT if ending else False
+    # Past its last frame a subject is dragged on, or else plays backwards, which cannot tear it.
+    goes_on = bool(ending) and persistence(ending) ** (int(beyond.sum()) / fps / FORESEEN) > 0.5
     shown = positions.clamp(max=last) if goes_on else last - (positions % (2 * last) - last).abs()
 
     retimed = torch.empty_like(frames)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import comfy.model_management
 import torch.nn.functional as F
@@ -51,11 +52,21 @@ class Result:
     corrections: list[Correction]
 
 
+def _rank(ask: Ask, seconds: float, draft: Draft) -> tuple[float, float]:
+    """Slowing down and moving the camera always work. Speeding up runs out of frames."""
+    made_up = 0.0
+    if ask.object.error(draft.object_motion) > OFF and draft.object_motion < ask.object.aim:
+        made_up = 1 - scale.object_speed(draft.object_motion) / scale.object_speed(
+            ask.object.aim - OFF
+        )
+    return max(0, made_up - min(MADE_UP_SHARE, MADE_UP_SECONDS / seconds)), ask.error(draft)
+
+
 class Loop:
     def __init__(self, legs: Legs, reader: Reader, ask: Ask) -> None:
         self.legs, self.reader, self.ask = legs, reader, ask
         self.free = legs.steps - math.ceil(round(FREE_SHARE * legs.steps, 6))  # first free step
-        self.choice = Choice(legs, self._rank)
+        self.choice = Choice(legs, partial(_rank, ask, reader.seconds))
         self._corrections: list[Correction] = []
 
     def run(self, drafts: int) -> Result:
@@ -94,20 +105,9 @@ class Loop:
             if draft is self.choice.winner:
                 best = state, ahead, Look(latent, reading.motion, self._own(reading.frames))
             del reading  # before the next is decoded
-            if draft.is_fit and not self._rank(draft)[0]:
+            if draft.is_fit and not _rank(self.ask, self.reader.seconds, draft)[0]:
                 break
         return best
-
-    def _rank(self, draft: Draft) -> tuple[float, float]:
-        """Slowing down and moving the camera always work. Speeding up runs out of frames."""
-        needed = scale.object_speed(self.ask.object.aim - OFF)
-        own = max(0.5, scale.object_speed(draft.object_motion))
-        made_up = 1 - own / needed if needed > own and self._is_off(draft) else 0
-        most = min(MADE_UP_SHARE, MADE_UP_SECONDS / self.reader.seconds)
-        return max(0, made_up - most), self.ask.error(draft)
-
-    def _is_off(self, draft: Draft) -> bool:
-        return self.ask.object.error(draft.object_motion) > OFF
 
     def _look(self, latent: Tensor) -> Look:
         reading = self.reader.read(latent)
