@@ -93,12 +93,11 @@ def sampler_arm(rig: Rig) -> Arm:
     def arm(request: Request) -> Outcome:
         assert request.asked
         rig.passes = 0
-        latent, _, passed, report = MotionStoneSampler.execute(
-            *request.asked,
-            vae=rig.vae,
-            **rig.inputs(rig.model, request),
-            **({"drafts": request.drafts} if request.drafts else {}),
-        ).result
+        inputs = rig.inputs(rig.model, request) | {"vae": rig.vae}
+        inputs["object_motion"], inputs["camera_motion"] = request.asked
+        if request.drafts:
+            inputs["drafts"] = request.drafts
+        latent, _, passed, report = MotionStoneSampler.execute(**inputs).result
         facts = json.loads(report)
         scores = facts["got"]["object_motion"], facts["got"]["camera_motion"]
         spent = facts["decodes"], facts["encodes"]

@@ -23,7 +23,7 @@ _PLAIN_ATTENTION = {"optimized_attention_override": lambda _, *a, **k: attention
 def _teraflops(run: Callable[[], Any]) -> float:
     with FlopCounterMode(display=False) as counter:
         run()
-    return counter.get_total_flops() / 1e12
+    return float(counter.get_total_flops()) / 1e12
 
 
 def report_cost() -> Iterator[str]:

@@ -71,8 +71,8 @@ class Choice:
         """
         check_range("drafts", most, 1, MAX_DRAFTS)
         alg = self.legs.call.options.get(ALG)
-        strength = alg and alg.strength
-        window = alg.window(self.legs.steps) if alg and alg.strength and alg.duration else ()
+        strength: float = alg.strength if alg else 0.0
+        window = alg.window(self.legs.steps) if alg and strength and alg.duration else ()
         # A draft must feel ALG, and no later stage may go on with a strength of its own.
         can_steer = window and min(window) < steps and max(window) < self.legs.stage_end(0)
         for seed in draft_seeds(self.legs.call.seed or 0, most):

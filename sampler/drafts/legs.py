@@ -111,6 +111,9 @@ class Legs:
         comfy.model_management.throw_exception_if_processing_interrupted()
         call, before = self._call(state, stop), self._steps_run
         samples = prediction = state.samples
+        is_part = len(call.sigmas) < len(self.call.sigmas) or state.step > 0
+        # What a patch knows before the first pass is said once, and only of a whole run.
+        told = None if is_part or self.passes else record.so_far().told
         level = float("inf")
 
         def show(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
@@ -131,12 +134,11 @@ class Legs:
                 raise _Seen
 
         with record.aside() as take, call.own_options() as options, suppress(_Seen):
-            take.entries = list(state.entries)
+            take.entries, take.told = list(state.entries), told
             host.on_prediction(options, __name__, note_level)
             host.on_step(options, __name__, keep)
             host.on_pass(options, __name__, self._count)
             if alg := options.get(ALG):
-                is_part = len(call.sigmas) < len(self.call.sigmas) or state.step > 0
                 options[ALG] = replace(
                     alg,
                     strength=alg.strength if state.alg_strength is None else state.alg_strength,

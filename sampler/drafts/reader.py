@@ -110,6 +110,6 @@ class Reader:
         video = self.format.process_in(video)
         if self.format.latent_rgb_factors_reshape is not None:
             video = self.format.latent_rgb_factors_reshape(video)
-        colours = video[0].movedim(0, -1) @ torch.tensor(self.format.latent_rgb_factors)
+        colours: Tensor = video[0].movedim(0, -1) @ torch.tensor(self.format.latent_rgb_factors)
         colours = colours + torch.tensor(self.format.latent_rgb_factors_bias or 0.0)
         return ((colours + 1) / 2).clamp(0, 1)

@@ -1,6 +1,7 @@
 """The scout: what it picks, what it says, and that its result is a plain run's."""
 
 import gc
+import logging
 import random
 
 import comfy.model_management
@@ -94,6 +95,13 @@ def test_algs_strength_follows_the_subject_alone(first, steer, strength, alg_fir
     found, (alg,) = facts(), last_take().facts(ALGFacts)
     assert found.alg_strength == alg.strength == strength
     assert torch.equal(result, job.with_alg(strength=strength).sample(seed=found.seed))
+
+
+def test_what_alg_knows_before_the_first_pass_is_said_then_and_once(job, caplog):
+    caplog.set_level(logging.INFO, "unfreeze")
+    said = []
+    scouting(job.with_alg(strength=0)).sample(callback=lambda *_: said.append(caplog.text))
+    assert said[0].count("ALG is off") == caplog.text.count("ALG is off") == 1
 
 
 def test_does_not_steer_a_window_that_a_later_sampler_shares(job):

@@ -25,6 +25,7 @@ from unfreeze.sampler.host import wrap_sampler
 from unfreeze.sampler.steering.refusals import OWN_STEPS
 
 PANS_LEFT, PANS_RIGHT, SLOW = 0, 1, 4  # scenes, with their own numbers as seeds
+FORGETFUL = "res_multistep_ancestral_cfg_pp"  # loses most of one correction, and needs the loop
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +128,13 @@ def test_a_miss_is_kept_blocked_or_an_error(rig):
         steer(rig, **impossible, on_miss="error")
 
 
-@pytest.mark.parametrize("name", sorted(set(comfy.samplers.SAMPLER_NAMES) - set(OWN_STEPS)))
+@pytest.mark.parametrize(("name", "steps"), [(FORGETFUL, 10), ("uni_pc", 10), ("lcm", 4)])
+def test_the_loop_lands_under_other_samplers(rig, name, steps):
+    found = judged(rig, steer(rig, (3, 4), steps=steps, sampler_name=name)[0])
+    assert (found.object_motion, found.camera_motion) == pytest.approx((3, 4), abs=1)
+
+
+@pytest.mark.parametrize("name", sorted({*comfy.samplers.SAMPLER_NAMES} - {*OWN_STEPS, FORGETFUL}))
 def test_every_stock_sampler_carries_a_correction_to_the_end(rig, name):
     """The correction is another finished clip, and the measurements are skipped, for speed."""
     inputs = rig.inputs(rig.model, Request(0, 0, steps=6, shift=3)) | {"sampler_name": name}
