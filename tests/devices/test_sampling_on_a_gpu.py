@@ -108,8 +108,9 @@ def test_the_scout(use_gpu, storage, low_memory):
 
 
 def test_the_scout_on_the_latent_preview(use_gpu):
+    job = wan_i2v("wan22", width=256, height=256)  # first, since other tests share its model
     gpu = use_gpu(low_memory=True)
-    job = wan_i2v("wan22", width=256, height=256).but(model=load_stored("wan22", "scaled fp8"))
+    job = job.but(model=load_stored("wan22", "scaled fp8"))
     found = sample(job, MotionStoneScout.execute(job.model, drafts=2)[0], (2, 9))
     seed = UnfreezeReport.execute({"samples": found})[1]
     assert_near(found, sample(job, job.model, seed=seed), unlike=sample(job, job.model, seed=2))
