@@ -26,6 +26,11 @@ def enlarge(planes: Tensor, size: Sequence[int]) -> Tensor:
     return rows @ (planes @ columns.T)
 
 
+def blur_along(rows: Tensor, sigma: float) -> Tensor:
+    """(N, M) values, blurred along their first axis."""
+    return _weights(len(rows), len(rows), sigma, rows.device) @ rows
+
+
 def trend(planes: Tensor, sigma: float) -> Tensor:
     """A blur that keeps a gradient straight up to the border, where a plain one would bend it."""
     rows, columns = (_line_fit(length, sigma, planes.device) for length in planes.shape[-2:])

@@ -46,6 +46,7 @@ class Case:
     freeze: tuple[float, float] | None = None  # where, from 0 to 1, and for how many seconds
     drawn_at: int | None = None  # pictures a second, each held in a clip of 24 fps
     inset: float | None = None  # its share of the height, pasted on a still
+    figure: bool = False  # cut out as a bust that fills 60% of a soft still
     overlay: str | None = None
     fade: bool = False
     flash: bool = False
@@ -71,7 +72,7 @@ class Case:
         """None unless the source's own camera is known, and its backdrop shows the move."""
         tags = self.source.tags
         shows = "fixed" in tags and self.shape == SQUARE and not (self.move and "blank" in tags)
-        if self.room or self.cut or (self.live and not self.inset and not shows):
+        if self.room or self.cut or (self.live and not (self.inset or self.figure or shows)):
             return None
         return scale.camera_intensity(self.move.speed if self.move else 0)
 
@@ -93,6 +94,8 @@ def make(case: Case, load: Callable[[Source], Clip]) -> tuple[Clip, Stretch | No
         times = torch.arange(len(frames)) / fps
     if case.inset:
         frames = _pasted(frames, _still(load(case.others[0]), case.shape), case.inset, draw)
+    if case.figure:
+        frames = _cut_out(frames, load(case.others[0]), draw)
     frames = _filmed(frames, times, case)
     if case.overlay:
         _draw_over(frames, case.overlay, load(case.others[1]), draw)
@@ -137,6 +140,15 @@ def _pasted(frames: Tensor, still: Tensor, share: float, draw: random.Random) ->
     canvas = still.repeat(len(frames), 1, 1, 1)
     canvas[..., top : top + side, left : left + side] = _resized(frames, (side, side))
     return canvas
+
+
+def _cut_out(frames: Tensor, other: Clip, draw: random.Random) -> Tensor:
+    height, width = frames.shape[-2:]
+    detail = draw.choice([32, 64, 256])
+    backdrop = _resized(_still(other, (detail, detail))[None], (height, width))
+    place = pixel_positions(height, width) - 0.15j
+    radius = torch.hypot(place.real / 0.34, place.imag / 0.55)
+    return backdrop.lerp(frames, ((1 - radius) * 50).clamp(0, 1))
 
 
 def _filmed(frames: Tensor, times: Tensor, case: Case) -> Tensor:

@@ -97,6 +97,15 @@ def _mixture(draw: _Draw) -> Case:
     return case
 
 
+def _large(draw: _Draw) -> Case:
+    return draw.in_turn(
+        lambda: draw.live("fixed", "large"),
+        lambda: draw.filmed(draw.live("fixed", "large", without="blank")),
+        lambda: replace(draw.live("large"), figure=True),
+        lambda: draw.filmed(replace(draw.live("large"), figure=True)),
+    )
+
+
 def _small(draw: _Draw) -> Case:
     level, inset = ((2, 0.25), (1, 0.5))[draw.turn % 2]
     return replace(draw.live(level=level), inset=inset, shape=LARGE_WIDE)
@@ -108,10 +117,7 @@ KINDS: dict[str, Callable[[_Draw], Case]] = {
         d.move_on_a_still(), shape=d.random.choice([SQUARE, WIDE])
     ),
     "action under a camera move": _Draw.action_under_a_move,
-    "large subject": lambda d: d.in_turn(
-        lambda: d.live("fixed", "large"),
-        lambda: d.filmed(d.live("fixed", "large", without="blank")),
-    ),
+    "large subject": _large,
     "logo, subtitle or panel": lambda d: _overlay(
         d, d.in_turn(d.move_on_a_still, d.action_under_a_move)
     ),

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import scale
 from ..frames import (
-    LUMA,
     WORKING_SIDE,
     Box,
     TimedFrame,
     checked,
+    crop,
     find_bars,
     fit,
     shrink,
@@ -31,16 +32,25 @@ from .verdict import Stretch
 
 __all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
 
-BATCH = 24  # pairs analysed at once; working memory depends on this, not on the clip's length
+BATCH = 40  # pairs analysed at once; working memory depends on this, not on the clip's length
+CONTEXT = 8  # of them, those that are analysed again as the start of the next batch
 FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
-FLOW_BATCH = 4  # and is slow: keep progress and Cancel alive
+SHARP_SIDE = 56  # a clip smaller than this needs wider windows
 
+Device = torch.device | str | None
 # From (N + 1, 3, h, w) consecutive frames in 0..1 to (N, 2, h, w) flows in pixels.
 Flow = Callable[[Tensor], Tensor]
 # Given the number of frames read so far.
 Progress = Callable[[int], object]
 # Given each pair, its (rows, columns) map of object speed, and the bars that the map leaves out.
 Watcher = Callable[[Pair, Tensor, Box], object]
+
+
+class _Kept(NamedTuple):
+    seconds: float
+    number: int  # among all the clip's frames
+    picture: Tensor
+    flow: Tensor | None  # a learned one, from the frame before, in its own grid's steps
 
 
 def measure(
@@ -50,7 +60,7 @@ def measure(
     subject_mask: Tensor | None = None,
     ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
-    device: torch.device | str | None = None,
+    device: Device = None,
     progress: Progress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
@@ -77,31 +87,24 @@ def measure_stream(
     subject_mask: Tensor | None = None,
     ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
-    device: torch.device | str | None = None,
+    device: Device = None,
     progress: Progress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
     """Measure (seconds, (H, W, C) frame) items as they come, holding a few seconds at a time."""
     masks = Masks.of(subject_mask, ignore_mask)
-    side, count = (FLOW_SIDE, FLOW_BATCH) if flow else (WORKING_SIDE, BATCH)
-    small = (
-        (seconds, index, shrink(frame, side, colour=flow is not None))
-        for seconds, (index, frame) in thinned(_numbered(checked(timed_frames), masks, progress))
-    )
+    numbered = thinned(_numbered(checked(timed_frames), masks, progress))
+    kept = _shrunk(numbered, flow, device)
     pairs: list[Pair] = []
-    batch = [next(small)]
-    while len(batch := [batch[-1], *islice(small, count)]) > 1:
-        times, indices, pictures = zip(*batch, strict=True)
-        frames = torch.stack(pictures).to(device)
-        bars = find_bars(frames)
-        grey, vectors = _grey_and_flow(fit(frames, bars, side), flow)
-        cells = [length // CELL for length in grey.shape[-2:]]
-        regions = masks.regions(indices, bars, cells, grey.device)
-        found, maps = analyse(times, grey, bars, regions, vectors)
+    context = [next(kept)]
+    while fresh := list(islice(kept, BATCH + 1 - len(context))):
+        found, maps, bars = _analyse([*context, *fresh], masks, device)
+        found, maps = found[-len(fresh) :], maps[-len(fresh) :]
         pairs += found
         if watcher:
             for pair, speeds in zip(found, maps.cpu(), strict=True):
                 watcher(pair, speeds, bars)
+        context = [*context, *fresh][-CONTEXT - 1 :]
     return _conclude(pairs)
 
 
@@ -116,49 +119,77 @@ def _numbered(
     masks.require_frames(count)
 
 
-def _grey_and_flow(frames: Tensor, flow: Flow | None) -> tuple[Tensor, Tensor | None]:
-    if flow is None:
-        return frames[:, 0], None
-    height, width = (side * WORKING_SIDE // FLOW_SIDE for side in frames.shape[-2:])
-    grey = pool(frames.movedim(1, -1) @ frames.new_tensor(LUMA), (height, width), 0.8)
-    vectors = pool(flow(frames).to(frames), (height // CELL, width // CELL), 2.0)
-    return grey, vectors * WORKING_SIDE / FLOW_SIDE
+def _shrunk(
+    frames: Iterable[tuple[float, tuple[int, Tensor]]], flow: Flow | None, device: Device
+) -> Iterator[_Kept]:
+    """A learned flow is slow, so it runs here, a pair at a time, between reports of progress."""
+    before = None
+    for seconds, (number, frame) in frames:
+        vectors = None
+        if flow:
+            small = shrink(frame, FLOW_SIDE, colour=True)
+            after = fit(small[None].to(device), (0, 0), FLOW_SIDE)
+            if before is not None:
+                vectors = flow(torch.cat([before, after]))[0].to(after)
+                height, width = after.shape[-2:]
+                vectors = pool(vectors, (height // 4, width // 4), 2.0) / 4
+            before = after
+        yield _Kept(seconds, number, shrink(frame, WORKING_SIDE, colour=False), vectors)
+
+
+def _analyse(kept: Sequence[_Kept], masks: Masks, device: Device) -> tuple[list[Pair], Tensor, Box]:
+    times, numbers, pictures, flows = zip(*kept, strict=True)
+    frames = torch.stack(pictures).to(device)
+    bars = find_bars(frames)
+    grey = fit(frames, bars, WORKING_SIDE)[:, 0]
+    cells = [side // CELL for side in grey.shape[-2:]]
+    vectors = None
+    if flows[-1] is not None:
+        vectors = crop(torch.stack(flows[1:]), bars)
+        vectors = pool(vectors, cells, 1.0) * WORKING_SIDE / min(vectors.shape[-2:])
+    softness = max(1.0, SHARP_SIDE / min(crop(frames, bars).shape[-2:]))
+    regions = masks.regions(numbers, bars, cells, grey.device)
+    return *analyse(times, grey, bars, softness, regions, vectors), bars
 
 
 def _conclude(pairs: Sequence[Pair]) -> Measurement:
     dips = verdict.find_cuts(pairs)
     cuts = tuple((dip[0].start + dip[-1].end) / 2 for dip in dips)
-    across_cuts = {pair for dip in dips for pair in dip}
-    scored = [pair for pair in pairs if pair not in across_cuts]
+    across_cuts = {pair.start for dip in dips for pair in dip}
+    scored = verdict.without_cuts(pairs, dips)
     unreliable = verdict.is_unreliable(scored)
     if unreliable:
         scored = [_at_its_limits(pair) for pair in scored]
-    else:
+    elif verdict.over_time(scored, verdict.lost_picture) < 0.3:
         scored = [pair for pair in scored if not verdict.lost_picture(pair)]
+    resting = verdict.at_rest(scored)
+    moves = verdict.subject_moves(scored, resting)
+    frozen = verdict.find_frozen(scored, resting, moves)
     object_speed = verdict.over_time(scored, lambda pair: pair.object_speed)
     camera_speed = verdict.over_time(scored, lambda pair: pair.camera_speed)
-    frozen = verdict.find_frozen(scored)
 
-    word = verdict.kind_of_motion(scored)
+    word: verdict.Verdict = "camera only" if verdict.camera_moves(scored) else "frozen"
     if unreliable:
         word = "unreliable"
     elif cuts:
         word = "cut"
     elif frozen:
         word = "starts late" if frozen[0].start <= pairs[0].start else "stalls"
+    elif moves:
+        word = "moving"
     return Measurement(
         object_motion=scale.object_intensity(object_speed),
         camera_motion=scale.camera_intensity(camera_speed),
         object_speed=object_speed,
         camera_speed=camera_speed,
         verdict=word,
-        subject_moves=verdict.kind_of_motion(scored) == "moving",
+        subject_moves=moves,
         camera_move=verdict.name_camera_move(scored),
         cuts=cuts,
         frozen=frozen,
-        ambiguous=False,
+        ambiguous=verdict.over_time(scored, lambda pair: pair.doubt) > 0.5,
         dynamic_degree=dynamic_degree(pairs),
-        pairs=tuple(replace(p, step=RESTING) if p in across_cuts else p for p in pairs),
+        pairs=tuple(replace(p, step=RESTING) if p.start in across_cuts else p for p in pairs),
     )
 
 

@@ -18,12 +18,21 @@ FAINT = 0.008  # contrast below this, 2 levels of 255, is not amplified
 DAMPING = 0.004  # where the squared gradient is smaller, the previous estimate stands
 
 
+def gradient(planes: Tensor, pixel: int) -> Tensor:
+    """(N, 2, h, w): x and y slopes per working pixel, of planes whose pixel spans `pixel`."""
+    slopes = planes.new_zeros(len(planes), 2, *planes.shape[-2:])
+    torch.sub(planes[:, :, 2:], planes[:, :, :-2], out=slopes[:, 0, :, 1:-1])
+    torch.sub(planes[:, 2:], planes[:, :-2], out=slopes[:, 1, 1:-1])
+    return slopes.mul_(0.5 / pixel)
+
+
 @dataclass
 class Level:
     """One resolution of (pairs + 1) consecutive frames, with brightness and contrast evened out."""
 
     detail: Tensor
-    contrast: Tensor  # per frame and cell, before it was evened out
+    broad: Tensor  # the shading that the detail leaves out
+    contrast: Tensor  # per frame and cell
     pixel: int  # working pixels per pixel
     window: float  # sigma of a cell's window, in pixels
 
@@ -31,9 +40,10 @@ class Level:
     def of(cls, grey: Tensor, pixel: int, window: float) -> "Level":
         size = grey.shape[-2:]
         coarse = size[0] * pixel // CELL, size[1] * pixel // CELL
-        detail = grey - trend(grey, 1.1 * window)
+        broad = trend(grey, 1.1 * window)
+        detail = grey - broad
         contrast = (pool(detail.square(), coarse, 1.5 * window) + FAINT**2).sqrt()
-        return cls(detail.mul_(enlarge(1 / contrast, size)), contrast, pixel, window)
+        return cls(detail.mul_(enlarge(1 / contrast, size)), broad, contrast, pixel, window)
 
     @property
     def cells(self) -> tuple[int, int]:
@@ -50,11 +60,7 @@ class Level:
 
     @cached_property
     def gradient(self) -> Tensor:
-        first = self.detail[:-1]
-        gradient = first.new_zeros(len(first), 2, *first.shape[-2:])
-        torch.sub(first[:, :, 2:], first[:, :, :-2], out=gradient[:, 0, :, 1:-1])
-        torch.sub(first[:, 2:], first[:, :-2], out=gradient[:, 1, 1:-1])
-        return gradient.mul_(0.5 / self.pixel)
+        return gradient(self.detail[:-1], self.pixel)
 
     @cached_property
     def structure(self) -> Tensor:
@@ -106,11 +112,12 @@ class Pyramid:
     coarse: Level
 
     @classmethod
-    def of(cls, grey: Tensor) -> "Pyramid":
+    def of(cls, grey: Tensor, softness: float = 1.0) -> "Pyramid":
+        """`softness` widens the windows, for frames that were enlarged and have no fine detail."""
         height, width = grey.shape[-2:]
         half = pool(grey, (height // 2, width // 2), 0.9)
         quarter = pool(half, (height // 4, width // 4), 1.1)
-        return cls(Level.of(half, 2, 1.8), Level.of(quarter, 4, 2.0))
+        return cls(Level.of(half, 2, 1.8 * softness), Level.of(quarter, 4, 2.0))
 
 
 def estimate_flow(pyramid: Pyramid) -> Tensor:

@@ -58,6 +58,17 @@ class Regions:
     subject: Tensor  # where object motion is read
     given: bool  # the user marked the subject
 
+    def seen(self, overlays: Tensor) -> Tensor:
+        """The cells to look at. What the user calls the subject is no overlay."""
+        if self.given:
+            return self.subject + self.backdrop * (1 - overlays)
+        return self.backdrop * (1 - overlays)
+
+    def subject_cells(self, most: int) -> int:
+        """How many cells give the object's speed: no more than the faster part of a marked one."""
+        marked = self.subject.sum((1, 2)).max().item()
+        return max(1, min(most, round(marked / 4))) if self.given else most
+
 
 @dataclass(frozen=True)
 class Masks:
@@ -69,8 +80,9 @@ class Masks:
         masks = cls(Mask.of("subject_mask", subject), Mask.of("ignore_mask", ignore))
         if masks.subject and masks.subject.planes.max().item() < 0.5:
             raise ClipError("subject_mask marks nothing. Paint the subject white, or unplug it.")
-        if masks.ignore and masks.ignore.planes.min().item() > 0.5:
-            raise ClipError("ignore_mask covers the whole picture. Invert it, or unplug it.")
+        for mask in filter(None, (masks.subject, masks.ignore)):
+            if mask.planes.min().item() > 0.5:
+                raise ClipError(f"{mask.name} covers the whole picture. Invert it, or unplug it.")
         return masks
 
     def require_frames(self, count: int) -> None:

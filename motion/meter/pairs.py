@@ -5,18 +5,27 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..frames import WORKING_SIDE, Box
-from .camera import cell_positions, fit_camera, homographies, sparse
-from .flow import CELL, FAINT, Level, Pyramid, estimate_flow, median3
+from ..resample import pool
+from .backdrop import STEADY, Votes
+from .camera import backdrop_prior, cell_positions, flow_of, homographies
+from .change import Frames
+from .exposure import evened_out
+from .flow import Pyramid, estimate_flow, median3
+from .maps import largest, length, over_pairs, ramp
 from .masks import Regions
-from .parallax import without_parallax
+from .matching import Matching, stays_in_view
+from .overlays import Overlays
+from .parallax import find_depth
 
 RESTING = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+LAG = 5  # pairs over which slow action is left to build up
 FASTEST_SHARE = 0.05
-ERROR_FLOOR = 0.003  # of the mismatch, which is about 2 between unrelated textures
-HEAVIEST_GRAIN = 0.025  # any more, and it is the picture that changed
+FEWEST_CELLS = 6  # a change must show in this many: a mouth is enough
+UNTRACKED = 4.0  # working pixels that a thing is taken to move when no vector can follow it
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,12 +37,18 @@ class Pair:
     object_speed: float
     camera_speed: float
     fastest_speed: float  # of the whole flow, camera and object together
+    parallax: float  # the fastest of what was put down to depth, which no warp can undo
     pan: float  # the camera's parts, positive for right, down, in and clockwise
     tilt: float
     zoom: float
     roll: float
     match: float  # the frames' correlation once the flow is undone
     stray: float  # of what changed wholly, the share that no vector explains
+    jump: float  # how unlike the frames are from afar: 0 for the same, 1 for unrelated
+    change: float  # over 1 if the picture changed by more than the camera and noise explain
+    slow_change: float  # the same, over the last `LAG` pairs
+    doubt: float  # 0 to 1: that subject and camera may have been swapped
+    rigid: bool  # depth explains the change: the camera travels through a scene at rest
     step: tuple[float, ...]  # the camera's homography, row by row: see `Measurement.camera_path`
 
     @property
@@ -41,102 +56,103 @@ class Pair:
         return self.end - self.start
 
 
+@dataclass(frozen=True)
+class _Camera:
+    terms: Tensor
+    flow: Tensor
+    steps: Tensor  # homographies
+    error: Tensor  # the mismatch under its flow
+    seen: Tensor  # 0 on overlays and on what the user ignores
+    change: Tensor  # per cell, as in `Pair`
+    slow_change: Tensor
+    doubt: Tensor
+
+
 def analyse(
-    times: Sequence[float], grey: Tensor, bars: Box, regions: Regions, flow: Tensor | None = None
+    times: Sequence[float],
+    grey: Tensor,
+    bars: Box,
+    softness: float,
+    regions: Regions,
+    flow: Tensor | None = None,
 ) -> tuple[list[Pair], Tensor]:
     """The pairs of (N, h, w) working frames, and each pair's map of object speed by cell."""
-    pyramid = Pyramid.of(grey)
-    if flow is None:
-        flow = estimate_flow(pyramid)
-    level = pyramid.fine
-    energy, directions = level.energy[:-1], level.directions
-    own_error = level.mismatch(flow)
-    grain = _grain(level, own_error)
-    matched = _ramp(energy, 0.02, 0.15) * _ramp(own_error / (energy + 1e-3), 0.7, 0.2)
-    blank = _ramp(energy - grain / level.contrast[:-1] ** 2, 0.15, 0.02)
-    camera = fit_camera(flow, directions, matched * regions.backdrop, blank * regions.backdrop)
-    camera_step = _length(camera.flow).mean((1, 2))
+    grey = evened_out(grey)
+    pyramid = Pyramid.of(grey, softness)
+    matching = Matching(pyramid.fine, estimate_flow(pyramid) if flow is None else flow)
+    camera = _follow_camera(grey, softness, matching, regions)
 
-    in_view = _stays_in_view(camera.flow)
-    errors = _Errors(level, own_error, level.mismatch(camera.flow), in_view, grain)
-    moving, residual = errors.moving(), flow - camera.flow
-    objects = without_parallax(residual, directions, matched, camera_step) * moving
-    objects = median3(objects[:, None])[:, 0] * regions.subject
-    whole = _length(camera.flow + residual * moving[:, None])
+    in_view, subject = stays_in_view(camera.flow), regions.subject * camera.seen
+    visible = in_view * camera.seen
+    moving, residual = matching.moving(camera.error) * in_view, matching.flow - camera.flow
+    depth = find_depth(residual, camera.terms, matching, moving, visible)
+    untracked = UNTRACKED * ramp(matching.unexplained, 0.4, 1.2) * ramp(camera.change, 1, 3)
+    objects = median3(torch.maximum(depth.objects * moving, untracked))
+    objects *= subject * ~depth.rigid[:, None, None]
 
-    radius = _length(cell_positions(*level.cells, flow.device)[None]).mean().item()
-    # The picture slides and turns against the camera, but grows with its zoom.
-    parts = camera.terms[:, :4] * flow.new_tensor([-1, -1, radius, -radius])
-    steps = torch.stack([_fastest(objects), camera_step, _fastest(whole), *parts.T], 1)
-    to_speed = flow.new_tensor(
-        [100 / WORKING_SIDE / (end - start) for start, end in pairwise(times)]
-    )
-    rows = torch.column_stack([steps * to_speed[:, None], *errors.match_and_stray()]).tolist()
-    moves = homographies(camera.terms, grey.shape[-2:], bars).flatten(1).tolist()
+    fastest = round(FASTEST_SHARE * objects[0].numel())
+    radius = length(cell_positions(*objects.shape[1:], grey.device)[None]).mean().item()
+    steps = [
+        largest(objects, regions.subject_cells(fastest)),
+        length(camera.flow).mean((1, 2)),
+        largest(length(camera.flow + residual * moving[:, None]), fastest),
+        largest(depth.parallax * moving * matching.matched, fastest),
+        # The picture slides and turns against the camera, but grows with its zoom.
+        *(camera.terms[:, :4] * grey.new_tensor([-1, -1, radius, -radius])).T,
+    ]
+    match, stray = matching.match_and_stray(camera.error, visible)
+    figures = [
+        # A wild fit leaves nothing in view, which is no match at all.
+        match * ramp(in_view.mean((1, 2)), 0.02, 0.1),
+        stray,
+        _jumps(grey, camera.seen),
+        largest(camera.change * subject, FEWEST_CELLS),
+        largest(camera.slow_change * subject, FEWEST_CELLS),
+        camera.doubt * (not regions.given),
+    ]
+    spans = list(pairwise(times))
+    to_speed = grey.new_tensor([100 / WORKING_SIDE / (end - start) for start, end in spans])
+    rows = torch.stack([*(step * to_speed for step in steps), *figures], 1).tolist()
+    inside = grey.new_tensor([1 - 2 * bars[1], 1 - 2 * bars[0], 1])
+    moves = (camera.steps * inside[:, None] / inside).flatten(1).tolist()
     pairs = [
-        Pair(*span, *[*row, tuple(move)])
-        for span, row, move in zip(pairwise(times), rows, moves, strict=True)
+        Pair(*span, *[*row, rigid, tuple(move)])
+        for span, row, rigid, move in zip(spans, rows, depth.rigid.tolist(), moves, strict=True)
     ]
     return pairs, objects * to_speed[:, None, None]
 
 
-@dataclass
-class _Errors:
-    """Per cell, the mismatch left by its own vector and by the camera's."""
+def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: Regions) -> _Camera:
+    level, size, overlays = matching.level, grey.shape[-2:], Overlays.of(grey)
+    allowed = regions.backdrop * (1 - overlays.suspected())
+    votes = Votes(matching.flow, level.directions, matching.matched, matching.blank, allowed)
+    terms = votes.camera()
+    flow = flow_of(terms, level.cells)
+    error = level.mismatch(flow)
+    if wavers := votes.wavers(flow, matching.moving(error), matching.helped(error, votes.followed)):
+        terms = votes.steadied(terms)
+        flow = flow_of(terms, level.cells)
+        error = level.mismatch(flow)
+    seen = regions.seen(overlays.confirmed(flow))
 
-    level: Level
-    own: Tensor
-    camera: Tensor
-    in_view: Tensor
-    grain: Tensor
-
-    def moving(self) -> Tensor:
-        """0 to 1: a vector counts only if it matches clearly better than the camera's."""
-        floor = ERROR_FLOOR + 3 * self.grain / self.level.contrast[:-1] ** 2
-        return _ramp((self.own + floor) / (self.camera + floor), 0.6, 0.35) * self.in_view
-
-    def match_and_stray(self) -> tuple[Tensor, Tensor]:
-        """The two figures of `Pair`, over the cells whose contrast stands above the grain."""
-        contrast = torch.maximum(self.level.contrast[1:], self.level.contrast[:-1])
-        weight = _ramp(contrast**2 - FAINT**2 - 3 * self.grain, 0, 0.05**2) * self.in_view
-        error = torch.minimum(self.own, self.camera)
-        unrelated = self.level.energy[:-1] + self.level.energy[1:]
-        changed = (self.camera > 0.6 * unrelated) * weight
-        # The constants keep a few odd cells in an empty picture from deciding anything.
-        match = 1 - (error * weight).mean((1, 2)) / ((unrelated * weight).mean((1, 2)) + 0.006)
-        # A wild fit leaves nothing in view, which is no match at all.
-        match = match * _ramp(self.in_view.float().mean((1, 2)), 0.02, 0.1)
-        stray = (changed * (error > 0.3 * unrelated)).mean((1, 2)) / (changed.mean((1, 2)) + 0.015)
-        return match, stray
+    # Flow is read cell by cell. Aligning the backdrop's pixels as a whole is more exact.
+    frames = Frames(grey, level.broad, softness)
+    trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
+    near = frames.compare(homographies(terms, size), seen, 1)
+    correction = near.correction(trust)
+    terms = terms + terms.any(1, True) * (over_pairs(correction, STEADY) if wavers else correction)
+    flow, steps = flow_of(terms, level.cells), homographies(terms, size)
+    far = frames.compare(steps, seen, LAG)
+    changes = near.change(correction), far.change(far.correction(trust))
+    return _Camera(terms, flow, steps, error, seen, *changes, votes.doubt(flow))
 
 
-def _grain(level: Level, error: Tensor) -> Tensor:
-    """The power of the noise. It never matches, so even the best cells keep that much error."""
-    power = sparse(level.contrast[:-1]) ** 2
-    raw = sparse(error) * power
-    # Fine texture never matches perfectly either, but unlike grain it spares the flattest cells.
-    in_flats = (raw / power**2).sum(1) / (1 / power**2).sum(1)
-    grain = torch.minimum(raw.quantile(0.2, 1), in_flats)
-    return grain.clamp(max=HEAVIEST_GRAIN**2)[:, None, None]
-
-
-def _ramp(values: Tensor, zero: float, one: float) -> Tensor:
-    return ((values - zero) / (one - zero)).clamp(0, 1)
-
-
-def _length(flow: Tensor) -> Tensor:
-    return torch.hypot(flow[:, 0], flow[:, 1])
-
-
-def _fastest(lengths: Tensor) -> Tensor:
-    count = round(FASTEST_SHARE * lengths[0].numel())
-    return lengths.flatten(1).topk(count, sorted=False).values.mean(1)
-
-
-def _stays_in_view(flow: Tensor) -> Tensor:
-    """The cells whose windows lie inside both frames. What enters or leaves has no match."""
-    rows, columns = flow.shape[-2:]
-    place = cell_positions(rows, columns, flow.device) * min(rows, columns)
-    x, y = torch.maximum(place.abs(), (place + flow / CELL).abs()).unbind(1)
-    margin = (1 + _length(flow) / 2).clamp(max=3)
-    return (x + margin < columns / 2) & (y + margin < rows / 2)
+def _jumps(grey: Tensor, seen: Tensor) -> Tensor:
+    layout = pool(grey[:, ::2, ::2], (8, 8), 4.0).flatten(1)
+    weight = pool(seen, (8, 8), 2.0).flatten(1) ** 2 + 1e-6
+    weight /= weight.mean(1, True)
+    first, second = (
+        F.normalize((part - (part * weight).mean(1, True)) * weight.sqrt(), eps=0.05)
+        for part in (layout[:-1], layout[1:])
+    )
+    return (first - second).square().sum(1) / 2

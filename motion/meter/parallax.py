@@ -1,125 +1,132 @@
 """Tell depth from motion. When the camera travels, near things slide past far ones.
 
-Parallax points along the lines through one point, the epipole. So does any rigid thing that slides
-past, so direction alone would erase every tracking shot. The scene must also show depth: a flat
-backdrop and one layer moving over it are a subject, while many depths along those lines are
-scenery.
+Parallax points along the lines through the epipole. So does any rigid thing that slides past, so
+direction alone would erase every tracking shot. The scene must also show depth: one compact layer
+over a flat backdrop is a subject, while many depths, spread over the frame, are scenery.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .camera import backdrop_prior, cell_positions, sparse
+from .camera import backdrop_prior, cell_positions, flow_of, outwardness, rim
+from .epipolar import Edges, fit_lines, off_the_lines, towards_epipole
+from .flow import median3
+from .maps import largest, length, over_pairs, quantile, ramp, sparse
+from .matching import Matching
 
 DEPTH_RANGE = 12.0  # the nearest things, against the scene's typical parallax
 MOST_PARALLAX = 5.0  # against the camera's own flow
 SLACK = 0.15  # radians that parallax may stray from its line: generated geometry is approximate
 NOISE = 0.03  # working pixels of spread that the flow shows on a flat scene
-EDGE = 0.3  # a cell with less of its gradient than this in the weaker direction is partly an edge
-
-
-def without_parallax(
-    residual: Tensor, directions: Tensor, matched: Tensor, camera_step: Tensor
-) -> Tensor:
-    """The length of each cell's residual vector, less what depth can account for."""
-    rows, columns = residual.shape[-2:]
-    edges = _Edges.of(directions)
-    length = edges.length(residual)
-    prior = backdrop_prior(rows, columns, residual.device)
-    place = cell_positions(rows, columns, residual.device)
-    few = _Edges(sparse(edges.doubt), sparse(edges.tangent))
-    lines = _fit_lines(sparse(residual), sparse(place), few, sparse(matched * prior))
-    across = torch.minimum(length, _off_the_lines(lines, residual, place, edges))
-
-    camera_step = camera_step[:, None, None]
-    in_layer = matched * length.clamp(max=camera_step + 0.1)
-    layer = torch.stack([_quantile(part, in_layer, 0.5) for part in residual.unbind(1)], 1)
-    beyond_layers = torch.minimum(length, edges.length(residual - layer))
-    # Noise and flapping limbs spread every way. Depth spreads along the lines only.
-    depth = _quantile(beyond_layers, matched, 0.75) - _quantile(across, matched, 0.75)
-    allowance = torch.minimum(DEPTH_RANGE * (depth - NOISE).relu(), MOST_PARALLAX * camera_step)
-    # Parallax dies away towards the epipole, whatever the depth.
-    reach = _towards(lines, place).square().sum(1).sqrt()
-    allowance = allowance * (reach / reach.mean((1, 2), True)).clamp(max=1)
-    astray = across - SLACK * torch.minimum(length, allowance)
-    # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
-    wobble = _quantile(torch.minimum(across, beyond_layers), matched, 0.5)
-    wobble = torch.minimum(2 * (wobble - NOISE).relu(), 0.2 * camera_step)
-    # With no depth to mistake, a vector along an edge is as good as any.
-    length = torch.lerp(torch.hypot(*residual.unbind(1)), length, allowance.clamp(max=1))
-    return (torch.maximum(astray, length - allowance) - wobble).relu()
+TRAVEL = 0.2  # working pixels a pair: a slower camera shows no depth
+SPAN = 6.0  # sigma of the pairs over which a scene is judged
 
 
 @dataclass(frozen=True)
-class _Edges:
-    """Motion along an edge cannot be seen, so whatever the flow claims there is discounted."""
-
-    doubt: Tensor  # 0 on texture, near 1 on a straight edge
-    tangent: Tensor
-
-    @classmethod
-    def of(cls, directions: Tensor) -> "_Edges":
-        xx, xy, yy = directions.unbind(1)
-        weaker = (1 - ((xx - yy) ** 2 + 4 * xy**2).sqrt()) / 2
-        normal = torch.atan2(2 * xy, xx - yy) / 2
-        tangent = torch.stack([-normal.sin(), normal.cos()], 1)
-        return cls((1 - weaker / EDGE).clamp(0, 0.98), tangent)
-
-    def length(self, vectors: Tensor) -> Tensor:
-        x, y = vectors.unbind(1)
-        along = x * self.tangent[:, 0] + y * self.tangent[:, 1]
-        return (x * x + y * y - self.doubt * along * along).clamp(min=1e-12).sqrt()
+class Depth:
+    objects: Tensor  # per cell, the length of its residual vector less what depth accounts for
+    parallax: Tensor  # and what it does account for
+    rigid: Tensor  # per pair, whether depth explains all that the camera's fit leaves
 
 
-def _terms(residual: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
-    """The epipolar constraint is linear in these: three terms a vector and six a place.
+@dataclass(frozen=True)
+class _Residual:
+    """What the camera's fit leaves of each cell's vector, in working pixels."""
 
-    The camera fit need not be any real plane's flow. The six, a quadratic, take up the difference.
-    """
-    (x, y), (u, v) = place, residual.unbind(1)
-    bends = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y])
-    return torch.stack([v, -u, y * u - x * v], 1).flatten(2), bends.flatten(1)
-
-
-def _fit_lines(residual: Tensor, place: Tensor, edges: _Edges, weight: Tensor) -> Tensor:
-    """(pairs, 9): the epipole that most vectors agree on, then the quadratic."""
-    crosses, bends = _terms(residual, place)
-    terms = torch.cat([crosses, bends.expand(len(crosses), -1, -1)], 1)
-    length = edges.length(residual)
-
-    def solve(trust: Tensor) -> Tensor:
-        scatter = ((terms * trust[:, None]) @ terms.mT).cpu().double()
-        bend = torch.linalg.solve(scatter[:, 3:, 3:] + 1e-3 * torch.eye(6), scatter[:, 3:, :3])
-        unbent = scatter[:, :3, :3] - scatter[:, :3, 3:] @ bend
-        epipole = torch.linalg.eigh(unbent).eigenvectors[..., :1]
-        return torch.cat([epipole, -bend @ epipole], 1)[..., 0].float().to(place.device)
-
-    trust = weight * (1 - edges.doubt) / (length**2 + 0.2)
-    lines = solve(trust)
-    for _ in range(2):
-        across = torch.minimum(length, _off_the_lines(lines, residual, place, edges))
-        lines = solve(trust / (1 + across**2 / (0.01 + 0.02 * length**2)))
-    return lines
+    size: Tensor
+    across: Tensor  # its distance from its line
+    off_layer: Tensor  # and from the commonest vector that is not the camera's
+    error: Tensor  # per pair, how large the fit's own error may be
+    step: Tensor  # and the camera's mean flow
 
 
-def _off_the_lines(lines: Tensor, residual: Tensor, place: Tensor, edges: _Edges) -> Tensor:
-    """How far each vector is from the line that joins its place to the epipole."""
-    crosses, bends = _terms(residual, place)
-    error = (lines[:, None, :3] @ crosses)[:, 0] + lines[:, 3:] @ bends
-    towards = _towards(lines, place)
-    return error.view_as(edges.doubt).abs() * (1 - edges.doubt).sqrt() / edges.length(towards)
+def find_depth(
+    vectors: Tensor, terms: Tensor, matching: Matching, moving: Tensor, visible: Tensor
+) -> Depth:
+    """Split the `vectors` that the camera's `terms` leave of the flow."""
+    rows, columns = vectors.shape[-2:]
+    step = length(flow_of(terms, (rows, columns))).mean((1, 2), True)
+    if step.max() < NOISE:
+        return Depth(length(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
+    matched, edges = matching.matched * visible, Edges.of(matching.level.directions)
+    place = cell_positions(rows, columns, vectors.device)
+    weight = sparse(matched * backdrop_prior(rows, columns, vectors.device))
+    few = Edges(sparse(edges.doubt), sparse(edges.tangent))
+    lines = fit_lines(sparse(vectors), sparse(place), few, weight, terms)
+    size, error = edges.length(vectors), 2 * NOISE + 0.04 * step
+    across = torch.minimum(size, off_the_lines(lines, vectors, place, edges))
+    apart = matched * moving * (size > error)
+    layer = torch.stack(
+        [quantile(part, apart + 1e-3 * matched, 0.5) for part in vectors.unbind(1)], 1
+    )
+    residual = _Residual(size, across, edges.length(vectors - layer), error, step)
+
+    deep, in_line = _shows_depth(residual, length(layer), apart, matched, place)
+    grounded = _grounded(apart, matched)
+    deep &= grounded
+    action = _action(residual, in_line, matched * moving, matching.unexplained * visible)
+    beyond_layers = torch.minimum(size, residual.off_layer)
+    # Noise and flapping limbs spread every way. Depth spreads along the lines only.
+    spread = quantile(beyond_layers, matched, 0.75) - quantile(across, matched, 0.75)
+    allowance = torch.where(deep[:, None, None], math.inf, DEPTH_RANGE * (spread - NOISE).relu())
+    allowance = torch.where(grounded[:, None, None], allowance, 0)
+    # Parallax dies away towards the epipole, whatever the depth.
+    reach = length(towards_epipole(lines, place))
+    reach = (reach / reach.mean((1, 2), True)).clamp(max=1)
+    allowance = torch.minimum(allowance, MOST_PARALLAX * step) * reach
+    astray = across - SLACK * torch.minimum(size, allowance)
+    # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
+    wobble = quantile(torch.minimum(across, beyond_layers), matched, 0.5)
+    wobble = torch.minimum(2 * (wobble - NOISE).relu(), 0.2 * step)
+    # With no depth to mistake, a vector along an edge is as good as any.
+    size = torch.lerp(length(vectors), size, allowance.clamp(max=1))
+    objects = torch.maximum(astray, size - allowance)
+    return Depth((objects - wobble).relu(), size - objects, deep & (action < 1))
 
 
-def _towards(lines: Tensor, place: Tensor) -> Tensor:
-    """From each place to the epipole, up to a common factor, so that it may lie at infinity."""
-    towards = lines[:, :2, None] - place.flatten(1) * lines[:, 2:3, None]
-    return torch.unflatten(towards, -1, place.shape[1:])
+def _grounded(apart: Tensor, matched: Tensor) -> Tensor:
+    """Per pair, whether what is `apart` from the camera reaches the rim. An island is a subject."""
+    edge = rim(*apart.shape[1:], apart.device)
+    outer, inner = (
+        over_pairs((apart * part).sum((1, 2)) / ((matched * part).sum((1, 2)) + 1), SPAN)
+        for part in (edge, 1 - edge)
+    )
+    return outer > 0.35 * inner
 
 
-def _quantile(values: Tensor, weight: Tensor, share: float) -> Tensor:
-    """Per pair, weighted, shaped to broadcast over cells."""
-    values, order = sparse(values).sort(1)
-    total = sparse(weight).gather(1, order).cumsum(1)
-    return values.gather(1, (total < share * total[:, -1:]).sum(1, True))[..., None]
+def _shows_depth(
+    residual: _Residual, layer: Tensor, apart: Tensor, matched: Tensor, place: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Per pair: whether the cells `apart` from the camera are scenery, and their share in line."""
+
+    def total(cells: Tensor) -> Tensor:
+        return over_pairs(cells.sum((1, 2)), SPAN) + 1e-6
+
+    lined = apart * (residual.across < 0.25 * residual.size + NOISE)
+    count = total(apart) + 0.5
+    in_line = total(lined) / count
+    area = lined.sum((1, 2), True) + 1e-6
+    centre = ((lined / area)[:, None] * place).sum((2, 3), True)
+    as_a_disc = area / min(lined.shape[1:]) ** 2 / math.tau
+    scatter = total(lined * (place - centre).square().sum(1)) / total(lined * as_a_disc)
+    varied = total(lined * (residual.off_layer > residual.error + 0.3 * layer)) > 0.08 * count
+    slight = total(lined * (residual.size < 0.6 * residual.step)) > 0.6 * total(lined)
+    share = count / total(matched)
+    scenery = (varied & (scatter > 1.6)) | (slight & (share > 0.025) & (share < 0.08))
+    travels = over_pairs(residual.step.flatten(), SPAN) > TRAVEL
+    # A dolly's parallax lies thinly all round the frame, where it is hard to measure.
+    return travels & scenery & (in_line > torch.where(scatter > 6, 0.5, 0.6)), in_line
+
+
+def _action(residual: _Residual, in_line: Tensor, moving: Tensor, unexplained: Tensor) -> Tensor:
+    """Per pair, over 1 if something in a deep scene changes its looks or leaves its line."""
+    middle = ramp(outwardness(*moving.shape[1:], moving.device), 0.5, 0.25)
+    off_line = residual.across / (residual.error + SLACK * residual.size)
+    strays, unlike = (
+        over_pairs(largest(median3(cells * middle), 12), SPAN)
+        for cells in (off_line * moving * ramp(unexplained, 0.15, 0.05), unexplained)
+    )
+    return unlike / 0.22 + 2 * (0.8 - in_line).relu() + (strays - 2).relu() / 1.5

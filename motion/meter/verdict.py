@@ -1,21 +1,29 @@
-"""Put a clip's pairs into words: the verdict, the cuts, the onset and the camera's move."""
+"""Put a clip's pairs into words: verdict, cuts, frozen stretches and the camera's move."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from dataclasses import replace
 from operator import attrgetter
+from statistics import median, median_high, median_low
 from typing import Literal, NamedTuple
 
 from .. import scale
-from .pairs import Pair
+from .pairs import LAG, Pair
 
 Verdict = Literal["frozen", "camera only", "starts late", "stalls", "cut", "moving", "unreliable"]
 
 STILL = 1.5  # an intensity under this counts as no motion
 DRIFT = 2.5  # a camera under this is too slow to see
-LATE = 0.75  # seconds
+SLOW_CAMERA = 4.5  # and under this, too slow to carry a frozen subject
+SURE = 1.3  # a slow change over this is action
+LEAST_ACTION = 0.25  # the share of a clip that must show it: more than a blink
+LATE = 0.75  # seconds: the shortest frozen stretch
+CONTRAST = 6  # how many times livelier than a frozen stretch the rest of its clip is
 LEAST_MATCH = 0.66  # the search matches two unrelated pictures to about 0.5
 DOUBTFUL = 0.75  # a match under this may be a cut
 DIP = 0.2  # and is one, if it lies this far under its neighbours
+NEW_LAYOUT = 0.55  # a jump over this is another picture
+UPSET = 0.14  # and over this, too much of the picture has moved to guess at
+UNRELATED = 0.54  # a match no better than chance
 MOST_STRAY = 0.65
 MOVES = {
     "pan": ("pan left", "pan right"),
@@ -36,18 +44,27 @@ def over_time(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
 
 
 def find_cuts(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
-    """Sudden dips in the match, one pair long, or two where a frame blends both shots."""
-    cuts = []
-    for doubtful, run in groupby(range(len(pairs)), lambda index: pairs[index].match < DOUBTFUL):
-        indices = list(run)
-        first, stop = indices[0], indices[-1] + 1
-        around = [
-            pair.match for pair in (*pairs[max(0, first - 2) : first], *pairs[stop : stop + 2])
-        ]
-        dip = pairs[first:stop]
-        if doubtful and len(dip) <= 2 and min(p.match for p in dip) < min(around, default=0) - DIP:
-            cuts.append(dip)
+    """Sudden changes of picture, one pair long, or two where a frame blends both shots."""
+    cuts, first = [], 0
+    while first < len(pairs):
+        count = next((count for count in (2, 1) if _is_cut(pairs, first, first + count)), 0)
+        if count:
+            cuts.append(pairs[first : first + count])
+        first += count or 1
     return cuts
+
+
+def _is_cut(pairs: Sequence[Pair], first: int, stop: int) -> bool:
+    """A quick gesture breaks the match too, but builds up and leaves the picture's layout."""
+    inside = pairs[first:stop]
+    around = [*pairs[max(0, first - 2) : first], *pairs[stop : stop + 2]]
+    if stop > len(pairs) or not around or any(pair.match >= DOUBTFUL for pair in inside):
+        return False
+    jump, most = min(pair.jump for pair in inside), max(pair.jump for pair in around)
+    match, least = min(pair.match for pair in inside), min(pair.match for pair in around)
+    if jump > NEW_LAYOUT and jump > 3 * median_low(pair.jump for pair in around):
+        return lost_picture(inside[0]) and match < median_high(p.match for p in around) - DIP / 2
+    return match < least - DIP and (jump > 4 * most or (match < 0.6 and least > 0.88))
 
 
 def lost_picture(pair: Pair) -> bool:
@@ -59,46 +76,78 @@ def lost_object(pair: Pair) -> bool:
 
 
 def is_unreliable(pairs: Sequence[Pair]) -> bool:
-    return over_time(pairs, lost_picture) > 0.3 or over_time(pairs, lost_object) > 0.5
+    """Blurred grass or spray cannot be matched either, but leaves the layout as it was."""
+    upset = [pair for pair in pairs if pair.jump > UPSET or pair.match < UNRELATED]
+    seconds = sum(pair.seconds for pair in pairs)
+    picture, subject = (
+        sum(pair.seconds for pair in upset if lost(pair)) for lost in (lost_picture, lost_object)
+    )
+    return picture > 0.4 * seconds or subject > 0.5 * seconds
 
 
-def find_frozen(pairs: Sequence[Pair]) -> tuple[Stretch, ...]:
-    """The stretches in which nothing happens, in a clip in which something does."""
-    stretches = []
-    for still, run in groupby(pairs, lambda pair: _activity(pair) <= 1):
-        inside = list(run)
-        if still and inside[-1].end - inside[0].start >= LATE:
-            rest = over_time([pair for pair in pairs if _activity(pair) > 1], _activity)
-            if rest > max(1.5, 4 * over_time(inside, _activity)):
-                stretches.append(Stretch(inside[0].start, inside[-1].end))
-    return tuple(stretches)
+def without_cuts(pairs: Sequence[Pair], cuts: Sequence[Sequence[Pair]]) -> list[Pair]:
+    """The other pairs. Just after a cut, a slow change would reach back into the shot before."""
+    starts = {pair.start for cut in cuts for pair in cut}
+    kept, since = [], LAG
+    for pair in pairs:
+        since = 0 if pair.start in starts else since + 1
+        if since:
+            kept.append(pair if since >= LAG else replace(pair, slow_change=pair.change))
+    return kept
 
 
-def _activity(pair: Pair) -> float:
-    """Above 1 when either axis moves."""
-    return max(
-        pair.object_speed / scale.object_speed(STILL), pair.camera_speed / scale.camera_speed(DRIFT)
+def at_rest(pairs: Sequence[Pair]) -> list[bool]:
+    """Per pair, whether it lies in a run over which nothing but the camera changes the picture."""
+    calm = [pair.change < 1 and pair.object_speed < scale.object_speed(STILL) for pair in pairs]
+    resting = [False] * len(pairs)
+    for stop in range(min(LAG, len(pairs)) or 1, len(pairs) + 1):
+        first = max(0, stop - LAG)
+        if pairs[stop - 1].slow_change < 1 and all(calm[first:stop]):
+            resting[first:stop] = [True] * (stop - first)
+    return resting
+
+
+def subject_moves(pairs: Sequence[Pair], resting: Sequence[bool]) -> bool:
+    active = [pair for pair, rests in zip(pairs, resting, strict=True) if not (rests or pair.rigid)]
+    seconds = sum(pair.seconds for pair in pairs)
+    travel = sum(pair.object_speed * pair.seconds for pair in active)
+    changing = sum(pair.seconds for pair in active if pair.slow_change > SURE)
+    return travel > scale.object_speed(STILL) * seconds or changing > LEAST_ACTION * seconds
+
+
+def find_frozen(pairs: Sequence[Pair], resting: Sequence[bool], moves: bool) -> tuple[Stretch, ...]:
+    """The stretches in which nothing happens, in a clip in which something does.
+
+    If the subject `moves` elsewhere, a slow camera does not save a stretch. If not, any camera does
+    that can be seen.
+    """
+    limit = scale.camera_speed(SLOW_CAMERA if moves else DRIFT)
+    runs: list[list[Pair]] = []
+    others = []
+    for pair, rests in zip(pairs, resting, strict=True):
+        if not rests or pair.camera_speed >= limit:
+            others.append(pair)
+        elif runs and runs[-1][-1].end == pair.start:
+            runs[-1].append(pair)
+        else:
+            runs.append([pair])
+    activity = attrgetter("slow_change" if moves else "camera_speed")
+    usual = over_time(others, activity)
+    return tuple(
+        Stretch(run[0].start, run[-1].end)
+        for run in runs
+        if run[-1].end - run[0].start >= LATE
+        and usual > max(1.5, CONTRAST * median(map(activity, run)))
     )
 
 
-def kind_of_motion(pairs: Sequence[Pair]) -> Verdict:
-    if over_time(pairs, _surely_object) > scale.object_speed(STILL):
-        return "moving"
-    return "camera only" if _camera_moves(pairs) else "frozen"
-
-
-def _surely_object(pair: Pair) -> float:
-    """A moving camera leaves a little in the object's speed: occlusion, and depth misjudged."""
-    return max(0.0, pair.object_speed - min(0.3 * pair.camera_speed, 8.0))
-
-
-def _camera_moves(pairs: Sequence[Pair]) -> bool:
+def camera_moves(pairs: Sequence[Pair]) -> bool:
     return over_time(pairs, attrgetter("camera_speed")) > scale.camera_speed(STILL)
 
 
 def name_camera_move(pairs: Sequence[Pair]) -> str:
     """Such as "zoom in and pan left", largest part first."""
-    if not _camera_moves(pairs):
+    if not camera_moves(pairs):
         return "still"
     speed = over_time(pairs, attrgetter("camera_speed"))
     if speed < scale.camera_speed(DRIFT):

@@ -1,0 +1,200 @@
+"""Choose which of the picture's layers is the backdrop, whose flow is the camera's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .camera import backdrop_prior, basis, flow_of, least_squares, outwardness, rim
+from .maps import along, length, over_pairs, ramp, sparse
+
+GUESSES = 32
+TOLERANCE = 0.05  # working pixels: about the flow's own error on good texture
+LEEWAY = 0.2  # a guess this near a vector, as a share of its length, wins its vote
+STILL_BONUS = 1.2  # under a moving camera, little texture stays exactly in place
+INERTIA = 1.5  # what a jerk of the camera costs, in the logarithm of votes
+HELD = 0.97  # a frame repeats the last when this share of the votes is for no move
+SLOW = 2.0  # working pixels a pair; a faster camera blurs too much for its rim to match
+STEADY = 3.0  # sigma, in pairs
+
+
+@dataclass(frozen=True)
+class Votes:
+    """What each cell of each pair says about the camera."""
+
+    flow: Tensor
+    directions: Tensor  # of trace 1; keeps an edge from voting along its own direction
+    matched: Tensor  # how far its vector can be trusted
+    blank: Tensor  # where there is nothing to match
+    allowed: Tensor  # 0 on overlays and under masks
+
+    def camera(self) -> Tensor:
+        """(pairs, 8) terms, by a seeded RANSAC and then reweighted least squares."""
+        rows, columns = self.flow.shape[-2:]
+        device = self.flow.device
+        prior = backdrop_prior(rows, columns, device) * self.allowed
+        weight = sparse(self.matched * prior) + 1e-9
+        # The corners choose between the layers: a large subject leaves little else to the backdrop.
+        ballot = weight * (0.02 + sparse(outwardness(rows, columns, device)) ** 4)
+        total = weight.sum(1, True)
+        blank = sparse(self.blank * prior).sum(1, True)
+        points = _Points(
+            (rows, columns),
+            sparse(basis(rows, columns, device)),
+            sparse(self.flow),
+            0.98 * sparse(self.directions) + self.flow.new_tensor([[0.01], [0.0], [0.01]]),
+            weight=weight / total,
+            ballot=ballot / ballot.sum(1, True),
+            still_vote=0.03 + 0.01 * (sparse(prior).sum(1, True) + 1) / total,
+            blank_vote=_isolation(self.blank)[:, None] * blank / total,
+        )
+        terms = points.best(points.guesses())
+        for _ in range(4):
+            terms = points.improve(terms)
+        return points.best(torch.stack([torch.zeros_like(terms), terms], 1))
+
+    def steadied(self, terms: Tensor) -> Tensor:
+        """The camera of what keeps its course for a second or two, as people seldom do."""
+        weight = (self.matched + 0.01) * self.followed
+        total = over_pairs(weight, STEADY) + 1e-6
+        course = over_pairs(self.flow * weight[:, None], STEADY) / total[:, None]
+        astray = along(self.directions, self.flow - course) * weight
+        astray = over_pairs(astray, 2 * STEADY) / (over_pairs(weight, 2 * STEADY) + 1e-6)
+        steadiness = 1 / (1 + astray / (TOLERANCE + 0.1 * length(course)) ** 2) ** 2
+        steady = replace(self, flow=course, matched=total * steadiness).camera()
+        # This is to calm a camera, or find a slow one. A much faster one is a steady subject.
+        old, new = (length(flow_of(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady))
+        return torch.where((new < 2 * old + 0.6)[:, None], steady, terms)
+
+    def agreement(self, camera: Tensor) -> Tensor:
+        """0 to 1: how surely each cell moves with the camera's flow."""
+        slack = (TOLERANCE + 0.03 * length(camera)) ** 2
+        return self.allowed * (slack / (slack + along(self.directions, self.flow - camera))) ** 2
+
+    def wavers(self, camera: Tensor, moving: Tensor, helped: Tensor) -> bool:
+        """Whether a slow camera has followed a subject: it jerks, or does little for the rim.
+
+        `moving` is what its flow leaves out, and `helped` the cells whose change it explains.
+        """
+        followed = self.followed
+        step, jerk = (
+            (length(flow) * followed[1:] * followed[:-1]).mean().item()
+            for flow in (camera[1:], camera.diff(dim=0))
+        )
+        left_out = (moving * self.matched * self.allowed * followed).sum()
+        if len(camera) < 4 or step > SLOW or left_out < 0.02 * self.matched.sum():
+            return False
+        carried = self._rim_share(helped).mean().item()
+        return carried < 0.25 or (carried < 0.5 and jerk > 2 * carried * step)
+
+    def doubt(self, camera: Tensor) -> Tensor:
+        """Per pair, 0 to 1: nearly all texture moves, and little of the rim backs the camera."""
+        speed = length(camera)
+        agrees = along(self.directions, self.flow - camera) < (2 * TOLERANCE + 0.3 * speed) ** 2
+        blurred = (1 - self.matched) * (1 - self.blank) * (speed > SLOW)
+        moves = self.matched * (along(self.directions, self.flow) > (2 * TOLERANCE) ** 2)
+        share = moves.sum((1, 2)) / (self.matched.sum((1, 2)) + 1)
+        support = self._rim_share(self.matched * agrees + blurred)
+        return ramp(support, 0.25, 0.1) * ramp(share, 0.4, 0.7)
+
+    @property
+    def followed(self) -> Tensor:
+        """0 for a pair that matches far worse than the others, as across a cut."""
+        matched = self.matched.mean((1, 2), True)
+        return (matched >= 0.6 * matched.median()).float()
+
+    def _rim_share(self, cells: Tensor) -> Tensor:
+        edge = rim(*cells.shape[-2:], cells.device) * self.allowed
+        return (edge * cells).sum((1, 2)) / (edge.sum((1, 2)) + 1e-6)
+
+
+def _isolation(blank: Tensor) -> Tensor:
+    """1 where the texture is an island in a blank, 0 where it spans the frame as scenery does."""
+    edges = blank[:, :, :2], blank[:, :, -2:], blank[:, :2], blank[:, -2:]
+    sides = torch.stack([edge.mean((1, 2)) for edge in edges], 1)
+    free = sides.view(-1, 2, 2).amax(2).amin(1)
+    return ((free - 0.6) / 0.3).clamp(0, 1) * sides.mean(1)
+
+
+def _steadiest(guesses: Tensor, votes: Tensor) -> list[int]:
+    """The best-supported run of guesses, less a toll for each jerk (Viterbi's algorithm).
+
+    Pair by pair, the camera would jump to a large subject whenever that briefly led the vote.
+    """
+    moves = guesses[..., :4] * guesses.new_tensor([1, 1, 0.5, 0.5])
+    size = moves.square().sum(-1)
+    change = (moves[:-1, :, None] - moves[1:, None]).square().sum(-1)
+    slack = 4 * TOLERANCE**2 + 0.25 * (size[:-1, :, None] + size[1:, None])
+    tolls = INERTIA * ((change / slack - 1) / 2).clamp(0, 1)
+    # A held frame stops everything at once, and says nothing about the camera.
+    live = votes[:, 0] < HELD * STILL_BONUS
+    tolls *= (live[:-1] & live[1:])[:, None, None]
+    # In logarithms, so that a guess which nothing supports loses to any jerk, as in a shake.
+    support = votes.clamp(min=0.02).log()
+    total, sources = support[0], []
+    for toll, own in zip(tolls, support[1:], strict=True):
+        reached, source = (total[:, None] - toll).max(0)
+        total = reached + own
+        sources.append(source.tolist())
+    path = [int(total.argmax())]
+    for came_from in reversed(sources):
+        path.append(came_from[path[-1]])
+    return path[::-1]
+
+
+@dataclass(frozen=True)
+class _Points:
+    cells: Sequence[int]
+    basis: Tensor  # (8, 2, points)
+    flow: Tensor  # (pairs, 2, points)
+    metric: Tensor  # (pairs, 3, points)
+    weight: Tensor  # (pairs, points), summing to 1
+    ballot: Tensor  # the same, for choosing among guesses
+    still_vote: Tensor  # (pairs, 1): cast against any move, heavily where little was matched
+    blank_vote: Tensor  # (pairs, 1): cast against any move but a zoom
+
+    def squared_error(self, terms: Tensor) -> Tensor:
+        """(pairs, models, points), for (pairs, models, 8) terms."""
+        x, y = (torch.tensordot(terms, self.basis, 1) - self.flow[:, None]).unbind(2)
+        xx, xy, yy = self.metric[:, None].unbind(2)
+        error: Tensor = (xx * x).addcmul_(2 * xy, y).mul_(x).addcmul_(yy * y, y)
+        return error
+
+    def guesses(self) -> Tensor:
+        """A still camera, and the shift, zoom and roll through each of many pairs of points."""
+        draws = torch.rand(2 * GUESSES, generator=torch.Generator().manual_seed(0))
+        draws = draws.to(self.weight).repeat(len(self.weight), 1)
+        picks = torch.searchsorted(self.weight.cumsum(1), draws).clamp(max=self.weight.shape[1] - 1)
+        place, other_place = self.basis[2][:, picks].chunk(2, -1)
+        flows = self.flow.gather(2, picks[:, None].expand(-1, 2, -1))
+        flow, other_flow = flows.transpose(0, 1).chunk(2, -1)
+        (x, y), (dx, dy), (du, dv) = place, other_place - place, other_flow - flow
+        span = dx * dx + dy * dy + 1e-4
+        zoom, roll = (du * dx + dv * dy) / span, (dv * dx - du * dy) / span
+        shift = flow[0] - zoom * x + roll * y, flow[1] - zoom * y - roll * x
+        guesses = flow.new_zeros(len(picks), GUESSES + 1, 8)
+        guesses[:, 1:, :4] = torch.stack([*shift, zoom, roll], -1)
+        return guesses
+
+    def best(self, guesses: Tensor) -> Tensor:
+        """The winner for each pair. The first guess is the still camera."""
+        slack = TOLERANCE**2 + LEEWAY**2 * self.flow.square().sum(1, True)
+        votes = (slack / self.squared_error(guesses).add_(slack) @ self.ballot[..., None])[..., 0]
+        votes[:, 0] *= STILL_BONUS
+        shift, zoom = guesses[..., :2].norm(dim=-1), guesses[..., 2].abs() / 2
+        other = guesses[..., 3:].norm(dim=-1) / 2
+        any_move = shift**2 + zoom**2 + other**2
+        # A lone figure that slides over a blank has moved. One that only grows was zoomed in on.
+        not_zoom = (shift - zoom).relu() ** 2 + (other - zoom / 2).relu() ** 2
+        votes -= self.still_vote * any_move / (any_move + TOLERANCE**2)
+        votes -= self.blank_vote * not_zoom / (not_zoom + TOLERANCE**2)
+        return guesses[torch.arange(len(guesses)), _steadiest(guesses, votes)]
+
+    def improve(self, terms: Tensor) -> Tensor:
+        error = self.squared_error(terms[:, None])[:, 0]
+        typical = ((error + TOLERANCE**2).log() * self.ballot).sum(1, True).exp()
+        weight = self.weight / (1 + error / typical) ** 2
+        metric = self.metric * weight[:, None]
+        (xx, xy, yy), (u, v) = metric.unbind(1), self.flow.unbind(1)
+        return least_squares(metric, torch.stack([xx * u + xy * v, xy * u + yy * v], 1), self.cells)

@@ -1,0 +1,92 @@
+"""Find logos, subtitles and panels: what stays on the screen whatever the camera does.
+
+A fixed camera's backdrop stays too. An overlay is small and sharp, or ends in a straight line
+across the whole frame.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..resample import pool
+from .camera import outwardness
+from .flow import CELL, gradient
+from .maps import ramp, widened
+
+SAMPLES = 10  # frames compared
+SHARP = 0.04  # the step in brightness across a pixel of lettering, at the least
+FINE = 0.3  # its squared curvature over its squared slope
+LARGEST_LOGO = 0.2  # shares of the frame
+LARGEST_PANEL = 0.48
+
+
+@dataclass(frozen=True)
+class Overlays:
+    """Maps of (rows, columns) cells, for a run of frames."""
+
+    lettering: Tensor  # 1 where fine, strong edges stay exactly in place
+    pinned: Tensor  # 1 where any strong edges roughly stay
+    edges: Tensor  # their structure tensor's xx, xy and yy, scaled by how fine they are
+    panels: Tensor
+
+    @classmethod
+    def of(cls, grey: Tensor) -> "Overlays":
+        grey = grey[:: max(1, len(grey) // SAMPLES)]
+        cells = [side // CELL for side in grey.shape[-2:]]
+        slopes = gradient(grey, 1)
+        x, y = mean = slopes.mean(0)
+        power, lasting = slopes.square_().mean(0).sum(0), mean.square().sum(0)
+        share = lasting / (power + 1e-6)
+        stays, exactly = ramp(share, 0.7, 0.9), ramp(share, 0.9, 0.97)
+        bend = gradient(mean, 1).square().sum((0, 1))
+        planes = [x * x * stays, x * y * stays, y * y * stays, bend * stays, bend * exactly, power]
+        xx, xy, yy, bent, exactly_bent, whole = pool(torch.stack(planes), cells, 2.5)
+        strength = xx + yy + 1e-9
+        pinned = (strength > SHARP**2) & (strength > 0.3 * whole)
+        lettering = pinned & (exactly_bent > FINE * strength)
+        edges = torch.stack([xx, xy, yy]) * bent / strength**2
+        return cls(lettering.float(), pinned.float(), edges, _panels(_variance(grey), cells))
+
+    def suspected(self) -> Tensor:
+        """What must not vote on the camera."""
+        logos = widened(self.lettering * (1 - self.panels), 1)
+        return widened(torch.maximum(logos * (logos.mean() < LARGEST_LOGO), self.panels), 1)
+
+    def confirmed(self, camera_flow: Tensor) -> Tensor:
+        """What stayed although the camera should have carried it off."""
+        travel = camera_flow.cumsum(0)
+        x, y = (travel - travel.mean(0)).unbind(1)
+        spread = torch.stack([x * x, 2 * x * y, y * y]).mean(1)
+        smear = (spread * self.edges).sum(0)
+        left_behind = torch.maximum(self.lettering * (smear > 0.3), self.pinned * (smear > 1))
+        # A subject that the camera tracks or circles stays too, but in the middle.
+        outward = outwardness(*self.pinned.shape, self.pinned.device)
+        if widened(left_behind, 2)[outward < 0.12].mean() > 0.35:
+            return self.panels
+        left_behind *= outward > 0.12
+        return torch.maximum(widened(left_behind, 3), widened(self.panels, 3))
+
+
+def _variance(grey: Tensor) -> Tensor:
+    centred = grey - grey.mean(0)
+    return centred.square_().mean(0)
+
+
+def _panels(variance: Tensor, cells: list[int]) -> Tensor:
+    rows, columns = cells
+    inside = variance.new_zeros(cells)
+    top, bottom = _panel(variance), _panel(variance.flip(0))
+    left, right = _panel(variance.T), _panel(variance.T.flip(0))
+    inside[top : rows - bottom, left : columns - right] = 1
+    return 1 - inside
+
+
+def _panel(variance: Tensor) -> int:
+    """How many rows of cells at the top are a still panel."""
+    variance = variance[: round(LARGEST_PANEL * len(variance)) + 3]
+    above = variance[:-3].cumsum(0) / torch.arange(1, len(variance) - 2).to(variance)[:, None]
+    calm = torch.maximum(variance[:-3], above) + 4e-6
+    abrupt = (variance[3:] > 4 * calm).float().mean(1)
+    share, row = abrupt[CELL:].max(0)
+    return (int(row) + 2 * CELL + 1) // CELL if share > 0.62 else 0
