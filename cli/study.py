@@ -115,6 +115,8 @@ def run(args: argparse.Namespace) -> int:
             study.run()
         finally:
             _print_findings(study)
+    if study.left:
+        print(f"\n{study.left} jobs are not done. Repeat the command to run them.", file=sys.stderr)
     return 1 if study.left else 0
 
 
@@ -126,5 +128,3 @@ def _print_findings(study: Study) -> None:
         print(f"  {name}: {', '.join([tally.share(), *tally.details()])}")
     print(*findings.advice.reasons, f"\nReport: {findings.report}", sep="\n")
     print(f"\nFor a bug report, with no paths or prompts:\n\n{findings.brief}")
-    if study.left:
-        print(f"\n{study.left} jobs are not done. Repeat the command to run them.", file=sys.stderr)

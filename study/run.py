@@ -13,7 +13,7 @@ from datetime import date
 
 from tqdm import tqdm
 
-from ..client.errors import ServerLostError, WorkflowError
+from ..client.errors import WorkflowError
 from ..media.folders import Say, warn
 from ..motion.dino import load_encoder
 from .arms import Arm
@@ -97,7 +97,9 @@ class Study:
         for name in adapter_names(arm.graph):
             found = (adapter_checksum(client, name) for client in self._servers.answering())
             if not (checksum := next(filter(None, found), None)):
-                raise ServerLostError(f"No server has the adapter {name} in models/motionstone.")
+                raise WorkflowError(
+                    f"No server has an adapter {name}. Put it in ComfyUI's models/motionstone."
+                )
             adapters[name] = checksum
             contents.adapters.setdefault(name, checksum)
         replaced = {name: sha for name, sha in adapters.items() if contents.adapters[name] != sha}

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from ..client.errors import ServerLostError
 from ..client.graph import Graph
@@ -12,6 +11,7 @@ from ..client.inputs import Schemas
 from ..client.queue import Client
 from ..client.reports import REPORT
 from ..client.server import start_server
+from ..media.files import digest
 from .edits import of_class
 
 
@@ -59,20 +59,16 @@ def adapter_names(graph: Graph) -> list[str]:
     """Those of the user's own files, which the bundled adapter is not."""
     nodes = of_class(graph, "MotionStoneAdapter").values()
     names = (str(node["inputs"].get("adapter_name")) for node in nodes)
-    return [name for name in names if name.lower().endswith(".safetensors")]
+    return [name for name in names if name.endswith(".safetensors")]
 
 
 def adapter_checksum(client: Client, name: str) -> str | None:
-    """None if the server has no such file."""
+    """From the file's header, which has a checksum of its weights. None if it has no such file."""
     try:
-        checksum: str | None = client.get(f"unfreeze/adapters/{quote(name)}", lambda r: r["sha256"])
+        return digest(client.get("view_metadata/motionstone", filename=name))
     except ServerLostError:
         client.check()
-        raise ServerLostError(
-            f"{client.url} cannot say which file the adapter {name} is. Update Unfreeze there, "
-            "and restart ComfyUI."
-        ) from None
-    return checksum
+        return None
 
 
 def describe(client: Client) -> str:

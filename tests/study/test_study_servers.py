@@ -181,6 +181,19 @@ def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(serve
     assert (steps["stock"], steps["full"]) == ("", "1 2 3 4")
 
 
+def test_a_released_study_takes_a_new_arm(servers, tmp_path):
+    shutil.copytree(PACK_ROOT / "tests/data/released/study", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "results").rename(tmp_path / "study")
+    words, before = command(servers[0], arm="full,strength=1.5"), jobs_run(servers[0])
+    assert main([*words, "--workflow=miniature_adapter", "--set=steps=6"]) == 0
+    assert jobs_run(servers[0]) - before == 2
+    assert [row["status"] for row in results(tmp_path)] == ["done"] * 8
+    assert sorted(arm.name for arm in tmp_path.glob("study/vbench/[14]_*")) == [
+        "1_stock",
+        "4_full_strength_1.5",
+    ]
+
+
 def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, tmp_path, capsys):
     manual = (PACK_ROOT / "docs/study.md").read_text("utf-8")
     words = shlex.split(re.search(r"^unfreeze (study samples .*)", manual, re.M)[1])
@@ -228,7 +241,9 @@ def test_clips_of_nan_are_failed_jobs(servers, tmp_path):
     assert summary(tmp_path)["recommended"] is None
 
 
-def test_an_adapter_replaced_under_its_name_is_another_arm(servers, second_folder, tmp_path):
+def test_an_adapter_replaced_under_its_name_is_another_arm(
+    servers, second_folder, tmp_path, capsys
+):
     bundled = load_weights(ADAPTER, kind=KIND, version=1)
 
     def run_with(scale):
@@ -236,8 +251,7 @@ def test_an_adapter_replaced_under_its_name_is_another_arm(servers, second_folde
         path = second_folder / "models/motionstone/my one.safetensors"
         save_weights(path, tensors, kind=KIND, version=1, settings=bundled.settings)
         before = jobs_run(servers[1])
-        words = ["study", "--workflow=mine.json", "--arm=as_is,object_motion=2", "--set=steps=2"]
-        assert main([*words, "--encoder=none", f"--server={servers[1].url}"]) == 0
+        assert main(words) == 0
         return jobs_run(servers[1]) - before
 
     workflow = load_workflow("miniature_adapter")
@@ -247,6 +261,10 @@ def test_an_adapter_replaced_under_its_name_is_another_arm(servers, second_folde
         inputs["model"] = ["mine", 0]
     workflow["mine"] = node("MotionStoneAdapter", model=[key, 0], adapter_name="my one.safetensors")
     (tmp_path / "mine.json").write_text(json.dumps(workflow))
+    words = ["study", "--workflow=mine.json", "--arm=as_is,object_motion=2", "--set=steps=2"]
+    words += ["--encoder=none", f"--server={servers[1].url}"]
+    assert main(words) == 1
+    assert "No server has an adapter my one.safetensors" in capsys.readouterr().err
     assert [run_with(scale) for scale in (1, 1, 0.5, 1)] == [2, 0, 2, 0]
     assert len({record["pixels"] for record in made(tmp_path)}) == len(results(tmp_path)) == 4
 
