@@ -148,9 +148,9 @@ class MotionStoneSampler(io.ComfyNode):
         latent, facts, preview = Steering(ask=ask, **inputs).sample()
         report = json.dumps({"version": VERSION, **asdict(facts), "text": facts.text()})
         return io.NodeOutput(
-            delivered(latent, passed=facts.passed, on_fail=on_miss, reason=facts.text()),
+            delivered(latent, passed=facts.passed, on_fail=on_miss, reason=facts.summary()),
             facts.seed,
             facts.passed,
             report,
-            ui=shown(facts.text(), preview) | {"report": [report]},
+            ui=shown(facts.text(), preview) | {"summary": [facts.summary()], "report": [report]},
         )

@@ -51,27 +51,23 @@ class SamplerFacts(Facts):
     seconds: float
     fps: float
 
-    def outcome(self) -> str:
+    def summary(self) -> str:
         got = f"object {self.got['object_motion']:.1f}, camera {self.got['camera_motion']:.1f}"
-        verdict = "Passed" if self.passed else "Missed"
-        return f"Asked for {self.asked}.\nGot {got} at {self.fps:g} fps.\n{verdict}: {self.reason}."
+        remedy = " Raise drafts, try another seed, or put the motion in the prompt."
+        tiny = f" and {self.tiny_decodes} tiny" * bool(self.tiny_decodes)
+        return (
+            f"Asked for {self.asked}.\nGot {got} at {self.fps:g} fps.\n"
+            + (f"Passed: {self.reason}." if self.passed else f"Missed: {self.reason}.{remedy}")
+            + f"\nCorrections {len(self.corrections)}, passes {self.passes}, decodes "
+            f"{self.decodes}{tiny}, encodes {self.encodes}, {self.seconds:.1f} s."
+        )
 
     def text(self) -> str:
-        lines = [self.outcome()]
-        if not self.passed and not self.asked.is_free:
-            lines.append("Raise drafts, try another seed, or put the motion in the prompt.")
+        lines = [self.summary()]
         lines += [draft.text() + " (chosen)" * (draft.seed == self.seed) for draft in self.drafts]
         lines += [correction.text() for correction in self.corrections]
-        lines.append(
-            f"The last {self.free_steps} of {self.steps} steps ran free."
-            if self.corrections
-            else "Nothing was corrected."
-        )
-        tiny = f" and {self.tiny_decodes} tiny" * bool(self.tiny_decodes)
-        lines.append(
-            f"Passes {self.passes}, decodes {self.decodes}{tiny}, encodes {self.encodes}, "
-            f"{self.seconds:.1f} s."
-        )
+        if self.corrections:
+            lines.append(f"The last {self.free_steps} of {self.steps} steps ran free.")
         return "\n".join(lines)
 
 
