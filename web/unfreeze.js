@@ -75,7 +75,7 @@ function learn({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) 
   for (const id in nodes) if (needed.has(id) || (sampled && !(id in prompt))) delete nodes[id]
   for (const [id, { class_type: type, inputs, _meta }] of Object.entries(prompt)) {
     if (!isOurs(type)) continue
-    const parts = [...partsOf(outputs[id]), ...patchParts(_meta?.unfreeze)]
+    const parts = outputs[id] ? partsOf(outputs[id]) : patchParts(_meta?.unfreeze)
     if (!parts.length && sampled && inputs.model && givesModel(type)) parts.push(DID_NOT_ACT)
     if (parts.length) nodes[id] = { type, parts }
   }
@@ -152,7 +152,7 @@ function render(part) {
   if (video) Object.assign(media, { autoplay: true, loop: true, muted: true, controls: true })
   media.onerror = () => media.remove() // ComfyUI empties its temp folder when it restarts
   media.src = api.apiURL(`/view?${new URLSearchParams(part)}`)
-  media.style.cssText = "width: 100%; max-height: 480px; object-fit: contain"
+  media.style.width = "100%"
   return media
 }
 

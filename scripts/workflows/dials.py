@@ -22,7 +22,7 @@ def _miniature(canvas: Canvas, *, adapter: bool) -> tuple[Node, Json]:
 
 def _ask(canvas: Canvas, inputs: Json, subject: float, camera: float) -> Json:
     asked = canvas.add(
-        MOTION,
+        INPUTS,
         "MotionStoneIntensity",
         conditioning=inputs["positive"],
         object_motion=subject,

@@ -25,10 +25,10 @@ _SHOWN = {
     "LoadVideo": 300,
     "MotionCompare": 520,
     "MotionGate": 160,
-    "MotionRepair": 440,
+    "MotionRepair": 220,
     "MotionStoneEstimate": 380,
-    "MotionStoneSampler": 260,
-    "MotionStoneScout": 640,
+    "MotionStoneSampler": 900,
+    "MotionStoneScout": 1300,
     "PreviewAny": 180,
     "SaveVideo": 420,
     "UnfreezeMiniature": 80,
@@ -99,5 +99,12 @@ def _size(node: Node) -> tuple[int, int]:
     if node.type == "MarkdownNote":
         lines = node.widgets["text"].splitlines()
         height += sum(14 + 20 * (len(line.split("](")[0]) // 44) for line in lines)
+    if node.type == "UnfreezeReport" and _drafted(node):
+        height += 340  # It lists the drafts.
     reports = node.ours and node.type in _SHOWN
     return _WIDTHS.get(node.type, 400 if reports else 340 if node.widgets else 240), height
+
+
+def _drafted(node: Node) -> bool:
+    drafts = node.type in ("MotionStoneSampler", "MotionStoneScout")
+    return drafts or any(_drafted(wire.node) for wire in node.wires.values())

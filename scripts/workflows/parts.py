@@ -13,7 +13,7 @@ from .node import Json, Node
 PROMPT = "The girl in the drawing waves both arms, jumps high and spins round, her dress swirling."
 SEED = 1
 WAN_SIZE = {"width": 832, "height": 480, "length": 81}
-WAN22_WINDOW = {"duration": 0.1, "delay": 0.04}
+WAN22_WINDOW: Json = {"duration": 0.1, "delay": 0.04}
 COGVIDEOX_PARTS = [f"diffusion_pytorch_model-0000{n}-of-00003.safetensors" for n in (1, 2, 3)]
 COGVIDEOX_VAE = "diffusion_pytorch_model.safetensors"
 _COGVIDEOX = "https://huggingface.co/zai-org/CogVideoX-5b-I2V/resolve/main"
