@@ -6,12 +6,9 @@ from copy import deepcopy
 from pathlib import Path
 
 from ..media.files import read_bytes
-from .errors import WorkflowError as WorkflowError
+from .errors import WorkflowError
 from .graph import Graph as Graph
-from .graph import Node as Node
-from .graph import Place, is_node, sources, upstream
-from .graph import is_link as is_link
-from .graph import title as title
+from .graph import Node, Place, is_link, is_node, sources, title, upstream
 from .inputs import Schemas, declared_inputs, parse_value
 from .installation import PACK_ROOT
 

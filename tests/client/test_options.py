@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from servers import shared_server
 
+from unfreeze.client.errors import WorkflowError
 from unfreeze.client.options import Options
 from unfreeze.client.queue import Client
 from unfreeze.client.reports import with_report
-from unfreeze.client.workflow import WorkflowError, reads_mask, with_setting
+from unfreeze.client.workflow import reads_mask, with_setting
 
 
 def node(class_type, title=None, **inputs):
