@@ -167,6 +167,9 @@ class Rig:
 
         @torch.inference_mode()
         def run(arm: str) -> None:
+            turns.wait(arm)
+            started = self._now()
+
             def on_step(*_: Any) -> None:
                 nonlocal started
                 timings[arm].steps.append(self._now() - started)
@@ -174,8 +177,6 @@ class Rig:
                 turns.wait(arm)
                 started = self._now()
 
-            turns.wait(arm)
-            started = self._now()
             try:
                 self.sample(arm, steps, on_step)
             finally:
