@@ -61,7 +61,7 @@ def test_the_best_take_is_within_the_limits_or_nearest_to_them():
 
 def test_a_take_that_stalls_passes_but_loses_to_one_that_does_not():
     stalling = patch_clip(8, frames=8)[torch.arange(18).clamp(max=7)]
-    _, _, index, report = gate(stalling, SLOW).args
+    _, _, index, report = gate(stalling, patch_clip(1)).args
     stalled, steady = json.loads(report)["takes"]
     assert (stalled["verdict"], stalled["passed"], index) == ("stalls", True, 1)
     assert stalled["object_motion"] > steady["object_motion"]
