@@ -1,29 +1,23 @@
-"""`unfreeze demo`: the miniature's two intensities, and CFG beside ALG, in one captioned video."""
+"""`unfreeze demo`: a real generation repaired, then the miniature's dials, in one video."""
 
 import argparse
 import sys
 import tempfile
+import textwrap
 from contextlib import ExitStack
-from importlib.util import find_spec
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
-
-from ..client.installation import find_host
-from ..client.queue import Client, Output, Result
+from ..client.queue import Client
 from ..client.server import start_server
-from ..client.workflow import Graph, load_workflow, with_inputs, with_setting
-from ..media.captions import Tile, caption_grid
+from ..demo import generation
+from ..demo.layout import FPS
+from ..demo.miniature import Miniature
+from ..media.files import check_output, locked, reserved
 from ..media.pictures import check_picture
-from ..media.video import read_image, write_video
-from ..miniature.network import FPS
-from .run import check_output, run_with_progress, unused
-
-LOW, HIGH = 2, 8
-_SLOWDOWN, _LOOPS = 2, 6
-_HEADING = "The miniature, a tiny bundled model, at half speed"
+from ..media.video import write_video
+from .run import run_with_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,96 +31,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    picture = args.image or _sample_picture()
-    check_picture(picture)
-    output = args.output or unused(Path("output", "demo.mp4"))
-    check_output(output, (".mp4", ".gif", ".webp"), must_be_new=not args.overwrite)
-
+    if args.image:
+        check_picture(args.image)
     with ExitStack() as stack:
+        if output := args.output:
+            stack.enter_context(locked(output))
+        else:
+            output = stack.enter_context(reserved(Path("output", "demo.mp4")))
+        check_output(output, (".mp4", ".gif", ".webp"), must_be_new=not args.overwrite)
+
+        scenes, shown = [], []
+        print("Repairing a real generation...", file=sys.stderr)
+        try:
+            frames, report = generation.scene()
+        except ValueError as error:
+            print(f"Left out of the demo. {error}", file=sys.stderr)
+        else:
+            scenes.append(frames)
+            details = "\n".join([generation.CREDIT, generation.FAULTS, report.text()])
+            shown.append(
+                f"A real generation, before and after repair.\n{textwrap.indent(details, '   ')}"
+            )
+
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if not (address := args.server):
             print("Starting ComfyUI...", file=sys.stderr)
             address = stack.enter_context(start_server(base_directory=scratch, cpu=True)).url
-        jobs = _Jobs(Client(address), scratch, args.seed)
-        dials = [[jobs.ask(subject, camera) for subject in (LOW, HIGH)] for camera in (LOW, HIGH)]
-        pairs = [jobs.compare(None), jobs.compare(picture)]
+        client = Client(address)
+        miniature = Miniature(client, partial(run_with_progress, client), scratch, args.seed)
+        scenes.append(miniature.dials())
+        shown.append("The miniature, a tiny bundled model, asked for low and high motion.")
+        if args.image:
+            scenes.append(miniature.with_alg(args.image))
+            shown.append(f"The miniature on {args.image.name}, without and with ALG.")
+        write_video(output, chain(*scenes), FPS)
 
-    rows = [[caption_grid([tiles]), pair] for tiles, pair in zip(dials, pairs, strict=True)]
-    video = caption_grid([[Tile(_join(rows), _HEADING)]])
-    loops = _LOOPS if output.suffix.lower() == ".mp4" else 1  # the others loop by themselves
-    write_video(output, [*video] * loops, FPS / _SLOWDOWN)
-    print(
-        f"\nWrote {output}\n"
-        "Left: what the two intensities were set to, and what the meter found.\n"
-        f"Right: one seed without and with ALG, on the miniature's scene and on {picture.name}.\n"
-        "The miniature knows only balls over lagoons, so it turns other pictures into those.\n"
-        "It shows that the nodes work, not what ALG does for a real model."
-    )
+    print(f"\nWrote {output}", *(f"{n}. {text}" for n, text in enumerate(shown, 1)), sep="\n")
+    print("The miniature shows that the nodes work, not what they do for a real model.")
     return 0
-
-
-def _sample_picture() -> Path:
-    """scikit-image's photograph of a cameraman (CC0), or else ComfyUI's example drawing."""
-    if (package := find_spec("skimage")) and package.origin:
-        return Path(package.origin).parent / "data" / "camera.png"
-    return find_host() / "input" / "example.png"
-
-
-class _Jobs:
-    """The shipped miniature workflows, with previews added to get frames and scores unaltered."""
-
-    def __init__(self, client: Client, scratch: Path, seed: int | None) -> None:
-        self.client, self.scratch, self.seed = client, scratch, seed
-
-    def ask(self, subject: int, camera: int) -> Tile:
-        print(f"\nAsking for object motion {subject}, camera motion {camera}", file=sys.stderr)
-        graph = load_workflow("miniature_adapter")
-        graph = with_setting(graph, "MotionStoneIntensity.object_motion", str(subject))
-        graph = with_setting(graph, "MotionStoneIntensity.camera_motion", str(camera))
-        meter = _find(graph, "MotionStoneEstimate")
-        for slot, name in enumerate(("object", "camera", "report")):
-            graph[name] = {"class_type": "PreviewAny", "inputs": {"source": [meter, slot]}}
-        frames, result = self._run(graph)
-        found = {name: result.outputs[name]["text"][0] for name in ("object", "camera", "report")}
-        lines = (
-            f"Asked: object {subject}, camera {camera}",
-            f"got object {float(found['object']):.1f}, camera {float(found['camera']):.1f}",
-            found["report"].splitlines()[0].removeprefix("Verdict: "),
-        )
-        return Tile(frames, "\n".join(lines))
-
-    def compare(self, picture: Path | None) -> Tensor:
-        source = picture.name if picture else "its own scene"
-        print(f"\nCFG beside ALG, on {source}", file=sys.stderr)
-        graph = load_workflow("miniature_compare")
-        where = "on a photo" if picture else "on its own scene"
-        for name, arm in (("label_a", "CFG"), ("label_b", "ALG")):
-            graph = with_setting(graph, f"MotionCompare.{name}", f"{arm} {where}")
-        uploaded = self.client.upload(picture) if picture else None
-        return self._run(with_inputs(graph, image=uploaded))[0]
-
-    def _run(self, graph: Graph) -> tuple[Tensor, Result]:
-        del graph[_find(graph, "SaveVideo")]
-        images = graph.pop(_find(graph, "CreateVideo"))["inputs"]["images"]
-        graph["frames"] = {"class_type": "PreviewImage", "inputs": {"images": images}}
-        result = run_with_progress(self.client, with_inputs(graph, seed=self.seed))
-        frames = []
-        for file in result.outputs["frames"]["images"]:
-            self.client.download(Output("frames", **file), self.scratch / "frame.png")
-            frames.append(read_image(self.scratch / "frame.png"))
-        return torch.stack(frames), result
-
-
-def _find(graph: Graph, class_type: str) -> str:
-    return next(key for key, node in graph.items() if node["class_type"] == class_type)
-
-
-def _join(rows: list[list[Tensor]]) -> Tensor:
-    """Captioned clips of one width as a grid, aligned at the bottom, where their pictures are."""
-    background = float(rows[0][0][0, 0, 0, 0])
-    strips = []
-    for row in rows:
-        height = max(clip.shape[1] for clip in row)
-        clips = [pad(c, (0, 0, 8, 8, height - c.shape[1], 8), value=background) for c in row]
-        strips.append(torch.cat(clips, dim=2))
-    return torch.cat(strips, dim=1)

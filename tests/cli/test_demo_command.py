@@ -2,24 +2,33 @@
 
 import re
 
+from PIL import Image
 from servers import shared_server
 
 from unfreeze.cli.main import main
 from unfreeze.media.video import read_frames
 
 
-def test_the_demo_writes_a_video_in_which_the_dials_work(tmp_path, monkeypatch, capsys):
+def test_the_demo_shows_a_repair_the_dials_and_a_picture_with_alg(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert main(["demo", "--server", shared_server().url]) == 0
+    Image.effect_mandelbrot((128, 128), (-2, -1.5, 1, 1.5), 50).save("mine.png")
+    assert main(["demo", "--server", shared_server().url, "--image", "mine.png"]) == 0
     out, err = capsys.readouterr()
 
-    assert "camera.png" in out
-    assert err.count("filtered steps 1-4 of 20") == 2  # its own scene, and the photograph
-    subject, camera = (
+    assert all(done in out for done in ("frozen start.", "Locked the camera", "Retimed", "Put in"))
+    assert re.search(r"After: object (3\.[7-9]|4\.[0-3]), camera 1\.[0-2]", out)
+    assert "mine.png" in out
+    assert "filtered steps 1-4 of 20" in err
+    subjects, cameras = (
         [float(score) for score in re.findall(rf"{axis} motion: ([\d.]+) of 10", err)]
         for axis in ("Object", "Camera")
     )
-    assert max(subject[0], subject[2]) + 2 < min(subject[1], subject[3])
-    assert max(camera[:2]) + 2 < min(camera[2:])
-    frames = [frame for _, frame in read_frames(tmp_path / "output/demo.mp4")]
-    assert (frames[8] - frames[0]).abs().mean() > 0.005
+    for subject, camera in ((subjects[:4], cameras[:4]), (subjects[4:8], cameras[4:8])):
+        assert max(subject[0], subject[2]) + 2 < min(subject[1], subject[3])
+        assert max(camera[:2]) + 2 < min(camera[2:])
+
+    # The left clip is still frozen when the right one has long been moving.
+    frames = read_frames(tmp_path / "output/demo.mp4")
+    first, *_, later = (next(frames)[1][120:400] for _ in range(12))
+    before, after = (later - first).abs().chunk(2, 1)
+    assert after.mean() > 5 * before.mean()

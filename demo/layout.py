@@ -1,0 +1,43 @@
+"""Pictures under captions, a frame at a time, so that no scene is held as floats."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from ..media.captions import Tile, caption_grid, resize
+from ..media.fonts import font_for
+
+WIDTH, HEIGHT, FPS = 644, 640, 16
+GAP = 4
+PAPER = 24 / 255
+
+
+def row(tiles: Sequence[tuple[Tensor, str]], side: int) -> Tensor:
+    """Square (H, W, C) pictures side by side, each under its caption."""
+    sized = [Tile(resize(picture, side, side)[None], caption) for picture, caption in tiles]
+    return caption_grid([sized], min_side=side)[0]
+
+
+def heading(title: str, *lines: str) -> Tensor:
+    picture = Image.new("RGB", (WIDTH, 36 + 17 * len(lines)), (round(255 * PAPER),) * 3)
+    draw = ImageDraw.Draw(picture)
+    draw.text((8, 6), title, "white", font_for(title, 20))
+    for number, line in enumerate(lines):
+        draw.text((8, 33 + 17 * number), line, "#c8d0d8", font_for(line, 13))
+    return torch.from_numpy(np.array(picture)) / 255
+
+
+def page(title: Tensor, *rows: Tensor) -> Tensor:
+    """A heading, and rows in the middle of the space under it."""
+    centred = [F.pad(r, (0, 0, *_halves(WIDTH - r.shape[1])), value=PAPER) for r in rows]
+    body = torch.cat(centred)
+    spare = _halves(HEIGHT - len(title) - len(body))
+    return torch.cat([title, F.pad(body, (0, 0, 0, 0, *spare), value=PAPER)])
+
+
+def _halves(length: int) -> tuple[int, int]:
+    return length // 2, length - length // 2
