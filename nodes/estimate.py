@@ -17,7 +17,7 @@ from ..motion.meter.verdict import Verdict
 from ..motion.overlay import Overlay
 from ..motion.plot import plot
 from ..motion.scale import camera_intensity, object_intensity
-from .consumers import output_is_wired
+from ..sampler.job import output_is_wired
 from .footage import Footage
 from .inputs import fps_input, fps_is_set, mask_inputs
 from .model_folder import find_weights, list_weights

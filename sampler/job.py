@@ -95,6 +95,11 @@ class Job:
         # Other packs' seed nodes take a negative number to mean a random one.
         return value if isinstance(value, int) and value >= 0 else None
 
+    def reads_output(self, number: int) -> bool:
+        """Whether a node may read this output. A loop's copy of a node has readers unseen."""
+        wires = (wire for node in self.nodes for wire in self.links(node).values())
+        return self.shown_as(self.node) != self.node or [self.node, number] in wires
+
     def label(self, node: str, key: str, content: Any) -> None:
         """Write to a node's `_meta`, which /history and saved files keep and the cache ignores."""
         running, _ = _server().prompt_queue.get_current_queue_volatile()
@@ -130,6 +135,15 @@ def _server() -> Any:
 def running_node() -> str | None:
     job = Job.now()
     return job.node if job else None
+
+
+def output_is_wired(number: int) -> bool:
+    """True unless it is known not to be. Return it from `fingerprint_inputs` too.
+
+    The host's cache looks only at inputs, so it would go on serving a result that lacks the output.
+    """
+    job = Job.now()
+    return job is None or job.reads_output(number)
 
 
 def save_preview(frames: Tensor, fps: float) -> list[dict[str, str]]:
