@@ -15,8 +15,7 @@ from ..client.queue import Client, JobError, Progress, Result
 from ..client.reports import REPORT, with_report
 from ..client.server import start_server
 from ..client.workflow import load_workflow, reads_mask, shipped_workflows
-from ..media.files import check_output as check_output
-from ..media.files import locked, reserved
+from ..media.files import check_output, locked, reserved
 from ..media.pictures import check_picture
 from .main import printable
 
@@ -94,11 +93,6 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
         _say(f"{title(graph[node_id]) if node_id in graph else node_id}:")
         _say(textwrap.indent(text, "  "))
     return result
-
-
-def unused(path: Path) -> Path:
-    with reserved(path) as free:
-        return free
 
 
 @contextmanager

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ..media.files import read_bytes
 from .errors import WorkflowError
-from .graph import Graph as Graph
-from .graph import Node, Place, is_link, is_node, sources, title, upstream
+from .graph import Graph, Node, Place, is_link, is_node, sources, title, upstream
 from .inputs import Schemas, declared_inputs, parse_value
 from .installation import PACK_ROOT
 
