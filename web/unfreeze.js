@@ -152,7 +152,7 @@ function render(part) {
   if (video) Object.assign(media, { autoplay: true, loop: true, muted: true, controls: true })
   media.onerror = () => media.remove() // ComfyUI empties its temp folder when it restarts
   media.src = api.apiURL(`/view?${new URLSearchParams(part)}`)
-  media.style.width = "100%"
+  media.style.cssText = "width: 100%; max-height: 900px; object-fit: contain"
   return media
 }
 

@@ -2,7 +2,7 @@
 
 from . import parts
 from .graph import Canvas
-from .layout import CONDITIONING, INPUTS, MODEL, SAMPLING
+from .layout import CONDITIONING, INPUTS, MODEL, MOTION, SAMPLING
 from .node import Json, Node
 
 REWRITE = (
@@ -116,7 +116,7 @@ def wan22_prompt_rewrite(canvas: Canvas) -> None:
     text = canvas.add(
         CONDITIONING, "TextGenerate", clip=writer, prompt=request, image=image, sampling_mode="off"
     )
-    canvas.add(INPUTS, "PreviewAny", "Rewritten prompt", source=text)
+    canvas.add(MOTION, "PreviewAny", "Rewritten prompt", source=text)
     _wan22(canvas, image, text)
 
 

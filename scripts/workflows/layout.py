@@ -14,8 +14,8 @@ _ROWS = (
 )
 
 # Nodes 2.0 draws the taller widgets, so these are its sizes.
-_GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT, _FOOTER = 30, 16, 30, 24, 28, 110, 40
-_TOP_ROW_HEIGHT = 900
+_GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT, _FOOTER = 30, 16, 30, 24, 28, 85, 32
+_TOP_ROW_HEIGHT = 960
 _WIDTHS = {"MarkdownNote": 380, "SaveVideo": 420}
 # Room for what a node shows once it has run.
 _SHOWN = {
@@ -27,7 +27,7 @@ _SHOWN = {
     "MotionGate": 160,
     "MotionRepair": 220,
     "MotionStoneEstimate": 380,
-    "MotionStoneSampler": 900,
+    "MotionStoneSampler": 680,
     "MotionStoneScout": 1300,
     "PreviewAny": 180,
     "SaveVideo": 420,
@@ -60,7 +60,8 @@ def _filled(members: list[Node]) -> list[list[Node]]:
     columns: list[list[Node]] = []
     for node in members:
         for column in columns:
-            if sum(_size(other)[1] for other in (*column, node)) <= _TOP_ROW_HEIGHT:
+            height = sum(_size(other)[1] for other in (*column, node))
+            if height <= _TOP_ROW_HEIGHT and column[-1].type != "SaveVideo":  # portrait needs room
                 column.append(node)
                 break
         else:

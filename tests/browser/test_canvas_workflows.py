@@ -140,8 +140,8 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
         sigmas, passes = zip(*steps_of(run.log), strict=True)
         window = [step for step, count in enumerate(passes) if count == 3]
         highest, lowest = PAPERS_NOISE[name]
-        assert sigmas[window[0]] >= highest - 1e-3
-        assert sigmas[window[-1] + 1] <= lowest + 1e-3
+        assert sigmas[window[0]] >= highest - 2e-3
+        assert sigmas[window[-1] + 1] <= lowest + 2e-3  # uni_pc spaces 50 steps as if they were 51
 
     if name in OUR_TEMPLATES:  # now that its nodes show their results
         assert_readable(canvas)
