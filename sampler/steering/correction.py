@@ -61,27 +61,35 @@ def corrected(
     del retimed
     moved.known[beyond] = 0
 
-    opening = _subject(frames, path, 0, stride).mask(size)
-    first = torch.cat([as_planes(frames[0]), opening], 1)
+    backdrop = _backdrop(frames, path, stride)
     for index in range(last, 0, -1):  # Backwards, since each looks at the frames before it.
         on_frame()
         view = new_path[index].inverse()
+        grid = grid_of(view[None], size, frames.device)
+        scenery, still = read_at(backdrop, grid, sharp=True).split([3, 1], 1)
         if goes_on and beyond[index]:
             ahead = float(positions[index] - last) / stride
             picture, busy = _carried_on(frames[last], ending[0], path[last] @ view, ahead)
         else:
-            other = index - stride if index >= stride else 0
             picture = as_planes(moved.frames[index])
-            busy = _subject(moved.frames, new_path, index, other).mask(size)
-        grid = grid_of(view[None], size, frames.device)
-        scenery, was_busy = read_at(first, grid, sharp=True).split([3, 1], 1)
-        still = (1 - torch.maximum(busy, was_busy).clamp(0, 1)) * in_view(grid)
-        if not (goes_on and beyond[index]):
-            still *= _alike(picture, scenery)
-        # A draft's scenery wobbles and fades, and the first frame's does not.
+            busy = _subject(moved.frames, new_path, index, max(0, index - stride)).mask(size)
+            still = still * _alike(picture, scenery)
+        # A draft's scenery wobbles and fades, and the backdrop's does not.
+        still = still.clamp(0, 1) * (1 - busy.clamp(0, 1)) * in_view(grid)
         moved.frames[index] = as_frame(picture.lerp(scenery, still))
         moved.known[index] = torch.maximum(moved.known[index], still[0, 0])
     return moved
+
+
+def _backdrop(frames: Tensor, path: Tensor, stride: int) -> Tensor:
+    """The first frame without its subject, as far as the last shows that, then a plane of where."""
+    last, size = len(frames) - 1, frames.shape[1:3]
+    covered = _subject(frames, path, 0, stride).mask(size)
+    ending = _subject(frames, path, last, last - stride).mask(size)
+    grid = grid_of(path[last:], size, frames.device)
+    later, busy = read_at(torch.cat([as_planes(frames[last]), ending], 1), grid).split([3, 1], 1)
+    uncovered = covered * (1 - busy) * in_view(grid)
+    return torch.cat([as_planes(frames[0]).lerp(later, uncovered), 1 - covered + uncovered], 1)
 
 
 def steady_path(path: Tensor, fps: float, size: torch.Size, speed: float) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import comfy.model_management
 import torch.nn.functional as F
@@ -31,6 +32,9 @@ NEAR_MISS = 0.7  # a finished clip's last steps are run again
 FREE_SHARE = 0.1
 ENDINGS = 2  # how often at most
 MOST_GAIN = 3.0
+TOP = 1
+G0 = 1
+PUSHES = 2
 # Another seed is tried when speeding this one up would leave more to make up than either.
 MADE_UP_SHARE = 2 / 3
 MADE_UP_SECONDS = 1.5
@@ -43,6 +47,11 @@ class Look:
     latent: Tensor
     motion: Measurement
     frames: Tensor | None
+
+
+class Reference(NamedTuple):
+    latent: Tensor  # of the corrected clip
+    known: Tensor  # from 0 where that is made up, to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,20 +85,28 @@ class Loop:
             return Result(state, self.reader.read(state.samples).motion, [])
 
         state, ahead, look = self._draft(drafts)
-        steered = self._steered(state, look)
-        if steered is state and ahead.step == state.step + 1:
+        reference = self._reference(state, look) if self._is_off(look) else None
+        if reference is None and ahead.step == state.step + 1:  # The look was the next step.
             if ahead.step == legs.steps:
                 return self._finish(state, (ahead, look))
-            steered = ahead if ahead.step <= self.free else state
-        state = steered
+            state = ahead if ahead.step <= self.free else state
         del look
+        state = self._drawn_to(reference, state)
         for check in sorted({legs.step_under(level) for level in CHECKS}):
             if state.step < check < self.free:
-                reached = legs.advance(state, check)
-                state = self._steered(reached, self._look(reached.prediction))
-                if state is reached:
+                state = legs.advance(state, check)
+                reference = self._check(state)
+                if reference is None:
                     break
-        return self._finish(legs.advance(state, self.free))
+                state = self._drawn_to(reference, state)
+        if state.step < self.free:
+            state = legs.advance(state, self.free)
+            if (
+                reference is not None and TOP
+            ):  # It was still off, so what has slipped since is made good.
+                slip = reference.latent - self.reader.video_of(state.prediction)
+                state = self._pushed(state, TOP * reference.known * slip)
+        return self._finish(state)
 
     def _draft(self, most: int) -> tuple[State, State, Look]:
         """The best draft, and a look one pass ahead of it, at less noise."""
@@ -116,11 +133,17 @@ class Loop:
     def _own(self, frames: Tensor) -> Tensor | None:
         return frames if self.reader.tiny_vae is None else None
 
-    def _steered(self, state: State, look: Look) -> State:
-        """The state with its clip corrected, or the same one if that is on target."""
-        if self.ask.error(look.motion) <= OFF or not (reference := self._reference(state, look)):
+    def _is_off(self, look: Look) -> bool:
+        return self.ask.error(look.motion) > OFF
+
+    def _check(self, state: State) -> Reference | None:
+        look = self._look(state.prediction)
+        return self._reference(state, look) if self._is_off(look) else None
+
+    def _drawn_to(self, reference: Reference | None, state: State) -> State:
+        if reference is None:
             return state
-        return self._pushed(state, reference[0] - self.reader.video_of(state.prediction))
+        return self._pushed(state, reference.latent - self.reader.video_of(state.prediction))
 
     def _finish(self, state: State, first: tuple[State, Look] | None = None) -> Result:
         """Run the free steps. If they undo the correction, lean against that and run them again."""
@@ -135,7 +158,7 @@ class Loop:
             if not (reference := self._reference(state, look, redoes_ending=True)):
                 break
             target, known = reference
-            for _ in range(2):
+            for _ in range(PUSHES):
                 before = video_of(done.samples)
                 push = gain * known * (target - before)
                 state = self._pushed(state, push)
@@ -154,8 +177,8 @@ class Loop:
 
     def _reference(
         self, state: State, look: Look, *, redoes_ending: bool = False
-    ) -> tuple[Tensor, Tensor] | None:
-        """The corrected clip as a latent, and where that is known. None if nothing can help."""
+    ) -> Reference | None:
+        """None if nothing can help."""
         motion, ask, level = look.motion, self.ask, self.legs.levels[state.step]
         tempo, camera_aim = 1.0, None
         if ask.object.error(motion.object_motion) > CLOSE and motion.object_speed > 0:
@@ -180,7 +203,7 @@ class Loop:
         target = self.reader.encode(frames).to(look.latent)
         _, _, length, height, width = target.shape
         unknown = F.adaptive_max_pool3d(1 - known[None, 1:].float(), (length - 1, height, width))
-        return target, F.pad(1 - unknown, (0, 0, 0, 0, 1, 0)).to(target)
+        return Reference(target, F.pad(1 - unknown, (0, 0, 0, 0, 1, 0)).to(target))
 
     def _pushed(self, state: State, change: Tensor) -> State:
         """The first frame, the guides and the sound are left alone."""
