@@ -29,7 +29,6 @@ def cases(rig: Rig, scenes: int, first: int) -> Iterator[tuple[str, list[Request
     for shift in (1, 5):
         requests = [replace(request, asked=(7, 1), shift=shift) for request in spread]
         yield f"Subject 7 with camera 1, 20 steps, shift {shift}", requests
-    for shift in (1, 5):
         requests = [*islice(_faster(rig, first, shift), scenes)]
         yield f"2 points faster than the plain run, one draft, 20 steps, shift {shift}", requests
 

@@ -31,10 +31,8 @@ NEAR_MISS = 0.7  # a finished clip's last steps are run again
 
 FREE_SHARE = 0.1
 ENDINGS = 2  # how often at most
-MOST_GAIN = 3.0
-TOP = 1
-G0 = 1
-PUSHES = 2
+PUSHES = 2  # in each of those, with no decode between them
+MOST_GAIN = 3.0  # on a push, of which the free steps undo a part
 # Another seed is tried when speeding this one up would leave more to make up than either.
 MADE_UP_SHARE = 2 / 3
 MADE_UP_SECONDS = 1.5
@@ -65,9 +63,8 @@ def _rank(ask: Ask, seconds: float, draft: Draft) -> tuple[float, float]:
     """Slowing down and moving the camera always work. Speeding up runs out of frames."""
     made_up = 0.0
     if ask.object.error(draft.object_motion) > OFF and draft.object_motion < ask.object.aim:
-        made_up = 1 - scale.object_speed(draft.object_motion) / scale.object_speed(
-            ask.object.aim - OFF
-        )
+        needed = scale.object_speed(ask.object.aim - OFF)
+        made_up = 1 - scale.object_speed(draft.object_motion) / needed
     return max(0, made_up - min(MADE_UP_SHARE, MADE_UP_SECONDS / seconds)), ask.error(draft)
 
 
@@ -101,11 +98,9 @@ class Loop:
                 state = self._drawn_to(reference, state)
         if state.step < self.free:
             state = legs.advance(state, self.free)
-            if (
-                reference is not None and TOP
-            ):  # It was still off, so what has slipped since is made good.
+            if reference is not None:  # The last look was off, so make good what has slipped since.
                 slip = reference.latent - self.reader.video_of(state.prediction)
-                state = self._pushed(state, TOP * reference.known * slip)
+                state = self._pushed(state, reference.known * slip)
         return self._finish(state)
 
     def _draft(self, most: int) -> tuple[State, State, Look]:
@@ -181,7 +176,8 @@ class Loop:
         """None if nothing can help."""
         motion, ask, level = look.motion, self.ask, self.legs.levels[state.step]
         tempo, camera_aim = 1.0, None
-        if ask.object.error(motion.object_motion) > CLOSE and motion.object_speed > 0:
+        can_retime = motion.subject_moves and motion.object_speed > 0
+        if can_retime and ask.object.error(motion.object_motion) > CLOSE:
             # The less noise is left, the less the model can mend of a made-up ending.
             tempo = min(scale.object_speed(ask.object.aim) / motion.object_speed, 1 + 4 * level**2)
         if ask.camera.error(motion.camera_motion) > CLOSE:
