@@ -33,7 +33,7 @@ def write_brief(request: Request, contents: Contents, analysis: Analysis) -> str
     encoder = request.encoder if request.encoder in (SMALL_DINO, "none") else "another"
     lines = [f"Unfreeze {pack_version()}, meter {VERSION}, encoder {encoder}", *contents.machines]
     lines.append(f"Workflow: {workflow}")
-    names = [f"arm {arm + 1}" for arm in range(len(analysis.names))]
+    names = [f"Arm {arm + 1}" for arm in range(len(analysis.names))]
     for arm, place in enumerate(analysis.results.places):
         counts = tally(analysis, arm)
         figures = [

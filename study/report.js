@@ -161,6 +161,7 @@ function arranged(cases) {
   const best = ranked.slice(0, FEW).filter((item) => effect(item) > 0);
   const worst = ranked.slice(-FEW).filter((item) => effect(item) < 0).reverse();
   const rest = [...ranked.slice(best.length, ranked.length - worst.length), ...unpaired];
+  if (rest.length === cases.length) return rest;
   return [["Helped most", best], ["Harmed most", worst], ["The rest", rest]]
     .flatMap(([heading, group]) => (group.length ? [heading, ...group] : []));
 }
@@ -197,7 +198,7 @@ for (const select of [form.verdict, form.before]) {
 form.arm.append(...study.arms.map((name, arm) => new Option(name, arm)).slice(1));
 form.measure.append(...study.measures.map(({ label, name }) => new Option(label, name)));
 form.arm.value = study.arm;
-// An arm that asks for an intensity is judged by its hits.
+// An arm that asks for an intensity, where the baseline doesn't, is judged by its hits.
 form.arm.onchange = () => (form.measure.value = study.goals[form.arm.value]);
 form.arm.onchange();
 form.onchange = showCases;

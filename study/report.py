@@ -114,10 +114,11 @@ def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
     measures = [name for name in _MEASURES if name in analysis.changes]
     hits = analysis.values.get("hits", np.full((len(analysis.unit_of), len(names)), np.nan))
+    asks = (~np.isnan(hits)).any(axis=0)
     return {
         "arms": names,
         "arm": (advice.recommended and names.index(advice.recommended)) or leader,
-        "goals": ["hits" if hit.any() else analysis.goal for hit in ~np.isnan(hits).T],
+        "goals": ["hits" if own and not asks[0] else analysis.goal for own in asks],
         "measures": [{"name": name, **_MEASURES[name]._asdict()} for name in measures],
         "cases": [
             {

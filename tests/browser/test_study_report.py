@@ -35,6 +35,7 @@ def report(tmp_path_factory):
     contents, records = made_up_study(MOTION, images, verdict=verdicts, passed=(~FROZEN).tolist())
     records["1-1"] = Record(error=TEXT)
     contents.arms[2] = replace(contents.arms[2], name=TEXT, seed_offset=2**63)
+    contents.arms[1].ask = {"object_motion": [4, 6]}
     contents.blocks = [replace(b, prompt=TEXT, image=f"<b>{b.digest}.png") for b in contents.blocks]
     contents.commands.append({"text": TEXT, "date": "", "version": ""})
     (root / "study/images").mkdir(parents=True)
@@ -110,6 +111,8 @@ def test_the_best_and_worst_come_first_and_cases_sort_and_filter(page):
     assert shown(page)[:12] == rescued[:12]
     assert page.locator("#count").text_content().startswith(f"{len(rescued)} of 1000 cases.")
     page.select_option("[name=arm]", "1")
+    assert page.input_value("[name=measure]") == "hits"
+    page.select_option("[name=measure]", "object_motion")
     changes = [MOTION[n, 1] - MOTION[n, 0] for n in shown(page)]
     assert changes == sorted(changes)
 

@@ -166,7 +166,9 @@ def test_parallax_is_not_object_motion_but_a_moving_box_is():
     assert still.object_motion < 2 < 3.5 < walking.object_motion
 
 
-@pytest.mark.parametrize(("fps", "size"), [(60, (64, 96)), (12, (360, 200)), (4, (64, 64)), (4, (32, 32))])
+@pytest.mark.parametrize(
+    ("fps", "size"), [(60, (64, 96)), (12, (360, 200)), (4, (64, 64)), (4, (32, 32))]
+)
 def test_rate_size_and_shape_leave_the_scores_alone(fps, size):
     frames = clip(fps // 2 + 1, fps, size, object_speed=25, camera_speed=8)
     assert scores(measure(frames, fps)) == near(25, 8, 0.4)

@@ -215,4 +215,4 @@ def test_the_summary_to_paste_has_no_paths_or_prompts(tmp_path):
     assert "own+repair,cfg=2" in brief
     assert "full,prompt=...,strength=1.5" in brief
     assert "steps=4" in brief
-    assert "Recommended: arm 2" in brief
+    assert "Recommended: Arm 2" in brief
