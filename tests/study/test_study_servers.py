@@ -364,7 +364,7 @@ def test_a_killed_study_resumes(servers, tmp_path):
     assert jobs_run(servers[0]) - before in (20, 21)  # the one in flight may run again
 
 
-def test_a_killed_server_loses_nothing(servers, tmp_path, capsys):
+def test_a_killed_server_loses_nothing(servers, tmp_path, caplog):
     survivor, victim = (server.url.removeprefix("http://") for server in servers)
 
     def kill_midway():
@@ -378,7 +378,7 @@ def test_a_killed_server_loses_nothing(servers, tmp_path, capsys):
     )
     with Servers([server.url for server in servers], retries=2) as both:
         Study(request, both).run()
-    assert "Its jobs go to other servers" in capsys.readouterr().err
+    assert "Its jobs go to other servers" in caplog.text
     assert_each_job_counts_once(tmp_path, seeds=10)
     counts = Counter(row["server"] for row in results(tmp_path))
     assert counts[victim] >= 3
