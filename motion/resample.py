@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -24,6 +25,15 @@ def enlarge(planes: Tensor, size: Sequence[int]) -> Tensor:
     rows = _weights(planes.shape[-2], size[0], None, planes.device)
     columns = _weights(planes.shape[-1], size[1], None, planes.device)
     return rows @ (planes @ columns.T)
+
+
+def binomial_blur(planes: Tensor, radius: int) -> Tensor:
+    """Of variance `radius / 2`, over a surround of zeros. At small radii, faster than `pool`."""
+    planes = F.pad(planes, (radius,) * 4)
+    for axis in (-1, -2) * (2 * radius):
+        length = planes.shape[axis] - 1
+        planes = planes.narrow(axis, 0, length).lerp(planes.narrow(axis, 1, length), 0.5)
+    return planes
 
 
 def blur_along(rows: Tensor, sigma: float) -> Tensor:

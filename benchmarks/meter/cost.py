@@ -1,15 +1,15 @@
 """The meter's time beside OpenCV's DIS flow, and its memory at ten times the length."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice, pairwise
 
 import torch
 from torch import Tensor
 
-from ...motion.frames import WORKING_SIDE, thinned, with_times
-from ...motion.meter import measure, measure_stream
+from ...motion.frames import WORKING_SIDE, TimedFrame, thinned
+from ...motion.meter import measure_stream
 from ...training.synthetic.scenes import Scene, load_stills, render
 from ..peak_memory import peak_bytes
 
@@ -29,35 +29,46 @@ def speed() -> None:
         raise ValueError(
             "This part needs OpenCV. Run: pip install opencv-python-headless"
         ) from error
-    clip = _clip()
+    short = _clip()
 
-    def dis(preset: int) -> None:
+    def dis(preset: int, frames: Sequence[Tensor]) -> None:
         """The flow alone, on the frames that the meter keeps, made grey and small by OpenCV."""
         flow = cv2.DISOpticalFlow.create(preset)
         size = 224, WORKING_SIDE
-        greys = (
-            cv2.cvtColor(frame.numpy(), cv2.COLOR_RGB2GRAY)
-            for _, frame in thinned(with_times(clip, FPS))
-        )
+        kept = (frame for _, frame in thinned(_timed(frames)))
+        greys = (cv2.cvtColor(frame.numpy(), cv2.COLOR_RGB2GRAY) for frame in kept)
         small = (cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in greys)
         for first, second in pairwise(cv2.convertScaleAbs(grey, alpha=255) for grey in small):
             flow.calc(first, second, None)
 
-    arms: dict[str, Callable[[], object]] = {
-        "the whole meter": partial(measure, clip, FPS),
+    arms: dict[str, Callable[[Sequence[Tensor]], object]] = {
+        "the whole meter": lambda frames: measure_stream(_timed(frames)),
         "DIS, medium preset": partial(dis, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
         "DIS, fast preset": partial(dis, cv2.DISOPTICAL_FLOW_PRESET_FAST),
     }
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    # Arms take turns, so that a drift in the machine's speed reaches all alike.
-    rounds = [[_cpu_seconds(arm) for arm in arms.values()] for _ in range(REPEATS)]
+    for length in (FRAMES, 3 * FRAMES):
+        frames = _lengthened(short, length)
+        # Arms take turns, so that a drift in the machine's speed reaches all alike.
+        rounds = [
+            [_cpu_seconds(partial(arm, frames)) for arm in arms.values()] for _ in range(REPEATS)
+        ]
+        best = [min(times) for times in zip(*rounds, strict=True)]
+        print(f"{length} frames of {SIZE[1]}x{SIZE[0]}, CPU time on one thread, best of {REPEATS}")
+        for name, seconds in zip(arms, best, strict=True):
+            print(f"{name:20}{seconds:7.3f} s{seconds / best[1]:7.2f}")
     torch.set_num_threads(threads)
-    best = [min(times) for times in zip(*rounds, strict=True)]
-    print(f"{FRAMES} frames of {SIZE[1]}x{SIZE[0]}, CPU time on one thread, best of {REPEATS}")
-    for name, seconds in zip(arms, best, strict=True):
-        print(f"{name:20}{seconds:7.3f} s{seconds / best[1]:7.2f}")
+
+
+def _lengthened(clip: Tensor, length: int) -> list[Tensor]:
+    """Played there and back."""
+    return list(islice(cycle([*clip, *reversed(list(clip)[1:-1])]), length))
+
+
+def _timed(frames: Sequence[Tensor]) -> Iterator[TimedFrame]:
+    return ((index / FPS, frame) for index, frame in enumerate(frames))
 
 
 def _cpu_seconds(job: Callable[[], object]) -> float:
@@ -68,8 +79,6 @@ def _cpu_seconds(job: Callable[[], object]) -> float:
 
 def memory() -> None:
     clip = _clip()
-    there_and_back = [*clip, *reversed(list(clip)[1:-1])]
     for length in (FRAMES, 10 * FRAMES):
-        frames = islice(cycle(there_and_back), length)
-        peak = peak_bytes(partial(measure_stream, ((i / FPS, f) for i, f in enumerate(frames))))
+        peak = peak_bytes(partial(measure_stream, _timed(_lengthened(clip, length))))
         print(f"{length} frames: {peak / 2**20:.1f} MiB of tensors at the peak, beside the input")

@@ -46,11 +46,9 @@ class LabelledClip:
 
 
 def sources(half: str) -> list[Source]:
-    levels = {None: None, **{name: level for level, name in enumerate(LEVELS)}}
+    level = {name: index for index, name in enumerate(LEVELS)}.get
     return [
-        Source(
-            e["name"], levels[e["object"]], levels[e["camera"]], frozenset(e["tags"]), e["shows"]
-        )
+        Source(e["name"], level(e["object"]), level(e["camera"]), frozenset(e["tags"]), e["shows"])
         for e in json.loads(LABELS.read_text(encoding="utf-8"))["clips"]
         if e["half"] == half
     ]

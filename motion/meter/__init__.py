@@ -33,7 +33,7 @@ from .verdict import Stretch
 __all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
 
 BATCH = 40  # pairs analysed at once; working memory depends on this, not on the clip's length
-CONTEXT = 8  # of them, those that are analysed again as the start of the next batch
+CONTEXT = 6  # of them, those that are analysed again as the start of the next batch
 FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
 SHARP_SIDE = 56  # a clip smaller than this needs wider windows
 

@@ -54,8 +54,11 @@ class Votes:
             terms = points.improve(terms)
         return points.best(torch.stack([torch.zeros_like(terms), terms], 1))
 
-    def steadied(self, terms: Tensor) -> Tensor:
-        """The camera of what keeps its course for a second or two, as people seldom do."""
+    def steadied(self, terms: Tensor, moving: Tensor) -> Tensor:
+        """The camera of what keeps its course for a second or two, as people seldom do.
+
+        `terms` stand in the pairs where they leave nothing `moving`.
+        """
         weight = (self.matched + 0.01) * self.followed
         total = over_pairs(weight, STEADY) + 1e-6
         course = over_pairs(self.flow * weight[:, None], STEADY) / total[:, None]
@@ -65,7 +68,8 @@ class Votes:
         steady = replace(self, flow=course, matched=total * steadiness).camera()
         # This is to calm a camera, or find a slow one. A much faster one is a steady subject.
         old, new = (length(flow_of(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady))
-        return torch.where((new < 2 * old + 0.6)[:, None], steady, terms)
+        taken = (new < 2 * old + 0.6) & (self._left_out(moving) > 0.003)
+        return torch.where(taken[:, None], steady, terms)
 
     def agreement(self, camera: Tensor) -> Tensor:
         """0 to 1: how surely each cell moves with the camera's flow."""
@@ -82,8 +86,7 @@ class Votes:
             (length(flow) * followed[1:] * followed[:-1]).mean().item()
             for flow in (camera[1:], camera.diff(dim=0))
         )
-        left_out = (moving * self.matched * self.allowed * followed).sum()
-        if len(camera) < 4 or step > SLOW or left_out < 0.02 * self.matched.sum():
+        if len(camera) < 4 or step > SLOW or self._left_out(moving * followed).mean() < 0.02:
             return False
         carried = self._rim_share(helped).mean().item()
         return carried < 0.25 or (carried < 0.5 and jerk > 2 * carried * step)
@@ -103,6 +106,9 @@ class Votes:
         """0 for a pair that matches far worse than the others, as across a cut."""
         matched = self.matched.mean((1, 2), True)
         return (matched >= 0.6 * matched.median()).float()
+
+    def _left_out(self, moving: Tensor) -> Tensor:
+        return (moving * self.matched * self.allowed).sum((1, 2)) / (self.matched.sum((1, 2)) + 1)
 
     def _rim_share(self, cells: Tensor) -> Tensor:
         edge = rim(*cells.shape[-2:], cells.device) * self.allowed

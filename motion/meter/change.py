@@ -10,15 +10,15 @@ from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange, repeat
 from torch import Tensor
 
-from ..resample import enlarge, pool
+from ..resample import binomial_blur, pool
 from .camera import flow_of, least_squares
 from .flow import CELL
 from .maps import along, quantile, ramp, sparse
 
-FINEST = 1.0  # sigma of the finest detail that is compared, in working pixels
-WINDOW = 1.4  # and of a cell's window, in pixels of half size
+WINDOW = 1.4  # sigma of a cell's window, in pixels of half size
 FAINTEST = 0.005  # the least change in brightness that counts
 SLIGHTEST = 0.02  # and the least share of a cell's own power
 HEAVIEST_GRAIN = 0.02
@@ -76,13 +76,13 @@ class Frames:
         height, width = grey.shape[-2:]
         self.softness = softness
         self.cells = height // CELL, width // CELL
-        self.sharp = pool(grey, (height, width), FINEST * softness)
-        self.sharp -= enlarge(broad, (height, width))
-        upper, lower = self.sharp[:-1, ::2], self.sharp[:-1, 1::2]
-        both, down = upper + lower, lower - upper
-        self.detail = (both[..., ::2] + both[..., 1::2]).mul_(0.25)
-        self.x = (both[..., 1::2] - both[..., ::2]).mul_(0.5)
-        self.y = (down[..., ::2] + down[..., 1::2]).mul_(0.5)
+        # The blur also smooths the steps of the enlarged shading.
+        detail = grey - repeat(broad, "n h w -> n (h 2) (w 2)")
+        self.sharp = binomial_blur(detail, round(2 * softness**2))
+        # Each block of 2x2 pixels gives one value and its two slopes.
+        blocks = rearrange(self.sharp[:-1], "n (h a) (w b) -> (a b) (n h w)", a=2, b=2)
+        mix = grey.new_tensor([[0.5, 0.5, 0.5, 0.5], [-1, 1, -1, 1], [-1, -1, 1, 1]]) / 2
+        self.detail, self.x, self.y = (mix @ blocks).view(3, -1, height // 2, width // 2)
         self.power = self._average(self.detail.square())
         products = (self.x, self.x), (self.x, self.y), (self.y, self.y)
         self.structure = torch.stack([self._average(a * b) for a, b in products], 1)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..frames import Box, ClipError, crop
 from ..resample import pool
+from .maps import widened
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _shares(plane: Tensor, size: Sequence[int]) -> Tensor:
 
 @dataclass(frozen=True)
 class Regions:
-    """Per pair and cell, from 0 to 1."""
+    """Per pair and cell, 0 or 1."""
 
     backdrop: Tensor  # where the camera is read
     subject: Tensor  # where object motion is read
@@ -67,7 +68,7 @@ class Regions:
     def subject_cells(self, most: int) -> int:
         """How many cells give the object's speed: no more than the faster part of a marked one."""
         marked = self.subject.sum((1, 2)).max().item()
-        return max(1, min(most, round(marked / 4))) if self.given else most
+        return max(1, min(most, round(marked / 8))) if self.given else most
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,15 @@ class Masks:
     def regions(
         self, indices: Sequence[int], bars: Box, size: Sequence[int], device: torch.device
     ) -> Regions:
-        def marked(mask: Mask) -> Tensor:
-            shares = mask.cells(indices, bars, size).to(device)
-            # A cell's window reaches into its neighbours, in both frames of the pair.
-            return (4 * pool(torch.maximum(shares[:-1], shares[1:]), size, 1.0)).clamp(max=1)
+        def marked(mask: Mask, least: float, margin: int) -> Tensor:
+            cells = (mask.cells(indices, bars, size).to(device) > least).float()
+            return widened(torch.maximum(cells[:-1], cells[1:]), margin)
 
         seen = torch.ones(len(indices) - 1, *size, device=device)
         if self.ignore:
-            seen = 1 - marked(self.ignore)
+            # What changes there disturbs the windows of the cells round it.
+            seen = 1 - marked(self.ignore, 0.1, 3)
         if self.subject is None:
             return Regions(seen, seen, given=False)
-        subject = marked(self.subject)
+        subject = marked(self.subject, 0.2, 1)
         return Regions(seen * (1 - subject), seen * subject, given=True)

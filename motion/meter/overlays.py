@@ -79,7 +79,8 @@ def _panels(variance: Tensor, cells: list[int]) -> Tensor:
     top, bottom = _panel(variance), _panel(variance.flip(0))
     left, right = _panel(variance.T), _panel(variance.T.flip(0))
     inside[top : rows - bottom, left : columns - right] = 1
-    return 1 - inside
+    # Panels all round a small picture are a still scene with a moving box in it.
+    return (1 - inside) * (inside.mean() >= 1 - LARGEST_PANEL - 0.05)
 
 
 def _panel(variance: Tensor) -> int:
@@ -87,6 +88,10 @@ def _panel(variance: Tensor) -> int:
     variance = variance[: round(LARGEST_PANEL * len(variance)) + 3]
     above = variance[:-3].cumsum(0) / torch.arange(1, len(variance) - 2).to(variance)[:, None]
     calm = torch.maximum(variance[:-3], above) + 4e-6
-    abrupt = (variance[3:] > 4 * calm).float().mean(1)
-    share, row = abrupt[CELL:].max(0)
-    return (int(row) + 2 * CELL + 1) // CELL if share > 0.62 else 0
+    abrupt = (variance[3:] > 4 * calm).float()
+    row = CELL + int(abrupt[CELL:].mean(1).argmax())
+    ends = abrupt[row].chunk(5)
+    straight = abrupt[row].mean() > 0.62 and all(ends[end].mean() > 0.15 for end in (0, -1))
+    # Only noise stirs a panel, and that evenly.
+    still = above[row].quantile(0.9) < 3 * above[row].median() + 1e-4
+    return (row + CELL + 1) // CELL if straight and still else 0

@@ -91,7 +91,7 @@ def analyse(
     objects *= subject * ~depth.rigid[:, None, None]
 
     fastest = round(FASTEST_SHARE * objects[0].numel())
-    radius = length(cell_positions(*objects.shape[1:], grey.device)[None]).mean().item()
+    radius = length(cell_positions(*matching.level.cells, grey.device)[None]).mean().item()
     steps = [
         largest(objects, regions.subject_cells(fastest)),
         length(camera.flow).mean((1, 2)),
@@ -116,7 +116,7 @@ def analyse(
     inside = grey.new_tensor([1 - 2 * bars[1], 1 - 2 * bars[0], 1])
     moves = (camera.steps * inside[:, None] / inside).flatten(1).tolist()
     pairs = [
-        Pair(*span, *[*row, rigid, tuple(move)])
+        Pair(*span, *row, rigid=rigid, step=tuple(move))  # type: ignore[misc]
         for span, row, rigid, move in zip(spans, rows, depth.rigid.tolist(), moves, strict=True)
     ]
     return pairs, objects * to_speed[:, None, None]
@@ -129,8 +129,9 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
     terms = votes.camera()
     flow = flow_of(terms, level.cells)
     error = level.mismatch(flow)
-    if wavers := votes.wavers(flow, matching.moving(error), matching.helped(error, votes.followed)):
-        terms = votes.steadied(terms)
+    moving = matching.moving(error)
+    if wavers := votes.wavers(flow, moving, matching.helped(error, votes.followed)):
+        terms = votes.steadied(terms, moving)
         flow = flow_of(terms, level.cells)
         error = level.mismatch(flow)
     seen = regions.seen(overlays.confirmed(flow))

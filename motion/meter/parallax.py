@@ -43,6 +43,15 @@ class _Residual:
     step: Tensor  # and the camera's mean flow
 
 
+@dataclass(frozen=True)
+class _Layers:
+    """Per pair, of the cells that move apart from the camera."""
+
+    share: Tensor  # of all that were matched
+    out_of_line: Tensor  # how far their share on the lines falls short of a rigid scene's
+    scenery: Tensor  # whether they look like depth
+
+
 def find_depth(
     vectors: Tensor, terms: Tensor, matching: Matching, moving: Tensor, visible: Tensor
 ) -> Depth:
@@ -64,10 +73,12 @@ def find_depth(
     )
     residual = _Residual(size, across, edges.length(vectors - layer), error, step)
 
-    deep, in_line = _shows_depth(residual, length(layer), apart, matched, place)
-    grounded = _grounded(apart, matched)
-    deep &= grounded
-    action = _action(residual, in_line, matched * moving, matching.unexplained * visible)
+    layers, grounded = (
+        _layers(residual, length(layer), apart, matched, place),
+        _grounded(apart, matched),
+    )
+    deep = layers.scenery & grounded
+    action = _action(residual, layers, matched * moving, matching.unexplained * visible)
     beyond_layers = torch.minimum(size, residual.off_layer)
     # Noise and flapping limbs spread every way. Depth spreads along the lines only.
     spread = quantile(beyond_layers, matched, 0.75) - quantile(across, matched, 0.75)
@@ -97,11 +108,9 @@ def _grounded(apart: Tensor, matched: Tensor) -> Tensor:
     return outer > 0.35 * inner
 
 
-def _shows_depth(
+def _layers(
     residual: _Residual, layer: Tensor, apart: Tensor, matched: Tensor, place: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Per pair: whether the cells `apart` from the camera are scenery, and their share in line."""
-
+) -> _Layers:
     def total(cells: Tensor) -> Tensor:
         return over_pairs(cells.sum((1, 2)), SPAN) + 1e-6
 
@@ -118,10 +127,11 @@ def _shows_depth(
     scenery = (varied & (scatter > 1.6)) | (slight & (share > 0.025) & (share < 0.08))
     travels = over_pairs(residual.step.flatten(), SPAN) > TRAVEL
     # A dolly's parallax lies thinly all round the frame, where it is hard to measure.
-    return travels & scenery & (in_line > torch.where(scatter > 6, 0.5, 0.6)), in_line
+    out_of_line = (torch.where(scatter > 6, 0.7, 0.8) - in_line).relu()
+    return _Layers(share, out_of_line, travels & scenery & (out_of_line < 0.2))
 
 
-def _action(residual: _Residual, in_line: Tensor, moving: Tensor, unexplained: Tensor) -> Tensor:
+def _action(residual: _Residual, layers: _Layers, moving: Tensor, unexplained: Tensor) -> Tensor:
     """Per pair, over 1 if something in a deep scene changes its looks or leaves its line."""
     middle = ramp(outwardness(*moving.shape[1:], moving.device), 0.5, 0.25)
     off_line = residual.across / (residual.error + SLACK * residual.size)
@@ -129,4 +139,6 @@ def _action(residual: _Residual, in_line: Tensor, moving: Tensor, unexplained: T
         over_pairs(largest(median3(cells * middle), 12), SPAN)
         for cells in (off_line * moving * ramp(unexplained, 0.15, 0.05), unexplained)
     )
-    return unlike / 0.22 + 2 * (0.8 - in_line).relu() + (strays - 2).relu() / 1.5
+    # Near things hide and uncover what lies behind them, which no vector explains either.
+    uncovered = 0.13 + 0.25 * layers.share
+    return unlike / uncovered + 2 * layers.out_of_line + (strays - 2).relu() / 1.5

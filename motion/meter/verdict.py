@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
-from statistics import median, median_high, median_low
+from statistics import median, median_high
 from typing import Literal, NamedTuple
 
 from .. import scale
@@ -14,7 +14,7 @@ Verdict = Literal["frozen", "camera only", "starts late", "stalls", "cut", "movi
 STILL = 1.5  # an intensity under this counts as no motion
 DRIFT = 2.5  # a camera under this is too slow to see
 SLOW_CAMERA = 4.5  # and under this, too slow to carry a frozen subject
-SURE = 1.3  # a slow change over this is action
+SURE = 1.5  # a slow change over this is action
 LEAST_ACTION = 0.25  # the share of a clip that must show it: more than a blink
 LATE = 0.75  # seconds: the shortest frozen stretch
 CONTRAST = 6  # how many times livelier than a frozen stretch the rest of its clip is
@@ -62,7 +62,7 @@ def _is_cut(pairs: Sequence[Pair], first: int, stop: int) -> bool:
         return False
     jump, most = min(pair.jump for pair in inside), max(pair.jump for pair in around)
     match, least = min(pair.match for pair in inside), min(pair.match for pair in around)
-    if jump > NEW_LAYOUT and jump > 3 * median_low(pair.jump for pair in around):
+    if jump > NEW_LAYOUT and jump > 3 * median_high(pair.jump for pair in around):
         return lost_picture(inside[0]) and match < median_high(p.match for p in around) - DIP / 2
     return match < least - DIP and (jump > 4 * most or (match < 0.6 and least > 0.88))
 

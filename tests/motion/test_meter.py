@@ -113,6 +113,21 @@ def test_a_shaking_camera_is_unsteady():
     assert measure(clip(2, camera_speed=8).repeat(3, 1, 1, 1)[:5], 8).camera_move == "unsteady"
 
 
+def test_a_move_too_slow_to_see_is_not_named_and_the_words_say_what_is_still():
+    drift = measure(clip(9, camera_speed=0.7, move="roll"), 8)
+    assert (drift.camera_move, drift.camera_motion) == ("drift", pytest.approx(2.1, abs=0.3))
+    words = measure(clip(object_speed=30), 8).summary()
+    assert "moving subject" in words
+    assert "the camera is fixed" in words
+
+
+def test_stills_cut_together_have_no_moving_subject():
+    slides = torch.cat([clip(1, seed=seed).expand(4, -1, -1, -1) for seed in (0, 1, 5)])
+    found = measure(slides, 8)
+    assert (len(found.cuts), found.subject_moves) == (2, False)
+    assert found.camera_path([0, 1.3]).equal(torch.eye(3).expand(2, 3, 3))
+
+
 def test_forty_still_frames_start_late():
     motion = measure(clip(65, 25, (64, 96), object_speed=30, still_for=1.6), 25)
     assert motion.verdict == "starts late"
