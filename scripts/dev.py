@@ -172,8 +172,6 @@ def main(words: list[str]) -> None:
     install(python, "ComfyUI", *NEWEST_TESTED, host / "requirements.txt", ROOT / "requirements.txt")
     if command in ("test", "test-oldest", "train", "bench"):
         install(python, "development", *dev_requirements())
-    if command == "demo":
-        install(python, "demo", "scikit-image")  # for its photograph
     os.environ["COMFYUI_PATH"] = str(host)
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
     if command == "test":

@@ -125,7 +125,7 @@ def test_the_protocol_scores_a_dial_whose_faults_are_known():
     [
         (["adapter", "--scenes=1"], r"camera +(0\.9|1\.0)"),
         (["--alg", "--scenes=2"], r"stock +\+0\.00 ± 0\.00[\s\S]*50 steps, cfg 2: 0\.\d"),
-        (["--drafts", "--scenes=3"], r"object, Spearman .* 1\.00"),
+        (["--drafts", "--scenes=3"], r"object, offset .*0\.[0-4]\d\n +camera, Spearman .* 1\.00\n"),
     ],
 )
 def test_the_benchmark_prints_its_tables(words, row, capsys):
