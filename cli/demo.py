@@ -13,7 +13,7 @@ from ..client.queue import Client
 from ..client.server import start_server
 from ..demo import generation
 from ..demo.layout import FPS
-from ..demo.miniature import Miniature
+from ..demo.miniature import SAMPLE, Miniature
 from ..media.files import check_output, locked, reserved
 from ..media.pictures import check_picture
 from ..media.video import write_video
@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.image:
-        check_picture(args.image)
+    picture = args.image or SAMPLE
+    check_picture(picture)
     with ExitStack() as stack:
         if output := args.output:
             stack.enter_context(locked(output))
@@ -61,9 +61,8 @@ def run(args: argparse.Namespace) -> int:
         miniature = Miniature(client, partial(run_with_progress, client), scratch, args.seed)
         scenes.append(miniature.dials())
         shown.append("The miniature, a tiny bundled model, asked for low and high motion.")
-        if args.image:
-            scenes.append(miniature.with_alg(args.image))
-            shown.append(f"The miniature on {args.image.name}, without and with ALG.")
+        scenes.append(miniature.with_alg(picture))
+        shown.append(f"The miniature on {picture.name}, without and with ALG.")
         write_video(output, chain(*scenes), FPS)
 
     print(f"\nWrote {output}", *(f"{n}. {text}" for n, text in enumerate(shown, 1)), sep="\n")

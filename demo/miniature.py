@@ -12,15 +12,17 @@ from ..client.queue import Client, Output, Result
 from ..client.workflow import load_workflow, with_inputs, with_setting
 from ..media.captions import resize
 from ..media.video import read_image
+from ..study.cases import SAMPLES
 from .layout import GAP, WIDTH, heading, page, row
 
+SAMPLE = SAMPLES.with_name("cameraman.jpg")
 ASKS = ((2, 2), (8, 2), (2, 8), (8, 8))  # object and camera
 # The workflow, and its node that takes the two intensities.
 WAYS = {
     "Sampler": ("miniature_dials", "MotionStoneSampler"),
     "Adapter": ("miniature_adapter", "MotionStoneIntensity"),
 }
-SLOWDOWN, LOOPS = 2, 3
+SLOWDOWN = 2
 MINIATURE = (
     "The miniature is a tiny bundled model that knows only balls over lagoons. At half speed."
 )
@@ -45,19 +47,19 @@ class Miniature:
         side = (WIDTH + GAP) // len(ASKS) - GAP
         return (
             page(title, *(row([(clip[n], words) for clip, words in way], side) for way in takes))
-            for n in _played(takes[0][0][0])
+            for n in _played(takes[0][0][0], loops=3)
         )
 
     def with_alg(self, picture: Path) -> Iterator[Tensor]:
         title = heading(
-            "The miniature on your picture, without and with ALG",
+            "A check of the wiring: a picture through the queue, with ALG on",
             MINIATURE,
-            "This shows that ALG runs in the queue, not what it does for a real model.",
+            "It spoils any other picture, so this is not what ALG does for a real model.",
         )
         graph = with_inputs(load_workflow("miniature_compare"), image=self.client.upload(picture))
         clip, _ = self._frames(graph)
         height = WIDTH * clip.shape[1] // clip.shape[2]
-        return (page(title, resize(clip[n], height, WIDTH)) for n in _played(clip))
+        return (page(title, resize(clip[n], height, WIDTH)) for n in _played(clip, loops=2))
 
     def _ask(self, way: str, subject: int, camera: int) -> tuple[Tensor, str]:
         name, node = WAYS[way]
@@ -85,8 +87,8 @@ class Miniature:
         return torch.stack(frames), result
 
 
-def _played(clip: Tensor) -> list[int]:
-    return [n // SLOWDOWN for n in range(SLOWDOWN * len(clip))] * LOOPS
+def _played(clip: Tensor, loops: int) -> list[int]:
+    return [n // SLOWDOWN for n in range(SLOWDOWN * len(clip))] * loops
 
 
 def _find(graph: Graph, class_type: str) -> str:

@@ -24,24 +24,20 @@ class Moved(NamedTuple):
 
 
 @torch.inference_mode()
-def move_camera(
-    frames: Tensor, path: Tensor, new_path: Tensor, start_image: Tensor | None = None
-) -> Moved:
+def move_camera(frames: Tensor, path: Tensor, new_path: Tensor) -> Moved:
     """A (T, H, W, C) clip filmed along `path`, as it would look from `new_path`.
 
     What a frame lacks comes from the still parts of other frames, nearest in time first.
-    `start_image`, (H, W, C), is a sharper copy of the first frame, and lends before any other.
     """
     size, device = frames.shape[1:3], frames.device
     path, new_path = path.double(), new_path.double()
-    donors = _donors(frames, path, start_image)
+    donors = _donors(frames, path)
     moved = Moved(torch.empty_like(frames), torch.empty_like(frames[..., 0]))
     for index, to_scene in enumerate(new_path.inverse()):
         grid = grid_of(path[index, None] @ to_scene, size, device)
         picture = read_at(as_planes(frames[index]), grid, sharp=True)
         known = in_view(grid).float()
-        order = sorted(donors, key=lambda donor: (not donor.preferred, abs(donor.number - index)))
-        for donor in order:
+        for donor in sorted(donors, key=lambda donor: abs(donor.number - index)):
             if known.min() > 0.99:
                 break
             grid = grid_of(path[donor.number, None] @ to_scene, size, device)
@@ -56,10 +52,9 @@ def move_camera(
 class _Donor(NamedTuple):
     number: int
     planes: Tensor  # (1, C + 1, H, W): the picture, then 1 where it is still
-    preferred: bool
 
 
-def _donors(frames: Tensor, path: Tensor, start_image: Tensor | None) -> list[_Donor]:
+def _donors(frames: Tensor, path: Tensor) -> list[_Donor]:
     """A place is still unless it differs in every neighbouring donor that shows it."""
     size = frames.shape[1:3]
     indices = torch.linspace(0, len(frames) - 1, min(DONORS, len(frames))).round().long().tolist()
@@ -75,10 +70,8 @@ def _donors(frames: Tensor, path: Tensor, start_image: Tensor | None) -> list[_D
             differs = _changed(read_at(small[others], grid), small[place]) & seen
             still = (2 * differs.sum(0) <= seen.sum(0)).float()
         mask = enlarge(still, size)
-        preferred = index == 0 and start_image is not None
-        picture = start_image if index == 0 and start_image is not None else frames[index]
-        planes = torch.cat([as_planes(picture.to(frames.device)), mask[None, None]], 1)
-        donors.append(_Donor(index, planes, preferred))
+        planes = torch.cat([as_planes(frames[index]), mask[None, None]], 1)
+        donors.append(_Donor(index, planes))
     return donors
 
 

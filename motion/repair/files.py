@@ -75,4 +75,5 @@ def repair_file(
 def _pixels(frame: Tensor, like: Likeness) -> Pixels:
     kind, white = (np.uint16, 65535) if like.deep else (np.uint8, 255)
     # A warped frame lies in memory plane by plane, and is quickest to round that way.
-    return np.stack(torch.add(0.5, frame, alpha=white).movedim(-1, 0).numpy().astype(kind), -1)
+    planes: Pixels = torch.add(0.5, frame, alpha=white).movedim(-1, 0).numpy().astype(kind)
+    return np.stack(list(planes), -1)

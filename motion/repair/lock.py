@@ -27,7 +27,7 @@ ALREADY_FIXED = "it is already fixed"
 TOO_FAR = f"it moves so far that a lock would crop over {MOST_CROP:.0%} of the picture"
 NO_BACKDROP = (
     "too little of the backdrop keeps its shape to hold on to. "
-    "Either the camera orbits or travels, or the backdrop is blank or changes"
+    "The camera may orbit or travel, or the backdrop may be blank, hidden or changing"
 )
 PARALLAX = "it orbits or travels, so near things slide past far ones, which no warp can undo"
 
@@ -55,8 +55,10 @@ def plan_lock(proxy: Proxy, motion: Measurement, shot: range) -> Lock:
     tracked = track(proxy, shot, guess)
     moved, support = distances(tracked.path, size), _support(tracked)
     drift = float(moved.max())
-    if (drift < FIXED and guessed < SURE_MOVE) or (guessed < FIXED and support < AMPLE_BACKDROP):
-        return Lock(shot, min(drift, guessed), ALREADY_FIXED)
+    if drift < FIXED and guessed < SURE_MOVE:
+        return Lock(shot, drift, ALREADY_FIXED)
+    if guessed < FIXED and support < AMPLE_BACKDROP:  # the track may have followed the subject
+        return Lock(shot, guessed, ALREADY_FIXED if drift < SURE_MOVE else NO_BACKDROP)
     if not support >= LEAST_BACKDROP or (guessed >= SURE_MOVE and drift < guessed / 3):
         return Lock(shot, guessed, NO_BACKDROP)
     if _parallax(proxy, shot, tracked.path, moved) > max(MOST_PARALLAX, 4 * support):

@@ -12,26 +12,37 @@ from .. import scale
 from .proxy import Proxy, batches
 
 SLOWEST, FASTEST = 0.5, 2.5
-CLOSE = 0.1  # of an intensity: a clip this near the ask is left at its speed
-TRIALS = 4
+CLOSE = 0.15  # of an intensity: a clip this near the ask is left at its speed
+LEAST_GAIN = 0.6  # the power of the speed by which a score that follows it grows, at least
 REPEAT = 0.25  # a frame that changes this much less than those around it is a repeat
 
 
 def find_speed(ask: float, object_speed_at: Callable[[float], float]) -> float:
-    """Doubling the speed less than doubles the score of what swings to and fro, hence trials."""
+    """The ratio of the two speeds, corrected once by a trial.
+
+    A limb that swings to and fro scores less than double at double the speed. But a score that
+    hardly follows the speed is mostly noise, and chasing it would give a wrong speed.
+    """
     wanted = max(scale.object_speed(ask), 1e-3)
-    speed, gain = 1.0, 1.0
-    got = max(object_speed_at(speed), 1e-3)
-    misses = {speed: abs(scale.object_intensity(got) - ask)}
-    while misses[speed] > CLOSE and len(misses) <= TRIALS:
-        proposed = min(FASTEST, max(SLOWEST, speed * (wanted / got) ** (1 / gain)))
-        if proposed in misses:
-            return proposed
-        reached = max(object_speed_at(proposed), 1e-3)
-        gain = min(1.3, max(0.4, math.log(reached / got) / math.log(proposed / speed)))
-        speed, got = proposed, reached
-        misses[speed] = abs(scale.object_intensity(got) - ask)
-    return min(misses, key=misses.__getitem__)
+
+    def trial(speed: float) -> tuple[float, float]:
+        got = max(object_speed_at(speed), 1e-3)
+        return got, abs(scale.object_intensity(got) - ask)
+
+    got, miss = trial(1)
+    if miss <= CLOSE:
+        return 1
+    speed = _limited(wanted / got)
+    reached, miss = trial(speed)
+    gain = math.log(reached / got) / math.log(speed)
+    if miss <= CLOSE or gain < LEAST_GAIN:
+        return speed
+    corrected = _limited(speed * (wanted / reached) ** (1 / gain))
+    return corrected if corrected != speed and trial(corrected)[1] < miss else speed
+
+
+def _limited(speed: float) -> float:
+    return min(FASTEST, max(SLOWEST, speed))
 
 
 def even_speed(speed: float, frames: int) -> float:
