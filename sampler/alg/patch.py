@@ -40,7 +40,8 @@ def _sample(nodes: tuple[str | None, ...], call: SamplerCall) -> Tensor:
         record.note(Replaced(), other, early=True)
     settings: Settings = call.options[KEY]
     facts = ALGFacts(settings.strength, settings.mode, str(settings.filter))
-    earlier = next((f for f in reversed(record.so_far().facts(ALGFacts)) if f.total_steps), None)
+    before = record.so_far().facts(ALGFacts)
+    earlier = next((each for each in reversed(before) if each.total_steps), None)
     left_off = Place(earlier.last_step, earlier.total_steps) if earlier else None
     schedule = schedule_of(call, settings.sigmas, left_off)
     if (reason := _why_off(settings, call)) or schedule is None:
@@ -55,7 +56,9 @@ def _sample(nodes: tuple[str | None, ...], call: SamplerCall) -> Tensor:
     # A later stage needs no start image: it may be an upscaler on the same model.
     with nullcontext() if acts else suppress(ValueError):
         images = find_start_images(call)
-    restores = settings.restore_first_frame and schedule.finishes
+    # Turning ALG off on Wan 2.2's first model must give stock's clip.
+    stays_off = before and not earlier and not acts
+    restores = settings.restore_first_frame and schedule.finishes and not stays_off
     frame = restorable_frame(call, images) if restores else None
     mode, notes = _mode(settings, call, schedule, window) if acts else (settings.mode, [])
     facts = replace(

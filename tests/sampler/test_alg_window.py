@@ -96,6 +96,11 @@ def test_splits_that_alter_the_schedule(job, sampler, leftover, caplog):
     assert "runs steps 6-10 of 10" in caplog.text
 
 
+def test_strength_0_on_the_first_expert_alone_gives_stocks_clip(job):
+    off = split(job.with_alg(strength=0), job.with_alg(), 4, 2, 1.0)
+    assert torch.equal(off, split(job, job, 4, 2, 1.0))
+
+
 def test_only_a_graph_that_lacks_alg_on_the_first_expert_is_told_so(job, caplog):
     split(job, job.with_alg(), 4, 2, 1.0)
     assert "the window is step 1, so the model that runs there needs ALG" in caplog.text
