@@ -11,25 +11,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
+from tqdm import tqdm
+
+# Each is the module of that name, with a folder for its first word.
 COMMANDS = {
-    "run": (".run", "make a video from a picture, through ComfyUI's queue"),
-    "demo": (".demo", "show the pack at work on the bundled miniature model"),
-    "measure": (".measure", "score the object and camera motion of video files"),
-    "repair": (".repair", "cut frozen stretches, lock the camera or change the speed of videos"),
-    "study": (".study", "compare settings or workflows with the same seeds"),
-    "train adapter": (".train.adapter", "teach a model the two intensities"),
-    "train estimator": (".train.estimator", "train a learned motion estimator"),
-    "train miniature": (".train.miniature", "reproduce the bundled miniature model"),
-    "bench speed": (".bench.speed", "time ALG's modes against stock sampling"),
-    "bench meter": (".bench.meter", "check the meter against known motion"),
-    "bench repair": (".bench.repair", "check the repair on real clips with known faults"),
-    "bench smoothness": (
-        ".bench.smoothness",
-        "check that jerky clips score as less smooth",
-    ),
-    "bench estimator": (".bench.estimator", "check the learned estimator beside the meter"),
-    "bench control": (".bench.control", "check that asked intensities come out as measured"),
-    "bench study": (".bench.study", "check that a study's overhead stays flat"),
+    "run": "make a video from a picture, through ComfyUI's queue",
+    "demo": "show the pack at work on the bundled miniature model",
+    "measure": "score the object and camera motion of video files",
+    "repair": "cut frozen stretches, lock the camera or change the speed of videos",
+    "study": "compare settings or workflows with the same seeds",
+    "train adapter": "teach a model the two intensities",
+    "train estimator": "train a learned motion estimator",
+    "train miniature": "reproduce the bundled miniature model",
+    "bench speed": "time ALG's modes against stock sampling",
+    "bench meter": "check the meter against known motion",
+    "bench repair": "check the repair on real clips with known faults",
+    "bench smoothness": "check that jerky clips score as less smooth",
+    "bench estimator": "check the learned estimator beside the meter",
+    "bench control": "check that asked intensities come out as measured",
+    "bench study": "check that a study's overhead stays flat",
 }
 
 
@@ -68,7 +68,7 @@ def _write_utf8() -> None:
 
 
 def _overview() -> argparse.ArgumentParser:
-    table = "\n".join(f"  {name:<18}{summary}" for name, (_, summary) in COMMANDS.items())
+    table = "\n".join(f"  {name:<18}{summary}" for name, summary in COMMANDS.items())
     return argparse.ArgumentParser(
         prog="unfreeze",
         usage="unfreeze COMMAND [--help] ...",
@@ -88,11 +88,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"\nunfreeze: there is no command '{' '.join(words[:2])}'.", file=sys.stderr)
         return 2
 
-    module_name, summary = COMMANDS[name]
     try:
         with _signals_as_ctrl_c():
-            module = import_module(module_name, __package__)
-            parser = argparse.ArgumentParser(prog=f"unfreeze {name}", description=summary)
+            module = import_module(f".{name.replace(' ', '.')}", __package__)
+            parser = argparse.ArgumentParser(prog=f"unfreeze {name}", description=COMMANDS[name])
             module.add_arguments(parser)
             code = int(module.run(parser.parse_args(words[len(name.split()) :])))
             sys.stdout.flush()
@@ -101,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (ValueError, OSError) as error:
-        print(f"unfreeze {name}: {printable(str(error))}", file=sys.stderr)
+        say(f"unfreeze {name}: {error}")
         return 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
@@ -110,3 +109,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def printable(text: str) -> str:
     """A file's name or a server's message must not move the terminal's cursor."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def say(text: str) -> None:
+    """On standard error, above any progress bar."""
+    tqdm.write(printable(text), sys.stderr)

@@ -1,18 +1,15 @@
 """`unfreeze study`: same-seed arms of a workflow, through ComfyUI's queues, to a report."""
 
 import argparse
-import sys
 from dataclasses import fields
 from pathlib import Path
-
-from tqdm import tqdm
 
 from ..client.workflow import shipped_workflows
 from ..study.inference import fewest_units
 from ..study.request import GOALS, Request
 from ..study.run import Study
 from ..study.servers import Servers
-from .main import printable
+from .main import say
 
 _ARMS = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
   stock                      the workflow without ALG
@@ -103,7 +100,7 @@ def run(args: argparse.Namespace) -> int:
     """Exits with 1 unless every job is done."""
     request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
     with Servers(args.server) as servers:
-        study = Study(request, servers, lambda text: tqdm.write(printable(text), sys.stderr))
+        study = Study(request, servers, say)
         each, arms = len(study.blocks), [arm.name for arm in study.arms]
         print(f"{each * len(arms)} jobs, {each} in each arm:", *arms, sep="\n  ")
         if each < (needed := fewest_units(len(arms) - 1)):
@@ -116,7 +113,7 @@ def run(args: argparse.Namespace) -> int:
         finally:
             _print_findings(study)
     if study.left:
-        print(f"\n{study.left} jobs are not done. Repeat the command to run them.", file=sys.stderr)
+        say(f"\n{study.left} jobs are not done. Repeat the command to run them.")
     return 1 if study.left else 0
 
 

@@ -25,6 +25,10 @@ def is_node(node: object) -> bool:
     )
 
 
+def of_class(graph: Graph, *classes: str) -> Graph:
+    return {key: node for key, node in graph.items() if node["class_type"] in classes}
+
+
 def sources(node: Node, skip: tuple[str, ...] = ()) -> list[str]:
     return [link[0] for name, link in node["inputs"].items() if is_link(link) and name not in skip]
 

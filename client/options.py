@@ -6,16 +6,9 @@ from dataclasses import dataclass
 from .errors import WorkflowError
 from .graph import Graph, Place, is_link
 from .inputs import Schemas
+from .places import find_inputs, image_inputs, prompt_inputs, prompt_nodes, seed_inputs
 from .reports import running_nodes
-from .workflow import (
-    find_inputs,
-    image_inputs,
-    prompt_inputs,
-    prompt_nodes,
-    seed_inputs,
-    with_inputs,
-    with_setting,
-)
+from .workflow import with_inputs, with_setting
 
 
 @dataclass(frozen=True)

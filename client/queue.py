@@ -24,8 +24,9 @@ from .connection import BRIEFLY, Connection, FaultError
 from .errors import JobError, ServerLostError
 from .graph import Graph, title
 from .replies import VIDEOS, Output, Result, explain_refusal, read_history
+from .reports import REPORT
 
-__all__ = ["Client", "JobError", "Output", "Progress", "Result", "ServerLostError"]
+__all__ = ["Client", "Output", "Progress", "Result"]
 
 _POLL_SECONDS = 1.0
 _POLLS_A_QUEUE_CHECK = 5  # /queue holds every waiting workflow, so it can be large
@@ -66,6 +67,11 @@ class Client:
         for route in ["object_info"] if classes is None else routes:
             schemas |= self.get(route, _read_schemas)
         return schemas
+
+    def schemas_for(self, graphs: Iterable[Graph]) -> dict[str, Any]:
+        """Of these workflows' nodes, and of the report that `with_report` may add to them."""
+        classes = {node["class_type"] for graph in graphs for node in graph.values()}
+        return self.node_schemas({*classes, REPORT})
 
     def upload(self, image: Path, *, as_mask: bool = False) -> str:
         """Send a picture, as a viewer shows it, to the temp folder. Returns its name for LoadImage.

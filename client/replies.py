@@ -1,6 +1,7 @@
 """What ComfyUI's replies mean: a finished job's result, or why it was refused or failed."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,14 +51,30 @@ class Result:
 
     @property
     def videos(self) -> list[Output]:
-        """The saved videos, or the previews if none was saved."""
+        """The saved videos, or the previews if none was saved. A report's pictures are neither."""
         videos = [
             file
             for file in self.files
-            if file.filename.lower().endswith(VIDEOS)
-            or self.outputs[file.node_id].get("animated") == [True]
+            if "report" not in (shown := self.outputs[file.node_id])
+            if file.filename.lower().endswith(VIDEOS) or shown.get("animated") == [True]
         ]
         return [video for video in videos if video.type == "output"] or videos
+
+    def require_videos(self) -> list[Output]:
+        """`videos`, or a JobError that says why there is none."""
+        if videos := self.videos:
+            return videos
+        if failed := next(filter(self._passed_no_take, self.outputs), None):
+            raise JobError(
+                f"No take passed node {failed}, and no video was saved. Try another seed, or set "
+                "its on_fail or on_miss to keep best."
+            )
+        raise JobError("The workflow ran, but saved no video. Add a Save Video node to it.")
+
+    def _passed_no_take(self, node_id: str) -> bool:
+        with suppress(LookupError, TypeError, ValueError):  # another pack's report can be anything
+            return self.report(node_id)["passed"] is False
+        return False
 
 
 def read_history(entry: dict[str, Any], graph: Graph) -> Result:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from .errors import ServerLostError
 from .installation import PACK_ROOT, find_host
+from .queue import Client
 
 PACK_NAME = "ComfyUI-Unfreeze"
 _START_SECONDS = 600
@@ -45,6 +46,9 @@ class Server:
     on_cpu: bool
     folder: Path  # holds its output/ and temp/
     kept: set[Path]
+
+    def client(self) -> Client:
+        return Client(self.url, patience=5)  # there is no network to wait for
 
     def keep(self, place: str) -> Path:
         """Leave a file where it is when the server stops. Unlike a copy, that needs no room."""

@@ -23,7 +23,7 @@ ENCODERS = {
     ".mov": ("libx264", {"crf": "16"}),
     ".webm": ("libvpx-vp9", {"crf": "20", "b": "0"}),
 }
-_BT601 = 6  # FFmpeg's number for the matrix that it converts RGB with
+BT601 = 6  # FFmpeg's number for the matrix that it converts RGB with
 
 
 def encode(path: Path, frames: Iterable[Pixels], fps: float) -> None:
@@ -65,7 +65,7 @@ def _encode_video(path: Path, first: Pixels, rest: Iterator[Pixels], fps: float)
         assert isinstance(stream, av.VideoStream)
         encoder = stream.codec_context
         encoder.height, encoder.width = with_even_sides(first).shape[:2]
-        encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT601
+        encoder.pix_fmt, encoder.colorspace = "yuv420p", BT601
         for pixels in chain([first], rest):
             frame = av.VideoFrame.from_ndarray(with_even_sides(pixels), format="rgb24")
             container.mux(stream.encode(frame))

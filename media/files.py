@@ -1,4 +1,4 @@
-"""The one way to write a result, the one lock, and reading the text files that people save."""
+"""The one way to write a result, and the one lock."""
 
 import errno
 import hashlib
@@ -13,7 +13,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-MOST_TEXT_BYTES = 100_000_000
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -127,32 +126,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def read_bytes(path: Path) -> bytes:
-    """A table, caption or workflow, which is read whole."""
-    with path.open("rb") as file:
-        content = file.read(MOST_TEXT_BYTES + 1)
-    if len(content) > MOST_TEXT_BYTES:
-        raise ValueError(
-            f"{path} is over the limit of {MOST_TEXT_BYTES // 10**6} MB for a text file. "
-            "Check that it is the right file."
-        )
-    return content
-
-
-def read_text(path: Path, save_as: str = "UTF-8") -> str:
-    """UTF-8 text with plain line ends. `save_as` is what the user's editor calls that format."""
-    with suppress(UnicodeDecodeError):
-        text = read_bytes(path).decode("utf-8-sig")
-        if "\0" not in text:  # as UTF-16 has, which can pass for UTF-8
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise ValueError(f"{path} is not UTF-8 text. Save it as {save_as}.")
-
-
-def caption_files(media: Path) -> tuple[Path, ...]:
-    """Where the caption of a picture or a video may be."""
-    return media.with_suffix(".txt"), media.with_suffix(".TXT"), Path(f"{media}.txt")
-
-
 def read_caption(media: Path) -> str | None:
-    file = next(filter(Path.is_file, caption_files(media)), None)
-    return read_text(file).strip() if file else None
+    from . import texts
+
+    return texts.read_caption(media)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from .files import caption_files
+from .texts import caption_files
 
 Say = Callable[[str], object]
 warn: Say = logging.getLogger("unfreeze").warning

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from .files import read_text, write_text
+from .files import write_text
+from .texts import read_text
 
 _SEPARATORS = ",;\t|"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

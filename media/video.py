@@ -10,14 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .conversion import convert_video
 from .decoding import Pixels, decode
 from .encoding import encode
 from .folders import Say, list_folder, warn
 from .pictures import DAMAGE, open_picture, open_stored
 from .video_limits import VideoError
 
-__all__ = ["VideoError", "convert_video", "find_videos", "read_frames", "read_image", "write_video"]
+__all__ = ["VideoError", "find_videos", "read_frames", "read_image", "write_video"]
 
 StrPath = str | os.PathLike[str]
 

@@ -8,7 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, Place
+from ..client.graph import Graph, Place, of_class
 from ..client.workflow import load_workflow
 from ..sampler.alg.settings import MODES
 from . import edits
@@ -150,7 +150,7 @@ def _build(
 
 
 def _leave_unasked_axes_free(draft: Draft) -> None:
-    for key, node in edits.of_class(draft.graph, edits.SAMPLER).items():
+    for key, node in of_class(draft.graph, edits.SAMPLER).items():
         free = [axis for axis in edits.AXES if (key, f"{axis}_motion") not in draft.written]
         if len(free) == len(edits.AXES):
             raise WorkflowError("Say what motion to ask for, as in sampler,object_motion=7.")

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..client.graph import Graph
+from ..client.graph import Graph, of_class
 from ..sampler.steering.ask import ABOUT, ANY, RULES, Dial
-from .edits import AXES, INTENSITY, REPAIR, SAMPLER, of_class
+from .edits import AXES, INTENSITY, REPAIR, SAMPLER
 
 Ask = dict[str, list[float]]  # the lowest and highest score that hit, by the score's name
 

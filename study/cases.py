@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from ..media.files import read_caption
 from ..media.folders import Say, warn
 from ..media.pictures import PICTURE_SUFFIXES, check_picture, find_pictures
 from ..media.tables import Row, read_table
+from ..media.texts import read_caption
 
 SEEDS = 2**64  # as many as ComfyUI has
 SAMPLES = Path(__file__).with_name("samples") / "cases.csv"

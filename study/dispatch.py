@@ -14,15 +14,15 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from ..client.errors import JobError, ServerLostError
+from ..client.graph import of_class
 from ..client.inputs import Schemas
+from ..client.places import reads_mask
 from ..client.queue import Client
 from ..client.reports import REPORT, with_report
-from ..client.workflow import reads_mask
 from ..media.folders import Say
-from .edits import of_class
 from .folder import Folder, Record
 from .plan import Block, Job
-from .servers import Servers, adapter_checksum, schemas_for
+from .servers import Servers, adapter_checksum
 
 _POLL_SECONDS = 0.5
 _CANCEL_SECONDS = 30
@@ -85,7 +85,7 @@ class Dispatcher:
                     client.check()
                     if self._lost_at.pop(name, None) is not None:
                         self._say(f"{name} is back.")
-                    self._work(name, client, schemas_for(client, self._graphs.values()))
+                    self._work(name, client, client.schemas_for(self._graphs.values()))
                     return
                 except ServerLostError as error:
                     if name not in self._lost_at:
@@ -176,13 +176,14 @@ class Dispatcher:
         image = client.upload(picture, as_mask=reads_mask(job.arm.graph)) if picture else None
         graph = with_report(job.graph(image), schemas)
         result = client.run(graph, stop_if_asked)
-        if len(result.videos) != 1:
+        video, *others = result.require_videos()
+        if others:
             raise JobError(
                 f"The workflow saved {len(result.videos)} videos, and a study needs one a job. "
                 "Leave one Save Video node in it, and a batch size of 1."
             )
-        clip = self._folder.clip(job.key + Path(result.videos[0].filename).suffix.lower())
-        client.download(result.videos[0], clip)
+        clip = self._folder.clip(job.key + Path(video.filename).suffix.lower())
+        client.download(video, clip)
         report = next(
             (result.report(k) for k in of_class(graph, REPORT) if k in result.outputs), None
         )

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, Node, is_link, sources, title, upstream
+from ..client.graph import Graph, Node, is_link, of_class, sources, title, upstream
 
 ALG = ("ALGPatchModel", "ALGGuider")
 SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
@@ -15,10 +15,6 @@ _ROPE["scale_t"] = 1.5
 _BY_HAND = "Add the node yourself, and give that file as the arm."
 _SAVER = re.compile("Save|VideoCombine")
 _JOINER = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySide", re.I)
-
-
-def of_class(graph: Graph, *classes: str) -> Graph:
-    return {key: node for key, node in graph.items() if node["class_type"] in classes}
 
 
 def add_alg(graph: Graph) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from ..client.graph import Graph
-from ..client.workflow import WORKFLOWS, load_workflow, prompt_nodes, shipped_workflows
+from ..client.places import prompt_nodes
+from ..client.workflow import WORKFLOWS, load_workflow, shipped_workflows
 from ..media.folders import Say
 from ..motion.dino import SMALL_DINO
 from . import version1

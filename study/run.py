@@ -25,7 +25,7 @@ from .folder import Folder, Record, open_folder
 from .plan import Block, Job, plan
 from .request import Request
 from .scoring import Scorer
-from .servers import Servers, adapter_checksum, adapter_names, describe, schemas_for
+from .servers import Servers, adapter_checksum, adapter_names, describe
 from .settings import check_values, needs_server
 from .write_up import Findings, write_up
 
@@ -82,7 +82,7 @@ class Study:
         """One server that takes them all is enough."""
         refusals = []
         for client in self._servers.answering():
-            schemas = schemas_for(client, [arm.graph for arm in self.arms])
+            schemas = client.schemas_for(arm.graph for arm in self.arms)
             try:
                 for arm in self.arms:
                     check_values(arm.graph, arm.settings, schemas)

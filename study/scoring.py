@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from ..media.conversion import convert_video
 from ..media.files import replacing
 from ..media.pictures import open_picture
-from ..media.video import VideoError, convert_video, read_frames, read_image
+from ..media.video import read_frames, read_image
+from ..media.video_limits import VideoError
 from ..motion.frames import ClipError, TimedFrame
 from ..motion.meter import VERSION
 from ..motion.metrics import Encoder, score_clip

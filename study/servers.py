@@ -1,18 +1,15 @@
 """The ComfyUI servers of a study, reached only once there is something to ask of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
 from ..client.errors import ServerLostError
-from ..client.graph import Graph
-from ..client.inputs import Schemas
+from ..client.graph import Graph, of_class
 from ..client.queue import Client
-from ..client.reports import REPORT
 from ..client.server import start_server
 from ..media.files import digest
-from .edits import of_class
 
 
 class Servers(ExitStack):
@@ -34,7 +31,7 @@ class Servers(ExitStack):
         if self.given:
             return self.given
         server = self.enter_context(start_server())
-        return {"local CPU" if server.on_cpu else "local GPU": Client(server.url, 5)}
+        return {"local CPU" if server.on_cpu else "local GPU": server.client()}
 
     def answering(self) -> Iterator[Client]:
         """Raises if there is none."""
@@ -48,11 +45,6 @@ class Servers(ExitStack):
                 yield client
         if len(errors) == len(self.clients):
             raise errors[0]
-
-
-def schemas_for(client: Client, graphs: Iterable[Graph]) -> Schemas:
-    classes = {node["class_type"] for graph in graphs for node in graph.values()}
-    return client.node_schemas({*classes, REPORT})
 
 
 def adapter_names(graph: Graph) -> list[str]:

@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, Place, title
+from ..client.graph import Graph, Place, of_class, title
 from ..client.inputs import Schemas, declared_inputs, parse_value
 from ..client.options import split_setting
-from ..client.workflow import find_inputs, prompt_inputs, prompt_nodes, with_setting
+from ..client.places import find_inputs, prompt_inputs, prompt_nodes
+from ..client.workflow import with_setting
 from ..filters.lowpass import MAX_FACTOR
 from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES
 from ..sampler.steering.ask import RULES
-from .edits import ALG, AXES, REPAIR, SAMPLER, of_class, wired_nodes
+from .edits import ALG, AXES, REPAIR, SAMPLER, wired_nodes
 
 
 def _number(low: float, high: float, kind: str = "FLOAT") -> list[Any]:

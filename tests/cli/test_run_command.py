@@ -21,8 +21,9 @@ from servers import shared_server
 from stand_ins import shrink
 
 from unfreeze.cli.main import main
+from unfreeze.client.errors import JobError
 from unfreeze.client.installation import PACK_ROOT
-from unfreeze.client.queue import Client, JobError
+from unfreeze.client.queue import Client
 from unfreeze.client.server import start_server
 from unfreeze.client.workflow import load_workflow, model_links, with_setting
 from unfreeze.media.video import read_frames
@@ -128,7 +129,7 @@ def test_a_missing_node_a_bad_picture_and_a_dead_server_are_named(run):
 
 
 def test_a_sign_in_page_never_replaces_a_video(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("unfreeze.cli.run.Client", partial(Client, patience=0))
+    monkeypatch.setattr("unfreeze.client.delivery.Client", partial(Client, patience=0))
     (tmp_path / "good.mp4").write_text("old")
     with faulty_proxy(shared_server().url) as proxy:
         proxy.fail("view", sign_in)
@@ -146,7 +147,7 @@ def test_on_a_full_disk_the_only_copy_outlives_the_commands_own_server(
 
     monkeypatch.setattr(os, "fsync", full)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr("unfreeze.cli.run.start_server", partial(start_server, cpu=True))
+    monkeypatch.setattr("unfreeze.client.delivery.start_server", partial(start_server, cpu=True))
     (tmp_path / "still.json").write_text(json.dumps(STILL))
     assert main(["run", "red car.png", "--workflow", "still.json"]) == 1
     err = capsys.readouterr().err
@@ -169,6 +170,18 @@ def test_a_workflow_without_a_report_says_what_acted_also_when_cached(run):
     assert "filtered step 1 of 4" in first
     assert "strength 1.3" in first.partition("Report:")[2]
     assert second.partition("Report:")[2] == first.partition("Report:")[2]
+
+
+def test_a_blocked_take_is_named_and_the_sheet_of_drafts_is_not_saved_for_it(run, tmp_path):
+    graph = load_workflow("miniature_dials")
+    for target, text in {"on_miss": "block", "steps": "2", "object_motion": "10"}.items():
+        graph = with_setting(graph, target, text)
+    shown = Client(shared_server().url).run(graph)
+    assert any(file.filename.endswith(".webp") for file in shown.files)
+    assert not shown.videos
+    code, out, err = run("--prompt=pan left", graph=graph)
+    assert (code, out, list(tmp_path.glob("*.mp4"))) == (1, "", [])
+    assert "No take passed node" in err
 
 
 def long_job():

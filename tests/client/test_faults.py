@@ -11,7 +11,8 @@ from PIL import Image
 from servers import shared_server
 
 from unfreeze.client.connection import public_address
-from unfreeze.client.queue import Client, JobError, ServerLostError
+from unfreeze.client.errors import JobError, ServerLostError
+from unfreeze.client.queue import Client
 from unfreeze.client.workflow import with_inputs
 from unfreeze.media.video import read_frames
 

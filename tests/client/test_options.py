@@ -10,9 +10,10 @@ from servers import shared_server
 
 from unfreeze.client.errors import WorkflowError
 from unfreeze.client.options import Options
+from unfreeze.client.places import reads_mask
 from unfreeze.client.queue import Client
 from unfreeze.client.reports import with_report
-from unfreeze.client.workflow import reads_mask, with_setting
+from unfreeze.client.workflow import with_setting
 
 
 def node(class_type, title=None, **inputs):

@@ -8,8 +8,10 @@ import pytest
 from PIL import Image
 
 from unfreeze.media import video_limits
+from unfreeze.media.conversion import convert_video
 from unfreeze.media.decoding import check_video, decode, frame_rate
-from unfreeze.media.video import VideoError, convert_video, find_videos
+from unfreeze.media.video import find_videos
+from unfreeze.media.video_limits import VideoError
 
 # Red rises with time, green from left to right, and blue from top to bottom.
 _TIME, _DOWN, _ACROSS = np.meshgrid(*(np.linspace(30, 220, n) for n in (25, 32, 48)), indexing="ij")

@@ -10,7 +10,6 @@ from unfreeze.media.files import (
     InUseError,
     WriteError,
     locked,
-    read_caption,
     replacing,
     reserved,
     write_text,
@@ -84,26 +83,3 @@ def test_a_reserved_name_is_neither_a_file_nor_another_commands(tmp_path):
     (tmp_path / "a.mp4").touch()
     with reserved(tmp_path / "a.mp4") as first, reserved(tmp_path / "a.mp4") as second:
         assert (first.name, second.name) == ("a_2.mp4", "a_3.mp4")
-
-
-@pytest.mark.parametrize("name", ["a.txt", "a.TXT", "a.png.txt"])
-def test_a_caption_is_the_same_however_it_was_saved(tmp_path, name):
-    assert read_caption(tmp_path / "a.png") is None
-    (tmp_path / name).write_bytes("\ufeff a café\r\nat night\r\n".encode())
-    assert read_caption(tmp_path / "a.png") == "a café\nat night"
-
-
-@pytest.mark.parametrize(
-    "content", ["a cat".encode("utf-16"), "a cat".encode("utf-16-le"), "café".encode("cp1252")]
-)
-def test_a_caption_in_another_encoding_is_refused_with_the_remedy(tmp_path, content):
-    (tmp_path / "a.txt").write_bytes(content)
-    with pytest.raises(ValueError, match=r"a\.txt is not UTF-8 text\. Save it as UTF-8"):
-        read_caption(tmp_path / "a.png")
-
-
-def test_a_huge_file_is_not_read_as_text(tmp_path):
-    with (tmp_path / "a.txt").open("wb") as file:
-        file.truncate(files.MOST_TEXT_BYTES + 1)
-    with pytest.raises(ValueError, match="limit of 100 MB"):
-        read_caption(tmp_path / "a.png")

@@ -6,14 +6,9 @@ import pytest
 import torch
 from PIL import Image
 
-from unfreeze.media.video import (
-    VideoError,
-    convert_video,
-    find_videos,
-    read_frames,
-    read_image,
-    write_video,
-)
+from unfreeze.media.conversion import convert_video
+from unfreeze.media.video import find_videos, read_frames, read_image, write_video
+from unfreeze.media.video_limits import VideoError
 
 
 def fade(length=12, height=32, width=48):

@@ -8,7 +8,8 @@ from comfy_execution.graph_utils import ExecutionBlocker
 from patch_clips import FPS, cut_clip, patch_clip
 from servers import shared_server
 
-from unfreeze.client.queue import Client, JobError
+from unfreeze.client.errors import JobError
+from unfreeze.client.queue import Client
 from unfreeze.motion.batches import count_clips
 from unfreeze.nodes.gate import MotionGate
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unfreeze.client.errors import WorkflowError
+from unfreeze.client.graph import of_class
 from unfreeze.client.workflow import load_workflow
 from unfreeze.study.arms import build_arms
 from unfreeze.study.asks import is_hit
 from unfreeze.study.cases import Case
-from unfreeze.study.edits import of_class
 from unfreeze.study.plan import plan
 
 
