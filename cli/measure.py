@@ -6,34 +6,24 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
 
-from tqdm import tqdm
-
 from ..media.tables import format_table
-from ..media.video import VideoError, find_videos, read_frames
 from ..motion.dino import SMALL_DINO, load_encoder
-from ..motion.frames import ClipError, checked
+from ..motion.files import Fail, Measured, measure_files
 from ..motion.gate import Limits, judge
-from ..motion.meter import Measurement, measure_stream
 from ..motion.meter.verdict import Verdict
-from ..motion.metrics import Encoder, FidelityTally, as_scores
+from ..motion.metrics import as_scores
 from ..motion.selection import Selection
+from .main import printable, say
 
 FORMAT_VERSION = 1
 Row = dict[str, Any]
 
 _VERDICTS = ", ".join(verdict.replace(" ", "-") for verdict in get_args(Verdict))
 _LIMITS = [field.name for field in fields(Limits)]
-
-
-@dataclass(frozen=True)
-class _Clip:
-    file: Path
-    motion: Measurement
-    scores: Row  # empty if the format shows only the meter's
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -96,67 +86,58 @@ def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be scored."""
     limits = {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}
     selection = Selection.of(args.verdict, limits, args.passed)
+    only_paths = args.format.startswith("paths")
+    if only_paths and args.encoder.casefold() != "none":
+        raise ValueError(f"--format {args.format} prints no scores. Leave --encoder out.")
     encoder = load_encoder(args.encoder)
-    every_score = args.format in ("csv", "json") or (args.format == "table" and bool(encoder))
-    measured: list[_Clip] = []
     errors: list[Row] = []
 
     def fail(path: Path, message: str) -> None:
         errors.append({"file": str(path), "error": message})
-        _say(message)
+        say(message)
 
-    files: dict[str, Path] = {}
-    for path in args.paths:
-        try:
-            files |= {os.path.realpath(file): file for file in find_videos([path], _say)}
-        except VideoError as error:
-            fail(path, str(error))
-    for file in tqdm(files.values(), unit="clip", leave=False, disable=None):
-        if args.format == "paths" and len(str(file).splitlines()) > 1:
-            fail(file, f"{file} has a line break in its name. Use --format paths0.")
-            continue
-        try:
-            measured.append(_measure(file, encoder, selection.gate, every_score))
-        except VideoError as error:
-            fail(file, str(error))
-        except ClipError as error:
-            fail(file, f"{file}: {error}")
-
-    clips = [clip for clip in measured if selection.takes(clip.motion)]
+    every_score = args.format in ("csv", "json") or bool(encoder)
+    found = list(measure_files(args.paths, say, fail, with_fidelity=every_score, encoder=encoder))
+    clips = [clip for clip in found if selection.takes(clip.motion)]
     if selection.verdicts or selection.limits:
-        _say(f"{len(clips)} of {len(measured)} clips match.")
+        say(f"{len(clips)} of {len(found)} clips match.")
     if args.sort:
         axis = f"{args.sort}_motion"
         clips.sort(key=lambda c: (c.motion.verdict == "unreliable", -getattr(c.motion, axis)))
-    _print(clips, errors, selection, args.format)
+    if only_paths:
+        _print_paths(
+            [clip.file for clip in clips], b"\n" if args.format == "paths" else b"\0", fail
+        )
+    else:
+        _print_scores(clips, errors, selection, args.format)
     return int(bool(errors))
 
 
-def _measure(file: Path, encoder: Encoder | None, gate: Limits, every_score: bool) -> _Clip:
-    if not every_score:
-        return _Clip(file, measure_stream(read_frames(file)), {})
-    tally = FidelityTally(subject_encoder=encoder)
-    motion = measure_stream(tally.watch(checked(read_frames(file))))
-    return _Clip(file, motion, as_scores(motion, tally.result(), gate))
+def _print_paths(files: Sequence[Path], end: bytes, fail: Fail) -> None:
+    """As bytes, so that the next program gets each name exactly, with no carriage return."""
+    for file in files:
+        name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)  # not an option
+        if end == b"\n" and name.splitlines() != [name]:
+            fail(file, f"{file} has a line break in its name. Use --format paths0.")
+        else:
+            sys.stdout.buffer.write(
+                os.fsencode(printable(name) if sys.stdout.isatty() else name) + end
+            )
 
 
-def _print(clips: Sequence[_Clip], errors: list[Row], selection: Selection, form: str) -> None:
-    rows = [{"file": str(clip.file)} | clip.scores for clip in clips]
+def _print_scores(
+    clips: Sequence[Measured], errors: list[Row], selection: Selection, form: str
+) -> None:
+    rows = [
+        {"file": str(clip.file)} | as_scores(clip.motion, clip.fidelity, selection.gate)
+        for clip in clips
+        if clip.fidelity
+    ]
     if form == "json":
         print(json.dumps({"version": FORMAT_VERSION, "clips": rows, "errors": errors}, indent=2))
-    elif form in ("paths", "paths0"):
-        # Bytes, so that the next program gets each name exactly, with no carriage return.
-        end = b"\n" if form == "paths" else b"\0"
-        sys.stdout.buffer.writelines(os.fsencode(_as_argument(clip.file)) + end for clip in clips)
     elif clips:
         text = _as_csv(rows) if form == "csv" else _as_table([_cells(c, selection) for c in clips])
         sys.stdout.buffer.write(text.encode(errors="replace"))
-
-
-def _as_argument(file: Path) -> str:
-    """A name that the next command cannot take for an option."""
-    name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)
-    return _printable(name) if sys.stdout.isatty() else name
 
 
 def _as_csv(rows: Sequence[Row]) -> str:
@@ -174,7 +155,7 @@ def _as_table(rows: Sequence[dict[str, str]]) -> str:
     return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
 
-def _cells(clip: _Clip, selection: Selection) -> dict[str, str]:
+def _cells(clip: Measured, selection: Selection) -> dict[str, str]:
     motion = clip.motion
     verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
     cells = {
@@ -184,18 +165,9 @@ def _cells(clip: _Clip, selection: Selection) -> dict[str, str]:
         "camera move": "none" if motion.camera_move == "still" else motion.camera_move,
         "dynamic": "yes" if motion.dynamic else "no",
     }
-    if clip.scores:
-        cells["consistency"] = f"{clip.scores['subject_consistency']:.3f}"
-        cells["identity drift"] = f"{clip.scores['identity_drift']:.3f}"
+    if clip.fidelity:
+        cells["consistency"] = f"{clip.fidelity.subject_consistency:.3f}"
+        cells["identity drift"] = f"{clip.fidelity.identity_drift:.3f}"
     if selection.passed is False:
         cells["fails because"] = judge(motion, selection.gate).reason
-    return cells | {"file": _printable(str(clip.file))}
-
-
-def _say(message: str) -> None:
-    tqdm.write(_printable(message), file=sys.stderr)
-
-
-def _printable(text: str) -> str:
-    """A file's name must not move the terminal's cursor."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+    return cells | {"file": " ".join(printable(str(clip.file)).splitlines())}

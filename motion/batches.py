@@ -47,14 +47,3 @@ def count_clips(frames: Tensor) -> int:
             if len(jumps) > most_jumps and (len(jumps) == len(starts) or restarts):
                 count, most_jumps = clips, len(jumps)
     return count
-
-
-def batch_warning(frames: Tensor) -> str | None:
-    """What to tell someone whose frames were scored as one clip, if they look like several."""
-    clips = count_clips(frames)
-    if clips == 1:
-        return None
-    return (
-        f"These {len(frames)} frames look like a batch of {clips} clips, but were scored as one. "
-        f"Set clips to {clips} on Keep the Take That Moves (Gate) to score each alone."
-    )

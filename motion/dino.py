@@ -1,5 +1,8 @@
 """A DINO image encoder for the commands, which have no ComfyUI to load one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -12,22 +15,25 @@ _IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 _IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 
 
+def check_encoder(name: str) -> None:
+    """Refuse a model that is missing or of another kind, without reading its weights."""
+    from transformers import AutoConfig  # slow to import
+
+    with _loading(name):
+        kind = AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
+        if not kind.startswith(("dinov", "vit")):
+            raise ValueError(f"it is a {kind} model")
+
+
 def load_encoder(name: str) -> Encoder | None:
     """By Hugging Face name or folder, or "none". It stays on the CPU: the GPU is ComfyUI's."""
     if name.casefold() == "none":
         return None
-    from transformers import AutoConfig, AutoModel  # slow to import
+    from transformers import AutoModel
 
-    try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if not config.model_type.startswith(("dinov", "vit")):
-            raise ValueError(f"it is a {config.model_type} model")
+    check_encoder(name)
+    with _loading(name):
         model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(
-            f"Cannot load the encoder {name} ({str(error).splitlines()[0]}). Give --encoder the "
-            f"name or folder of a DINO model, such as {SMALL_DINO}, or none."
-        ) from error
 
     def encode(pictures: Tensor) -> Tensor:
         planes = pictures.movedim(-1, 1)
@@ -36,3 +42,14 @@ def load_encoder(name: str) -> Encoder | None:
         return tokens[:, 0]
 
     return encode
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"Cannot load the encoder {name} ({str(error).splitlines()[0]}). Give --encoder the "
+            f"name or folder of a DINO model, such as {SMALL_DINO}, or none."
+        ) from error

@@ -13,7 +13,7 @@ from kornia.color import rgb_to_lab
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
-from .frames import ClipError, TimedFrame, checked
+from .frames import ClipError, TimedFrame, checked, visible
 from .gate import Limits, judge
 from .meter import Measurement, Progress, measure_stream
 from .smoothness import Smoothness
@@ -204,7 +204,7 @@ class FidelityTally:
 
 
 def _rgb(frame: Tensor) -> Tensor:
-    return frame[..., :3].expand(-1, -1, 3).float().cpu().clamp(0, 1)
+    return visible(frame).cpu().clamp(0, 1)
 
 
 def _crop(image: Tensor, like: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import scale
-from .frames import Box, TimedFrame, visible
+from .frames import Box, TimedFrame, crop, visible
 from .meter import verdict
 from .meter.pairs import Pair
 from .resample import enlarge
@@ -52,7 +52,5 @@ def _strength(pair: Pair, speeds: Tensor) -> Tensor:
 
 
 def _tint(picture: Tensor, strength: Tensor, bars: Box) -> None:
-    height, width = picture.shape[:2]
-    top, left = round(bars[0] * height), round(bars[1] * width)
-    inside = picture[top : height - top, left : width - left]
+    inside = crop(picture.movedim(-1, 0), bars).movedim(0, -1)
     inside.lerp_(torch.tensor(TINT), enlarge(OPACITY * strength, inside.shape[:2])[..., None])

@@ -26,11 +26,12 @@ OVERSAMPLE = 2  # Pillow draws lines without antialiasing
 Point = tuple[float, float]
 
 
-def plot(motion: Measurement) -> Tensor:
-    """A (1, H, W, 3) picture in 0..1."""
+def plot(motion: Measurement, title: str | None = None) -> Tensor:
+    """A (1, H, W, 3) picture in 0..1, under `title` or else the verdict."""
     chart = _Chart(motion.pairs[0].start, motion.pairs[-1].end)
     fits = _width(motion.headline(), TITLE) < RIGHT - LEFT
-    chart.text((LEFT, 36), (motion.headline() if fits else motion.verdict).capitalize(), INK, TITLE)
+    title = title or (motion.headline() if fits else motion.verdict)
+    chart.text((LEFT, 36), title.capitalize(), INK, TITLE)
     chart.text((LEFT, 84), f"Object {motion.object_motion:.1f}", OBJECT, LEGEND)
     chart.text((LEFT + 200, 84), f"Camera {motion.camera_motion:.1f}", CAMERA, LEGEND)
 

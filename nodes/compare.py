@@ -10,9 +10,9 @@ from torch import Tensor
 from ..media.captions import Tile, caption_grid, resize
 from ..media.fonts import undrawable
 from ..media.video import write_video
-from ..motion.batches import batch_warning
 from ..motion.frames import ClipError
 from ..motion.meter import Measurement, measure
+from .footage import SCORED_AS_ONE, batch_warning
 from .inputs import fps_input, fps_is_set
 from .status import shown
 
@@ -74,8 +74,11 @@ class MotionCompare(io.ComfyNode):
             heading, note = " ".join(label.split())[:80], None
             if undrawable(heading):
                 heading, note = letter, _NO_FONT.format(letter)
-            tiles.append(Tile(images, _caption(heading, motion)))
-            lines = [label, motion.summary(), batch_warning(images), note]
+            warning = batch_warning(images)
+            tiles.append(
+                Tile(images, f"{heading}\n{SCORED_AS_ONE if warning else _scores(motion)}")
+            )
+            lines = [label, warning, motion.summary(), note]
             parts.append("\n".join(filter(None, lines)))
         report = "\n\n".join([*parts, f"{difference}\nScored at {fps:g} fps."])
         grid = caption_grid([tiles])
@@ -99,7 +102,7 @@ def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar
         raise ClipError(f"{name}: {error}") from error
 
 
-def _caption(heading: str, motion: Measurement) -> str:
+def _scores(motion: Measurement) -> str:
     scores = f"object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}"
     verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
-    return f"{heading}\n{scores}\n{verdict}"
+    return f"{scores}\n{verdict}"

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import get_args
 
 import comfy.model_management
@@ -10,7 +11,7 @@ from comfy_api.latest import Input, io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ..motion.estimator import BUNDLED, KIND, Estimator, load_estimator
+from ..motion.estimator import BUNDLED, KIND, load_estimator
 from ..motion.meter import Flow, Measurement, measure_stream
 from ..motion.meter.raft import raft_flow
 from ..motion.meter.verdict import Verdict
@@ -18,9 +19,9 @@ from ..motion.overlay import Overlay
 from ..motion.plot import plot
 from ..motion.scale import camera_intensity, object_intensity
 from ..sampler.job import output_is_wired
-from .footage import Footage
+from .footage import SCORED_AS_ONE, Footage
 from .inputs import fps_input, fps_is_set, mask_inputs
-from .model_folder import find_weights, list_weights
+from .model_folder import find_weights, list_weights, stamp_of
 from .status import shown
 
 METER = "meter (no weights)"
@@ -91,8 +92,9 @@ class MotionStoneEstimate(io.ComfyNode):
         return video is not _UNWIRED or fps_is_set(fps)
 
     @classmethod
-    def fingerprint_inputs(cls, **_: object) -> bool:
-        return output_is_wired(_OVERLAY)
+    def fingerprint_inputs(cls, estimator: str | None = METER, **_: object) -> tuple[bool, str]:
+        stamp = "" if estimator is None or estimator == METER else stamp_of(_file_of(estimator))
+        return output_is_wired(_OVERLAY), stamp
 
     @classmethod
     def execute(
@@ -111,7 +113,7 @@ class MotionStoneEstimate(io.ComfyNode):
             )
         footage = Footage.of(images, fps, video)
         device = comfy.model_management.get_torch_device()
-        learned = None if estimator == METER else _load_estimator(estimator).to(device)
+        learned = None if estimator == METER else load_estimator(_file_of(estimator)).to(device)
         overlay = Overlay() if output_is_wired(_OVERLAY) else None
         bar = comfy.utils.ProgressBar(footage.length * (2 if overlay else 1))
         count = 0
@@ -139,7 +141,7 @@ class MotionStoneEstimate(io.ComfyNode):
                 f"{motion.object_motion:.1f} and {motion.camera_motion:.1f}."
             )
         warning = footage.warning()
-        report = "\n".join(filter(None, [scores.summary(), warning, *notes]))
+        report = "\n".join(filter(None, [warning, scores.summary(), *notes]))
         facts = {
             "version": DATA_VERSION,
             **scores.as_dict(),
@@ -150,7 +152,8 @@ class MotionStoneEstimate(io.ComfyNode):
             "timeline": _timeline(motion),
         }
         data = json.dumps(facts)
-        picture = ui.PreviewImage(plot(motion), cls=cls).as_dict()["images"]
+        chart = plot(motion, SCORED_AS_ONE if warning else None)
+        picture = ui.PreviewImage(chart, cls=cls).as_dict()["images"]
         return io.NodeOutput(
             scores.object_motion,
             scores.camera_motion,
@@ -174,8 +177,8 @@ def _timeline(motion: Measurement) -> list[dict[str, float]]:
     ]
 
 
-def _load_estimator(name: str) -> Estimator:
-    return load_estimator(BUNDLED if name == BUNDLED_ESTIMATOR else find_weights(name))
+def _file_of(estimator: str) -> Path:
+    return BUNDLED if estimator == BUNDLED_ESTIMATOR else find_weights(estimator)
 
 
 def _load_raft(patcher: ModelPatcher) -> Flow:

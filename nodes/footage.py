@@ -1,4 +1,4 @@
-"""One clip from either of a node's two inputs: a VIDEO, or frames and their rate."""
+"""What a measuring node is given: a VIDEO, or frames and their rate, which may be a batch."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +7,11 @@ from comfy_api.latest import Input, InputImpl
 from torch import Tensor
 
 from ..media.video import read_frames
-from ..motion.batches import batch_warning
+from ..motion.batches import count_clips
 from ..motion.frames import ClipError, TimedFrame, with_times
+from ..sampler.job import Job
+
+SCORED_AS_ONE = "several clips, scored as one"  # in a picture, in place of the verdict
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,28 @@ class Footage:
 
     def warning(self) -> str | None:
         return None if isinstance(self.source, str) else batch_warning(self.source)
+
+
+def batch_warning(frames: Tensor, scored_as: int = 1) -> str | None:
+    """The first thing to tell someone whose frames hold more clips than they were scored as."""
+    clips = _batch_size(len(frames)) or count_clips(frames)
+    if clips <= scored_as:
+        return None
+    return (
+        f"These {len(frames)} frames look like a batch of {clips} clips, but were scored as "
+        f"{'one' if scored_as == 1 else scored_as}. "
+        f"Set clips to {clips} on Keep the Take That Moves (Gate) to score each alone."
+    )
+
+
+def _batch_size(frames: int) -> int | None:
+    """Of a node upstream that makes just this many frames. A frozen take ends in no jump to see."""
+    job = Job.now()
+    for inputs in map(job.inputs, job.upstream()) if job else ():
+        match inputs:
+            case {"batch_size": int(clips), "length": int(length)} if clips * length == frames:
+                return clips
+    return None
 
 
 def _whole_file(video: Input.Video) -> str | None:

@@ -7,11 +7,12 @@ import comfy.utils
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..motion.batches import batch_warning, split_clips
+from ..motion.batches import split_clips
 from ..motion.frames import ClipError
 from ..motion.gate import Judgement, Limits, best, judge
 from ..motion.meter import measure
 from ..motion.scale import HIGHEST, LOWEST
+from .footage import batch_warning
 from .inputs import KEEP_BEST, delivered, fps_input, fps_is_set, mask_inputs, on_fail_input
 from .status import shown
 
@@ -99,28 +100,29 @@ class MotionGate(io.ComfyNode):
                 takes.append(take)
                 rates.append(rate)
                 judged.append(_judge(take, rate, subject, ignore, asked, bar))
-            warnings.append(batch_warning(frames) if count == 1 else None)
+            warnings.append(batch_warning(frames, count))
         if not any(take.motion for take in judged):
             raise ClipError(f"{judged[0].reason}." if judged else "The list holds no clips.")
 
         index, choice = best(judged), _only("on_fail", on_fail)
         passed = judged[index].passed
-        lines = [*filter(None, dict.fromkeys(warnings)), *map(_line, range(len(takes)), judged)]
+        warning = next(filter(None, warnings), None)
+        lines = list(map(_line, range(len(takes)), judged))
         lines.append(f"Scored at {', '.join(f'{rate:g}' for rate in dict.fromkeys(rates))} fps.")
-        reason = "\n".join(["No take passed.", *lines])
+        reason = "\n".join(filter(None, [warning, "No take passed.", *lines]))
         frames = delivered(takes[index], passed=passed, on_fail=choice, reason=reason)
         report = {
             "version": REPORT_VERSION,
             "passed": passed,
             "index": index,
             "limits": vars(asked),
-            "warning": next(filter(None, warnings), None),
+            "warning": warning,
             "takes": [
                 {"index": number, "fps": rate} | take.as_dict()
                 for number, (take, rate) in enumerate(zip(judged, rates, strict=True))
             ],
         }
-        text = "\n".join([_outcome(index, passed, choice), *lines])
+        text = "\n".join(filter(None, [warning, _outcome(index, passed, choice), *lines]))
         data = json.dumps(report, indent=2)
         return io.NodeOutput(frames, passed, index, data, ui=shown(text) | {"report": [data]})
 

@@ -7,9 +7,9 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ..motion.batches import batch_warning
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
+from .footage import batch_warning
 from .inputs import fps_input, fps_is_set
 from .status import shown
 

@@ -100,6 +100,11 @@ class Analysis:
     changes: dict[str, Array]  # the same, less the baseline's
     estimates: dict[str, list[Estimate]]  # one an arm, by metric
 
+    def mean(self, metric: str, arm: int) -> float | None:
+        """None if no take of the arm has that figure."""
+        value = self.estimates[metric][arm].value if metric in self.estimates else None
+        return value.mean if value else None
+
     @property
     def names(self) -> list[str]:
         return [arm.name for arm in self.results.arms]

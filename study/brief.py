@@ -9,7 +9,7 @@ from ..motion.dino import SMALL_DINO
 from ..motion.meter import VERSION
 from ..sampler.alg.settings import MODES
 from ..sampler.steering.ask import RULES
-from .advice import HARM_LIMITS, advise
+from .advice import advise
 from .analysis import METRICS, Analysis
 from .arms import BASES, split_arm, split_base
 from .contents import Contents
@@ -37,13 +37,13 @@ def write_brief(request: Request, contents: Contents, analysis: Analysis) -> str
     for arm, place in enumerate(analysis.results.places):
         counts = tally(analysis, arm)
         figures = [
-            f"{METRICS[metric].label.lower()} {value.mean:{METRICS[metric].spec}}"
+            f"{METRICS[metric].label.lower()} {mean:{METRICS[metric].spec}}"
             for metric in _FIGURES
-            if metric in analysis.estimates and (value := analysis.estimates[metric][arm].value)
+            if (mean := analysis.mean(metric, arm)) is not None
         ]
-        lines.append(f"Arm {arm + 1}: {_arm(contents.arms[place].name)}")
+        lines.append(f"{names[arm]}: {_arm(contents.arms[place].name)}")
         lines += [f"  {', '.join(p)}" for p in ([counts.share(), *counts.details()], figures) if p]
-    advice = advise(analysis, names, HARM_LIMITS | {"identity_drift": request.max_drift})
+    advice = advise(analysis, names, request.harm_limits)
     return "\n".join([*lines, advice.headline, *advice.reasons])
 
 
@@ -55,7 +55,7 @@ def _workflow(source: str) -> str:
 def _arm(name: str) -> str:
     first, *settings = split_arm(name)
     base, extras = split_base(first)
-    base = base if base.casefold() in BASES else base if base in shipped_workflows() else "own"
+    base = base if base.casefold() in BASES or base in shipped_workflows() else "own"
     return ",".join(["+".join([base, *reversed(extras)]), *map(_setting, settings)])
 
 

@@ -67,6 +67,12 @@ def swap_sampler(graph: Graph) -> None:
         inputs |= {"low_noise_model": last.get("model"), "switch_step": first.get("end_at_step")}
         del graph[keys[0]]
     graph[keys[-1]] = {"class_type": SAMPLER, "inputs": inputs}
+    for node in graph.values():
+        if not graph.keys() >= set(sources(node)):
+            raise WorkflowError(
+                f"{title(node)} reads the first sampler's latent, which {SAMPLER} would not give. "
+                + _BY_HAND
+            )
 
 
 def refuse_several_clips(graph: Graph) -> None:

@@ -37,7 +37,7 @@ def _row(row: Row, arm: ArmEntry, take: Take) -> dict[str, object]:
         "image": row.image,
         "prompt": row.prompt,
         "seed": take.seed,
-        "status": "done" if record.scores else "failed" if record.error else "to do",
+        "status": record.status,
         **scores,
         "hit": METRICS["hits"].read(record, arm.ask),
         "filtered_steps": None if steps is None else " ".join(map(str, steps)) or "none",

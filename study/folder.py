@@ -31,6 +31,10 @@ class Record:
     other_scores: dict[str, dict[str, Any]] = field(default_factory=dict)  # by meter and encoder
 
     @property
+    def status(self) -> str:
+        return "done" if self.scores else "failed" if self.error else "to do"
+
+    @property
     def filtered_steps(self) -> list[int] | None:
         """None unless a sampler had ALG."""
         samplers = (self.report or {}).get("alg")

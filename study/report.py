@@ -75,8 +75,7 @@ def _figure(value: float, spec: str) -> str:
 
 
 def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
-    results, notes = analysis.results, []
-    records = [take.record for row in results.rows for take in row.takes if take]
+    records, notes = [take.record for take in analysis.results.takes], []
     if left := sum(not record.scores for record in records):
         failed = sum(bool(record.error) for record in records)
         notes.append(
@@ -145,9 +144,8 @@ def _take(take: Take | None, hit: float) -> dict[str, Any] | None:
         return None
     seed, scores = str(take.seed), take.record.scores  # a script's numbers hold only 15 digits
     if not scores:
-        return {"seed": seed, "verdict": "failed" if take.record.error else "to do"} | {
-            "text": take.record.error or "Not run yet"
-        }
+        text = take.record.error or "Not run yet"
+        return {"seed": seed, "verdict": take.record.status, "text": text}
     hit_or_miss = "" if np.isnan(hit) else ": a hit" if hit else ": a miss"
     return {
         "seed": seed,

@@ -52,6 +52,10 @@ class Request:
         if self.cases is None and "{name}" in (self.prompt or ""):
             raise ValueError("{name} in --prompt stands for a picture's name. Give some pictures.")
 
+    @property
+    def harm_limits(self) -> dict[str, float]:
+        return HARM_LIMITS | {"identity_drift": self.max_drift}
+
     def command(self, servers: Sequence[str]) -> str:
         words = ["unfreeze", "study", *([str(self.cases)] if self.cases else [])]
         for option in fields(self):

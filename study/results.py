@@ -31,6 +31,10 @@ class Results:
     places: list[int]  # of the arms in the contents
     rows: list[Row]
 
+    @property
+    def takes(self) -> list[Take]:
+        return [take for row in self.rows for take in row.takes if take]
+
     def records(self, arm: int) -> list[Record]:
         return [take.record for row in self.rows if (take := row.takes[arm])]
 

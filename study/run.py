@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from ..client.errors import WorkflowError
 from ..media.folders import Say, warn
-from ..motion.dino import load_encoder
+from ..motion.dino import SMALL_DINO, check_encoder, load_encoder
 from .arms import Arm
 from .brief import pack_version
 from .cases import Case
@@ -44,9 +44,13 @@ class Study:
         self.left = len(self.blocks) * len(self.arms)  # of the request's jobs
 
     def check(self) -> None:
-        """Refuse the values that only a server can judge, if one can be had. No job is run."""
-        if any(needs_server(arm.graph, arm.settings) for arm in self.arms):
+        """Refuse the rest of what `run` would, as far as a server can be had. No job is run."""
+        if self._request.encoder.casefold() not in (SMALL_DINO, "none"):
+            check_encoder(self._request.encoder)
+        if any(needs_server(a.graph, a.settings) or adapter_names(a.graph) for a in self.arms):
             try:
+                for arm in self.arms:
+                    self._with_adapters(arm, Contents())
                 self._check_values()
             except OSError as error:
                 self._say(f"The settings' values are not checked. {error}")

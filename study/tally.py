@@ -30,16 +30,12 @@ class Tally:
 
 
 def tally(analysis: Analysis, arm: int) -> Tally:
-    def mean(metric: str) -> float | None:
-        value = analysis.estimates[metric][arm].value if metric in analysis.estimates else None
-        return value.mean if value else None
-
     records = analysis.results.records(arm)
     takes = sum(bool(record.scores) for record in records)
-    share, seconds, hits = mean("usable") or 0, mean("seconds"), mean("hits")
+    share, seconds, hits = (analysis.mean(name, arm) for name in ("usable", "seconds", "hits"))
     return Tally(
         takes=takes,
-        usable=round(share * takes),
+        usable=round((share or 0) * takes),
         failed=sum(bool(record.error) for record in records),
         seconds_a_usable_take=seconds / share if share and seconds is not None else None,
         hits=None if hits is None else round(hits * takes),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .advice import HARM_LIMITS, Advice, advise
+from .advice import Advice, advise
 from .analysis import analyse
 from .brief import write_brief
 from .contents import Contents
@@ -29,10 +29,10 @@ def write_up(
 ) -> Findings | None:
     """`places` and `wanted` are this command's arms and jobs. None if no job at all is done."""
     folder, results = scorer.folder, gather(contents, scorer.read, places, wanted)
-    if not any(take and take.record.scores for row in results.rows for take in row.takes):
+    if not any(take.record.scores for take in results.takes):
         return None
     analysis = analyse(results, GOALS[request.goal])
-    advice = advise(analysis, analysis.names, HARM_LIMITS | {"identity_drift": request.max_drift})
+    advice = advise(analysis, analysis.names, request.harm_limits)
     brief = write_brief(request, contents, analysis)
     write_results(folder, results)
     write_summary(folder, contents, analysis, advice)

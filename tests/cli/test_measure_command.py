@@ -108,6 +108,8 @@ def test_bad_filters_are_refused_before_any_file_is_read(capsys):
     assert "'frozn' is not one of frozen" in capsys.readouterr().err
     assert main(["measure", "absent", "--min-camera", "5", "--max-camera", "2"]) == 1
     assert "No clip can pass" in capsys.readouterr().err
+    assert main(["measure", "absent", "--format", "paths", "--encoder", "mine"]) == 1
+    assert "Leave --encoder out" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no line breaks in names")

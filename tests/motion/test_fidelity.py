@@ -90,3 +90,10 @@ def test_the_start_image_is_cropped_as_the_clip_was():
 def test_a_start_image_with_nan_is_refused():
     with pytest.raises(ClipError, match="start image"):
         tally([0, 1], grey(math.nan))
+
+
+def test_what_lies_under_transparent_pixels_does_not_flicker():
+    tally = FidelityTally()
+    for seconds, hidden in enumerate((0.0, 1.0)):
+        tally.add(seconds, torch.tensor([hidden] * 3 + [0]).expand(32, 32, 4))
+    assert tally.result().temporal_flickering == 1

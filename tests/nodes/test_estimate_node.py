@@ -19,7 +19,7 @@ from torchvision.models.optical_flow import raft_large
 from unfreeze.client.queue import Client
 from unfreeze.media.video import write_video
 from unfreeze.motion import plot
-from unfreeze.motion.estimator import load_estimator
+from unfreeze.motion.estimator import Estimator, load_estimator
 from unfreeze.motion.meter import measure
 from unfreeze.motion.meter.raft import raft_flow
 from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
@@ -188,3 +188,11 @@ def test_an_estimator_gives_the_scores(frames, tmp_path):
         assert f"Scores by {name}" in report
     with pytest.raises(FileNotFoundError, match="models/motionstone"):
         estimate(frames, estimator="absent.safetensors")
+
+
+def test_an_estimator_replaced_under_its_name_is_not_served_from_the_cache(tmp_path):
+    def fingerprint(width):
+        Estimator(width).save(tmp_path / FOLDER / "mine.safetensors")
+        return MotionStoneEstimate.fingerprint_inputs(estimator="mine.safetensors")
+
+    assert fingerprint(2) != fingerprint(4)

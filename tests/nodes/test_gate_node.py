@@ -9,7 +9,9 @@ from patch_clips import FPS, cut_clip, patch_clip
 from servers import shared_server
 
 from unfreeze.client.errors import JobError
+from unfreeze.client.graph import of_class, upstream
 from unfreeze.client.queue import Client
+from unfreeze.client.workflow import load_workflow, with_setting
 from unfreeze.motion.batches import count_clips
 from unfreeze.nodes.gate import MotionGate
 
@@ -169,6 +171,30 @@ def test_in_the_queue_a_list_is_judged_as_one_set_of_takes():
     graph["gate"]["inputs"]["images"] = ["list", 0]
     (text,) = Client(shared_server().url).run(graph).outputs["gate"]["text"]
     assert "Take 2 fails" in text
+
+
+def test_in_the_queue_a_batch_with_no_jump_to_see_is_the_first_thing_that_each_node_says():
+    graph = load_workflow("miniature_adapter")
+    for target, text in {"batch_size": "2", "steps": "1"}.items():
+        graph = with_setting(graph, target, text)
+    (decode,) = of_class(graph, "VAEDecode")
+    graph = {key: graph[key] for key in upstream(graph, [decode])}
+    first = node("ImageFromBatch", image=[decode, 0], batch_index=0, length=1)
+    held = {"images": ["held", 0], "fps": 16}
+    graph |= {
+        "first": first,
+        "held": node("RepeatImageBatch", image=["first", 0], amount=18),
+        "estimate": node("MotionStoneEstimate", **held),
+        "metrics": node("VideoMetrics", **held),
+        "gate": node("MotionGate", **held),
+        "split": node("MotionGate", **held, clips=2),
+        "compare": node("MotionCompare", images_a=["gate", 0], images_b=["split", 0], fps=16),
+    }
+    notes = dict(Client(shared_server().url).run(graph).notes)
+    warning = "These 18 frames look like a batch of 2 clips"
+    assert all(notes[key].startswith(warning) for key in ("estimate", "metrics", "gate"))
+    assert notes["compare"].startswith(f"A\n{warning}")
+    assert (notes["compare"].count("a batch"), "a batch" in notes["split"]) == (1, False)
 
 
 def test_an_unset_rate_is_refused_before_anything_runs():

@@ -163,6 +163,9 @@ def test_the_sampler_takes_the_place_of_both_experts_samplers():
     assert any([key, 0] in other["inputs"].values() for other in arm.graph.values())
     with pytest.raises(WorkflowError, match="Say what motion"):
         graph("sampler", workflow)
+    halfway = node("SaveLatent", samples=low["latent_image"])
+    with pytest.raises(WorkflowError, match="SaveLatent reads the first sampler"):
+        graph("sampler,object_motion=7", workflow | {"halfway": halfway})
 
 
 @pytest.mark.parametrize(

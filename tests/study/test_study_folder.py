@@ -109,6 +109,7 @@ def test_a_newer_meter_scores_every_commands_clips_again_and_is_never_mixed(rele
         ("--set=seed=3", "sets every seed"),
         ("--prompt=zoom in", "--prompt would not be used"),
         ("--max-drift=0.3", "--max-drift needs an encoder"),
+        ("--encoder=.", "Cannot load the encoder"),
         ("--goal=hits", "needs an arm that asks"),
         ("-o=.", "not a study's"),
     ],

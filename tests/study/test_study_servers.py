@@ -263,8 +263,9 @@ def test_an_adapter_replaced_under_its_name_is_another_arm(
     (tmp_path / "mine.json").write_text(json.dumps(workflow))
     words = ["study", "--workflow=mine.json", "--arm=as_is,object_motion=2", "--set=steps=2"]
     words += ["--encoder=none", f"--server={servers[1].url}"]
-    assert main(words) == 1
-    assert "No server has an adapter my one.safetensors" in capsys.readouterr().err
+    for dry_run in ([], ["--dry-run"]):
+        assert main([*words, *dry_run]) == 1
+        assert "No server has an adapter my one.safetensors" in capsys.readouterr().err
     assert [run_with(scale) for scale in (1, 1, 0.5, 1)] == [2, 0, 2, 0]
     assert len({record["pixels"] for record in made(tmp_path)}) == len(results(tmp_path)) == 4
 
