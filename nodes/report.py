@@ -7,6 +7,7 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
 from ..sampler import record
+from ..sampler.alg.facts import ALGFacts, unfinished_window
 from ..sampler.job import Job
 from .status import shown
 
@@ -48,17 +49,21 @@ class UnfreezeReport(io.ComfyNode):
     @classmethod
     def execute(cls, latent: dict[str, Any]) -> io.NodeOutput:
         samples = latent["samples"]
-        take = record.find(samples.unbind()[0] if samples.is_nested else samples)
+        video = samples.unbind()[0] if samples.is_nested else samples
+        take = record.find(video)
         seed = take.seed
         if seed is None and not take.in_doubt and (job := Job.now()):
             seed = job.first_seed()
-        lines = [entry.facts.text() for entry in take.entries] + [IN_DOUBT] * take.in_doubt
-        text = "\n".join((lines or [NOTHING]) + [f"Seed: {seed}"] * (seed is not None))
+        lines = [entry.facts.text() for entry in take.entries]
+        lines += [IN_DOUBT] if take.in_doubt else unfinished_window(take.facts(ALGFacts))
+        batch = f", for the whole batch of {len(video)}" * (len(video) > 1)
+        text = "\n".join((lines or [NOTHING]) + [f"Seed: {seed}{batch}"] * (seed is not None))
         by_kind: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
         for entry in take.entries:
             by_kind.setdefault(entry.facts.kind, []).append(entry.as_dict())
-        summary = {"version": VERSION, "seed": seed, "complete": not take.in_doubt, "text": text}
-        report = json.dumps(summary | by_kind)
+        summary = {"version": VERSION, "seed": seed, "batch_size": len(video)}
+        summary |= {"complete": not take.in_doubt}
+        report = json.dumps({**summary, "text": text, **by_kind})
         return io.NodeOutput(
             latent,
             ExecutionBlocker(NO_SEED) if seed is None else seed,

@@ -44,12 +44,14 @@ F = TypeVar("F", bound=Facts)
 class Entry:
     facts: Facts
     node: str | None  # the id of the node that put the patch on the model
-    sampler: str | None  # the signature of the sampler that it ran in
+    sampler_node: str | None  # and of the sampler that it ran in
+    signature: str | None  # that sampler's
     images: Sequence[dict[str, str]] = ()
 
     def as_dict(self) -> dict[str, Any]:
         images = {"images": list(self.images)} if self.images else {}
-        return {"node": self.node, **asdict(self.facts), "text": self.facts.text(), **images}
+        nodes = {"node": self.node, "sampler_node": self.sampler_node}
+        return {**nodes, **asdict(self.facts), "text": self.facts.text(), **images}
 
 
 @dataclass
@@ -137,7 +139,8 @@ def note(
     """Add to the open take. What is known `early`, before the first pass, is said at once."""
     take, job = _open.get(), Job.now()
     assert take is not None
-    take.entries.append(Entry(facts, node, job.signature(job.node) if job else None, images))
+    sampler = (job.shown_as(job.node), job.signature(job.node)) if job else (None, None)
+    take.entries.append(Entry(facts, node, *sampler, images))
     if early:
         foretell(facts.text(), node)
 
@@ -219,7 +222,7 @@ def _label(job: Job, node: str) -> dict[str, list[dict[str, Any]]]:
     for sampler in job.nodes:
         signature = job.signature(sampler)
         entries = latest.get(signature, Take()).entries
-        if own := [e for e in entries if (e.node, e.sampler) == (node, signature)]:
+        if own := [e for e in entries if (e.node, e.signature) == (node, signature)]:
             label[job.shown_as(sampler)] = [{"kind": e.facts.kind, **e.as_dict()} for e in own]
     job.label(node, KEY, label)
     return label

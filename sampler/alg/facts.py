@@ -1,6 +1,6 @@
 """What ALG did in a sampler, or why it did nothing. Steps count from 1 here, as people count."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -27,6 +27,7 @@ class ALGFacts(Facts):
     why_idle: str = ""  # why no step was filtered
     start_image: str = ""
     filtered_steps: list[int] = field(default_factory=list)
+    steps_left: list[int] = field(default_factory=list)  # of the window, for a later sampler
     last_step: int = 0  # of this sampler
     total_steps: int = 0
     estimated: bool = False  # whether those numbers are
@@ -37,6 +38,8 @@ class ALGFacts(Facts):
 
     def text(self) -> str:
         notes = list(self.notes)
+        if self.filtered_steps and self.steps_left:
+            notes.append(f"the window goes on over {span(self.steps_left)}, in the next sampler")
         if self.estimated:
             notes.append("the steps are estimated, so wire the whole schedule to `sigmas`")
         if self.first_frame_restored:
@@ -53,6 +56,16 @@ class ALGFacts(Facts):
         ]
         strength = f", strength {self.strength:g}" * (self.strength != 1)
         return f"ALG ({self.mode}{strength}): {'; '.join(parts)}."
+
+
+def unfinished_window(runs: Sequence[ALGFacts]) -> list[str]:
+    """A line if the last sampler with ALG left a part of its window to one without."""
+    if not (runs and runs[-1].steps_left):
+        return []
+    return [
+        f"ALG did not filter {span(runs[-1].steps_left)} of its window. Put it on the model of "
+        "the next sampler too."
+    ]
 
 
 @dataclass(frozen=True)

@@ -86,14 +86,13 @@ def _sample(nodes: tuple[str | None, ...], call: SamplerCall) -> Tensor:
         )
     if acts:
         guidance.check_was_asked()
-        if later := [
-            step + 1 for step in window.steps if schedule.steps[-1] < step < schedule.total
-        ]:
-            notes.append(f"the window goes on over {span(later)}, in the next sampler")
     facts = replace(
         facts,
         why_idle="" if guidance.filtered_steps else facts.why_idle,
         filtered_steps=sorted(step + 1 for step in guidance.filtered_steps),
+        steps_left=[
+            step + 1 for step in window.steps if schedule.steps[-1] < step < schedule.total
+        ],
         postponed=window.postponed,
         extra_passes=guidance.extra_passes,
         first_frame_restored=restored,

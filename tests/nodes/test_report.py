@@ -106,6 +106,23 @@ def test_it_follows_a_chain_through_samplers_with_and_without_a_patch(on, expect
     assert ("Nothing of Unfreeze's acted" in report["text"]) == (not on)
 
 
+def test_a_window_that_reaches_a_sampler_without_alg_is_named_as_unfinished():
+    graph = Graph(scene=2)
+    alg = graph.alg(duration=0.75)
+    assert "did not filter step 3" in graph.report(graph.experts(alg, graph.model))["text"]
+    report = graph.report(graph.experts(alg, alg))
+    assert "did not filter" not in report["text"]
+    assert [entry["sampler_node"] for entry in report["alg"]] == ["high", "low"]
+
+
+def test_a_batchs_seed_is_said_to_be_the_batchs():
+    graph = Graph(scene=2)
+    graph["start"]["inputs"]["batch_size"] = 2
+    report = graph.report(graph.sample("sampler", graph.model))
+    assert report["batch_size"] == 2
+    assert report["text"].endswith("Seed: 7, for the whole batch of 2")
+
+
 def test_an_equal_latent_from_a_graph_without_alg_has_no_record():
     graph = Graph(scene=3)
     off = graph.alg(strength=0)
