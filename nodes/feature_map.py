@@ -6,18 +6,15 @@ run would have nothing, or an old run, to show whenever that sampler came from t
 
 from typing import Any
 
-import comfy.sample
-import comfy.samplers
-import comfy.utils
-import latent_preview
 from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..media.components import draw_sheet
 from ..sampler.features import AUTOMATIC, Recorder, choose_steps
+from ..sampler.ksampler import KSampler, video_in
+from .sampler_inputs import MOST_STEPS, ksampler_inputs
 
-ALL_STEPS = 10000
 DEFAULT_TILES = 8
 
 
@@ -37,25 +34,9 @@ class ALGFeatureMap(io.ComfyNode):
                 io.Conditioning.Input("positive", tooltip="As on KSampler. This pass is drawn."),
                 io.Conditioning.Input("negative", tooltip="As on KSampler."),
                 io.Latent.Input("latent_image", tooltip="The video latent to denoise."),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=2**64 - 1,
-                    control_after_generate=True,
-                    tooltip="Use the same seed to compare sheets with and without ALG.",
-                ),
-                io.Int.Input(
-                    "steps", default=20, min=1, max=ALL_STEPS, tooltip="Steps in the schedule."
-                ),
-                io.Float.Input(
-                    "cfg", default=5.0, min=0.0, max=100.0, step=0.1, tooltip="Guidance scale."
-                ),
-                io.Combo.Input(
-                    "sampler_name", comfy.samplers.KSampler.SAMPLERS, tooltip="As on KSampler."
-                ),
-                io.Combo.Input(
-                    "scheduler", comfy.samplers.KSampler.SCHEDULERS, tooltip="As on KSampler."
+                *ksampler_inputs(
+                    cfg=5.0,
+                    seed_tooltip="Use the same seed to compare sheets with and without ALG.",
                 ),
                 io.Int.Input(
                     "block",
@@ -84,9 +65,9 @@ class ALGFeatureMap(io.ComfyNode):
                 ),
                 io.Int.Input(
                     "end_at_step",
-                    default=ALL_STEPS,
+                    default=MOST_STEPS,
                     min=1,
-                    max=ALL_STEPS,
+                    max=MOST_STEPS,
                     optional=True,
                     tooltip="Stop after this many steps and leave the noise in the latent: for "
                     "a quick look, or to hand over to Wan 2.2's second sampler.",
@@ -118,39 +99,19 @@ class ALGFeatureMap(io.ComfyNode):
         block: int = AUTOMATIC,
         frame: int = AUTOMATIC,
         tiles: int = DEFAULT_TILES,
-        end_at_step: int = ALL_STEPS,
+        end_at_step: int = MOST_STEPS,
         sigmas: Tensor | None = None,
     ) -> io.NodeOutput:
         steps = steps if sigmas is None else len(sigmas) - 1
         if steps < 1:
             raise ValueError("sigmas holds no step, so there is nothing to draw. Give it one.")
-        latent = dict(latent_image)
-        samples = comfy.sample.fix_empty_latent_channels(
-            model,
-            latent["samples"],
-            downscale_ratio_spacial=latent.pop("downscale_ratio_spacial", None),
-            downscale_ratio_temporal=latent.pop("downscale_ratio_temporal", None),
+        sampler = KSampler(
+            positive, negative, latent_image, seed, steps, cfg, sampler_name, scheduler
         )
-        video = samples.unbind()[0] if samples.is_nested else samples
         drawn = choose_steps(min(steps, end_at_step), tiles)
-        recorder = Recorder(model, video.shape, drawn, block=block, frame=frame)
-        latent["samples"] = comfy.sample.sample(
-            recorder.watch(model),
-            noise=comfy.sample.prepare_noise(samples, seed, latent.get("batch_index")),
-            steps=steps,
-            cfg=cfg,
-            sampler_name=sampler_name,
-            scheduler=scheduler,
-            positive=positive,
-            negative=negative,
-            latent_image=samples,
-            last_step=end_at_step,
-            noise_mask=latent.get("noise_mask"),
-            sigmas=None if sigmas is None else sigmas.clone(),  # uni_pc writes to it
-            callback=latent_preview.prepare_callback(model, steps),
-            disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
-            seed=seed,
-        )
+        shape = video_in(sampler.start(model)).shape
+        recorder = Recorder(model, shape, drawn, block=block, frame=frame)
+        latent = sampler.run(recorder.watch(model), sigmas, end_at_step)
         if not recorder.snapshots:
             raise ValueError(f"{sampler_name} reported no step to draw. Choose another sampler.")
         where = f"block {recorder.block}, frame {recorder.frame}"

@@ -7,10 +7,10 @@ from comfy_api.latest import io
 
 from ..miniature.loader import ADAPTER
 from ..motion.embedding import KIND
-from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.adapter import MAX_STRENGTH, apply_adapter
 from ..sampler.intensity import with_intensity
 from .model_folder import find_weights, list_weights, stamp_of
+from .sampler_inputs import dial_inputs
 from .status import PatchNode
 
 BUNDLED = "miniature (bundled)"
@@ -62,10 +62,6 @@ def adapter_file(name: str) -> Path:
     return ADAPTER if name == BUNDLED else find_weights(name)
 
 
-def _dial(name: str, tooltip: str) -> io.Input:
-    return io.Float.Input(name, default=5.0, min=LOWEST, max=HIGHEST, step=0.1, tooltip=tooltip)
-
-
 class MotionStoneIntensity(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -85,8 +81,7 @@ class MotionStoneIntensity(io.ComfyNode):
                 io.Conditioning.Input(
                     "conditioning", tooltip="The positive. The negative follows it by itself."
                 ),
-                _dial("object_motion", "How fast the subject moves: 1 still, 5 typical, 10 fast."),
-                _dial("camera_motion", "How fast the camera moves: 1 still, 5 typical, 10 fast."),
+                *dial_inputs(camera=5.0),
             ],
             outputs=[io.Conditioning.Output(tooltip="The positive, with the two intensities.")],
         )

@@ -9,13 +9,14 @@ from comfy_execution.graph_utils import ExecutionBlocker
 from ..sampler import record
 from ..sampler.alg.facts import ALGFacts, unfinished_window
 from ..sampler.job import Job
+from ..sampler.ksampler import video_in
 from .status import shown
 
 VERSION = 1
 KINDS = ("alg", "scout", "adapter", "sampler")  # always in the JSON, if only as empty lists
 NOTHING = (
-    "Nothing of Unfreeze's acted on this latent: no sampler that made it had ALG, the scout or an "
-    "adapter on its model."
+    "Nothing of Unfreeze's acted on this latent: it is not from Set the Motion, and no sampler "
+    "that made it had ALG, the scout or an adapter on its model."
 )
 IN_DOUBT = (
     "A switch hides which sampler made this latent, so more may have acted on it. Put this node "
@@ -31,8 +32,8 @@ class UnfreezeReport(io.ComfyNode):
             node_id="UnfreezeReport",
             display_name="What Unfreeze Did (Report)",
             category="Unfreeze",
-            description="Says what ALG, the scout and the adapter did to a latent, or that nothing "
-            "acted. Put it after the last sampler.",
+            description="Says what ALG, Set the Motion, the scout and the adapter did to a latent, or "
+            "that nothing acted. Put it after the last sampler.",
             search_aliases=["ALG report", "did it work", "winning seed", "log"],
             inputs=[io.Latent.Input("latent", tooltip="From the last sampler.")],
             outputs=[
@@ -48,8 +49,7 @@ class UnfreezeReport(io.ComfyNode):
 
     @classmethod
     def execute(cls, latent: dict[str, Any]) -> io.NodeOutput:
-        samples = latent["samples"]
-        video = samples.unbind()[0] if samples.is_nested else samples
+        video = video_in(latent["samples"])
         take = record.find(video)
         seed = take.seed
         if seed is None and not take.in_doubt and (job := Job.now()):
@@ -68,5 +68,5 @@ class UnfreezeReport(io.ComfyNode):
             latent,
             ExecutionBlocker(NO_SEED) if seed is None else seed,
             report,
-            ui=shown(text) | {"report": [report]},
+            ui=shown(text, report=report),
         )

@@ -8,9 +8,16 @@ from comfy_api.latest import io
 from ..sampler import record
 
 
-def shown(text: str, images: Sequence[dict[str, str]] = ()) -> dict[str, Any]:
-    """A node's `ui`. ComfyUI caches it, sends it again, and keeps it in the history."""
-    return {"text": [text]} | ({"images": list(images)} if images else {})
+def shown(
+    text: str, images: Sequence[dict[str, str]] = (), *, report: str = "", summary: str = ""
+) -> dict[str, Any]:
+    """A node's `ui`, which ComfyUI caches, sends again, and keeps in the history.
+
+    `report` is JSON for programs. The canvas shows `summary`, if there is one, in place of `text`.
+    """
+    texts = {"text": text, "report": report, "summary": summary}
+    parts: dict[str, Any] = {name: [value] for name, value in texts.items() if value}
+    return parts | ({"images": list(images)} if images else {})
 
 
 class PatchNode(io.ComfyNode):

@@ -102,8 +102,9 @@ class Job:
 
     def label(self, node: str, key: str, content: Any) -> None:
         """Write to a node's `_meta`, which /history and saved files keep and the cache ignores."""
+        # The history is made from the queue's own copy of the job.
         running, _ = _server().prompt_queue.get_current_queue_volatile()
-        histories = (item[2] for item in running if item[1] == self.turn.prompt_id)
+        histories = (prompt for _, job, prompt, *_ in running if job == self.turn.prompt_id)
         for prompt in (self._graph.get_original_prompt(), *histories):
             prompt[self.shown_as(node)].setdefault("_meta", {})[key] = content
 

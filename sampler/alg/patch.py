@@ -39,31 +39,37 @@ def _sample(nodes: tuple[str | None, ...], call: SamplerCall) -> Tensor:
     for other in replaced:
         record.note(Replaced(), other, early=True)
     settings: Settings = call.options[KEY]
-    facts = ALGFacts(settings.strength, settings.mode, str(settings.filter))
-    before = record.so_far().facts(ALGFacts)
-    earlier = next((each for each in reversed(before) if each.total_steps), None)
+    earlier = next((f for f in reversed(record.so_far().facts(ALGFacts)) if f.total_steps), None)
     left_off = Place(earlier.last_step, earlier.total_steps) if earlier else None
     schedule = schedule_of(call, settings.sigmas, left_off)
     if (reason := _why_off(settings, call)) or schedule is None:
-        facts = replace(facts, why_idle=reason or "this sampler takes no step")
+        why = reason or "this sampler takes no step"
+        facts = ALGFacts(settings.strength, settings.mode, str(settings.filter), why_idle=why)
         record.note(facts, node, early=True)
         return call.run()
 
     goes_on = left_off == (schedule.steps[0], schedule.total)
     window = Window.of(settings, call, schedule, earlier if goes_on else None)
+    return _guided(call, schedule, window, node)
+
+
+def _guided(call: SamplerCall, schedule: Schedule, window: Window, node: str | None) -> Tensor:
+    settings: Settings = call.options[KEY]
     acts = any(map(window.filter_at, schedule.steps))
     images = []
     # A later stage needs no start image: it may be an upscaler on the same model.
     with nullcontext() if acts else suppress(ValueError):
         images = find_start_images(call)
     # Turning ALG off on Wan 2.2's first model must give stock's clip.
-    stays_off = before and not earlier and not acts
+    before = record.so_far().facts(ALGFacts)
+    stays_off = before and not acts and not any(facts.total_steps for facts in before)
     restores = settings.restore_first_frame and schedule.finishes and not stays_off
     frame = restorable_frame(call, images) if restores else None
     mode, notes = _mode(settings, call, schedule, window) if acts else (settings.mode, [])
-    facts = replace(
-        facts,
+    facts = ALGFacts(
+        strength=settings.strength,
         mode=mode,
+        filter=str(settings.filter),
         why_idle=_why_idle(call, schedule, window, acts),
         start_image=" and ".join(image.name for image in images),
         last_step=schedule.steps[-1] + 1,

@@ -1,0 +1,52 @@
+"""Inputs of the nodes that sample, or that ask a sampler for motion."""
+
+import comfy.samplers
+from comfy_api.latest import io
+
+from ..motion.scale import HIGHEST, LOWEST
+
+MOST_STEPS = 10000
+_AS_USUAL = "As on KSampler."
+
+
+def ksampler_inputs(*, cfg: float, seed_tooltip: str) -> list[io.Input]:
+    """KSampler's widgets, from `seed` to `scheduler`."""
+    return [
+        io.Int.Input(
+            "seed",
+            default=0,
+            min=0,
+            max=2**64 - 1,
+            control_after_generate=True,
+            tooltip=seed_tooltip,
+        ),
+        io.Int.Input("steps", default=20, min=1, max=MOST_STEPS, tooltip=_AS_USUAL),
+        io.Float.Input(
+            "cfg",
+            default=cfg,
+            min=0.0,
+            max=100.0,
+            step=0.1,
+            round=0.01,
+            tooltip=f"{_AS_USUAL} 1 for a distilled model.",
+        ),
+        io.Combo.Input("sampler_name", options=comfy.samplers.SAMPLER_NAMES, tooltip=_AS_USUAL),
+        io.Combo.Input("scheduler", options=comfy.samplers.SCHEDULER_NAMES, tooltip=_AS_USUAL),
+    ]
+
+
+def dial_inputs(*, camera: float) -> list[io.Input]:
+    return [
+        io.Float.Input(
+            name,
+            default=default,
+            min=LOWEST,
+            max=HIGHEST,
+            step=0.1,
+            tooltip=f"How fast the {what} moves: 1 still, 5 typical, 10 fast.",
+        )
+        for name, what, default in (
+            ("object_motion", "subject", 5.0),
+            ("camera_motion", "camera", camera),
+        )
+    ]
