@@ -15,7 +15,8 @@ from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 @pytest.fixture(scope="module")
 def clip():
-    return render(Scene(20, 4, seed=1), load_stills(), frames=9, fps=8, size=(128, 224))
+    """Large enough to be resized for measuring, as every real clip is."""
+    return render(Scene(20, 4, seed=1), load_stills(), frames=9, fps=8, size=(160, 288))
 
 
 @pytest.fixture(autouse=True)

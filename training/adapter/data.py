@@ -10,7 +10,8 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from ...media.files import digest, read_caption
+from ...media.files import digest
+from ...media.texts import read_caption
 from ...media.video import read_frames
 from ...media.weights import WeightsError, load_weights, save_weights
 from ...motion.frames import ClipError, TimedFrame
