@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -139,3 +139,14 @@ ARMS: dict[str, Callable[[Rig], Arm]] = {
     "plain": partial(best_of, 1),
     "best-of-8": partial(best_of, 8),
 }
+
+
+def named_arms(rig: Rig, names: Sequence[str]) -> dict[str, Arm]:
+    """A name is one of `ARMS` or an adapter's file. With no name, all of `ARMS`."""
+    for name in names:
+        if name not in ARMS and not Path(name).is_file():
+            raise ValueError(f"There is no arm {name}. Name {', '.join(ARMS)} or an adapter file.")
+    return {
+        name: ARMS[name](rig) if name in ARMS else adapter_arm(rig, Path(name))
+        for name in names or ARMS
+    }

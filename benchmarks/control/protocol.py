@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 from scipy.stats import spearmanr
 from torch import Tensor
+from tqdm import tqdm
 
 from ...miniature.network import PROMPTS
 
@@ -101,3 +102,25 @@ def score(results: Sequence[tuple[Sweep, npt.NDArray[np.float64]]], axis: str) -
         curve=turned.mean(0).tolist(),
         passes=float(passes.mean()),
     )
+
+
+def report_sweeps(arms: dict[str, Arm], scenes: int, first: int, cfg: float) -> Iterator[str]:
+    plan = list(sweeps(scenes, first))
+    yield f"{scenes} unseen scenes, {len(plan) * len(LEVELS)} clips an arm, cfg {cfg:g}"
+    for name, arm in arms.items():
+        results = [(sweep, run_sweep(arm, sweep)) for sweep in tqdm(plan, name, leave=False)]
+        yield from _table(name, {axis: score(results, axis) for axis in AXES})
+
+
+def _table(name: str, scores: dict[str, Scores]) -> Iterator[str]:
+    yield f"\n{name}"
+    yield "  turned  M-SRCC    MSES  error  passes  other axis moves (mean sweep, by held value)"
+    for axis, found in scores.items():
+        held = ", ".join(f"{drift:.2f} at {value}" for value, drift in found.drift_by_held.items())
+        yield (
+            f"  {axis:7}{found.m_srcc:7.3f}{found.mses:8.1%}{found.error:7.2f}"
+            f"{found.passes:8.1f}  {found.drift:.2f} ({held})"
+        )
+    yield "  asked  " + "".join(f"{level:5}" for level in LEVELS)
+    for axis, found in scores.items():
+        yield f"  {axis:7}" + "".join(f"{value:5.1f}" for value in found.curve)

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ...filters.lowpass import check_range
-from ...media.captions import Tile, caption_grid
+from ...media.captions import Tile, caption_grid, resize
 from ..alg.patch import KEY as ALG
 from ..alg.settings import MAX_STRENGTH
 from ..job import save_preview
@@ -86,11 +85,11 @@ class Choice:
                 strength = round(min(strength + STRENGTH_STEP, MAX_STRENGTH), 6)
 
     def add(self, state: State, reading: Reading) -> Draft:
-        alg, motion = self.legs.call.options.get(ALG), reading.motion
+        motion = reading.motion
         draft = Draft(
             len(self.drafts) + 1,
             state.seed,
-            state.alg_strength or (alg and alg.strength),
+            self.legs.alg_strength(state),
             motion.object_motion,
             motion.camera_motion,
             motion.verdict,
@@ -120,7 +119,6 @@ class Choice:
 
 def _thumbnail(frames: Tensor) -> Tensor:
     kept = torch.linspace(0, len(frames) - 1, min(len(frames), THUMBNAIL_FRAMES)).round().long()
-    planes = frames[kept, :, :, :3].float().cpu().movedim(-1, 1)
-    size = max(1, round(THUMBNAIL_WIDTH * planes.shape[-2] / planes.shape[-1])), THUMBNAIL_WIDTH
-    small = F.interpolate(planes, size, mode="bilinear", antialias=True)
-    return (small.movedim(1, -1).clamp(0, 1) * 255).round().byte()
+    height = max(1, round(THUMBNAIL_WIDTH * frames.shape[1] / frames.shape[2]))
+    small = torch.stack([resize(frames[index], height, THUMBNAIL_WIDTH) for index in kept])
+    return (small * 255).round().byte()

@@ -87,6 +87,11 @@ class Legs:
     def start(self, seed: int, alg_strength: float | None = None) -> State:
         return State(seed, alg_strength, entries=tuple(record.so_far().entries))
 
+    def alg_strength(self, state: State) -> float | None:
+        """The one that this state is sampled with. None without ALG."""
+        alg = self.call.options.get(ALG)
+        return state.alg_strength or (alg and alg.strength)
+
     def advance(self, state: State, stop: int) -> State:
         """Go on until step `stop` is the next."""
         while state.step < stop:
@@ -153,7 +158,7 @@ class Legs:
         call = self.stages[max(first for first in self.stages if first <= state.step)]
         if (state.step, stop) != (0, len(call.sigmas) - 1):
             call = call.but(sigmas=self.sigmas[state.step : stop + 1].clone())
-            if stop - state.step == 1 and "unipc" in call.sampler_function.__name__:
+            if stop - state.step == 1 and "unipc" in getattr(call.sampler_function, "__name__", ""):
                 call = call.but(sampler=comfy.samplers.sampler_object("euler"))  # It needs two.
         if state.step == 0:
             noise = call.noise if state.seed == call.seed else noise_of(call, state.seed)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...filters.lowpass import check_range
 from ...motion.meter import Measurement, measure
 from ..families import family_of
-from ..families.held_frames import appended_guides
+from ..families.given import clip_length
 from ..host import SamplerCall
 
 MAX_FPS = 240
@@ -39,7 +39,7 @@ class Reader:
         self.spent: Counter[str] = Counter()
         if call.video.ndim != 5:
             raise ValueError("Motion needs a video's latent, and this model makes pictures.")
-        self.length = call.video.shape[2] - sum(map(len, appended_guides(call)))
+        self.length = clip_length(call)
         self._check()
 
     def _check(self) -> None:

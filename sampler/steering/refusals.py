@@ -1,19 +1,13 @@
 """What cannot be steered, found before the first pass."""
 
-from torch import Tensor
-
 from ..drafts.scout import KEY as SCOUT
-from ..families import family_of
-from ..families.concatenated import KEY as CONCATENATED
-from ..families.held_frames import appended_guides
-from ..families.start_image import whole_frame_levels
+from ..families.given import what_fixes_motion
 from ..host import SamplerCall
 from ..intensity import asked_of
 from ..schedule import LAST_SIGMA
 from .ask import Ask
 
 OWN_STEPS = ("dpm_fast", "dpm_adaptive")  # samplers that cannot stop at a given noise level
-WAYS_OUT = "set both rules to any, or use the scout with KSampler"
 
 
 def check_wiring(call: SamplerCall, ask: Ask) -> None:
@@ -39,34 +33,8 @@ def check_steerable(call: SamplerCall, sampler_name: str) -> None:
         )
     if len(call.sigmas) < 3:
         raise ValueError("Steering needs 2 steps or more, since the last runs free. Raise steps.")
-    if given := _what_fixes_motion(call):
+    if given := what_fixes_motion(call):
         raise ValueError(
             f"This clip has {given}, which a change of speed or of camera would miss. Give it a "
-            f"start image alone, {WAYS_OUT}."
+            "start image alone, set both rules to any, or use the scout with KSampler."
         )
-
-
-def _what_fixes_motion(call: SamplerCall) -> str | None:
-    family, guides = family_of(call.patcher), appended_guides(call)
-    condition, mask = call.first(CONCATENATED), call.first("concat_mask")
-    channels, length = call.video.shape[1], call.video.shape[2] - sum(map(len, guides))
-    has_control = condition is not None and _has_picture(condition[:, :-channels])
-    if has_control or any(call.first(key) is not None for key in family.controls):
-        return "a control video or a camera path"
-    # Guides have the frames at which each of their tokens starts and ends.
-    if guides and call.first("keyframe_idxs")[0, 0, :, 1].max() > 1:
-        return "a guide after its first frame"
-    opening = call.first(family.unpredicted)
-    later = [
-        mask is not None and (whole_frame_levels(mask)[1:] != 1).any(),
-        mask is None and condition is not None and _has_picture(condition[:, :, 1:]),
-        call.noise_mask is not None and (call.noise_mask[:, :, 1:length] < 1).any(),
-        opening is not None and opening.shape[2] > 1,
-        any(key["resolved_frame_index"] for key in call.first("minimax_keyframes") or ()),
-    ]
-    return "an end frame, or other given frames after its first" if any(later) else None
-
-
-def _has_picture(latent: Tensor) -> bool:
-    """What was not given is left flat."""
-    return bool((latent != latent[..., :1, :1]).any())

@@ -13,7 +13,6 @@ from torch import Tensor
 from ...motion.gate import judge
 from .. import record
 from ..adapter import KEY as ADAPTER
-from ..alg.patch import KEY as ALG
 from ..drafts.legs import Legs
 from ..drafts.reader import Reader
 from ..host import SamplerCall, wrap_sampler
@@ -125,14 +124,14 @@ class Steering:
         result = loop.run(self.drafts)
 
         state, verdict = result.state, judge(result.motion, ask.limits)
-        alg, corrections = first.options.get(ALG), result.corrections
+        corrections = result.corrections
         facts = SamplerFacts(
             asked=ask,
             got=result.motion.as_dict(),
             passed=verdict.passed,
             reason=verdict.reason,
             seed=state.seed,
-            alg_strength=state.alg_strength or (alg and alg.strength),
+            alg_strength=legs.alg_strength(state),
             drafts=loop.choice.drafts,
             corrections=corrections,
             free_steps=legs.steps - (corrections[-1].after_step if corrections else 0),
