@@ -75,7 +75,7 @@ class ScoutFacts(record.Facts):
         elif not self.came_near:
             lines.append(
                 f"No draft came within {self.tolerance:g} of that. The scout only chooses among "
-                "seeds: raise drafts, or let MotionStoneSampler steer the clip."
+                "seeds: raise drafts, or let Set the Motion (MotionStoneSampler) steer the clip."
             )
         through = "the latent preview, which reads low" if self.from_preview else "the VAE"
         lines.append(
@@ -188,5 +188,5 @@ def _check_seed_decides(call: SamplerCall, schedule: Schedule) -> None:
             f"This sampler removes all noise after step {schedule.numbers[-1]} of "
             f"{schedule.total}, so a later stage would add noise from its own seed, and the clip "
             "would not be the winner's. Enable return_with_leftover_noise on a KSamplerAdvanced, "
-            "or use MotionStoneSampler, which takes both of Wan 2.2's models."
+            "or use Set the Motion (MotionStoneSampler), which takes both of Wan 2.2's models."
         )

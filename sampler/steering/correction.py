@@ -32,17 +32,22 @@ def corrected(
     motion: Measurement,
     tempo: float,
     camera_speed: float | None,
+    course: Measurement | None = None,
     on_frame: Callable[[], None] = lambda: None,
 ) -> Moved:
     """The subject at `tempo` times its speed, and the camera at `camera_speed`, or as it was.
 
-    The first frame and the length stay. What had to be made up is not `known`.
+    The camera goes the way that it does in `course`, by default this clip. The first frame and
+    the length stay. What had to be made up is not `known`.
     """
     last, size = len(frames) - 1, frames.shape[1:3]
     stride = max(1, min(last, round(fps / (8 if motion.object_speed > BRISK else 4))))
     numbers = torch.arange(len(frames), dtype=torch.float64)
     path = motion.camera_path(numbers / fps).double()
-    new_path = path if camera_speed is None else steady_path(path, fps, size, camera_speed)
+    new_path = path
+    if camera_speed is not None:
+        way = (course or motion).camera_path(numbers / fps).double()
+        new_path = steady_path(way, fps, size, camera_speed)
 
     positions = numbers * tempo
     beyond = positions > last + 1e-6

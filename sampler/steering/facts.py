@@ -83,12 +83,12 @@ def merged(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _joined(before: ALGFacts, now: ALGFacts) -> ALGFacts:
-    notes = [note for note in before.notes if "next sampler" not in note] + list(now.notes)
     return replace(
         now if now.filtered_steps or not before.filtered_steps else before,
         filtered_steps=[*before.filtered_steps, *now.filtered_steps],
         last_step=now.last_step,
+        steps_left=now.steps_left,
         extra_passes=before.extra_passes + now.extra_passes,
         first_frame_restored=now.first_frame_restored,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys(before.notes + now.notes)),
     )

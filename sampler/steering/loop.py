@@ -74,6 +74,8 @@ class Loop:
         self.free = legs.steps - math.ceil(round(FREE_SHARE * legs.steps, 6))  # first free step
         self.choice = Choice(legs, partial(_rank, ask, reader.seconds))
         self._corrections: list[Correction] = []
+        # The clip as the model had it. What a correction leaves of its camera may go any way.
+        self._course: Measurement | None = None
 
     def run(self, drafts: int) -> Result:
         legs = self.legs
@@ -188,12 +190,14 @@ class Loop:
         scores = motion.object_motion, motion.camera_motion
         correction = Correction(state.step, level, *scores, tempo, camera_aim, redoes_ending)
         self._corrections.append(correction)
+        self._course = self._course or motion
         frames, known = corrected(
             self.reader.decode(look.latent) if look.frames is None else look.frames,
             self.reader.fps,
             motion,
             tempo,
             None if camera_aim is None else scale.camera_speed(camera_aim),
+            self._course,
             comfy.model_management.throw_exception_if_processing_interrupted,
         )
         target = self.reader.encode(frames).to(look.latent)

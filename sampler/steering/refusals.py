@@ -12,7 +12,7 @@ OWN_STEPS = ("dpm_fast", "dpm_adaptive")  # samplers that cannot stop at a given
 
 def check_wiring(call: SamplerCall, ask: Ask) -> None:
     if SCOUT in call.options:
-        raise ValueError("MotionStoneSampler makes its own drafts. Take the scout off its model.")
+        raise ValueError("This sampler makes its own drafts. Take the scout off its model.")
     if set(asked_of(call.positive)) - {(ask.object.value, ask.camera.value)}:
         raise ValueError(
             "The positive asks for other motion than this node's dials. Bypass Ask for Motion "
@@ -20,7 +20,7 @@ def check_wiring(call: SamplerCall, ask: Ask) -> None:
         )
     if len(call.sigmas) < 2 or call.sigmas[-1] > LAST_SIGMA:
         raise ValueError(
-            "MotionStoneSampler measures the finished clip, so `sigmas` must run down to 0. Wire "
+            "This sampler measures the finished clip, so `sigmas` must run down to 0. Wire "
             "the whole schedule, and a second model to `low_noise_model`."
         )
 
