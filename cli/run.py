@@ -1,7 +1,6 @@
 """`unfreeze run`: a picture and a prompt in, an MP4 out, through ComfyUI's queue."""
 
 import argparse
-import sys
 import textwrap
 from contextlib import closing
 from pathlib import Path
@@ -54,16 +53,19 @@ def run(args: argparse.Namespace) -> int:
 
 def run_with_progress(client: Client, graph: Graph) -> Result:
     """Run a job under a progress bar, then print what its nodes reported."""
-    with tqdm(desc="Waiting for ComfyUI", unit="step", leave=False) as bar:
+    with tqdm(desc="Waiting for ComfyUI", unit="step", leave=False, disable=None) as bar:
+        last = Progress("", 0, 0)
 
         def show(progress: Progress) -> None:
-            if not progress.total and not sys.stderr.isatty():
-                return  # A log would keep an empty bar for every node.
-            node = printable(progress.node)
-            if (node, progress.total) != (bar.desc, bar.total) or progress.done < bar.n:
-                bar.desc = node
+            nonlocal last
+            is_new = (progress.node, progress.total) != (last.node, last.total)
+            if is_new and progress.total and bar.disable:  # a log gets no bar
+                say(f"{progress.node}: {progress.total} steps")
+            if is_new or progress.done < last.done:
+                bar.set_description_str(printable(progress.node), refresh=False)
                 bar.reset(progress.total)
             bar.update(progress.done - bar.n)
+            last = progress
 
         result = client.run(graph, show)
     # Each text once, since a preview node may repeat another's.

@@ -5,10 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from ..client.workflow import shipped_workflows
-from ..study.inference import fewest_units
 from ..study.request import GOALS, Request
-from ..study.run import Study
-from ..study.servers import Servers
 from .main import say
 
 _ARMS = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
@@ -98,11 +95,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 unless every job is done."""
+    from ..study.inference import fewest_units
+    from ..study.run import Study
+    from ..study.servers import Servers
+
     request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
     with Servers(args.server) as servers:
         study = Study(request, servers, say)
         each, arms = len(study.blocks), [arm.name for arm in study.arms]
         print(f"{each * len(arms)} jobs, {each} in each arm:", *arms, sep="\n  ")
+        for sentence in study.differences:
+            print(sentence)
         if each < (needed := fewest_units(len(arms) - 1)):
             print(f"Too few to show any difference, which takes {needed} in each arm. Add --seeds.")
         if args.dry_run:
@@ -111,17 +114,8 @@ def run(args: argparse.Namespace) -> int:
         try:
             study.run()
         finally:
-            _print_findings(study)
+            if study.findings:
+                print(study.findings.text())
     if study.left:
         say(f"\n{study.left} jobs are not done. Repeat the command to run them.")
     return 1 if study.left else 0
-
-
-def _print_findings(study: Study) -> None:
-    if not (findings := study.findings):
-        return
-    print(f"\n{findings.advice.headline}")
-    for name, tally in findings.tallies.items():
-        print(f"  {name}: {', '.join([tally.share(), *tally.details()])}")
-    print(*findings.advice.reasons, f"\nReport: {findings.report}", sep="\n")
-    print(f"\nFor a bug report, with no paths or prompts:\n\n{findings.brief}")

@@ -6,6 +6,7 @@ from typing import Any
 Node = dict[str, Any]
 Graph = dict[str, Node]
 Place = tuple[str, str]  # a node's id, and the name of one of its inputs
+ALG = ("ALGPatchModel", "ALGGuider")  # the classes that have ALG's settings
 
 
 def title(node: Node) -> str:

@@ -1,11 +1,14 @@
 """Where a workflow takes its start image, its prompt, its seed and any named input."""
 
+from difflib import get_close_matches
+
 from .errors import WorkflowError
-from .graph import Graph, Node, Place, is_link, of_class, title, upstream
+from .graph import ALG, Graph, Node, Place, is_link, of_class, title, upstream
 from .inputs import Schemas, declared_inputs
 
 IMAGE_TITLE = "Start image"
 PROMPT_TITLE = "Prompt"
+SEED_INPUTS = ("seed", "noise_seed")
 _TEXT_INPUTS = ("text", "prompt", "positive_prompt", "value", "string")
 
 
@@ -24,12 +27,17 @@ def inputs_near(graph: Graph, target: str, schemas: Schemas | None) -> str:
     for node_id, node in graph.items():
         if target.casefold().startswith(tuple(map(str.casefold, _starts(node_id, node)[1:]))):
             return f"{title(node)} has: {', '.join(_input_names(node, schemas))}."
+    names = [(n["class_type"], name) for n in graph.values() for name in _input_names(n, schemas)]
+    typed = target.rpartition(".")[2].casefold()
+    if meant := get_close_matches(typed, [name for _, name in names], 1, 0.75):
+        options = dict.fromkeys(f"{kind}.{name}" for kind, name in names if name in meant)
+        return f"Did you mean {' or '.join(options)}?"
     classes = ", ".join(sorted({node["class_type"] for node in graph.values()}))
     return f"Write NODE.INPUT, where NODE is an id, a title or one of: {classes}."
 
 
 def image_inputs(graph: Graph) -> list[Place]:
-    return [(_the_one(_image_nodes(graph), IMAGE_TITLE), "image")]
+    return [(_the_one(image_nodes(graph), IMAGE_TITLE), "image")]
 
 
 def prompt_inputs(graph: Graph) -> list[Place]:
@@ -38,8 +46,7 @@ def prompt_inputs(graph: Graph) -> list[Place]:
 
 
 def seed_inputs(graph: Graph) -> list[Place]:
-    names = ("seed", "noise_seed")
-    places = [(key, name) for key in graph for name in names if name in graph[key]["inputs"]]
+    places = [(key, name) for key in graph for name in SEED_INPUTS if name in graph[key]["inputs"]]
     if not places:
         raise WorkflowError("The workflow has no input named seed or noise_seed to set.")
     return places
@@ -47,11 +54,11 @@ def seed_inputs(graph: Graph) -> list[Place]:
 
 def reads_mask(graph: Graph) -> bool:
     """Whether the start image's transparency is wired as a mask, and so hides nothing."""
-    masks = [[node_id, 1] for node_id in _image_nodes(graph)]
+    masks = [[node_id, 1] for node_id in image_nodes(graph)]
     return any(value in masks for node in graph.values() for value in node["inputs"].values())
 
 
-def _image_nodes(graph: Graph) -> list[str]:
+def image_nodes(graph: Graph) -> list[str]:
     """The nodes that may load the start image."""
     loaders = list(of_class(graph, "LoadImage"))
     starts = [
@@ -78,7 +85,8 @@ def prompt_nodes(graph: Graph) -> list[str]:
 
 
 def _starts(node_id: str, node: Node) -> list[str]:
-    return ["", *(f"{name}." for name in (node_id, title(node), node["class_type"]))]
+    names = node_id, title(node), node["class_type"], *["ALG"] * (node["class_type"] in ALG)
+    return ["", *(f"{name}." for name in names)]
 
 
 def _input_names(node: Node, schemas: Schemas | None) -> list[str]:

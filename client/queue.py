@@ -73,12 +73,12 @@ class Client:
         classes = {node["class_type"] for graph in graphs for node in graph.values()}
         return self.node_schemas({*classes, REPORT})
 
-    def upload(self, image: Path, *, as_mask: bool = False) -> str:
+    def upload(self, image: str | Path, *, as_mask: bool = False) -> str:
         """Send a picture, as a viewer shows it, to the temp folder. Returns its name for LoadImage.
 
         With `as_mask`, its transparency is kept, and so are the colours under it.
         """
-        content, suffix = portable_picture(image, keep_alpha=as_mask)
+        content, suffix = portable_picture(Path(image), keep_alpha=as_mask)
         stem = f"unfreeze-{hashlib.sha256(content).hexdigest()[:16]}"
 
         def read(reply: Any) -> str:
@@ -108,7 +108,7 @@ class Client:
                 self._cancel(job_id)
             raise
 
-    def download(self, output: Output, path: Path) -> None:
+    def download(self, output: Output, path: str | Path) -> None:
         """Save a video or picture that a job made. It takes `path` only once it reads whole."""
         query = {"filename": output.filename, "subfolder": output.subfolder, "type": output.type}
 
@@ -122,7 +122,7 @@ class Client:
 
             if body.lstrip().startswith(b"<"):
                 raise self._server.not_comfyui("view", body)
-            with replacing(path, believe) as file:
+            with replacing(Path(path), believe) as file:
                 file.write_bytes(body)
 
         def believe(file: Path) -> None:
@@ -134,14 +134,14 @@ class Client:
 
         self._server.retry(attempt)
 
-    def save_as_mp4(self, video: Output, path: Path) -> None:
+    def save_as_mp4(self, video: Output, path: str | Path) -> None:
         """`download`, converting a video that the workflow saved in another format."""
         if video.filename.lower().endswith(".mp4"):
             self.download(video, path)
             return
         with tempfile.TemporaryDirectory(prefix="unfreeze-") as folder:
             self.download(video, original := Path(folder, "video"))
-            convert_video(original, path)
+            convert_video(original, Path(path))
 
     def _queue(self, job_id: str, graph: Graph) -> None:
         job, attempts = {"prompt": graph, "prompt_id": job_id, "client_id": job_id}, count()

@@ -30,11 +30,11 @@ class Result:
     notes: list[tuple[str, str]]  # (node id, the text it shows), such as Unfreeze Report's
     seconds: float  # running, not waiting in the queue
 
-    def report(self, node_id: str) -> dict[str, Any]:
+    def report(self, node_id: str | int) -> dict[str, Any]:
         """The JSON report of one of the pack's nodes, such as UnfreezeReport or MotionGate."""
-        if "report" not in self.outputs.get(node_id, {}):
+        if "report" not in (shown := self.outputs.get(str(node_id), {})):
             raise JobError(f"Node {node_id} gave no report. Check its id, and that it ran.")
-        return dict(json.loads(self.outputs[node_id]["report"][0]))
+        return dict(json.loads(shown["report"][0]))
 
     @property
     def files(self) -> list[Output]:

@@ -2,14 +2,11 @@
 
 from copy import deepcopy
 
-from .graph import Graph, is_link, sources, upstream
+from .graph import ALG, Graph, is_link, sources, upstream
 from .inputs import Schemas, declared_inputs
 
 REPORT = "UnfreezeReport"
-_PATCHES = (
-    *("ALGPatchModel", "ALGGuider"),
-    *("MotionStoneScout", "MotionStoneAdapter", "MotionStoneIntensity"),
-)
+_PATCHES = (*ALG, "MotionStoneScout", "MotionStoneAdapter", "MotionStoneIntensity")
 
 
 def with_report(graph: Graph, schemas: Schemas) -> Graph:

@@ -95,7 +95,8 @@ def open_container(path: Path, **options: str) -> Iterator[InputContainer]:
 def _naming(path: Path) -> Iterator[None]:
     try:
         if not path.is_file():
-            raise VideoError(f"{path} is not a file. Check the path.")
+            fault = "is not a file" if path.exists() else "does not exist"
+            raise VideoError(f"{path} {fault}. Check the path.")
         yield
     except VideoError:
         raise

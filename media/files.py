@@ -124,9 +124,3 @@ def _unwritable(path: Path, error: OSError) -> WriteError:
 def digest(value: object) -> str:
     """A short name for any JSON value, for a file that must go stale when the value changes."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def read_caption(media: Path) -> str | None:
-    from . import texts
-
-    return texts.read_caption(media)

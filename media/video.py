@@ -16,8 +16,6 @@ from .folders import Say, list_folder, warn
 from .pictures import DAMAGE, open_picture, open_stored
 from .video_limits import VideoError
 
-__all__ = ["VideoError", "find_videos", "read_frames", "read_image", "write_video"]
-
 StrPath = str | os.PathLike[str]
 
 VIDEO_SUFFIXES = (

@@ -67,6 +67,10 @@ class Judgement:
     def unmeasured(cls, cause: str) -> "Judgement":
         return cls(None, (Fault(cause.rstrip(".")),))
 
+    def failing(self, reason: str) -> "Judgement":
+        """With one more fault, which its scores do not show."""
+        return Judgement(self.motion, (*self.faults, Fault(reason)))
+
     @property
     def passed(self) -> bool:
         return not self.faults

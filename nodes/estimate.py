@@ -161,7 +161,7 @@ class MotionStoneEstimate(io.ComfyNode):
             overlay.draw(footage, count, partial(bar.update, 1)) if overlay else _NO_OVERLAY,
             motion.verdict,
             data,
-            ui=shown(report, picture) | {"report": [data]},
+            ui=shown(report, picture, report=data),
         )
 
 

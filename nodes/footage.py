@@ -45,26 +45,27 @@ class Footage:
         return None if isinstance(self.source, str) else batch_warning(self.source)
 
 
+def clips_in(frames: Tensor) -> int:
+    """By the node upstream that makes this many frames, if any: a frozen take ends in no jump."""
+    job = Job.now()
+    for inputs in map(job.inputs, job.upstream()) if job else ():
+        match inputs:
+            case {"batch_size": int(clips), "length": int(length)}:
+                if len(frames) in (length, clips * length):
+                    return len(frames) // length
+    return count_clips(frames)
+
+
 def batch_warning(frames: Tensor, scored_as: int = 1) -> str | None:
-    """The first thing to tell someone whose frames hold more clips than they were scored as."""
-    clips = _batch_size(len(frames)) or count_clips(frames)
-    if clips <= scored_as:
+    """The first thing to tell someone whose frames were not split where their clips end."""
+    clips = clips_in(frames)
+    if scored_as % clips == 0:
         return None
     return (
         f"These {len(frames)} frames look like a batch of {clips} clips, but were scored as "
         f"{'one' if scored_as == 1 else scored_as}. "
         f"Set clips to {clips} on Keep the Take That Moves (Gate) to score each alone."
     )
-
-
-def _batch_size(frames: int) -> int | None:
-    """Of a node upstream that makes just this many frames. A frozen take ends in no jump to see."""
-    job = Job.now()
-    for inputs in map(job.inputs, job.upstream()) if job else ():
-        match inputs:
-            case {"batch_size": int(clips), "length": int(length)} if clips * length == frames:
-                return clips
-    return None
 
 
 def _whole_file(video: Input.Video) -> str | None:

@@ -12,13 +12,14 @@ from ..motion.frames import ClipError
 from ..motion.gate import Judgement, Limits, best, judge
 from ..motion.meter import measure
 from ..motion.scale import HIGHEST, LOWEST
-from .footage import batch_warning
+from .footage import batch_warning, clips_in
 from .inputs import KEEP_BEST, delivered, fps_input, fps_is_set, mask_inputs, on_fail_input
 from .status import shown
 
 T = TypeVar("T")
 
 REPORT_VERSION = 1
+_JOINED = "it looks like several clips joined, so set clips to their batch_size"
 _LIMITS = {
     "min_object": "The least subject motion that passes. 1.5 passes any subject that moves, "
     "however little, and 1 passes a still one too.",
@@ -95,12 +96,13 @@ class MotionGate(io.ComfyNode):
         takes, rates, judged, warnings = [], [], [], []
         for item, frames in enumerate(images):
             count, rate = _nth(clips, item), _nth(fps, item)
+            warnings.append(warning := batch_warning(frames, count))
             masks = (_per_clip(_nth(m, item), frames, count) for m in (subject_mask, ignore_mask))
             for take, subject, ignore in zip(split_clips(frames, count), *masks, strict=True):
                 takes.append(take)
                 rates.append(rate)
-                judged.append(_judge(take, rate, subject, ignore, asked, bar))
-            warnings.append(batch_warning(frames, count))
+                found = _judge(take, rate, subject, ignore, asked, bar)
+                judged.append(found.failing(_JOINED) if warning or clips_in(take) > 1 else found)
         if not any(take.motion for take in judged):
             raise ClipError(f"{judged[0].reason}." if judged else "The list holds no clips.")
 
@@ -124,7 +126,7 @@ class MotionGate(io.ComfyNode):
         }
         text = "\n".join(filter(None, [warning, _outcome(index, passed, choice), *lines]))
         data = json.dumps(report, indent=2)
-        return io.NodeOutput(frames, passed, index, data, ui=shown(text) | {"report": [data]})
+        return io.NodeOutput(frames, passed, index, data, ui=shown(text, report=data))
 
 
 def _judge(

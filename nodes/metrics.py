@@ -110,7 +110,7 @@ class VideoMetrics(io.ComfyNode):
         ]
         report = json.dumps(about | scores, indent=2)
         # Programs read the JSON from the history's text, so the canvas is given a summary too.
-        ui = shown(report) | {"report": [report], "summary": [_summary(scores, fps, warning)]}
+        ui = shown(report, report=report, summary=_summary(scores, fps, warning))
         return io.NodeOutput(report, scores["dynamic"], *numbers, ui=ui)
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from math import comb
 
 from .analysis import METRICS, Analysis, by_unit
+from .differences import unnamed_differences
 from .inference import LEVEL, fewest_units, sign_flip
+from .request import HARM_LIMITS
 
 NO_DIFFERENCE = "No measurable difference"
-# How far above the baseline's an arm's mean may rise. Any motion costs some drift.
-HARM_LIMITS = {"identity_drift": 0.15, "colour_drift": 5.0, "broken": 0.15, "failed": 0.15}
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,10 @@ def advise(
     """`names` are what to call the arms."""
     goal, label = analysis.estimates[analysis.goal], METRICS[analysis.goal].label
     different = [arm for arm, estimate in enumerate(goal) if estimate.differs]
+    unlike = unnamed_differences(analysis.results.arms, names)
     if not different:
         headline, why = _why_none(analysis, names[0])
-        return Advice(None, headline, [*why, *_idle(analysis, names)])
+        return Advice(None, headline, [*unlike, *why, *_idle(analysis, names)])
 
     gains = [arm for arm in different if goal[arm].change > 0]
     harms = {arm: harm for arm in gains if (harm := _harm(analysis, arm, limits))}
@@ -39,10 +40,10 @@ def advise(
         for arm in [*sound[:1], *(arm for arm in different if arm not in sound)]
     ] + _idle(analysis, names)
     if not sound:
-        return Advice(names[0], f"Recommended: keep {names[0]}", reasons)
+        return Advice(names[0], f"Recommended: keep {names[0]}", unlike + reasons)
     if rivals := "; ".join(names[arm] for arm in _as_good(analysis, sound)):
         reasons.insert(1, f"These also beat {names[0]}, and may be as good: {rivals}.")
-    return Advice(names[sound[0]], f"Recommended: {names[sound[0]]}", reasons)
+    return Advice(names[sound[0]], f"Recommended: {names[sound[0]]}", unlike + reasons)
 
 
 def _change(analysis: Analysis, arm: int, baseline: str) -> str:
@@ -63,9 +64,10 @@ def _why_none(analysis: Analysis, baseline: str) -> tuple[str, list[str]]:
     units, needed = (counts > 0).sum(axis=0).max(), fewest_units(len(rivals))
     if units < needed:
         what = "start images" if analysis.by_image else "clips an arm"
-        return f"{NO_DIFFERENCE}: too few clips to tell", [
-            f"This study is too small to show one: it needs at least {needed} {what}, and has "
-            f"{units}. Add start images or --seeds, and repeat the command."
+        return "Too few clips to tell", [
+            f"Telling a difference from chance takes at least {needed} {what} here, and the more "
+            f"arms, the more it takes. This study has {units}. Add start images or --seeds, and "
+            "repeat the command."
         ]
     most = max(difference.high or 0 for difference in rivals)
     reasons = [f"No arm differs from {baseline} in {label} by more than chance."]

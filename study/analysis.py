@@ -105,6 +105,11 @@ class Analysis:
         value = self.estimates[metric][arm].value if metric in self.estimates else None
         return value.mean if value else None
 
+    def figure(self, metric: str, arm: int) -> str | None:
+        """Such as "object motion 5.20"."""
+        (label, spec, _), mean = METRICS[metric], self.mean(metric, arm)
+        return None if mean is None else f"{label.lower()} {mean:{spec}}"
+
     @property
     def names(self) -> list[str]:
         return [arm.name for arm in self.results.arms]

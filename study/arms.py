@@ -1,7 +1,7 @@
 """Arms: the variants of a workflow that a study compares, written as BASE[,SETTING=VALUE...]."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice, product
@@ -32,6 +32,7 @@ class Arm:
     prompt: str | None = None  # in place of the case's own, which {prompt} stands for
     ask: Ask = field(default_factory=dict)
     settings: dict[Place, str] = field(default_factory=dict)  # those in force
+    named: Collection[Place] = ()  # where its name, and not --set, has the last word
     adapters: dict[str, str] = field(default_factory=dict)  # their files' checksums, by name
     replaced: dict[str, str] = field(default_factory=dict)  # those that have changed since
 
@@ -60,9 +61,13 @@ def build_arms(
         try:
             draft = _build(base, settings, workflow, common, load)
         except WorkflowError as error:
-            raise WorkflowError(f"Arm {whole}: {error}") from error
+            raise WorkflowError(f"Arm {whole}: {error}{_as_sweep(settings)}") from error
         name, ask = name if names.count(name) == 1 else whole, find_ask(draft.graph)
-        arms.append(Arm(name, draft.graph, draft.seed_offset, draft.prompt, ask, draft.in_force()))
+        in_force = draft.in_force()
+        named = [
+            p for p, setting in in_force.items() if setting in settings or setting not in common
+        ]
+        arms.append(Arm(name, draft.graph, draft.seed_offset, draft.prompt, ask, in_force, named))
     for setting in common:
         if not any(setting in arm.settings.values() for arm in arms):
             raise WorkflowError(
@@ -97,6 +102,13 @@ def _expand(text: str) -> list[tuple[str, ...]]:
         if not any(map(_SWEEP.fullmatch, settings)):
             settings = [*_PAPERS_GRID, *settings]
     return list(islice(product(bases, *map(_values, settings)), MOST_ARMS + 1))
+
+
+def _as_sweep(settings: Sequence[str]) -> str:
+    """What to write for a list of numbers that has commas where slashes belong."""
+    slashed = (setting.replace(",", "/") for setting in settings if "," in setting)
+    sweep = next(filter(_SWEEP.fullmatch, slashed), None)
+    return f" For one arm a number, write {sweep}." if sweep else ""
 
 
 def _values(setting: str) -> list[str]:

@@ -10,10 +10,11 @@ from ..motion.meter import VERSION
 from ..sampler.alg.settings import MODES
 from ..sampler.steering.ask import RULES
 from .advice import advise
-from .analysis import METRICS, Analysis
+from .analysis import Analysis
 from .arms import BASES, split_arm, split_base
 from .contents import Contents
-from .request import Request, shipped_name
+from .design import shipped_name
+from .request import Request
 from .settings import input_name
 from .tally import tally
 
@@ -36,11 +37,7 @@ def write_brief(request: Request, contents: Contents, analysis: Analysis) -> str
     names = [f"Arm {arm + 1}" for arm in range(len(analysis.names))]
     for arm, place in enumerate(analysis.results.places):
         counts = tally(analysis, arm)
-        figures = [
-            f"{METRICS[metric].label.lower()} {mean:{METRICS[metric].spec}}"
-            for metric in _FIGURES
-            if (mean := analysis.mean(metric, arm)) is not None
-        ]
+        figures = [figure for metric in _FIGURES if (figure := analysis.figure(metric, arm))]
         lines.append(f"{names[arm]}: {_arm(contents.arms[place].name)}")
         lines += [f"  {', '.join(p)}" for p in ([counts.share(), *counts.details()], figures) if p]
     advice = advise(analysis, names, request.harm_limits)

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph
+from ..client.graph import Graph, is_link
+from ..client.places import SEED_INPUTS, image_nodes, prompt_nodes
 from .arms import Arm
 from .asks import Ask
 from .cases import Case
 from .plan import Block, job_for
+from .settings import PROMPT
+
+_NO_SETTING = (*SEED_INPUTS, "filename_prefix")
 
 
 @dataclass
@@ -18,6 +22,27 @@ class ArmEntry:
     command: int = 0  # the last that ran it, from 1
     seed_offset: int = 0
     ask: Ask = field(default_factory=dict)
+    # Both by CLASS#ID: the inputs that are no wires, and those of them that its name sets.
+    values: dict[str, dict[str, Any]] = field(default_factory=dict)
+    named: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, arm: Arm, command: int = 0) -> "ArmEntry":
+        entry = cls(arm.name, command, arm.seed_offset, arm.ask)
+        filled = {*image_nodes(arm.graph), *prompt_nodes(arm.graph)}  # by each case
+        for key, node in arm.graph.items():
+            label = f"{node['class_type']}#{key}"
+            entry.values[label] = {
+                name: value
+                for name, value in node["inputs"].items()
+                if not (is_link(value) or name in _NO_SETTING)
+                if not (key in filled and isinstance(value, str))
+            }
+            if names := [name for name in node["inputs"] if (key, name) in arm.named]:
+                entry.named[label] = names
+        entry.values["Prompt"] = {"text": arm.prompt or "{prompt}"}
+        entry.named["Prompt"] = ["text"] if PROMPT in arm.named else []
+        return entry
 
 
 @dataclass
@@ -64,7 +89,7 @@ class Contents:
             arm, keys = jobs[0].arm, list(zip(entries, (job.key for job in jobs), strict=True))
             free = (place for place in range(len(self.arms)) if place not in places)
             place = next((p for p in free if self._is_same(str(p), arm, keys)), len(self.arms))
-            latest = ArmEntry(arm.name, len(self.commands), arm.seed_offset, arm.ask)
+            latest = ArmEntry.of(arm, len(self.commands))
             self.arms[place : place + 1] = [latest]
             for entry, key in keys:
                 entry.jobs[str(place)] = key

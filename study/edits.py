@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, Node, is_link, of_class, sources, title, upstream
+from ..client.graph import ALG, Graph, Node, is_link, of_class, sources, title, upstream
 
-ALG = ("ALGPatchModel", "ALGGuider")
 SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
 AXES = ("object", "camera")
 

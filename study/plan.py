@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..client.errors import WorkflowError
 from ..client.graph import Graph
+from ..client.places import SEED_INPUTS
 from ..client.workflow import with_inputs
 from ..media.files import digest
 from .arms import Arm
@@ -33,7 +34,7 @@ class Job:
         """
         graph = _filled(self.arm, uploaded_image, self.case.prompt, self.seed)
         for key, node in graph.items():
-            if node != self.arm.graph.get(key) or node["inputs"].keys() & {"seed", "noise_seed"}:
+            if node != self.arm.graph.get(key) or node["inputs"].keys() & SEED_INPUTS:
                 node["inputs"]["unfreeze_run"] = uuid.uuid4().hex
         return graph
 

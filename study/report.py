@@ -14,7 +14,7 @@ from .contents import Contents
 from .folder import Folder
 from .plot import plot
 from .results import Take
-from .tally import tally
+from .tally import outcome, tally
 
 
 class _Measure(NamedTuple):
@@ -59,6 +59,7 @@ def write_report(
         advice=advice,
         brief=brief,
         tallies=[tally(analysis, arm) for arm in range(len(analysis.names))],
+        outcome=outcome,
         notes=_notes(folder, contents, analysis),
         motion=motion,
         faults=faults,

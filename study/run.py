@@ -19,7 +19,9 @@ from ..motion.dino import SMALL_DINO, check_encoder, load_encoder
 from .arms import Arm
 from .brief import pack_version
 from .cases import Case
-from .contents import Contents
+from .contents import ArmEntry, Contents
+from .design import arms_of, cases_of
+from .differences import unnamed_differences
 from .dispatch import Dispatcher
 from .folder import Folder, Record, open_folder
 from .plan import Block, Job, plan
@@ -36,9 +38,12 @@ class Study:
     def __init__(self, request: Request, servers: Servers, say: Say = warn) -> None:
         self._request, self._servers, self._say = request, servers, say
         contents = Folder(request.output).read_contents()
-        self.arms = request.build_arms(contents, say)
+        self.arms = arms_of(request, contents, say)
+        self.differences = unnamed_differences(
+            list(map(ArmEntry.of, self.arms)), [arm.name for arm in self.arms]
+        )
         self._workflows = contents.workflows
-        self._cases = request.read_cases(self.arms, say)
+        self._cases = cases_of(request, self.arms, say)
         self.blocks = plan(self._cases, self.arms, request.seeds, request.seed)
         self.findings: Findings | None = None  # set however a run ends, once any job is done
         self.left = len(self.blocks) * len(self.arms)  # of the request's jobs
@@ -114,7 +119,7 @@ class Study:
         cases = {key: Case(digest=b.digest) for b in contents.blocks for key in b.jobs.values()}
         cases |= {job.key: job.case for block in self.blocks for job in block}
         stale = [key for key in cases if (r := scorer.read(key)).clip and not r.scores]
-        for key in tqdm(stale, "Scoring earlier clips", unit="clip") if stale else ():
+        for key in tqdm(stale, "Scoring earlier clips", unit="clip", disable=None) if stale else ():
             scorer.keep_start_image(cases[key])
             scorer.score(key, scorer.read(key), cases[key])
 
@@ -125,12 +130,14 @@ class Study:
         done = len(wanted) - sum(map(len, to_make))
         dispatcher = Dispatcher(to_make, self._servers, scorer.folder, self._say)
         with (
-            tqdm(total=len(wanted), initial=done, unit="job", smoothing=0) as bar,
+            tqdm(total=len(wanted), initial=done, unit="job", smoothing=0, disable=None) as bar,
             closing(dispatcher.run()) as ended,
         ):
-            for job, record in ended:
+            for count, (job, record) in enumerate(ended, done + 1):
                 self._finish(scorer, job, record)
                 bar.update()
+                if bar.disable and count % (len(wanted) // 20 + 1) == 0:  # a log gets no bar
+                    self._say(f"{count} of {len(wanted)} jobs have ended.")
 
     def _finish(self, scorer: Scorer, job: Job, record: Record) -> None:
         scorer.keep_start_image(job.case)

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, Place, of_class, title
+from ..client.graph import ALG, Graph, Place, of_class, title
 from ..client.inputs import Schemas, declared_inputs, parse_value
 from ..client.options import split_setting
-from ..client.places import find_inputs, prompt_inputs, prompt_nodes
+from ..client.places import SEED_INPUTS, find_inputs, prompt_inputs, prompt_nodes
 from ..client.workflow import with_setting
 from ..filters.lowpass import MAX_FACTOR
 from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES
 from ..sampler.steering.ask import RULES
-from .edits import ALG, AXES, REPAIR, SAMPLER, wired_nodes
+from .edits import AXES, REPAIR, SAMPLER, wired_nodes
 
 
 def _number(low: float, high: float, kind: str = "FLOAT") -> list[Any]:
@@ -43,7 +43,7 @@ _OUR_INPUTS = dict.fromkeys(ALG, _ALG_INPUTS) | {
 OUR_SCHEMAS = {name: {"input": {"optional": inputs}} for name, inputs in _OUR_INPUTS.items()}
 OUR_NAMES = {name for inputs in _OUR_INPUTS.values() for name in inputs}
 
-_OFFSET, _PROMPT = ("", "seed_offset"), ("", "prompt")  # places that are the study's own
+_OFFSET, PROMPT = ("", "seed_offset"), ("", "prompt")  # places that are the study's own
 _OWN_FILTER = "study filter"
 
 
@@ -68,13 +68,13 @@ class Draft:
             if not (text.isdecimal() and len(text) <= 20):
                 raise WorkflowError(f"seed_offset takes a whole number, not {text[:40]!r}.")
             self.seed_offset, places = int(text), [_OFFSET]
-        elif input_name(setting) in ("seed", "noise_seed"):
+        elif input_name(setting) in SEED_INPUTS:
             raise WorkflowError(
                 f"{setting} would be replaced: a study sets every seed itself. Use --seed, a "
                 "seed column in the CSV, or seed_offset in an arm."
             )
         elif self._is_prompt(name, places):
-            self.prompt, places = text, [_PROMPT]
+            self.prompt, places = text, [PROMPT]
         elif name.removeprefix("alg.") in (*_ALG_INPUTS, "factor") and of_class(self.graph, *ALG):
             if name == "strength" and not names_alg:
                 self._refuse_ambiguous(places)

@@ -42,6 +42,13 @@ def tally(analysis: Analysis, arm: int) -> Tally:
     )
 
 
+def outcome(analysis: Analysis, arm: int) -> str:
+    """An arm's tally as one line, which ends with the figure that the study goes by."""
+    counts = tally(analysis, arm)
+    goal = None if analysis.goal in ("usable", "hits") else analysis.figure(analysis.goal, arm)
+    return ", ".join(filter(None, [counts.share(), *counts.details(), goal]))
+
+
 def _duration(seconds: float) -> str:
     if seconds < 99.5:
         return f"{seconds:.2g} s"

@@ -13,15 +13,21 @@ from .report import write_report
 from .request import GOALS, Request
 from .results import gather
 from .scoring import Scorer
-from .tally import Tally, tally
+from .tally import outcome
 
 
 @dataclass(frozen=True)
 class Findings:
     advice: Advice
-    tallies: dict[str, Tally]  # by arm
+    outcomes: dict[str, str]  # by arm
     brief: str
     report: Path
+
+    def text(self) -> str:
+        arms = (f"  {name}: {words}" for name, words in self.outcomes.items())
+        advice = "\n".join([self.advice.headline, *arms, *self.advice.reasons])
+        bug_report = "For a bug report, with no paths or prompts:"
+        return f"\n{advice}\n\nReport: {self.report}\n\n{bug_report}\n\n{self.brief}"
 
 
 def write_up(
@@ -38,5 +44,5 @@ def write_up(
     write_summary(folder, contents, analysis, advice)
     write_report(folder, Path(request.workflow).stem, contents, analysis, advice, brief)
     write_vbench(folder, results)
-    tallies = {name: tally(analysis, arm) for arm, name in enumerate(analysis.names)}
-    return Findings(advice, tallies, brief, folder.root / "report.html")
+    outcomes = {name: outcome(analysis, arm) for arm, name in enumerate(analysis.names)}
+    return Findings(advice, outcomes, brief, folder.root / "report.html")

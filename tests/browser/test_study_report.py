@@ -89,7 +89,8 @@ def test_the_headline_table_and_plot_show_the_results(page):
     usable = (~FROZEN[:, 0]).sum()
     assert page.locator(".tallies span").first.text_content() == (
         f"{usable} of 1000 takes usable ({usable / CASES:.0%}), "
-        f"{10 * CASES / usable:.0f} s for each usable take"
+        f"{10 * CASES / usable:.0f} s for each usable take, "
+        f"object motion {MOTION[:, 0].mean():.2f}"
     )
     assert "Unfinished: 1 of 3000" in page.locator(".notes").text_content()
     page.click("#figures summary")

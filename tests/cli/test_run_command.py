@@ -64,7 +64,8 @@ def test_the_picture_and_the_prompt_become_a_video(run):
     red, green, _ = frames("red car_tiny.mp4")[0].mean((0, 1)) * 255
     assert (red, green) == pytest.approx((200, 40), abs=12)
     assert """stand-in encoded: 'it "drives"; 快 $HOME'""" in shared_server().log()
-    assert "High noise: " in err  # the progress bar
+    assert "High noise: " in err
+    assert "\r" not in err  # a log gets lines of progress, and no bar
     assert "filtered step 1 of 4" in err
 
 

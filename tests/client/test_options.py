@@ -69,6 +69,11 @@ def test_a_setting_is_used(options, expected):
     assert changes(GRAPH, graph) == expected
 
 
+def test_alg_names_the_alg_nodes_whatever_their_titles():
+    graph = {"7": node("ALGGuider", "Mine", strength=1), "8": node("LoraLoader", strength=1)}
+    assert changes(graph, with_setting(graph, "ALG.strength", "2")) == {("7", "strength"): 2}
+
+
 def test_a_setting_can_give_the_prompt():
     graph = Options(settings=["Prompt.text=E=mc2"]).apply(GRAPH, "a.png", schemas())
     assert changes(GRAPH, graph) == {("text", "text"): "E=mc2"}
@@ -85,6 +90,8 @@ def test_a_setting_can_give_the_prompt():
         (["cfg=1,5"], "cfg takes a number, not '1,5'"),
         (["First.model=3"], "First.model takes a wire"),
         (["First.step=3"], "no input First.step. First has: .*steps"),
+        (["strenght=1.5"], "Did you mean ALGPatchModel.strength"),
+        (["More Motion.strength=1.5"], "Did you mean ALGPatchModel.strength"),
         (["Spare.steps=3"], "Node spare, which takes --set Spare.steps=3, leads to no output"),
         (["image=b.png"], "--set image=b.png would replace the picture"),
         (["seed=3"], "--set seed=3 would replace --seed"),

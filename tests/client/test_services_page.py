@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def test_a_take_that_moves_is_kept_and_has_the_keys_that_the_page_lists(example,
     first, *_, last = (frame for _, frame in read_frames("kept.mp4"))
     assert (first - last).abs().amax(-1).gt(0.2).float().mean() > 0.02  # the ball has moved
 
-    reports = [result.report(key) for key, shown in result.outputs.items() if "report" in shown]
+    reporting = [key for key, shown in result.outputs.items() if "report" in shown]
+    reports = [result.report(int(key) if key.isdecimal() else key) for key in reporting]
     keys = {key for report in reports for key in report} | result.report("gate")["takes"][0].keys()
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", PAGE.split("## The")[1], re.M)))
     assert set(listed) - keys == {"MotionGate", "UnfreezeReport", "filtered_steps"}
@@ -60,3 +62,12 @@ def test_frozen_takes_are_retried_with_new_seeds_and_none_is_kept(example, capsy
     inputs = [node["inputs"] for job in jobs for node in job["prompt"][2].values()]
     assert [node["seed"] for node in inputs if "seed" in node] == [1, 2, 3]
     assert not Path("kept.mp4").exists()
+
+
+def test_the_line_with_no_model_runs_as_the_page_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name, _, prompt = shlex.split(re.search(r"end the line with `(.+?)`", PAGE)[1])
+    words = [shared_server().url, name, str(PACK_ROOT / "study/samples/cat.jpg"), prompt]
+    monkeypatch.setattr(sys, "argv", ["keep_or_retry.py", *words])
+    with pytest.raises(SystemExit, match="No take passed"):
+        exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], {})

@@ -124,6 +124,13 @@ def test_a_batch_is_noticed_and_one_clip_is_not_taken_for_one():
     assert "Set clips to 2" in gate(torch.cat([FAST, SLOW])).ui["text"][0]
 
 
+@pytest.mark.parametrize("clips", [1, 2, 3, 4])
+def test_a_take_with_parts_of_several_clips_does_not_pass(clips):
+    output = gate(torch.cat([SLOW, FAST, SLOW, FAST]), clips=clips)
+    assert output.args[1] == (clips == 4)
+    assert ("Set clips to 4" in output.ui["text"][0]) == (clips != 4)
+
+
 def node(class_type, **inputs):
     return {"class_type": class_type, "inputs": inputs}
 

@@ -10,6 +10,8 @@ from unfreeze.client.workflow import load_workflow
 from unfreeze.study.arms import build_arms
 from unfreeze.study.asks import is_hit
 from unfreeze.study.cases import Case
+from unfreeze.study.contents import ArmEntry
+from unfreeze.study.differences import unnamed_differences
 from unfreeze.study.plan import plan
 
 
@@ -258,3 +260,29 @@ def test_seeds_wrap_round_at_comfyuis_largest():
     arms = build_arms(["stock", "stock,seed_offset=5"], STOCK)
     blocks = plan([Case(seed=2**64 - 1)], arms, 2, 0)
     assert [[job.seed for job in block] for block in blocks] == [[2**64 - 1, 4], [0, 5]]
+
+
+@pytest.mark.parametrize(
+    ("texts", "common", "listed"),
+    [
+        (
+            ["as_is,object_motion=3", "full,strength=1.5"],
+            [],
+            "Intensity.object_motion (8 against 3)",
+        ),
+        (["stock,steps=4", "modes"], ["steps=6"], "KSampler.steps (6 against 4)"),
+        (["full,strength=2", "fast"], [], "ALGPatchModel.strength (the default against 2)"),
+        (["stock,prompt=zoom in", "full"], [], "in Prompt.text. "),
+        (["as_is,object_motion=3", "as_is,object_motion=8,seed_offset=9"], [], None),
+        (["stock", "grid", "fast,prompt=zoom in", "sampler,object_motion=2"], ["steps=6"], None),
+    ],
+)
+def test_a_difference_that_an_arms_name_does_not_give_is_listed(texts, common, listed):
+    arms = build_arms(texts, load_workflow("miniature_adapter"), common)
+    found = unnamed_differences(list(map(ArmEntry.of, arms)), [arm.name for arm in arms])
+    assert [listed in sentence for sentence in found] == [True] * bool(listed)
+
+
+def test_a_list_with_commas_is_shown_how_to_sweep():
+    with pytest.raises(WorkflowError, match=r"write strength=1/1\.5"):
+        build_arms(["full,strength=1,1.5"], STOCK)

@@ -217,3 +217,13 @@ def test_the_summary_to_paste_has_no_paths_or_prompts(tmp_path):
     assert "full,prompt=...,strength=1.5" in brief
     assert "steps=4" in brief
     assert "Recommended: Arm 2" in brief
+
+
+def test_the_plan_the_advice_and_the_report_list_what_an_arms_name_leaves_out(released, capsys):
+    assert resume(*ARMS[1:]) == 0
+    assert "Not like" not in capsys.readouterr().out
+    words = [*COMMAND, "--encoder=none", f"--baseline={ARMS[2]}", f"--arm={ARMS[1]}"]
+    assert main(words) == 0
+    listed = "also in MotionStoneIntensity.object_motion (8 against 3)"
+    plan, advice = capsys.readouterr().out.split("Too few clips to tell\n", 1)
+    assert all(listed in text for text in (plan, advice, (released / "report.html").read_text()))

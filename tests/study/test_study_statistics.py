@@ -57,7 +57,9 @@ def test_holm_on_a_worked_example():
 def test_the_stated_smallest_study_is_the_smallest_that_can_find_anything(rivals):
     needed = fewest_units(rivals)
     assert advice(motion([0] + [3] * rivals, needed)).recommended is not None
-    assert "too small" in advice(motion([0] + [3] * rivals, needed - 1)).reasons[0]
+    too_small = advice(motion([0] + [3] * rivals, needed - 1))
+    assert too_small.headline == "Too few clips to tell"
+    assert f"at least {needed} " in too_small.reasons[0]
 
 
 def test_among_thirteen_equal_arms_chance_seldom_wins():
