@@ -4,24 +4,17 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-import comfy.samplers
 from comfy_api.latest import io
 
-from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.drafts.choice import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.steering.ask import ABOUT, RULES, Ask, Dial
 from ..sampler.steering.run import Steering
 from .inputs import KEEP_BEST, delivered, on_fail_input
+from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import shown
 
 VERSION = 1  # of the report
-
-
-def _dial(axis: str, default: float, tooltip: str) -> io.Input:
-    return io.Float.Input(
-        f"{axis}_motion", default=default, min=LOWEST, max=HIGHEST, step=0.1, tooltip=tooltip
-    )
 
 
 def _rule(axis: str) -> io.Input:
@@ -50,32 +43,10 @@ class MotionStoneSampler(io.ComfyNode):
                 io.Conditioning.Input("negative", tooltip="From the image-to-video node."),
                 io.Latent.Input("latent_image", tooltip="One clip, with or without sound."),
                 io.Vae.Input("vae", tooltip="The model's video VAE, to measure and correct with."),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=2**64 - 1,
-                    control_after_generate=True,
-                    tooltip="The first draft's. It decides the other drafts' seeds too.",
+                *ksampler_inputs(
+                    cfg=1.0, seed_tooltip="The first draft's. It decides the others'."
                 ),
-                io.Int.Input("steps", default=20, min=1, max=10000, tooltip="As in KSampler."),
-                io.Float.Input(
-                    "cfg",
-                    default=1.0,
-                    min=0.0,
-                    max=100.0,
-                    step=0.1,
-                    round=0.01,
-                    tooltip="As in KSampler. 1 for a distilled model.",
-                ),
-                io.Combo.Input(
-                    "sampler_name", options=comfy.samplers.SAMPLER_NAMES, tooltip="As in KSampler."
-                ),
-                io.Combo.Input(
-                    "scheduler", options=comfy.samplers.SCHEDULER_NAMES, tooltip="As in KSampler."
-                ),
-                _dial("object", 5.0, "How fast the subject moves, from 1 (still) to 10."),
-                _dial("camera", 3.0, "From 1 (still) to 10. The model chooses the direction."),
+                *dial_inputs(camera=3.0),
                 _rule("object"),
                 _rule("camera"),
                 io.Int.Input(
@@ -94,7 +65,7 @@ class MotionStoneSampler(io.ComfyNode):
                     "switch_step",
                     default=Steering.switch_step,
                     min=0,
-                    max=10000,
+                    max=MOST_STEPS,
                     optional=True,
                     advanced=True,
                     tooltip="The steps that run before low_noise_model takes over. 0 is half.",
@@ -152,5 +123,5 @@ class MotionStoneSampler(io.ComfyNode):
             facts.seed,
             facts.passed,
             report,
-            ui=shown(facts.text(), preview) | {"summary": [facts.summary()], "report": [report]},
+            ui=shown(facts.text(), preview, report=report, summary=facts.summary()),
         )

@@ -1,13 +1,9 @@
 """KSampler's job, with the loop in place of its one run."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import comfy.sample
-import comfy.utils
-import latent_preview
 from torch import Tensor
 
 from ...motion.gate import judge
@@ -18,6 +14,7 @@ from ..drafts.reader import Reader
 from ..host import SamplerCall, wrap_sampler
 from ..intensity import INTENSITY_KEY, honour
 from ..job import running_node
+from ..ksampler import KSampler, Latent
 from .ask import Ask
 from .facts import SamplerFacts, merged
 from .loop import Loop
@@ -25,21 +22,15 @@ from .refusals import check_steerable, check_wiring
 
 KEY = "unfreeze_sampler"
 
+Preview = list[dict[str, str]]
+
 
 @dataclass(frozen=True, eq=False)
-class Steering:
+class Steering(KSampler):
     """MotionStoneSampler's inputs, under their names."""
 
     model: Any
-    positive: Any
-    negative: Any
-    latent_image: dict[str, Any]
     vae: Any
-    seed: int
-    steps: int
-    cfg: float
-    sampler_name: str
-    scheduler: str
     ask: Ask
     drafts: int = 3
     low_noise_model: Any = None
@@ -48,31 +39,27 @@ class Steering:
     fps: float = 0.0
     tiny_vae: Any = None
 
-    def sample(self) -> tuple[dict[str, Any], SamplerFacts, list[dict[str, str]]]:
+    def sample(self) -> tuple[Latent, SamplerFacts, Preview]:
         """The latent, what was done, and a preview of the drafts if there were several."""
-        noted: list[tuple[SamplerFacts, list[dict[str, str]]]] = []
+        made: list[tuple[Tensor, SamplerFacts, Preview]] = []
 
         def with_first(first: SamplerCall) -> Tensor:
+            def with_second(second: SamplerCall) -> Tensor:
+                made.append(self._steer({0: first, self._switch(first): second}))
+                return made[0][0]
+
             if self.low_noise_model is None:
-                return steer({0: first})
-            # The host prepares each model's call, so the second is asked for inside the first.
-            both = lambda second: steer({0: first, self._switch(first): second})  # noqa: E731
-            samples = self._through_host(self.low_noise_model, both, first.sigmas)
-            packed: Tensor = (
-                comfy.utils.pack_latents(samples.unbind())[0] if samples.is_nested else samples
-            )
-            return packed
+                made.append(self._steer({0: first}))
+            else:  # The host prepares each model's call, so the second is made inside the first.
+                second = wrap_sampler(self.low_noise_model, KEY, with_second, outermost=True)
+                self.run(second, first.sigmas)
+            return made[0][0]
 
-        def steer(stages: dict[int, SamplerCall]) -> Tensor:
-            samples, facts, preview = self._steer(stages)
-            noted.append((facts, preview))
-            return samples
-
-        samples = self._through_host(self.model, record.recorded(with_first), self.sigmas)
-        if not noted:
+        model = wrap_sampler(self.model, KEY, record.recorded(with_first), outermost=True)
+        latent = self.run(model, self.sigmas)
+        if not made:
             raise ValueError("`sigmas` is empty. Raise the scheduler's steps or its denoise.")
-        kept = {k: v for k, v in self.latent_image.items() if not k.startswith("downscale_ratio")}
-        return kept | {"samples": samples}, *noted[0]
+        return latent, *made[0][1:]
 
     def _switch(self, call: SamplerCall) -> int:
         steps = len(call.sigmas) - 1
@@ -84,33 +71,7 @@ class Steering:
             )
         return switch
 
-    def _through_host(
-        self, model: Any, wrapper: Callable[[SamplerCall], Tensor], sigmas: Tensor | None
-    ) -> Any:
-        """As KSampler calls the host, with `wrapper` round the sampling."""
-        latent = self.latent_image
-        ratios = latent.get("downscale_ratio_spacial"), latent.get("downscale_ratio_temporal")
-        empty = comfy.sample.fix_empty_latent_channels(model, latent["samples"], *ratios)
-        return comfy.sample.sample(
-            wrap_sampler(model, KEY, wrapper, outermost=True),
-            comfy.sample.prepare_noise(empty, self.seed, latent.get("batch_index")),
-            self.steps,
-            self.cfg,
-            self.sampler_name,
-            self.scheduler,
-            self.positive,
-            self.negative,
-            empty,
-            noise_mask=latent.get("noise_mask"),
-            sigmas=sigmas,
-            callback=latent_preview.prepare_callback(model, self.steps),
-            disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
-            seed=self.seed,
-        )
-
-    def _steer(
-        self, stages: dict[int, SamplerCall]
-    ) -> tuple[Tensor, SamplerFacts, list[dict[str, str]]]:
+    def _steer(self, stages: dict[int, SamplerCall]) -> tuple[Tensor, SamplerFacts, Preview]:
         began, first, ask = time.perf_counter(), stages[0], self.ask
         reader = Reader(first, self.fps, self.vae, self.tiny_vae)
         for call in stages.values():
