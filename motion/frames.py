@@ -158,4 +158,5 @@ def fit(frames: Tensor, bars: Box, side: int) -> Tensor:
     unit = side // 16  # the coarsest grid of the flow divides every side
     size = [round(length * 16 / short) * unit for length in frames.shape[-2:]]
     mode = "bilinear" if short > side else "bicubic"
-    return F.interpolate(frames, size, mode=mode, antialias=short > side)
+    # On the CPU, since Apple's GPUs have no antialiased resize. These frames are small already.
+    return F.interpolate(frames.cpu(), size, mode=mode, antialias=short > side).to(frames.device)

@@ -125,7 +125,7 @@ KINDS: dict[str, Callable[[_Draw], Case]] = {
     "slight action in 16:9": lambda d: replace(d.live("fixed", level=1), inset=1, shape=LARGE_WIDE),
     "frozen start": lambda d: replace(d.live(), freeze=(0, d.random.uniform(1, 2))),
     "frozen start under a zoom": lambda d: replace(d.live(), freeze=(0, 1.5), move=SLOW_ZOOM),
-    "stall": lambda d: replace(d.live(), freeze=((0.5, 1)[d.turn % 2], 2)),
+    "stall": lambda d: replace(d.live(), freeze=((0.5, 1)[d.turn % 2], (2, 2, 1, 1)[d.turn % 4])),
     "white frame": lambda d: replace(d.in_turn(d.still, d.still, d.live), flash=True),
     "parallax": lambda d: replace(d.still(), room=MOVES[d.turn % len(MOVES)]),
     "32 pixels": lambda d: replace(d.any_state(), side=32),

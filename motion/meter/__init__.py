@@ -128,7 +128,7 @@ def _shrunk(
         vectors = None
         if flow:
             small = shrink(frame, FLOW_SIDE, colour=True)
-            after = fit(small[None].to(device), (0, 0), FLOW_SIDE)
+            after = fit(small[None], (0, 0), FLOW_SIDE).to(device)
             if before is not None:
                 vectors = flow(torch.cat([before, after]))[0].to(after)
                 height, width = after.shape[-2:]
@@ -139,9 +139,9 @@ def _shrunk(
 
 def _analyse(kept: Sequence[_Kept], masks: Masks, device: Device) -> tuple[list[Pair], Tensor, Box]:
     times, numbers, pictures, flows = zip(*kept, strict=True)
-    frames = torch.stack(pictures).to(device)
+    frames = torch.stack(pictures)
     bars = find_bars(frames)
-    grey = fit(frames, bars, WORKING_SIDE)[:, 0]
+    grey = fit(frames, bars, WORKING_SIDE)[:, 0].to(device)
     cells = [side // CELL for side in grey.shape[-2:]]
     vectors = None
     if flows[-1] is not None:

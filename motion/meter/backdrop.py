@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -29,8 +30,11 @@ class Votes:
     blank: Tensor  # where there is nothing to match
     allowed: Tensor  # 0 on overlays and under masks
 
-    def camera(self) -> Tensor:
-        """(pairs, 8) terms, by a seeded RANSAC and then reweighted least squares."""
+    def camera(self, bold: bool = True) -> Tensor:
+        """(pairs, 8) terms, by a seeded RANSAC and then reweighted least squares.
+
+        If `bold`, a move needs fewer votes where nothing speaks for a still camera.
+        """
         rows, columns = self.flow.shape[-2:]
         device = self.flow.device
         prior = backdrop_prior(rows, columns, device) * self.allowed
@@ -47,6 +51,7 @@ class Votes:
             weight=weight / total,
             ballot=ballot / ballot.sum(1, True),
             still_vote=0.03 + 0.01 * (sparse(prior).sum(1, True) + 1) / total,
+            restless=self.restless[:, None] * bold,
             blank_vote=_isolation(self.blank)[:, None] * blank / total,
         )
         terms = points.best(points.guesses())
@@ -65,10 +70,16 @@ class Votes:
         astray = along(self.directions, self.flow - course) * weight
         astray = over_pairs(astray, 2 * STEADY) / (over_pairs(weight, 2 * STEADY) + 1e-6)
         steadiness = 1 / (1 + astray / (TOLERANCE + 0.1 * length(course)) ** 2) ** 2
-        steady = replace(self, flow=course, matched=total * steadiness).camera()
+        steady = replace(self, flow=course, matched=total * steadiness).camera(bold=False)
         # This is to calm a camera, or find a slow one. A much faster one is a steady subject.
         old, new = (length(flow_of(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady))
         taken = (new < 2 * old + 0.6) & (self._left_out(moving) > 0.003)
+        # Nor is a camera still merely because nothing is steady, as over waves or blurred grass.
+        net = length(flow_of(terms.mean(0, True), total.shape[1:])).mean()
+        if self.restless.mean() > 0.5 and (
+            old.median() > 0.9 or (net > 0.8 * old.mean() and old.all())
+        ):
+            taken &= new > 0
         return torch.where(taken[:, None], steady, terms)
 
     def agreement(self, camera: Tensor) -> Tensor:
@@ -101,7 +112,17 @@ class Votes:
         support = self._rim_share(self.matched * agrees + blurred)
         return ramp(support, 0.25, 0.1) * ramp(share, 0.4, 0.7)
 
-    @property
+    @cached_property
+    def restless(self) -> Tensor:
+        """Per pair, 1 where the rim is neither at rest nor blank: nothing says "still"."""
+        rests = self.matched * (along(self.directions, self.flow) < (2 * TOLERANCE) ** 2)
+        return (
+            self.allowed.amax((1, 2))
+            * ramp(self._rim_share(rests), 0.08, 0.04)
+            * ramp(self._rim_share(self.blank), 0.55, 0.45)
+        )
+
+    @cached_property
     def followed(self) -> Tensor:
         """0 for a pair that matches far worse than the others, as across a cut."""
         matched = self.matched.mean((1, 2), True)
@@ -158,6 +179,7 @@ class _Points:
     weight: Tensor  # (pairs, points), summing to 1
     ballot: Tensor  # the same, for choosing among guesses
     still_vote: Tensor  # (pairs, 1): cast against any move, heavily where little was matched
+    restless: Tensor  # (pairs, 1): see `Votes.restless`
     blank_vote: Tensor  # (pairs, 1): cast against any move but a zoom
 
     def squared_error(self, terms: Tensor) -> Tensor:
@@ -193,7 +215,9 @@ class _Points:
         any_move = shift**2 + zoom**2 + other**2
         # A lone figure that slides over a blank has moved. One that only grows was zoomed in on.
         not_zoom = (shift - zoom).relu() ** 2 + (other - zoom / 2).relu() ** 2
-        votes -= self.still_vote * any_move / (any_move + TOLERANCE**2)
+        moved = any_move / (any_move + TOLERANCE**2)
+        votes *= 1 - 0.5 * self.restless * (1 - moved)
+        votes -= self.still_vote * (1 - self.restless) * moved
         votes -= self.blank_vote * not_zoom / (not_zoom + TOLERANCE**2)
         return guesses[torch.arange(len(guesses)), _steadiest(guesses, votes)]
 

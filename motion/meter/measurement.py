@@ -10,7 +10,7 @@ from .pairs import Pair
 from .verdict import Stretch, Verdict
 
 # Names the method. Scores of two versions share a scale, but must not be compared or mixed.
-VERSION = 3
+VERSION = 4
 MOST_TIMES = 5  # in a headline
 HEADLINES = {
     "frozen": "frozen",

@@ -17,7 +17,8 @@ from .maps import ramp, widened
 SAMPLES = 10  # frames compared
 SHARP = 0.04  # the step in brightness across a pixel of lettering, at the least
 FINE = 0.3  # its squared curvature over its squared slope
-LARGEST_LOGO = 0.2  # shares of the frame
+LARGEST_MARK = 0.05  # shares of the frame
+LARGEST_LOGO = 0.12
 LARGEST_PANEL = 0.48
 
 
@@ -27,6 +28,7 @@ class Overlays:
 
     lettering: Tensor  # 1 where fine, strong edges stay exactly in place
     pinned: Tensor  # 1 where any strong edges roughly stay
+    fine: Tensor  # the fine ones among them, such as a logo that the picture shows through
     edges: Tensor  # their structure tensor's xx, xy and yy, scaled by how fine they are
     panels: Tensor
 
@@ -46,12 +48,18 @@ class Overlays:
         pinned = (strength > SHARP**2) & (strength > 0.3 * whole)
         lettering = pinned & (exactly_bent > FINE * strength)
         edges = torch.stack([xx, xy, yy]) * bent / strength**2
-        return cls(lettering.float(), pinned.float(), edges, _panels(_variance(grey), cells))
+        fine = pinned & (bent > FINE * strength)
+        return cls(
+            lettering.float(), pinned.float(), fine.float(), edges, _panels(_variance(grey), cells)
+        )
 
     def suspected(self) -> Tensor:
         """What must not vote on the camera."""
-        logos = widened(self.lettering * (1 - self.panels), 1)
-        return widened(torch.maximum(logos * (logos.mean() < LARGEST_LOGO), self.panels), 1)
+        lettering, fine = (cells * (1 - self.panels) for cells in (self.lettering, self.fine))
+        suspects = self.panels + fine * (fine.mean() < LARGEST_MARK)
+        if lettering.mean() < LARGEST_LOGO or _in_one_band(lettering):
+            suspects += lettering
+        return widened(suspects.clamp(max=1), 2)
 
     def confirmed(self, camera_flow: Tensor) -> Tensor:
         """What stayed although the camera should have carried it off."""
@@ -66,6 +74,12 @@ class Overlays:
             return self.panels
         left_behind *= outward > 0.12
         return torch.maximum(widened(left_behind, 3), widened(self.panels, 3))
+
+
+def _in_one_band(cells: Tensor) -> bool:
+    """Whether nearly all of them lie in the third of the frame along one side."""
+    thirds = (part.sum() for axis in (0, 1) for part in cells.chunk(3, axis)[::2])
+    return any(third > 0.93 * cells.sum() for third in thirds)
 
 
 def _variance(grey: Tensor) -> Tensor:

@@ -125,6 +125,8 @@ def analyse(
 def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: Regions) -> _Camera:
     level, size, overlays = matching.level, grey.shape[-2:], Overlays.of(grey)
     allowed = regions.backdrop * (1 - overlays.suspected())
+    if allowed.sum() < 0.3 * regions.backdrop.sum():  # Then what stays is the backdrop itself.
+        allowed = regions.backdrop
     votes = Votes(matching.flow, level.directions, matching.matched, matching.blank, allowed)
     terms = votes.camera()
     flow = flow_of(terms, level.cells)

@@ -21,6 +21,7 @@ DEPTH_RANGE = 12.0  # the nearest things, against the scene's typical parallax
 MOST_PARALLAX = 5.0  # against the camera's own flow
 SLACK = 0.15  # radians that parallax may stray from its line: generated geometry is approximate
 NOISE = 0.03  # working pixels of spread that the flow shows on a flat scene
+TRACKED = 0.25  # the share of its parallax that a lively subject is given as its own
 TRAVEL = 0.2  # working pixels a pair: a slower camera shows no depth
 SPAN = 6.0  # sigma of the pairs over which a scene is judged
 
@@ -95,6 +96,8 @@ def find_depth(
     # With no depth to mistake, a vector along an edge is as good as any.
     size = torch.lerp(length(vectors), size, allowance.clamp(max=1))
     objects = torch.maximum(astray, size - allowance)
+    # A runner whom the camera tracks keeps to the lines too, but is far from rigid.
+    objects = torch.maximum(objects, TRACKED * size * ramp(action, 2, 4)[:, None, None])
     return Depth((objects - wobble).relu(), size - objects, deep & (action < 1))
 
 
@@ -114,7 +117,7 @@ def _layers(
     def total(cells: Tensor) -> Tensor:
         return over_pairs(cells.sum((1, 2)), SPAN) + 1e-6
 
-    lined = apart * (residual.across < 0.25 * residual.size + NOISE)
+    lined = apart * (residual.across < 0.25 * residual.size + residual.error / 2)
     count = total(apart) + 0.5
     in_line = total(lined) / count
     area = lined.sum((1, 2), True) + 1e-6

@@ -17,7 +17,7 @@ SLOW_CAMERA = 4.5  # and under this, too slow to carry a frozen subject
 SURE = 1.5  # a slow change over this is action
 LEAST_ACTION = 0.25  # the share of a clip that must show it: more than a blink
 LATE = 0.75  # seconds: the shortest frozen stretch
-CONTRAST = 6  # how many times livelier than a frozen stretch the rest of its clip is
+CONTRAST = 9  # how many times livelier than a frozen stretch the rest of its clip is
 LEAST_MATCH = 0.66  # the search matches two unrelated pictures to about 0.5
 DOUBTFUL = 0.75  # a match under this may be a cut
 DIP = 0.2  # and is one, if it lies this far under its neighbours
@@ -133,11 +133,12 @@ def find_frozen(pairs: Sequence[Pair], resting: Sequence[bool], moves: bool) -> 
             runs.append([pair])
     activity = attrgetter("slow_change" if moves else "camera_speed")
     usual = over_time(others, activity)
+    # The slow change of a run's first pairs reaches back into the motion before it.
     return tuple(
         Stretch(run[0].start, run[-1].end)
         for run in runs
         if run[-1].end - run[0].start >= LATE
-        and usual > max(1.5, CONTRAST * median(map(activity, run)))
+        and usual > max(1.5, CONTRAST * median(map(activity, run[LAG - 1 :] or run[-1:])))
     )
 
 

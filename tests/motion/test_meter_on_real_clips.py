@@ -57,6 +57,12 @@ def test_a_real_logo_or_panel_does_not_hold_the_camera(name):
     assert as_made(name).camera_motion > 6
 
 
+@pytest.mark.parametrize("name", ["api_sonilo_v2m", "api_runway_aleph2_video_edit"])
+def test_a_camera_over_blurred_grass_or_waves_is_not_taken_for_a_fixed_one(name):
+    clip = load(SOURCES[name])
+    assert measure(clip.frames.flip(0, 2), clip.fps).camera_motion > 4
+
+
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_an_overlay_is_neither_camera_nor_subject(overlay):
     found, _ = altered(LANDSCAPE, live=False, move=Move("pan", 7, 1), overlay=overlay)
@@ -77,7 +83,8 @@ def test_a_face_or_a_small_subject_moves(name, inset):
     [
         ((0, 1.5), Move("zoom", 1.2, 0), "starts late"),
         ((0.5, 2), None, "stalls"),
-        ((1, 2), None, "stalls"),
+        ((0.5, 1), None, "stalls"),
+        ((1, 1), None, "stalls"),
     ],
 )
 def test_a_frozen_stretch_is_timed(freeze, move, verdict):

@@ -52,7 +52,7 @@ class Scene:
         return scale.camera_intensity(self.camera_speed)
 
 
-def load_stills() -> list[Tensor]:
+def load_stills(names: Sequence[str] = PHOTOS) -> list[Tensor]:
     """The photos that scikit-image installs, each (H, W, 3) in 0..1."""
     try:
         from skimage import data
@@ -60,7 +60,7 @@ def load_stills() -> list[Tensor]:
         raise ValueError(
             "Generated scenes are made of scikit-image's photos. Run: pip install scikit-image"
         ) from error
-    photos = [torch.tensor(getattr(data, name)()) / 255 for name in PHOTOS]
+    photos = [torch.tensor(getattr(data, name)()) / 255 for name in names]
     return [torch.atleast_3d(photo).expand(-1, -1, 3) for photo in photos]
 
 
