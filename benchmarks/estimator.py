@@ -30,7 +30,7 @@ def on_scenes(estimator: Estimator, count: int) -> Iterator[Comparison]:
     """Held-out scenes, made of the photos that the bundled estimator trained on, then of others."""
     scenes = [random_scene(seed) for seed in range(count)]
     truth = torch.tensor([[scene.object_motion, scene.camera_motion] for scene in scenes])
-    for photos, stills in (("training", load_stills()), ("unseen", _unseen_stills())):
+    for photos, stills in (("training", load_stills()), ("unseen", load_stills(UNSEEN_PHOTOS))):
         clips = ((render(scene, stills, frames=FRAMES, fps=FPS), FPS) for scene in scenes)
         learned, metered, ratio = _score(estimator, clips, count)
         error = (learned - truth).abs().mean(0).tolist()
@@ -62,13 +62,6 @@ def on_real_clips(estimator: Estimator, clips: Sequence[LabelledClip]) -> Compar
         },
         ratio,
     )
-
-
-def _unseen_stills() -> list[Tensor]:
-    from skimage import data
-
-    photos = (torch.tensor(getattr(data, name)()) / 255 for name in UNSEEN_PHOTOS)
-    return [torch.atleast_3d(photo).expand(-1, -1, 3) for photo in photos]
 
 
 def _score(
