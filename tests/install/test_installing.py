@@ -160,7 +160,8 @@ def test_only_public_functions_of_kornia_are_imported():
 
 
 def test_no_node_imports_the_hosts_model_code():
-    loaded = [f for f in SOURCES if f.relative_to(PACK_ROOT).parts[0] not in ("cli", "training")]
+    above = ("benchmarks", "cli", "training")  # which the import contracts keep from the nodes
+    loaded = [f for f in SOURCES if f.relative_to(PACK_ROOT).parts[0] not in above]
     assert [f for f in loaded if any(name.startswith("comfy.ldm") for name in imports(f))] == []
 
 
