@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from tqdm import tqdm
 from ..motion.repair import Asks
 from ..motion.repair.files import Repaired, check_output_folder, outputs_for, repair_file
 from ..motion.repair.report import VERSION
-from .main import printable
+from .main import printable, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,12 +57,12 @@ def run(args: argparse.Namespace) -> int:
     def fail(path: Path, error: Exception) -> None:
         message = str(error) if str(path) in str(error) else f"{path}: {error}"
         errors.append({"file": str(path), "error": message})
-        tqdm.write(printable(message), file=sys.stderr)
+        say(message)
 
     stems: dict[Path, tuple[Path, Path]] = {}
     for path in args.paths:
         try:
-            for file, stem in outputs_for(path, args.output):
+            for file, stem in outputs_for(path, args.output, say):
                 stems.setdefault(file.resolve(), (file, stem))
         except (ValueError, OSError) as error:
             fail(path, error)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..client.graph import Graph
-from ..client.queue import Client, Output, Result
+from ..client.queue import Client
+from ..client.replies import Output, Result
 from ..client.workflow import load_workflow, with_inputs, with_setting
 from ..media.captions import resize
 from ..media.video import read_image

@@ -16,13 +16,13 @@ from av.video.reformatter import VideoReformatter
 from . import sound
 from .animations import is_animation
 from .decoding import Pixels, check_video, open_container, video_frames
-from .encoding import ENCODERS
+from .encoding import BT601, ENCODERS
 from .files import replacing
 from .pictures import open_stored
 
 # Tags that describe the old file's own encoding.
 _STALE_TAGS = {"encoder", "duration", "major_brand", "minor_version", "compatible_brands"}
-_BT601, _LIMITED = 6, 1  # FFmpeg's numbers for a colour matrix and a range
+_LIMITED = 1  # FFmpeg's number for video's usual range of levels
 _AVERAGE_EXACTLY = 0x40020  # its flags to average the chroma, and round without bias
 _AAC_RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 88_200, 96_000)
 _OPUS_RATE, _SOUND_BITS = 48_000, 128_000  # the bits are for each channel
@@ -43,7 +43,7 @@ class Likeness:
     path: Path
     tags: dict[str, str]
     colour: dict[str, int] = field(
-        default_factory=lambda: {"colorspace": _BT601, "color_range": _LIMITED}
+        default_factory=lambda: {"colorspace": BT601, "color_range": _LIMITED}
     )
     deep: bool = False  # over 8 bits
     full_chroma: bool = False
@@ -69,7 +69,7 @@ class Likeness:
             video = max(container.streams.video, key=lambda s: s.codec_context.width == frame.width)
             colour = {name: getattr(video.codec_context, name) for name in names}
             in_rgb = frame.format.is_rgb or frame.format.has_palette
-            colour["colorspace"] = _BT601 if in_rgb else frame.colorspace
+            colour["colorspace"] = BT601 if in_rgb else frame.colorspace
             colour["color_range"] = _LIMITED if in_rgb else frame.color_range
             return cls(
                 path,

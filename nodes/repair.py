@@ -15,6 +15,7 @@ from torch import Tensor
 from ..filters.warp import as_frame, as_planes
 from ..media import sound
 from ..motion.repair import Asks, repair
+from .footage import batch_warning
 from .status import shown
 
 
@@ -118,7 +119,8 @@ class MotionRepair(io.ComfyNode):
             repaired = Types.VideoComponents(images, parts.frame_rate, audio)
             video = InputImpl.VideoFromComponents(repaired, bit_depth=video.get_bit_depth())
         data = json.dumps(report.as_dict())
-        return io.NodeOutput(video, data, ui=shown(report.text()) | {"report": [data]})
+        text = "\n".join(filter(None, [batch_warning(parts.images), report.text()]))
+        return io.NodeOutput(video, data, ui=shown(text) | {"report": [data]})
 
 
 def _check_room(video: Input.Video) -> None:

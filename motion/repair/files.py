@@ -12,6 +12,7 @@ from torch import Tensor
 from ...media.decoding import Pixels, frame_rate
 from ...media.encoding import ENCODERS, at_steady_rate
 from ...media.files import check_output, replacing, reserved
+from ...media.folders import Say
 from ...media.rewriting import Likeness, rewriting
 from ...media.video import VIDEO_SUFFIXES, find_videos, read_frames
 from . import Asks, Report, carry_out, plan_repair
@@ -33,11 +34,11 @@ def check_output_folder(folder: Path) -> None:
     check_output(folder / "a video.mp4", [".mp4"], must_be_new=False)
 
 
-def outputs_for(path: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+def outputs_for(path: Path, folder: Path, say: Say) -> Iterator[tuple[Path, Path]]:
     """Each video at `path`, and its new name less the suffix. Sub-folders are kept."""
     # Results that lie inside a searched folder are not repaired again.
     skipped = path.resolve() in folder.resolve().parents
-    for file in find_videos([path]):
+    for file in find_videos([path], say):
         if not (skipped and folder.resolve() in file.resolve().parents):
             yield (
                 file,

@@ -6,7 +6,7 @@ from typing import IO
 import torch
 from torch import Tensor
 
-from ..frames import BLACK, WORKING_SIDE, Box, TimedFrame, find_bars, fit, shrink
+from ..frames import BLACK, WORKING_SIDE, Box, TimedFrame, crop, find_bars, fit, shrink
 
 IN_MEMORY = 16_000_000  # bytes; a longer clip's copy goes to a temporary file
 BATCH = 8
@@ -19,10 +19,7 @@ class Proxy:
         self.file, self.fps = file, fps
         self.count = 0
         self.size = (0, 0)
-        self.bars: Box = (
-            0.0,
-            0.0,
-        )  # the share of the height, and of the width, that each black bar takes
+        self.bars: Box = (0.0, 0.0)
 
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         """Copy the frames as they pass."""
@@ -64,6 +61,4 @@ def _dark(grey: Tensor, bars: Box) -> bool:
 
 def inside_bars(frame: Tensor, bars: Box) -> Tensor:
     """A view of an (H, W, C) frame's picture."""
-    height, width = frame.shape[:2]
-    top, left = round(bars[0] * height), round(bars[1] * width)
-    return frame[top : height - top, left : width - left]
+    return crop(frame.movedim(-1, 0), bars).movedim(0, -1)

@@ -1,0 +1,57 @@
+"""The demo's scenes, one after another in one file."""
+
+import tempfile
+import textwrap
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from ..client.graph import Graph
+from ..client.queue import Client
+from ..client.replies import Result
+from ..client.server import start_server
+from ..media.folders import Say
+from ..media.video import write_video
+from . import generation
+from .layout import FPS
+from .miniature import Miniature
+
+
+def write_demo(
+    output: Path,
+    picture: Path,
+    address: str | None,
+    seed: int | None,
+    run: Callable[[Client, Graph], Result],
+    say: Say,
+) -> list[str]:
+    """Returns what each scene shows. With no `address`, it starts a ComfyUI of its own."""
+    scenes, shown = [], []
+    say("Repairing a real generation...")
+    try:
+        frames, report = generation.scene()
+    except ValueError as error:
+        say(f"Left out of the demo. {error}")
+    else:
+        scenes.append(frames)
+        details = "\n".join([generation.CREDIT, generation.FAULTS, report.text()])
+        shown.append(
+            "A real generation, before and after repair.\n" + textwrap.indent(details, "   ")
+        )
+
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if not address:
+            say("Starting ComfyUI...")
+            address = stack.enter_context(start_server(base_directory=scratch, cpu=True)).url
+        client = Client(address)
+        miniature = Miniature(client, partial(run, client), scratch, seed)
+        scenes += [miniature.dials(), miniature.with_alg(picture)]
+    write_video(output, chain(*scenes), FPS)
+    return [
+        *shown,
+        "The miniature, a tiny bundled model, asked for low and high motion.",
+        f"The miniature on {picture.name}, without and with ALG.",
+    ]
