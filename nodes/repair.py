@@ -120,7 +120,7 @@ class MotionRepair(io.ComfyNode):
             video = InputImpl.VideoFromComponents(repaired, bit_depth=video.get_bit_depth())
         data = json.dumps(report.as_dict())
         text = "\n".join(filter(None, [batch_warning(parts.images), report.text()]))
-        return io.NodeOutput(video, data, ui=shown(text) | {"report": [data]})
+        return io.NodeOutput(video, data, ui=shown(text, report=data))
 
 
 def _check_room(video: Input.Video) -> None:
