@@ -26,8 +26,6 @@ from .graph import Graph, title
 from .replies import VIDEOS, Output, Result, explain_refusal, read_history
 from .reports import REPORT
 
-__all__ = ["Client", "Output", "Progress", "Result"]
-
 _POLL_SECONDS = 1.0
 _POLLS_A_QUEUE_CHECK = 5  # /queue holds every waiting workflow, so it can be large
 
