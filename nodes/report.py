@@ -32,8 +32,8 @@ class UnfreezeReport(io.ComfyNode):
             node_id="UnfreezeReport",
             display_name="What Unfreeze Did (Report)",
             category="Unfreeze",
-            description="Says what ALG, Set the Motion, the scout and the adapter did to a latent, or "
-            "that nothing acted. Put it after the last sampler.",
+            description="Says what ALG, Set the Motion, the scout and the adapter did to a "
+            "latent, or that nothing acted. Put it after the last sampler.",
             search_aliases=["ALG report", "did it work", "winning seed", "log"],
             inputs=[io.Latent.Input("latent", tooltip="From the last sampler.")],
             outputs=[

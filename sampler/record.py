@@ -139,8 +139,8 @@ def note(
     """Add to the open take. What is known `early`, before the first pass, is said at once."""
     take, job = _open.get(), Job.now()
     assert take is not None
-    sampler = (job.shown_as(job.node), job.signature(job.node)) if job else (None, None)
-    take.entries.append(Entry(facts, node, *sampler, images))
+    sampler, signature = (job.shown_as(job.node), job.signature(job.node)) if job else (None, None)
+    take.entries.append(Entry(facts, node, sampler, signature, images))
     if early:
         foretell(facts.text(), node)
 

@@ -6,6 +6,7 @@ from comfy_extras.nodes_context_windows import ContextWindowsManualNode
 from comfy_extras.nodes_easycache import EasyCacheNode, LazyCacheNode
 from comfy_extras.nodes_slg import SkipLayerGuidanceDiT
 from nodes import common_ksampler
+from scripted_clips import scripted_for
 from tiny_jobs import JOBS, wan_i2v
 
 from unfreeze.nodes import feature_map
@@ -159,7 +160,8 @@ def test_each_input_changes_the_sheet_and_nothing_else_does(wan):
 
 
 def test_under_the_scout_the_finished_run_is_drawn_not_a_draft(wan, drawn):
-    (model,) = MotionStoneScout.execute(wan.model, drafts=2, stop_when_near=False).result
+    vae = scripted_for(wan, (3, 3))
+    (model,) = MotionStoneScout.execute(wan.model, drafts=2, stop_when_near=False, vae=vae).result
     (positive,) = MotionStoneIntensity.execute(model, wan.positive, 5, 5).result
     job = wan.but(model=model, positive=positive)
     expected, passes = positive_passes(job, "blocks.1")
