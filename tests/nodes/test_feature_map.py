@@ -166,7 +166,8 @@ def test_under_the_scout_the_finished_run_is_drawn_not_a_draft(wan, drawn):
     job = wan.but(model=model, positive=positive)
     expected, passes = positive_passes(job, "blocks.1")
     assert same(look(job)[1], expected)
-    assert (len(passes), drawn["steps"]) == (8, [1, 2, 3, 4])
+    # At this shift a draft foretells nothing before its fourth step.
+    assert (len(passes), drawn["steps"]) == (12, [1, 2, 3, 4])
     assert_components(drawn["maps"], passes[-4:], frame=4)
 
 
