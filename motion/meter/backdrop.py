@@ -116,9 +116,11 @@ class Votes:
     def restless(self) -> Tensor:
         """Per pair, 1 where the rim is neither at rest nor blank: nothing says "still"."""
         rests = self.matched * (along(self.directions, self.flow) < (2 * TOLERANCE) ** 2)
+        corners = self.allowed * outwardness(*rests.shape[1:], rests.device) ** 4
+        in_corners = (rests * corners).sum((1, 2)) / (corners.sum((1, 2)) + 1e-6)
         return (
             self.allowed.amax((1, 2))
-            * ramp(self._rim_share(rests), 0.08, 0.04)
+            * ramp(torch.maximum(self._rim_share(rests), in_corners / 2), 0.08, 0.04)
             * ramp(self._rim_share(self.blank), 0.55, 0.45)
         )
 

@@ -70,7 +70,7 @@ def find_depth(
     across = torch.minimum(size, off_the_lines(lines, vectors, place, edges))
     apart = matched * moving * (size > error)
     layer = torch.stack(
-        [quantile(part, apart + 1e-3 * matched, 0.5) for part in vectors.unbind(1)], 1
+        [quantile(part, apart * size + 1e-3 * matched, 0.5) for part in vectors.unbind(1)], 1
     )
     residual = _Residual(size, across, edges.length(vectors - layer), error, step)
 
