@@ -13,16 +13,12 @@ import torch.nn.functional as F
 from kornia.filters import gaussian_blur2d
 from torch import Tensor
 
+from .ranges import check_range
+
 MAX_FACTOR = 64.0
 MAX_SIGMA = 1000.0
 WIDER = 2.5  # The blur at strength 2, against that at 1: two rungs of the paper's grid of factors.
 PIXELS_AT_ONCE = 2**21
-
-
-def check_range(name: str, value: float, low: float, high: float) -> None:
-    """Refuse NaN too, which ComfyUI's own range check lets through, as it does any wired value."""
-    if not low <= value <= high:
-        raise ValueError(f"{name} is {value}. Set it to a number from {low:g} to {high:g}.")
 
 
 def _by_plane(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tensor:

@@ -100,9 +100,9 @@ def _check_sizes(call: SamplerCall) -> Tensor:
     latents = call.video, call.first("concat_latent_image")
     if any(x is not None and x.shape[1:] != (LATENT_CHANNELS, *LATENT_SHAPE) for x in latents):
         raise ValueError(
-            "The miniature makes clips of one size, and was given another. Take the sampler's "
-            "latent from WanImageToVideo, not from an Empty Latent node. There, set width and "
-            f"height to {SIZE} and length to {FRAMES}, and wire the miniature's VAE."
+            f"The miniature makes clips of one size: in WanImageToVideo, set width and height to "
+            f"{SIZE} and length to {FRAMES}, and wire the miniature's VAE. Take the sampler's "
+            "latent from WanImageToVideo, not from an Empty Latent node."
         )
     return call.run()
 

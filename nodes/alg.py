@@ -5,7 +5,8 @@ from typing import Any
 import comfy.samplers
 from comfy_api.latest import io
 
-from ..filters.lowpass import DownUp, LowPass, check_range
+from ..filters.lowpass import DownUp, LowPass
+from ..filters.ranges import check_range
 from ..sampler.alg.patch import patch_model
 from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES, Settings
 from .filters import Filter

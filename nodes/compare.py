@@ -63,8 +63,8 @@ class MotionCompare(io.ComfyNode):
         b = _measure("images_b", images_b, fps, bar)
         difference = (
             f"{label_b} against {label_a}: "
-            f"object motion {round(b.object_motion - a.object_motion, 1) or 0:+.1f}, "
-            f"camera motion {round(b.camera_motion - a.camera_motion, 1) or 0:+.1f}"
+            f"object motion {round(b.object_motion, 1) - round(a.object_motion, 1):+.1f}, "
+            f"camera motion {round(b.camera_motion, 1) - round(a.camera_motion, 1):+.1f}"
         )
         if images_a.shape == images_b.shape and images_a.equal(images_b):
             difference = "The clips are identical. Check that each comes from its own sampler."

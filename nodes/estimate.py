@@ -88,7 +88,11 @@ class MotionStoneEstimate(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, fps: float | None = None, video: object = _UNWIRED) -> bool | str:
+    def validate_inputs(
+        cls, fps: float | None = None, video: object = _UNWIRED, images: object = _UNWIRED
+    ) -> bool | str:
+        if video is _UNWIRED and images is _UNWIRED:
+            return "Nothing is wired to measure. Wire a video, or frames to images."
         return video is not _UNWIRED or fps_is_set(fps)
 
     @classmethod

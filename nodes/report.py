@@ -40,7 +40,8 @@ class UnfreezeReport(io.ComfyNode):
                 io.Latent.Output(display_name="latent", tooltip="The same latent, untouched."),
                 io.Int.Output(
                     display_name="seed",
-                    tooltip="The seed that made this take: the winner's, if the scout chose it.",
+                    tooltip="The seed that made this take: the winner's, if the scout chose it. "
+                    "After Set the Motion, it remakes the take in that node, with drafts at 1.",
                 ),
                 io.String.Output(display_name="report", tooltip="All of it, as JSON."),
             ],

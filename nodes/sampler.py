@@ -118,10 +118,11 @@ class MotionStoneSampler(io.ComfyNode):
         ask = Ask(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
         latent, facts, preview = Steering(ask=ask, **inputs).sample()
         report = json.dumps({"version": VERSION, **asdict(facts), "text": facts.text()})
+        summary = facts.summary() + "\nThe drafts, best first, before steering:" * bool(preview)
         return io.NodeOutput(
             delivered(latent, passed=facts.passed, on_fail=on_miss, reason=facts.summary()),
             facts.seed,
             facts.passed,
             report,
-            ui=shown(facts.text(), preview, report=report, summary=facts.summary()),
+            ui=shown(facts.text(), preview, report=report, summary=summary),
         )

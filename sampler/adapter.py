@@ -8,7 +8,7 @@ import comfy.lora
 import torch
 from torch import Tensor
 
-from ..filters.lowpass import check_range
+from ..filters.ranges import check_range
 from ..media.weights import WeightsError
 from ..motion.embedding import Adapter, IntensityEmbedding, load_adapter
 from . import host, record

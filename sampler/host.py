@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import comfy.conds
@@ -131,6 +131,20 @@ class SamplerCall:
         *arguments, shapes = (getattr(self, name) for name in _SAMPLER_ARGUMENTS)
         samples: Tensor = self.executor(*arguments, latent_shapes=shapes, **self.later)
         return samples
+
+    def sampler_from(self, samples: Tensor) -> Any:
+        """The sampler, going on from `samples`. As its latent they would spoil the held frames."""
+        sampler, model = self.sampler, self.patcher.model
+        sampling = self.patcher.get_model_object("model_sampling")
+
+        @wraps(sampler.sampler_function)
+        def sample(denoiser: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Any:
+            denoiser.noise = self.noise.to(x)  # for the parts under a noise mask
+            clean = model.process_latent_in(samples.to(x))
+            noisy = sampling.noise_scaling(sigmas[0], torch.zeros_like(x), clean)
+            return sampler.sampler_function(denoiser, noisy, sigmas, **options)
+
+        return comfy.samplers.KSAMPLER(sample, sampler.extra_options)
 
     def encoded(self, name: str) -> list[Cond]:
         """During a run: the "positive" or "negative" conds with their model inputs."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from node_helpers import conditioning_set_values
 
-from ..filters.lowpass import check_range
+from ..filters.ranges import check_range
 from ..motion.scale import HIGHEST, LOWEST
 from . import record
 from .host import Cond, checked_by_samplers

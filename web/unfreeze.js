@@ -72,6 +72,10 @@ function learn({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) 
     const { class_type, inputs } = prompt[id]
     return (inputs.model || inputs.guider) && schemaOf(class_type)?.output.includes("LATENT")
   })
+  // What a failed node showed before would read as the cause.
+  for (const [event, { node_id }] of status.messages) {
+    if (event === "execution_error") delete nodes[node_id]
+  }
   for (const id in nodes) if (needed.has(id) || (sampled && !(id in prompt))) delete nodes[id]
   for (const [id, { class_type: type, inputs, _meta }] of Object.entries(prompt)) {
     if (!isOurs(type)) continue

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from ...client.installation import import_host
-from ..train.options import positive_float, positive_int
+from ..numbers import positive_float, positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

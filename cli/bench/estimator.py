@@ -6,7 +6,7 @@ from pathlib import Path
 from ...benchmarks.estimator import Comparison, on_real_clips, on_scenes
 from ...benchmarks.meter.labelled import labelled_clips
 from ...motion.estimator import BUNDLED, load_estimator
-from ..train.options import positive_int
+from ..numbers import positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

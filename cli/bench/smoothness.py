@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from ...benchmarks.meter.labelled import sources
 from ...benchmarks.smoothness import drops
-from ..train.options import positive_int
+from ..numbers import positive_int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ...client.installation import import_host
 from ...motion.embedding import EMBEDDINGS
-from .options import add_run_arguments, filled, positive_float, positive_int, run_from
+from ..numbers import positive_float, positive_int
+from .options import add_run_arguments, filled, run_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

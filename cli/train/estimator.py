@@ -6,7 +6,8 @@ from pathlib import Path
 from ...motion.estimator import BUNDLED, WIDTH
 from ...training.estimator.data import FEWEST_TO_SPARE
 from ...training.estimator.train import Recipe, train_estimator
-from .options import add_run_arguments, filled, positive_int, run_from
+from ..numbers import positive_int
+from .options import add_run_arguments, filled, run_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ...client.installation import import_host
 from ...training.miniature.bundle import train_miniature
-from .options import add_run_arguments, positive_int, run_from
+from ..numbers import positive_int
+from .options import add_run_arguments, run_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,24 +1,12 @@
 """The command-line options that every trainer has."""
 
 import argparse
-import math
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from ...training.run import PRECISIONS, Run
-
-
-def positive_int(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def positive_float(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
-    return float(text)
+from ..numbers import positive_float, positive_int
 
 
 def add_run_arguments(

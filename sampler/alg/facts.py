@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from ...filters.lowpass import DownUp
 from ..record import Facts
 
 
@@ -55,7 +56,8 @@ class ALGFacts(Facts):
             *notes,
         ]
         strength = f", strength {self.strength:g}" * (self.strength != 1)
-        return f"ALG ({self.mode}{strength}): {'; '.join(parts)}."
+        blur = f", {self.filter}" * (self.filter != str(DownUp()))
+        return f"ALG ({self.mode}{strength}{blur}): {'; '.join(parts)}."
 
 
 def unfinished_window(runs: Sequence[ALGFacts]) -> list[str]:

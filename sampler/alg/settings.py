@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ...filters.lowpass import DownUp, LowPass, check_range
+from ...filters.lowpass import DownUp, LowPass
+from ...filters.ranges import check_range
 
 MODES = ("full", "fast", "filtered_only")
 MAX_STRENGTH = 2.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...filters.lowpass import check_range
+from ...filters.ranges import check_range
 from ...media.captions import Tile, caption_grid, resize
 from ..alg.patch import KEY as ALG
 from ..alg.settings import MAX_STRENGTH

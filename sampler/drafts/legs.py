@@ -4,7 +4,6 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import wraps
 from typing import Any
 
 import comfy.model_management
@@ -165,24 +164,9 @@ class Legs:
             return call.but(noise=noise, seed=state.seed)
         # With the same seed, an ancestral sampler would add its first leg's noise again.
         seed = (state.seed + state.step) % SEEDS
-        resumed = _resumed(call, state.samples)
+        resumed = call.sampler_from(state.samples)
         return call.but(noise=torch.zeros_like(call.noise), sampler=resumed, seed=seed)
 
     def _count(self, batch: host.Pass) -> Tensor:
         self.passes += len(batch.x)
         return batch.run()
-
-
-def _resumed(call: SamplerCall, samples: Tensor) -> Any:
-    """The sampler, going on from `samples`. As its latent they would spoil the held frames."""
-    sampler, model = call.sampler, call.patcher.model
-    sampling = call.patcher.get_model_object("model_sampling")
-
-    @wraps(sampler.sampler_function)
-    def sample(denoiser: Any, x: Tensor, sigmas: Tensor, **options: Any) -> Any:
-        denoiser.noise = call.noise.to(x)  # for the parts under a noise mask
-        clean = model.process_latent_in(samples.to(x))
-        noisy = sampling.noise_scaling(sigmas[0], torch.zeros_like(x), clean)
-        return sampler.sampler_function(denoiser, noisy, sigmas, **options)
-
-    return comfy.samplers.KSAMPLER(sample, sampler.extra_options)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ...filters.lowpass import check_range
+from ...filters.ranges import check_range
 from ...motion.meter import Measurement, measure
 from ..families import family_of
 from ..families.given import clip_length

@@ -9,7 +9,7 @@ import comfy.samplers
 import torch
 from torch import Tensor
 
-from ...filters.lowpass import check_range
+from ...filters.ranges import check_range
 from .. import record
 from ..alg.patch import KEY as ALG
 from ..host import SamplerCall, wrap_sampler

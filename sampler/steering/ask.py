@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from ...filters.lowpass import check_range
+from ...filters.ranges import check_range
 from ...motion.gate import Limits
 from ...motion.scale import HIGHEST, LOWEST
 

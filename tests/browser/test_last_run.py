@@ -121,6 +121,21 @@ def test_reports_and_plots_are_whole_and_stay_text(drawn):
     assert MARKUP in shown(drawn, COMPARE)
 
 
+def test_a_node_that_fails_no_longer_shows_its_earlier_run(canvas):
+    graph = hand_built() | {"4": node("EmptyImage", width=64, height=64, batch_size=4)}
+    graph["5"] = node("ImageInvert", image=["4", 0])
+    build(canvas, graph)
+    run(canvas)
+    assert "frozen" in shown(canvas, METER)
+    canvas.page.evaluate(SET, ["4", "batch_size", 1])
+    canvas.queue()
+    for _ in range(100):
+        canvas.page.wait_for_timeout(100)
+        if not shown(canvas, METER):
+            break
+    assert shown(canvas, METER) == ""
+
+
 def test_alg_shows_only_what_is_true_of_the_last_run(drawn):
     build(drawn)
     run(drawn)
