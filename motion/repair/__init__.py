@@ -10,7 +10,8 @@ from torch import Tensor
 from ..frames import TimedFrame
 from ..meter import measure_stream
 from .between import Between
-from .plan import Asks, Plan, plan_repair
+from .plan import Asks, Plan
+from .planning import plan_repair
 from .render import render
 from .report import Report
 
@@ -26,7 +27,7 @@ def carry_out(
     """Give `write` each new frame and its number, and measure them on the way."""
 
     def written() -> Iterator[TimedFrame]:
-        for index, frame in enumerate(render(frames, plan, model)):
+        for index, frame in enumerate(render(frames, plan, plan.positions(), model)):
             write(index, frame)
             yield index / plan.fps, frame
 

@@ -20,6 +20,7 @@ FIXED = 0.3  # percent of the short side: a smaller drift is not worth resamplin
 LEAST_BACKDROP = 0.03
 AMPLE_BACKDROP = 0.1  # enough to show a drift that is too slow for the meter
 MOST_PARALLAX = 0.2
+IN_PLACE = 0.4  # of `Track.backdrop`: what slid by over a working pixel stays under this
 RESTLESS = 0.025  # a place whose brightness has changed by this much cannot be filled from earlier
 NEAR_SEAM = 3.5  # working pixels: a little more than the fill's fade
 
@@ -57,11 +58,15 @@ def plan_lock(proxy: Proxy, motion: Measurement, shot: range) -> Lock:
     drift = float(moved.max())
     if drift < FIXED and guessed < SURE_MOVE:
         return Lock(shot, drift, ALREADY_FIXED)
-    if guessed < FIXED and support < AMPLE_BACKDROP:  # the track may have followed the subject
-        return Lock(shot, guessed, ALREADY_FIXED if drift < SURE_MOVE else NO_BACKDROP)
-    if not support >= LEAST_BACKDROP or (guessed >= SURE_MOVE and drift < guessed / 3):
+    # Where the meter and the track disagree, either may have followed the subject.
+    unseen = guessed < FIXED and support < AMPLE_BACKDROP
+    if unseen and drift < SURE_MOVE:
+        return Lock(shot, guessed, ALREADY_FIXED)
+    disputed = unseen or (guessed >= SURE_MOVE and drift < guessed / 3)
+    sure = drift >= SURE_MOVE and _surrounds(tracked)
+    if not support >= LEAST_BACKDROP or (disputed and not sure):
         return Lock(shot, guessed, NO_BACKDROP)
-    if _parallax(proxy, shot, tracked.path, moved) > max(MOST_PARALLAX, 4 * support):
+    if _parallax(proxy, shot, tracked, moved) > max(MOST_PARALLAX, 4 * support):
         return Lock(shot, drift, PARALLAX)
 
     window = _largest_window(_unfillable(proxy, shot, tracked.path))
@@ -91,9 +96,16 @@ def _support(tracked: Track) -> float:
     return float((tracked.backdrop**2 * prior).sum() / prior.sum())
 
 
-def _parallax(proxy: Proxy, shot: range, path: Tensor, moved: Tensor) -> float:
+def _surrounds(tracked: Track) -> bool:
+    """The backdrop reaches the top and both sides, as a subject does not."""
+    held, depth = tracked.backdrop**2, min(tracked.backdrop.shape) // 6
+    edges = held[:depth], held[:, :depth], held[:, -depth:]
+    return all(edge.mean() >= LEAST_BACKDROP for edge in edges)
+
+
+def _parallax(proxy: Proxy, shot: range, tracked: Track, moved: Tensor) -> float:
     """The share of the picture that, once locked, still slides in step with the camera."""
-    furthest = int(moved.argmax())
+    path, furthest = tracked.path, int(moved.argmax())
     stops = [
         int((moved[: furthest + 1] >= moved[furthest] * n / 4).int().argmax()) for n in range(5)
     ]
@@ -108,9 +120,9 @@ def _parallax(proxy: Proxy, shot: range, path: Tensor, moved: Tensor) -> float:
     rows, columns = slide.shape
     seen = in_view(grid_of(path[stops], (rows, columns), path.device)).all(0)
     weight = seen * backdrop_prior(rows, columns, path.device)
-    return float(
-        (((slide > least) & (astray < 0.6 * slide)) * weight).sum() / (weight.sum() + 1e-6)
-    )
+    # The flow slips along a pattern that repeats, though the track has it in place.
+    slides = (slide > least) & (astray < 0.6 * slide) & (tracked.backdrop < IN_PLACE)
+    return float((slides * weight).sum() / (weight.sum() + 1e-6))
 
 
 def _unfillable(proxy: Proxy, shot: range, path: Tensor) -> Tensor:

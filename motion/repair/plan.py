@@ -1,23 +1,17 @@
-"""Decide what to do to a clip, in one reading of it."""
+"""What is asked of a repair, and what it will do to each frame."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from itertools import chain
-from tempfile import SpooledTemporaryFile
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from ...filters.warp import warp
 from ...media.sound import Edit
 from .. import scale
-from ..frames import Box, checked, thinned
-from ..meter import Measurement, measure_stream
-from . import retime, trim
-from .lock import Lock, plan_lock
-from .proxy import IN_MEMORY, Proxy, inside_bars
+from ..frames import Box
+from ..meter import Measurement
+from . import retime
+from .lock import Lock
 
 
 @dataclass(frozen=True)
@@ -55,6 +49,7 @@ class Plan:
     repeats: frozenset[int] = frozenset()
     speed: float = 1.0
     at_limit: bool = False
+    own_motion: float | None = None  # object motion once trimmed and locked, if it is retimed
 
     @property
     def kept(self) -> list[range]:
@@ -101,55 +96,3 @@ class Plan:
             if lock.views is not None
             for index, view in zip(lock.shot, lock.views, strict=True)
         }
-
-
-@torch.inference_mode()
-def plan_repair(frames: Iterable[Tensor], fps: float, asks: Asks) -> Plan:
-    """Read (H, W, C) frames once. Raises `ClipError` for a clip that cannot be measured."""
-    with SpooledTemporaryFile(IN_MEMORY) as file:
-        proxy = Proxy(file, fps)
-        timed = checked((index / fps, frame) for index, frame in enumerate(frames))
-        before = measure_stream(proxy.record(timed))
-        plan = Plan(asks, fps, proxy.count, before, proxy.bars)
-        if before.verdict == "frozen":
-            return plan
-
-        frozen = trim.find_frozen(proxy, before) if asks.trim_frozen else []
-        ends = [part for part in frozen if part.start == 0 or part.stop == proxy.count]
-        kept = replace(plan, cut=tuple(ends)).kept
-        shots = trim.find_shots(proxy, before, range(kept[0].start, kept[-1].stop))
-        locks = [plan_lock(proxy, before, shot) for shot in shots if asks.lock_camera]
-        jumps = [s for s in frozen if s not in ends and trim.join_shows(proxy, s, locks)]
-        plan = replace(
-            plan,
-            cut=tuple(part for part in frozen if part not in jumps),
-            open_stalls=tuple(jumps),
-            shots=tuple(shots),
-            locks=tuple(locks),
-        )
-        if not (asks.object_motion and plan.can_retime):
-            return plan
-        plan = replace(plan, repeats=retime.find_repeats(proxy))
-        speed = retime.find_speed(asks.object_motion, partial(_object_speed, proxy, plan))
-        return replace(
-            plan,
-            speed=retime.even_speed(speed, plan.length),
-            at_limit=speed in (retime.SLOWEST, retime.FASTEST),
-        )
-
-
-def _object_speed(proxy: Proxy, plan: Plan, speed: float) -> float:
-    """What the meter would read at a speed. The nearest real frames stand in for new ones."""
-    if speed == 1 and not plan.changes:
-        return plan.before.object_speed
-    plan = replace(plan, speed=retime.even_speed(speed, plan.length))
-    views, (sources, moments) = plan.views(), plan.sources()
-
-    def seen(index: int) -> Tensor:
-        frame = inside_bars(proxy.read([index])[0].movedim(0, -1), plan.bars)
-        return warp(frame, views[index]) if index in views else frame
-
-    read = thinned((n / plan.fps, position) for n, position in enumerate(plan.positions()))
-    nearest = sorted({round(position) for _, position in read})
-    timed = ((moments[n] / plan.speed / plan.fps, seen(sources[n])) for n in nearest)
-    return measure_stream(timed).object_speed

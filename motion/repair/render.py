@@ -18,9 +18,11 @@ SEAM_CELLS = 96  # on the short side
 FEATHER = 1.0  # sigma, in those cells, of the fade from a frame into what fills its border
 
 
-def render(frames: Iterable[Tensor], plan: Plan, model: Between | None = None) -> Iterator[Tensor]:
-    """`model` makes in-between frames in place of the flow."""
-    for first, second, share in neighbours(_kept(frames, plan), plan.positions()):
+def render(
+    frames: Iterable[Tensor], plan: Plan, positions: Iterable[float], model: Between | None = None
+) -> Iterator[Tensor]:
+    """The frames at some of `plan.positions`. `model` makes new ones in place of the flow."""
+    for first, second, share in neighbours(_kept(frames, plan), positions):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).alone()
         elif model:

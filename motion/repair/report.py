@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from ..meter import Measurement
 from .lock import ALREADY_FIXED, Lock
 from .plan import Plan
+from .retime import HIT
 
 VERSION = 1
-HIT = 0.3  # of an intensity
 MOST_LINES = 12
 FROZEN = (
     "The whole clip is frozen, so there is no motion to repair. "
     "Generate it again with More Motion (ALG) between the model and the sampler."
+)
+REFUSED = (
+    "For a fixed camera, generate the clip again: ask for one in the prompt, "
+    "or use Set the Motion with a camera motion of 1."
 )
 
 
@@ -79,22 +83,34 @@ class Report:
                 drift = f"which drifted by {lock.drift:.1f}%"
                 yield f"Locked the camera{self._shot(lock)}, {drift}: {crop}{fill}."
         if plan.speed != 1:
-            yield f"Retimed to {plan.speed:.2f} times the speed."
+            # A cut or a lock changes the score, so the one from before would not explain this.
+            other = plan.cut or plan.views()
+            own = f" Without that, object motion would be {plan.own_motion:.1f}." if other else ""
+            yield f"Retimed to {plan.speed:.2f} times the speed.{own}"
 
     def _left(self) -> Iterator[str]:
         plan, ask = self.plan, self.plan.asks.object_motion
         for part in plan.open_stalls:
             yield f"Left the stall {self._span(part)}: the picture would jump at the join."
-        for lock in plan.locks:
-            if lock.reason not in (None, ALREADY_FIXED):
-                yield f"Left the camera{self._shot(lock)} as it is: {lock.reason}."
+        refused = [lock for lock in plan.locks if lock.reason not in (None, ALREADY_FIXED)]
+        for lock in refused:
+            yield f"Left the camera{self._shot(lock)} as it is: {lock.reason}."
+        if refused:
+            yield REFUSED
         if plan.before.verdict == "camera only":
             yield "Only the camera moves. To move the subject, generate the clip again with ALG."
         elif ask and not plan.can_retime:
             yield "Left the speed as it is: the clip is too fast or too changeable to measure."
         elif ask and abs(self.after.object_motion - ask) > HIT:
-            limit = ", at the limit of speed" if plan.at_limit else ""
-            yield f"Object motion reached {self.after.object_motion:.1f}, not {ask:g}{limit}."
+            yield f"Object motion reached {self.after.object_motion:.1f}, not {ask:g}{self._why()}."
+
+    def _why(self) -> str:
+        if self.plan.at_limit:
+            return ", at the limit of speed"
+        why = ": in this clip the meter's score does not follow the speed that far"
+        if self.plan.speed == 1:
+            return f"{why}, so the speed was left as it is"
+        return f"{why}, though it does play at {self.plan.speed:.2f} times the speed"
 
     def _not_needed(self) -> Iterator[str]:
         asks = self.plan.asks

@@ -11,6 +11,7 @@ of shear and two of perspective.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -29,6 +30,9 @@ EXACT = 0.15  # of a level's pixels: a cell that is no further off than this mat
 # Against shear and perspective, which a backdrop in one corner would exaggerate.
 STIFFNESS = [0.5, 0.5, 0.005, 0.005]
 SETTLED = 0.02  # pixels of a last step
+HELD = 0.85  # a frame that fits this well, beside the marks around it, is in place
+APART = 1.0  # percent of the short side: two fits that differ by more hold different things
+CLEARLY = 1.5  # times the fit, for the track to let go of what it holds
 SURE_MOVE = 2.5  # percent of the short side: the meter's errors don't add up to this
 RIM = 2.5  # pixels at the edges, where detail is not to be trusted
 EYE = torch.eye(3, dtype=torch.float64)
@@ -47,29 +51,53 @@ def track(proxy: Proxy, shot: range, guess: Tensor) -> Track:
     marks = [*range(0, len(shot) - 1, max(1, round(proxy.fps / SURVEY_FPS))), len(shot) - 1]
 
     scenery = _scenery(proxy, shot, guess, fine)
-    surveyed, correction = [EYE], EYE
+    surveyed, matched, correction, step = [EYE], [], EYE, 0 * EYE
     matches, views = torch.full(fine.cells, 0.5), torch.ones(fine.cells)
-    for mark in marks[1:]:
+    for last, mark in pairwise(marks):
         picture, trust = proxy.pictures([shot[mark]]), scenery * (matches / views) ** 3
-        path, _ = coarse.align(picture, guess[mark, None] @ correction, trust, bend=True)
-        path, match = fine.align(picture, path, trust, bend=True)
-        surveyed.append(path[0])
-        correction = guess[mark].inverse() @ path[0]
-        matches, views = matches + match[0].nan_to_num(), views + ~match[0].isnan()
+        rough, _ = coarse.align(picture, guess[mark, None] @ correction, trust)
+        # The meter and the coarse level can follow the subject, or slip along a pattern that
+        # repeats. So the track keeps its own course, unless theirs fits clearly better.
+        onward = (EYE + step * (mark - last)) @ surveyed[-1]
+        paths, match = fine.align(picture, torch.stack([rough[0], onward]), trust, bend=True)
+        theirs, own = fine.fit(match, trust)
+        apart = distances(paths[:1] @ paths[1].inverse(), fine.cells) > APART
+        best = int(own * (CLEARLY if apart else 1) > theirs)
+        step = (paths[best] @ surveyed[-1].inverse() - EYE) / (mark - last)
+        surveyed.append(paths[best])
+        matched.append(match[best])
+        correction = guess[mark].inverse() @ paths[best]
+        matches, views = matches + match[best].nan_to_num(), views + ~match[best].isnan()
+
+    def filled(terms: Tensor) -> Tensor:
+        """The marks' terms, for every frame."""
+        rows = [np.interp(range(len(shot)), marks, term) for term in terms.T.numpy()]
+        return torch.from_numpy(np.stack(rows, 1))
 
     # Bending is found least surely, and would wobble. Smooth it, and hold it from here on.
-    terms = fine.terms(torch.stack(surveyed)).numpy()
-    terms[:, :4] -= fine.terms(guess[marks])[:, :4].numpy()
-    terms = np.stack([np.interp(range(len(shot)), marks, term) for term in terms.T], 1)
-    terms[:, 4:] = gaussian_filter1d(terms[:, 4:], proxy.fps / SURVEY_FPS, 0, mode="nearest")
-    terms[:, :4] += fine.terms(guess)[:, :4].numpy()
-    path = EYE + torch.tensordot(torch.from_numpy(terms - terms[0]), fine.generators, 1)
+    terms = filled(fine.terms(torch.stack(surveyed)))
+    line = np.linspace(0, terms[-1, 4:].numpy(), len(shot))  # smoothing would flatten its ends
+    sigma = proxy.fps / SURVEY_FPS
+    bends = gaussian_filter1d(terms[:, 4:].numpy() - line, sigma, 0, mode="nearest")
+    terms[:, 4:] = torch.from_numpy(line + bends - bends[0])
+    path = EYE + torch.tensordot(terms, fine.generators, 1)
+    jolts = fine.terms(guess) - filled(fine.terms(guess[marks]))
+    jolted = path + torch.tensordot(jolts[:, :4], fine.generators[:4], 1)
 
     trust = scenery * (matches / views) ** 3
+    fits = [float(fine.fit(match[None], trust)) for match in matched]
     for batch in map(list, batches(range(1, len(shot)))):
         pictures = proxy.pictures(shot[index] for index in batch)
-        rough, _ = coarse.align(pictures, path[batch], trust)
-        path[batch], _ = fine.align(pictures, rough, trust)
+        found, match = fine.align(pictures, path[batch], trust)
+        fit = fine.fit(match, trust)
+        # A jolt between two marks is out of the fine level's reach.
+        lost = fit < HELD * torch.from_numpy(np.interp(batch, marks[1:], fits))
+        if lost.any():
+            rough, _ = coarse.align(pictures[lost], jolted[batch][lost], trust)
+            again, match = fine.align(pictures[lost], rough, trust)
+            better = fine.fit(match, trust) > fit[lost]
+            found[lost] = torch.where(better[:, None, None], again, found[lost])
+        path[batch] = found
     return Track(path, scenery * matches / views * fine.texture * (views > 1))
 
 
@@ -174,11 +202,17 @@ class _Reference:
         inner = 1 - 2 * RIM / torch.tensor(self.target.shape[:1:-1])[:, None, None]
         return in_view(grid_of(path, self.cells, self.picture.device) / inner)
 
+    def fit(self, match: Tensor, trust: Tensor) -> Tensor:
+        """(N,): how much of the trusted backdrop is in place, given `align`'s matches."""
+        weight = backdrop_prior(*self.cells, match.device) * trust * self.texture
+        return (match.nan_to_num() ** 2 * weight).sum((1, 2))
+
     def align(
         self, pictures: Tensor, path: Tensor, trust: Tensor, *, bend: bool = False
     ) -> tuple[Tensor, Tensor]:
         """A better path, and how well each cell matched, from 0 to 1, or NaN out of view."""
-        detail, seen = self.detail(pictures), self.shows(path) & (self.texture > 0)
+        detail = self.detail(pictures).expand(len(path), -1, -1, -1)
+        seen = self.shows(path) & (self.texture > 0)
         prior = backdrop_prior(*self.cells, pictures.device) * trust * seen
         ballot = prior * self.texture + 1e-9
         ballot /= ballot.sum((1, 2), True)

@@ -1,6 +1,7 @@
 """Repaired clips, against the same scenes rendered without the fault."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,9 +9,11 @@ import torch.nn.functional as F
 from repair_scenes import SIZE, drift, error, film, sliding
 
 from unfreeze.filters.warp import warp
+from unfreeze.motion import scale
 from unfreeze.motion.frames import ClipError
-from unfreeze.motion.meter import measure
-from unfreeze.motion.repair import Asks, repair
+from unfreeze.motion.meter import measure, measure_stream
+from unfreeze.motion.meter.pairs import RESTING
+from unfreeze.motion.repair import Asks, planning, repair, retime
 from unfreeze.motion.repair.lock import NO_BACKDROP, PARALLAX, TOO_FAR
 
 FPS = 16
@@ -106,6 +109,30 @@ def test_a_logo_does_not_pass_for_the_backdrop():
     assert error(result[:, 40:], film(STEADY)[:, 40:]) < 0.01
 
 
+def test_a_lock_does_not_slip_along_a_pattern_that_repeats():
+    squares = torch.arange(512) // 5
+    board = ((squares[:, None] + squares) % 2 * 0.2 + 0.6).expand(1, 3, -1, -1)
+    path = drift(TIMES, zoom=0.04, pan=0.02)
+    frames = film(sliding(1, 32, step=0.012), path, half=0.7, y=0.3, backdrop=board)
+    (lock,) = repair(frames, FPS, LOCK)[1].plan.locks
+    assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
+
+
+def test_a_drift_that_the_meter_misses_is_locked_if_the_backdrop_surrounds(monkeypatch):
+    def blind(frames):
+        motion = measure_stream(frames)
+        return replace(motion, pairs=tuple(replace(p, step=RESTING) for p in motion.pairs))
+
+    monkeypatch.setattr(planning, "measure_stream", blind)
+    monkeypatch.setattr("unfreeze.motion.repair.lock.AMPLE_BACKDROP", 1)
+    path = drift(TIMES, pan=0.03)
+    (lock,) = repair(film(STEADY, path), FPS, LOCK)[1].plan.locks
+    assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
+
+    alone = film(sliding(1, 32, step=0.005), half=0.6, backdrop=torch.full((1, 3, 8, 8), 0.5))
+    assert repair(alone, FPS, LOCK)[0] is alone
+
+
 def test_a_move_that_no_warp_can_undo_is_left_with_the_reason():
     depths = [film(STEADY, drift(TIMES, pan=0.02 * near)) for near in range(-2, 6)]
     orbit = torch.cat([d.chunk(8, 1)[band] for band, d in enumerate(depths)], 1)
@@ -125,6 +152,33 @@ def test_a_retime_finds_the_speed_and_spaces_the_frames_evenly(speed):
     assert report.after.object_motion == pytest.approx(ask, abs=0.3)
     truth = film(torch.linspace(STEADY[0], STEADY[-1], len(result)))
     assert (result - truth).abs().mean((1, 2, 3)).max() < 0.002
+
+
+@pytest.mark.parametrize(
+    ("ask", "score", "reachable"),
+    [
+        (5, lambda speed: 16 * speed**0.5, True),
+        (3.4, lambda speed: 16 * speed**0.5, True),
+        (5, lambda speed: 16 * speed**2 if speed < 1.4 else 5, True),  # then too fast to follow
+        (5, lambda speed: 16 / speed, False),  # only the wrong way would score higher
+        (3, lambda speed: 16 / speed, False),
+        (6, lambda speed: 16 + speed / 10, False),
+    ],
+)
+def test_the_search_for_a_speed_is_bounded_and_keeps_its_direction(ask, score, reachable):
+    tried = []
+    speed = retime.find_speed(ask, score(1), 81, lambda s: tried.append(s) or score(s))
+    assert 0 < len(tried) <= retime.MOST_TRIALS
+    assert all((s > 1) == (ask > scale.object_intensity(score(1))) for s in tried)
+    if reachable:
+        assert scale.object_intensity(score(speed)) == pytest.approx(ask, abs=retime.CLOSE)
+    else:
+        assert speed == 1
+
+
+@pytest.mark.parametrize("ask", [4.5, 6, 10])
+def test_a_score_that_levels_off_is_not_chased_to_the_limit(ask):
+    assert 1.1 < retime.find_speed(ask, 12.5, 81, lambda speed: 12.5 * min(speed, 1.25)) < 1.4
 
 
 def test_frames_that_were_shown_twice_do_not_judder():

@@ -26,7 +26,7 @@ def drift(times, zoom=0.0, pan=0.0, roll=0.0, size=SIZE):
     return torch.tensor(path, dtype=torch.float64)
 
 
-def film(places, path=None, size=SIZE, seed=0, half=0.25, y=0.1):
+def film(places, path=None, size=SIZE, seed=0, half=0.25, y=0.1, backdrop=None):
     """One frame for each x of the square's centre, from -1 to 1 across the first frame."""
     places = torch.as_tensor(places, dtype=torch.float32)
     path = drift([0] * len(places)) if path is None else path
@@ -43,7 +43,8 @@ def film(places, path=None, size=SIZE, seed=0, half=0.25, y=0.1):
 
     cover = ((half - on_square.abs().amax(-1, True)) * size[0] / 2).clamp(0, 1)
     square = paint(2.5 * texture(seed + 1) - 0.7, on_square / 2.5) * torch.tensor([1.5, 1.2, 0.5])
-    return paint(texture(seed), scene * aspect / 2).lerp(square, cover).clamp(0, 1)
+    backdrop = texture(seed) if backdrop is None else backdrop
+    return paint(backdrop, scene * aspect / 2).lerp(square, cover).clamp(0, 1)
 
 
 def error(a, b):
