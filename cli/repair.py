@@ -94,4 +94,6 @@ def _described(file: Path, repaired: Repaired) -> str:
     if repaired.path:
         verb = "Wrote" if repaired.report.plan.changes else "Copied it as it is to"
         lines.append(printable(f"{verb} {repaired.path}"))
+    else:
+        lines.append("Not written.")
     return f"{printable(str(file))}\n" + textwrap.indent("\n".join(lines), "  ")

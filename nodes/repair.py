@@ -1,6 +1,7 @@
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 import comfy.model_management
 import comfy.utils
@@ -14,8 +15,10 @@ from torch import Tensor
 
 from ..filters.warp import as_frame, as_planes
 from ..media import sound
+from ..media.decoding import decode, frame_rate
+from ..media.video import read_frames
 from ..motion.repair import Asks, repair
-from .footage import batch_warning
+from .footage import _whole_file, batch_warning
 from .status import shown
 
 
@@ -102,18 +105,26 @@ class MotionRepair(io.ComfyNode):
         interp_model: ModelPatcher | None = None,
     ) -> io.NodeOutput:
         asks = Asks(trim_frozen, lock_camera, object_motion)
+        if path := _whole_file(video):
+            frame_rate(Path(path))  # names what is wrong with a file, as the host's errors do not
         if isinstance(video, InputImpl.VideoFromFile):
             _check_room(video)
+        sizes = [pixels.shape[:2] for _, pixels in decode(Path(path))] if path else []
         parts = video.get_components()
+        # The host's decoder differs by a level, which can move the score from Measure Motion's.
+        as_measured = None
+        if path and sizes == [frame.shape[:2] for frame in parts.images]:
+            as_measured = (frame for _, frame in read_frames(path))
         bar = comfy.utils.ProgressBar(2 * len(parts.images))
 
-        def watch(frames: Tensor) -> Iterator[Tensor]:
+        def watch(frames: Iterable[Tensor]) -> Iterator[Tensor]:
             for frame in frames:
                 yield frame
                 bar.update(1)
 
         model = None if interp_model is None else partial(_interpolate, interp_model)
-        images, report = repair(parts.images, float(parts.frame_rate), asks, model, watch)
+        fps = float(parts.frame_rate)
+        images, report = repair(parts.images, fps, asks, model, watch, plan_from=as_measured)
         if report.plan.changes:
             audio = parts.audio and _edited(parts.audio, report.plan.sound_edit)
             repaired = Types.VideoComponents(images, parts.frame_rate, audio)

@@ -39,10 +39,14 @@ def repair(
     fps: float,
     asks: Asks,
     model: Between | None = None,
-    watch: Callable[[Tensor], Iterable[Tensor]] = iter,
+    watch: Callable[[Iterable[Tensor]], Iterable[Tensor]] = iter,
+    plan_from: Iterable[Tensor] | None = None,
 ) -> tuple[Tensor, Report]:
-    """Repair a (T, H, W, C) clip in memory. Each reading of it goes through `watch`."""
-    plan = plan_repair(watch(frames), fps, asks)
+    """Repair a (T, H, W, C) clip in memory. Each reading of it goes through `watch`.
+
+    `plan_from` is another decoding of the same frames, to be measured in their place.
+    """
+    plan = plan_repair(watch(frames if plan_from is None else plan_from), fps, asks)
     if not plan.changes:
         return frames, Report(plan, plan.before)
     result = frames.new_empty(plan.length, *frames.shape[1:])

@@ -11,6 +11,9 @@ from comfy_extras.frame_interpolation_models.ifnet import IFNet
 from comfy_extras.nodes_frame_interpolation import FrameInterpolate
 from repair_scenes import beeps, film, heard, sliding
 
+from unfreeze.media.video import read_frames, write_video
+from unfreeze.media.video_limits import VideoError
+from unfreeze.motion.meter import measure_stream
 from unfreeze.nodes.repair import MotionRepair
 
 FPS, RATE = 16, 44_100
@@ -63,3 +66,17 @@ def test_a_bad_ask_is_refused_before_the_job_runs():
     assert "1 to 10" in MotionRepair.validate_inputs(object_motion=0.4)
     assert "No repair" in MotionRepair.validate_inputs(trim_frozen=False)
     assert MotionRepair.validate_inputs(trim_frozen=False, object_motion=None) is True
+
+
+def test_a_file_scores_as_it_does_when_measured(tmp_path):
+    write_video(path := tmp_path / "clip.mp4", film(sliding(1, 16)), FPS)
+    report = json.loads(MotionRepair.execute(InputImpl.VideoFromFile(str(path)))[1])
+    measured = measure_stream(read_frames(path)).object_motion
+    assert report["before"]["object_motion"] == pytest.approx(measured, abs=1e-6)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("", "is not a file"), ("bad.mp4", "is not a video")])
+def test_a_file_that_cannot_be_read_is_named_with_the_cause(name, cause, tmp_path):
+    (tmp_path / "bad.mp4").write_text("words")
+    with pytest.raises(VideoError, match=cause):
+        MotionRepair.execute(InputImpl.VideoFromFile(str(tmp_path / name)))
