@@ -30,7 +30,7 @@ class Footage:
             return cls(images, fps, len(images))
         if video is None:
             raise ClipError("There is no clip to measure. Wire images or video.")
-        if path := _whole_file(video):
+        if path := whole_file(video):
             rate = float(video.get_frame_rate())
             return cls(path, rate, round(video.get_duration() * rate))
         parts = video.get_components()
@@ -68,7 +68,7 @@ def batch_warning(frames: Tensor, scored_as: int = 1) -> str | None:
     )
 
 
-def _whole_file(video: Input.Video) -> str | None:
+def whole_file(video: Input.Video) -> str | None:
     """The path of a video that is a file as it stands, with no trim or other edit."""
     if type(video) is not InputImpl.VideoFromFile:
         return None

@@ -18,7 +18,7 @@ from ..media import sound
 from ..media.decoding import decode, frame_rate
 from ..media.video import read_frames
 from ..motion.repair import Asks, repair
-from .footage import _whole_file, batch_warning
+from .footage import batch_warning, whole_file
 from .status import shown
 
 
@@ -105,7 +105,7 @@ class MotionRepair(io.ComfyNode):
         interp_model: ModelPatcher | None = None,
     ) -> io.NodeOutput:
         asks = Asks(trim_frozen, lock_camera, object_motion)
-        if path := _whole_file(video):
+        if path := whole_file(video):
             frame_rate(Path(path))  # names what is wrong with a file, as the host's errors do not
         if isinstance(video, InputImpl.VideoFromFile):
             _check_room(video)
