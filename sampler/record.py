@@ -62,7 +62,6 @@ class Take:
     seed: int | None = None  # remakes it in a plain sampler
     honoured: set[tuple[float, float]] = field(default_factory=set)  # intensities
     in_doubt: bool = False  # a switch hides where the latent came from
-    video: Tensor | None = None  # set by whoever opened the take, once it is made
     left_at: float = 0.0  # the noise level
     turn: Any = None
     told: set[str] | None = None  # what the log has of it; None for a draft, which stays quiet
@@ -81,38 +80,35 @@ def recorded(wrapper: Callable[[SamplerCall], Tensor]) -> Callable[[SamplerCall]
     def run(call: SamplerCall) -> Tensor:
         if _open.get() is not None:
             return wrapper(call)
-        levels = call.sigmas.tolist()
-        with taking(call.video, call.seed if call.adds_noise else None, levels[0]) as take:
+        job, levels = Job.now(), call.sigmas.tolist()
+        take = _merged([_earlier(job, levels[0]) or find(call.video)])
+        if take.seed is None and call.adds_noise:
+            take.seed = call.seed
+        take.turn, take.left_at, take.told = job and job.turn, levels[-1], set()
+        inherited = len(take.entries)
+        with _opened(take):
             samples = wrapper(call)
-            take.video, take.left_at = call.video_of(samples), levels[-1]
+        _keep(take, call.video_of(samples), job)
+        _announce(take, take.entries[inherited:], job)
         return samples
 
     return run
 
 
-@contextmanager
-def taking(video: Tensor, seed: int | None, sigma: float = math.inf) -> Iterator[Take]:
-    """Record the sampling of `video`, down from `sigma`. Set the take's `video` to the result."""
-    job = Job.now()
-    take = _merged([_earlier(job, sigma) or find(video)])
-    inherited = len(take.entries)
-    take.seed, take.turn = seed if take.seed is None else take.seed, job and job.turn
-    told: set[str] = set()
-    take.told = told
-    with _opened(take):
-        yield take
-    take.told = None
-    assert take.video is not None
-    key, take.video = (job.signature(job.node) if job else None, _checksum(take.video)), None
+def _keep(take: Take, video: Tensor, job: Job | None) -> None:
+    key = job.signature(job.node) if job else None, _checksum(video)
     _takes[key] = take
     _takes.move_to_end(key)
     if len(_takes) > KEPT:
         _takes.popitem(last=False)
-    for entry in take.entries[inherited:]:
-        if entry.facts.text() not in told:
+
+
+def _announce(take: Take, entries: Sequence[Entry], job: Job | None) -> None:
+    for entry in entries:
+        if entry.facts.text() not in (take.told or ()):
             log.info(entry.facts.text())
     if job:
-        nodes = {entry.node for entry in take.entries[inherited:] if job.has(entry.node)}
+        nodes = {entry.node for entry in entries if job.has(entry.node)}
         by_node = {job.shown_as(n): _label(job, n) for n in nodes if n is not None}
         job.send("unfreeze.acted", {"by_node": by_node})
 
