@@ -149,6 +149,14 @@ def test_a_job_whose_clip_is_gone_or_cut_has_not_been_run(tmp_path, content):
     assert folder.read("a") == Record()
 
 
+def test_a_job_with_a_damaged_record_is_run_again(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write("a", Record("a.mp4"))
+    [stored] = (tmp_path / "jobs").glob("a.json")
+    stored.write_text('{"clip": "a')
+    assert folder.read("a") == Record()
+
+
 @pytest.mark.parametrize(("black", "fails"), [(9, True), (8, True), (3, False)])
 def test_a_blank_clip_is_a_failed_job_and_a_fade_to_black_is_not(tmp_path, black, fails):
     frames = torch.rand(1, 64, 64, 3, generator=torch.Generator().manual_seed(0)).repeat(9, 1, 1, 1)
