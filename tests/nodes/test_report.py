@@ -1,6 +1,7 @@
 """What an API caller learns of a run, from a real server with its cache."""
 
 import json
+import re
 import time
 from io import BytesIO
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 import requests
 from servers import shared_server
 
+from unfreeze.client.queue import Client
+from unfreeze.client.workflow import load_workflow, with_setting
 from unfreeze.miniature.loader import ADAPTER
 
 
@@ -121,6 +124,17 @@ def test_a_batchs_seed_is_said_to_be_the_batchs():
     report = graph.report(graph.sample("sampler", graph.model))
     assert report["batch_size"] == 2
     assert report["text"].endswith("Seed: 7, for the whole batch of 2")
+
+
+def test_the_history_holds_the_shipped_scouts_report_and_the_scores():
+    graph = with_setting(load_workflow("miniature_scout"), "camera_motion", "8")
+    graph = with_setting(graph, "object_motion", "6")  # No draft is near 9 and 8 at once.
+    ids = {node["class_type"]: key for key, node in graph.items()}
+    outputs = Client(shared_server().url).run(graph).outputs
+    (scores,) = outputs[ids["MotionStoneEstimate"]]["text"]
+    assert float(re.search(r"Camera motion: ([\d.]+)", scores)[1]) > 5
+    assert float(re.search(r"Object motion: ([\d.]+)", scores)[1]) > 5
+    assert "Finished draft" in outputs[ids["UnfreezeReport"]]["text"][0]
 
 
 def test_an_equal_latent_from_a_graph_without_alg_has_no_record():
