@@ -114,7 +114,7 @@ def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
     measures = [name for name in _MEASURES if name in analysis.changes]
     hits = analysis.values.get("hits", np.full((len(analysis.unit_of), len(names)), np.nan))
-    asks = (~np.isnan(hits)).any(axis=0)
+    asks = [analysis.mean("hits", arm) is not None for arm in range(len(names))]
     return {
         "arms": names,
         "arm": (advice.recommended and names.index(advice.recommended)) or leader,
