@@ -6,9 +6,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..motion.target import ABOUT, RULES, Dial, Dials
 from ..sampler.drafts.choice import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
-from ..sampler.steering.ask import ABOUT, RULES, Ask, Dial
 from ..sampler.steering.run import Steering
 from .inputs import KEEP_BEST, delivered, on_fail_input
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
@@ -115,7 +115,7 @@ class MotionStoneSampler(io.ComfyNode):
         **inputs: Any,
     ) -> io.NodeOutput:
         delivered(None, passed=True, on_fail=on_miss, reason="")  # A wrong choice costs no pass.
-        ask = Ask(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
+        ask = Dials(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
         latent, facts, preview = Steering(ask=ask, **inputs).sample()
         report = json.dumps({"version": VERSION, **asdict(facts), "text": facts.text()})
         summary = facts.summary() + "\nThe drafts, best first, before steering:" * bool(preview)

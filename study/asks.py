@@ -1,17 +1,18 @@
-"""The intensities that a workflow asks for, and whether a take hits them."""
+"""The score ranges that a workflow asks for, and whether a take's stored scores hit them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ..client.graph import Graph, of_class
-from ..sampler.steering.ask import ABOUT, ANY, RULES, Dial
+from ..motion.scale import HIGHEST, LOWEST
+from ..motion.target import ABOUT, ANY, RULES, Dial, StoredScores, Target
 from .edits import AXES, INTENSITY, REPAIR, SAMPLER
 
-Ask = dict[str, list[float]]  # the lowest and highest score that hit, by the score's name
+Ask = dict[str, list[float]]  # [lowest, highest] by the score's name, as stored in study.json
 
 
 def find_ask(graph: Graph) -> Ask:
-    """Empty if nothing is asked. On each axis, the node that acts last has the last word."""
+    """Empty if nothing is asked. On each axis, a later stage overrides an earlier one."""
     ask = {}
     for class_type in (INTENSITY, SAMPLER, REPAIR):
         for inputs in (node["inputs"] for node in of_class(graph, class_type).values()):
@@ -25,7 +26,6 @@ def find_ask(graph: Graph) -> Ask:
 
 
 def is_hit(ask: Ask, scores: Mapping[str, Any]) -> bool:
-    """Scores that the meter doesn't trust hit nothing."""
-    return scores["verdict"] != "unreliable" and all(
-        low <= round(scores[name], 1) <= high for name, (low, high) in ask.items()
-    )
+    any_score = [LOWEST, HIGHEST]
+    target = Target(*ask.get("object_motion", any_score), *ask.get("camera_motion", any_score))
+    return target.is_met(StoredScores.from_dict(scores))

@@ -1,4 +1,8 @@
-"""Find the speed at which a clip has an asked object intensity."""
+"""Search for the playback speed that gives a clip an asked object intensity.
+
+A `speed` here is a factor on playback. Object speeds are the meter's, in percent of the short side
+per second.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,89 +14,102 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 
 from .. import scale
+from ..target import Scored, Target, bounds_around, is_within
 from .proxy import Proxy, batches
 
 SLOWEST, FASTEST = 0.5, 2.5
-CLOSE = 0.15  # of an intensity: a clip this near the ask is left at its speed
-HIT = 0.3  # and one this near has reached it
+TOLERANCE = 0.3  # points from the ask within which a retime has reached it
+HIT = TOLERANCE
+CLOSE = 0.15  # points from the ask within which the search stops
 MOST_TRIALS = 6
-LEAST_GAIN = 0.5  # the power of the speed by which a score that follows it grows, at least
-NOISE = 0.2  # the share by which object speeds differ between speeds that are nearly the same
-REPEAT = 0.25  # a frame that changes this much less than those around it is a repeat
+MIN_EXPONENT = 0.5  # object speed responds to playback if it scales by speed ** this, or more
+METER_NOISE = 0.2  # relative scatter of object speed between nearly equal playback speeds
+REPEAT_RATIO = 0.25  # a frame repeats if its RMS change is under this share of both neighbours'
+CADENCE_SIGMA = 3  # frames over which the timing of unrepeated frames is smoothed
+
+
+def has_reached(ask: float, clip: Scored) -> bool:
+    """Whether a repaired clip has the asked object intensity. The repair keeps a clip's cuts."""
+    return Target(*bounds_around(ask, TOLERANCE)).is_met(clip, allow_cuts=True)
 
 
 def find_speed(ask: float, own: float, frames: int, trial: Callable[[float], float]) -> float:
-    """The speed that scores nearest to the ask, of a few that are tried.
+    """The speed that scores nearest to the ask, by a secant search of at most `MOST_TRIALS` trials.
 
-    `own` is the clip's object speed, and `trial` gives it at another speed. A score need not rise
-    evenly: a limb that swings to and fro scores less than double at double the speed. So a clip
-    that scores under the ask is only ever tried faster, and one over it only slower.
+    `own` is the clip's object speed, and `trial` measures it at another playback speed. It need
+    not be monotonic: a swinging limb scores less than double at double the speed. So a clip that
+    scores under the ask is only ever tried faster, and one over it only slower.
     """
-    wanted, scores = scale.object_speed(ask), {1.0: own}
+    wanted, measured = scale.object_speed(ask), {1.0: own}
     low, high = (1.0, FASTEST) if own < wanted else (SLOWEST, 1.0)
 
-    def miss(speed: float) -> float:
-        return abs(scale.object_intensity(scores[speed]) - ask)
+    def error(speed: float) -> float:
+        return abs(scale.object_intensity(measured[speed]) - ask)
 
-    def choice() -> float:
-        """Where the score has stopped following the speed, the mildest that does about as well."""
-        best = min(scores, key=miss)
-        if miss(best) <= HIT or _follows(scores, best):
-            return best if miss(best) < miss(1) - CLOSE / 2 else 1.0
-        alike = (speed for speed in scores if miss(speed) <= miss(best) + CLOSE)
-        return min(alike, key=lambda speed: abs(speed - 1))
+    def choose() -> float:
+        best = min(measured, key=error)
+        score = scale.object_intensity(measured[best])
+        if is_within(score, *bounds_around(ask, TOLERANCE)) or _responds(measured, best):
+            return best if error(best) < error(1) - CLOSE / 2 else 1.0
+        # The score has levelled off, so take the smallest change that does about as well.
+        as_good = (speed for speed in measured if error(speed) <= error(best) + CLOSE)
+        return min(as_good, key=_change)
 
-    while miss(best := min(scores, key=miss)) > CLOSE and len(scores) <= MOST_TRIALS:
-        guesses = list(_guesses(scores, wanted, best))
-        if not _follows(scores, chosen := choice()):
-            milder = [speed for speed in scores if abs(speed - 1) < abs(chosen - 1)]
+    while error(best := min(measured, key=error)) > CLOSE and len(measured) <= MOST_TRIALS:
+        guesses = list(_guesses(measured, wanted, best))
+        if not _responds(measured, chosen := choose()):
+            milder = [speed for speed in measured if _change(speed) < _change(chosen)]
             guesses.append((chosen + min(milder, key=lambda speed: abs(speed - chosen))) / 2)
         speeds = (even_speed(min(high, max(low, guess)), frames) for guess in guesses)
-        speed = next((speed for speed in speeds if speed not in scores), None)
+        speed = next((speed for speed in speeds if speed not in measured), None)
         if speed is None:
             break
-        scores[speed] = trial(speed)
-    return choice()
+        measured[speed] = trial(speed)
+    return choose()
 
 
-def _follows(scores: dict[float, float], speed: float) -> bool:
-    due = scores[1] * math.pow(speed, LEAST_GAIN)
-    return scores[speed] >= due if speed >= 1 else scores[speed] <= due
+def _change(speed: float) -> float:
+    return abs(speed - 1)
 
 
-def _guesses(scores: dict[float, float], wanted: float, best: float) -> Iterator[float]:
-    """Speeds that are worth a trial, the likeliest first."""
-    outwards = sorted(scores, key=lambda speed: abs(speed - 1))
+def _responds(measured: dict[float, float], speed: float) -> bool:
+    expected = measured[1] * math.pow(speed, MIN_EXPONENT)
+    return measured[speed] >= expected if speed >= 1 else measured[speed] <= expected
+
+
+def _guesses(measured: dict[float, float], wanted: float, best: float) -> Iterator[float]:
+    """Speeds to try next, best first: inside a bracket, extrapolated, then beside the best."""
+    outwards = sorted(measured, key=_change)
     for a, b in pairwise(outwards):
-        if (scores[a] < wanted) != (scores[b] < wanted):
-            yield a + (b - a) * (wanted - scores[a]) / (scores[b] - scores[a])
+        if (measured[a] < wanted) != (measured[b] < wanted):
+            yield a + (b - a) * (wanted - measured[a]) / (measured[b] - measured[a])
             yield (a + b) / 2
     furthest = outwards[-1]
-    if abs(scores[furthest] - scores[best]) <= NOISE * scores[best]:
-        yield furthest * wanted / max(scores[furthest], 1e-3)
-    if furthest != best:  # the score turned back, as it does past what the meter can follow
+    if abs(measured[furthest] - measured[best]) <= METER_NOISE * measured[best]:
+        yield furthest * wanted / max(measured[furthest], 1e-3)
+    if furthest != best:  # The score fell again, as it does beyond what the meter can track.
         beside = [gap for gap in pairwise(outwards) if best in gap]
         yield from ((a + b) / 2 for a, b in sorted(beside, key=lambda gap: -abs(gap[1] - gap[0])))
 
 
 def even_speed(speed: float, frames: int) -> float:
-    """The nearest speed within the limits that lands on the last frame, for a chain to use."""
+    """The nearest allowed speed that ends exactly on the last frame, so that clips still chain."""
     steps = frames - 1
     count = min(int(steps / SLOWEST), max(math.ceil(steps / FASTEST), round(steps / speed)))
     return steps / count
 
 
 def find_repeats(proxy: Proxy) -> frozenset[int]:
-    """Frames that were shown twice to raise the frame rate. A retime would judder on them."""
+    """Frames that were duplicated to raise the frame rate. A retime would judder on them."""
     pairs = (range(batch.start - 1, batch.stop) for batch in batches(range(1, proxy.count)))
     changes = torch.cat([proxy.read(part).diff(dim=0).square().mean((1, 2, 3)) for part in pairs])
-    around = np.pad(changes.numpy(), 1, "reflect")
-    repeats = around[1:-1] < REPEAT**2 * np.minimum(around[:-2], around[2:])
+    padded = np.pad(changes.numpy(), 1, "reflect")
+    repeats = padded[1:-1] < REPEAT_RATIO**2 * np.minimum(padded[:-2], padded[2:])
     return frozenset((np.flatnonzero(repeats) + 1).tolist())
 
 
-def even_moments(places: Sequence[int]) -> npt.NDArray[np.float64]:
-    """When frames were really taken, given the places that they have among their repeats."""
-    line = np.linspace(places[0], places[-1], len(places))
-    smooth = gaussian_filter1d(places - line, 3)
-    return np.asarray(line + smooth - np.linspace(smooth[0], smooth[-1], len(places)))
+def even_moments(indices: Sequence[int]) -> npt.NDArray[np.float64]:
+    """Estimated capture times, in frames, of the unrepeated frames at `indices`. The ends stay."""
+    line = np.linspace(indices[0], indices[-1], len(indices))
+    smooth = gaussian_filter1d(indices - line, CADENCE_SIGMA)
+    return np.asarray(line + smooth - np.linspace(smooth[0], smooth[-1], len(indices)))

@@ -11,8 +11,8 @@ from ...media.captions import Tile, caption_grid, resize
 from ..alg.patch import KEY as ALG
 from ..alg.settings import MAX_STRENGTH
 from ..job import save_preview
-from .legs import Legs, State, draft_seeds
 from .reader import Reading
+from .segments import SegmentedRun, State, draft_seeds
 
 MAX_DRAFTS = 256
 UNFIT = ("cut", "unreliable")
@@ -51,7 +51,7 @@ class Draft:
 class Choice:
     """Of two fit drafts, the one with the lower `rank` is better."""
 
-    def __init__(self, legs: Legs, rank: Callable[[Draft], tuple[float, ...]]) -> None:
+    def __init__(self, legs: SegmentedRun, rank: Callable[[Draft], tuple[float, ...]]) -> None:
         self.legs = legs
         self.drafts: list[Draft] = []
         self._rank = lambda draft: (not draft.is_fit, rank(draft))

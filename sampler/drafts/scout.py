@@ -17,11 +17,11 @@ from ..intensity import Intensities, asked_of, honour
 from ..job import running_node
 from ..schedule import Schedule, schedule_of
 from .choice import MAX_DRAFTS, Choice, Draft
-from .legs import Legs, noise_of
 from .reader import MAX_FPS, Reader
+from .segments import SegmentedRun, noise_of
 
 KEY = "unfreeze_scout"  # names our wrapper, and our settings in the model's options
-FORETELLS = 0.85  # a prediction made at more noise than this says little about the clip
+MAX_READ_NOISE = 0.85  # a prediction made at more noise than this says little about the clip
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +40,14 @@ class Scout:
         check_range("tolerance", self.tolerance, 0, 9)
         check_range("fps", self.fps, 0, MAX_FPS)
 
-    def draft_steps(self, legs: Legs) -> int:
+    def draft_steps(self, legs: SegmentedRun) -> int:
         # The first prediction has seen nothing of the seed but its noise.
         least = max(2, math.ceil(round(self.draft_length * legs.steps, 6)))
-        return max(min(least, legs.stage_end(0)), legs.step_under(FORETELLS) + 1)
+        return max(min(least, legs.stage_end(0)), legs.step_under(MAX_READ_NOISE) + 1)
 
 
 @dataclass(frozen=True)
-class ScoutFacts(record.Facts):
+class ScoutReport(record.Facts):
     kind: ClassVar[str] = "scout"
 
     asked: Intensities
@@ -99,7 +99,7 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     alg = call.options.get(ALG)
     schedule = schedule_of(call, alg and alg.sigmas)
     take = record.so_far()
-    is_settled = take.facts(ScoutFacts) and take.honoured.issuperset(asked_of(call.positive))
+    is_settled = take.facts(ScoutReport) and take.honoured.issuperset(asked_of(call.positive))
     if schedule is None or is_settled:
         return call.run()
 
@@ -128,7 +128,7 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     winner, draft_passes = choice.winner, legs.passes
     finished = legs.advance(legs.start(winner.seed, winner.alg_strength), legs.stage_end(0))
     take.entries, take.seed = list(finished.entries), winner.seed
-    facts = ScoutFacts(
+    facts = ScoutReport(
         asked=asked,
         tolerance=scout.tolerance,
         seed=winner.seed,
@@ -147,14 +147,14 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     return finished.samples
 
 
-def _legs(call: SamplerCall, schedule: Schedule) -> Legs:
+def _legs(call: SamplerCall, schedule: Schedule) -> SegmentedRun:
     """Where the sampler hands over to another, a draft can run on, in even steps of Euler's."""
     if schedule.finishes:
-        return Legs({0: call}, call.sigmas)
+        return SegmentedRun({0: call}, call.sigmas)
     left = max(2, schedule.total - schedule.numbers[-1])
     onward = torch.linspace(schedule.sigmas[-1], 0, left + 1)[1:].to(call.sigmas)
     later = call.but(sampler=comfy.samplers.sampler_object("euler"))
-    return Legs({0: call, len(call.sigmas) - 1: later}, torch.cat([call.sigmas, onward]))
+    return SegmentedRun({0: call, len(call.sigmas) - 1: later}, torch.cat([call.sigmas, onward]))
 
 
 def _asked(call: SamplerCall) -> Intensities:
@@ -190,3 +190,6 @@ def _check_seed_decides(call: SamplerCall, schedule: Schedule) -> None:
             "would not be the winner's. Enable return_with_leftover_noise on a KSamplerAdvanced, "
             "or use Set the Motion (MotionStoneSampler), which takes both of Wan 2.2's models."
         )
+
+
+ScoutFacts, FORETELLS = ScoutReport, MAX_READ_NOISE

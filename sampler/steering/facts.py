@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+from ...motion.target import Dials
 from ..alg.facts import ALGFacts
 from ..drafts.choice import Draft
 from ..record import Entry, Facts
-from .ask import Ask
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Correction:
 class SamplerFacts(Facts):
     kind: ClassVar[str] = "sampler"
 
-    asked: Ask
+    asked: Dials
     got: dict[str, Any]  # the finished clip's measurement
     passed: bool
     reason: str

@@ -12,10 +12,10 @@ from torch import Tensor
 from ...motion import scale
 from ...motion.gate import judge
 from ...motion.meter import Measurement
+from ...motion.target import Dials
 from ..drafts.choice import UNFIT, Choice, Draft
-from ..drafts.legs import Legs, State
 from ..drafts.reader import Reader
-from .ask import Ask
+from ..drafts.segments import SegmentedRun, State
 from .correction import corrected
 from .facts import Correction
 
@@ -59,17 +59,19 @@ class Result:
     corrections: list[Correction]
 
 
-def _rank(ask: Ask, seconds: float, draft: Draft) -> tuple[float, float]:
+def _rank(ask: Dials, seconds: float, draft: Draft) -> tuple[float, float]:
     """Slowing down and moving the camera always work. Speeding up runs out of frames."""
     made_up = 0.0
     if ask.object.error(draft.object_motion) > OFF and draft.object_motion < ask.object.aim:
         needed = scale.object_speed(ask.object.aim - OFF)
         made_up = 1 - scale.object_speed(draft.object_motion) / needed
-    return max(0, made_up - min(MADE_UP_SHARE, MADE_UP_SECONDS / seconds)), ask.error(draft)
+    return max(0, made_up - min(MADE_UP_SHARE, MADE_UP_SECONDS / seconds)), max(
+        ask.object.error(draft.object_motion), ask.camera.error(draft.camera_motion)
+    )
 
 
 class Loop:
-    def __init__(self, legs: Legs, reader: Reader, ask: Ask) -> None:
+    def __init__(self, legs: SegmentedRun, reader: Reader, ask: Dials) -> None:
         self.legs, self.reader, self.ask = legs, reader, ask
         self.free = legs.steps - math.ceil(round(FREE_SHARE * legs.steps, 6))  # first free step
         self.choice = Choice(legs, partial(_rank, ask, reader.seconds))
@@ -79,7 +81,7 @@ class Loop:
 
     def run(self, drafts: int) -> Result:
         legs = self.legs
-        if self.ask.is_free:
+        if self.ask.accepts_any:
             state = legs.advance(legs.start(legs.call.seed or 0), legs.steps)
             return Result(state, self.reader.read(state.samples).motion, [])
 
@@ -149,7 +151,7 @@ class Loop:
         look = first[1] if first else self._look(done.samples)
         results, gain = [Result(done, look.motion, [*self._corrections])], 1.0
         for _ in range(ENDINGS):
-            passes = judge(look.motion, self.ask.limits).passed
+            passes = judge(look.motion, self.ask.target).passed
             if passes and self.ask.error(look.motion) <= NEAR_MISS:
                 break
             if not (reference := self._reference(state, look, redoes_ending=True)):
@@ -169,7 +171,7 @@ class Loop:
 
     def _shortfall(self, result: Result) -> tuple[bool, bool, float]:
         motion = result.motion
-        passed = judge(motion, self.ask.limits).passed
+        passed = judge(motion, self.ask.target).passed
         return motion.verdict in UNFIT, not passed, self.ask.error(motion)
 
     def _reference(

@@ -1,16 +1,16 @@
 """What cannot be steered, found before the first pass."""
 
+from ...motion.target import Dials
 from ..drafts.scout import KEY as SCOUT
 from ..families.given import what_fixes_motion
 from ..host import SamplerCall
 from ..intensity import asked_of
 from ..schedule import LAST_SIGMA
-from .ask import Ask
 
 OWN_STEPS = ("dpm_fast", "dpm_adaptive")  # samplers that cannot stop at a given noise level
 
 
-def check_wiring(call: SamplerCall, ask: Ask) -> None:
+def check_wiring(call: SamplerCall, ask: Dials) -> None:
     if SCOUT in call.options:
         raise ValueError("This sampler makes its own drafts. Take the scout off its model.")
     if set(asked_of(call.positive)) - {(ask.object.value, ask.camera.value)}:

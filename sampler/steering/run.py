@@ -7,15 +7,15 @@ from typing import Any
 from torch import Tensor
 
 from ...motion.gate import judge
+from ...motion.target import Dials
 from .. import record
 from ..adapter import KEY as ADAPTER
-from ..drafts.legs import Legs
 from ..drafts.reader import Reader
+from ..drafts.segments import SegmentedRun
 from ..host import SamplerCall, wrap_sampler
 from ..intensity import INTENSITY_KEY, honour
 from ..job import running_node
 from ..ksampler import KSampler, Latent
-from .ask import Ask
 from .facts import SamplerFacts, merged
 from .loop import Loop
 from .refusals import check_steerable, check_wiring
@@ -31,7 +31,7 @@ class Steering(KSampler):
 
     model: Any
     vae: Any
-    ask: Ask
+    ask: Dials
     drafts: int = 3
     low_noise_model: Any = None
     switch_step: int = 0
@@ -76,15 +76,15 @@ class Steering(KSampler):
         reader = Reader(first, self.fps, self.vae, self.tiny_vae)
         for call in stages.values():
             check_wiring(call, ask)
-        if not ask.is_free:
+        if not ask.accepts_any:
             check_steerable(first, self.sampler_name)
             honour([(ask.object.value, ask.camera.value)])
             stages = {step: self._asking(call) for step, call in stages.items()}
-        legs = Legs(stages, first.sigmas)
+        legs = SegmentedRun(stages, first.sigmas)
         loop = Loop(legs, reader, ask)
         result = loop.run(self.drafts)
 
-        state, verdict = result.state, judge(result.motion, ask.limits)
+        state, verdict = result.state, judge(result.motion, ask.target)
         corrections = result.corrections
         facts = SamplerFacts(
             asked=ask,

@@ -22,7 +22,7 @@ from unfreeze.nodes.scout import MotionStoneScout
 from unfreeze.sampler import record
 from unfreeze.sampler.alg.facts import ALGFacts
 from unfreeze.sampler.drafts.choice import SHOWN
-from unfreeze.sampler.drafts.scout import FORETELLS, ScoutFacts
+from unfreeze.sampler.drafts.scout import MAX_READ_NOISE, ScoutReport
 from unfreeze.sampler.intensity import with_intensity
 
 SECOND_WINS = (1, 1), (1, 5)
@@ -49,7 +49,7 @@ def last_take():
 
 
 def facts():
-    (found,) = last_take().facts(ScoutFacts)
+    (found,) = last_take().facts(ScoutReport)
     return found
 
 
@@ -136,7 +136,7 @@ def test_any_schedule_is_drafted_until_it_foretells(job, case):
     draft = [call.sigma for call in calls[: found.draft_steps]]
     is_whole_run = sigmas[-1] == 0 and len(draft) == len(sigmas) - 1
     assert len(draft) >= 2
-    assert draft[-1] <= FORETELLS or is_whole_run
+    assert draft[-1] <= MAX_READ_NOISE or is_whole_run
     assert draft[-1] == pytest.approx(found.noise_level)
     assert len(calls) == 2 * len(draft) + len(sigmas) - 1
     assert torch.equal(result, job.sample(cfg=1.0, sigmas=sigmas, seed=found.seed))

@@ -12,7 +12,7 @@ from unfreeze.benchmarks.control.protocol import Request
 from unfreeze.miniature.loader import WEIGHTS
 from unfreeze.nodes.scout import MotionStoneScout
 from unfreeze.sampler import record
-from unfreeze.sampler.drafts.scout import ScoutFacts
+from unfreeze.sampler.drafts.scout import ScoutReport
 from unfreeze.sampler.intensity import with_intensity
 
 LTX_DISTILLED = torch.tensor([1, 0.99375, 0.9875, 0.98125, 0.975, 0.909375, 0.725, 0.421875, 0])
@@ -27,7 +27,7 @@ def test_drafts_foretell_where_the_first_steps_are_all_noise(sigmas):
     job = tiny_jobs.Job(wired["model"], wired["positive"], wired["negative"], {"samples": empty})
     model = MotionStoneScout.execute(job.model, drafts=10, stop_when_near=False, vae=rig.vae)[0]
     scouted = job.but(model=model, positive=with_intensity(job.positive, 5, 5))
-    (facts,) = record.find(scouted.sample(10, 1.0, sigmas=sigmas)).facts(ScoutFacts)
+    (facts,) = record.find(scouted.sample(10, 1.0, sigmas=sigmas)).facts(ScoutReport)
 
     finished = [job.sample(10, 1.0, sigmas=sigmas, seed=draft.seed) for draft in facts.drafts]
     truth = [judge(rig.decode(latent)).object_motion for latent in finished]

@@ -20,7 +20,7 @@ from unfreeze.nodes.alg import ALGPatchModel
 from unfreeze.nodes.report import UnfreezeReport
 from unfreeze.nodes.sampler import MotionStoneSampler
 from unfreeze.sampler.adapter import apply_adapter
-from unfreeze.sampler.drafts.legs import Legs
+from unfreeze.sampler.drafts.segments import SegmentedRun
 from unfreeze.sampler.host import wrap_sampler
 from unfreeze.sampler.steering.refusals import OWN_STEPS
 
@@ -142,7 +142,7 @@ def test_every_stock_sampler_carries_a_correction_to_the_end(rig, name):
     distances = []
 
     def sample(call):
-        run = Legs({0: call}, call.sigmas)
+        run = SegmentedRun({0: call}, call.sigmas)
         state = run.advance(run.advance(run.start(0), 3), 4)
         for samples in (state.samples, state.samples + target - state.prediction):
             done = run.advance(run.advance(replace(state, samples=samples), 5), 6).samples

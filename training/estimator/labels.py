@@ -15,7 +15,8 @@ from torch import Tensor
 from ...media.tables import Row, TableError, read_table
 from ...motion.meter.verdict import STILL
 
-SLIGHTLY, MUCH = 0.5, 2.0  # differences in intensity that count as labels 1 and 2
+SLIGHT_GAP, LARGE_GAP = 0.5, 2.0  # differences in intensity that count as labels 1 and 2
+SLIGHTLY = SLIGHT_GAP
 
 _CLIPS = ("first", "second")
 _AXES = ("object_motion", "camera_motion")
@@ -41,7 +42,7 @@ class LabelledPair(NamedTuple):
 def pseudo_labels(first: Tensor, second: Tensor) -> Tensor:
     """(..., 2) labels from two clips' (..., 2) object and camera intensities."""
     gap = first - second
-    labels = gap.sign() * ((gap.abs() >= SLIGHTLY).float() + (gap.abs() >= MUCH).float())
+    labels = gap.sign() * ((gap.abs() >= SLIGHT_GAP).float() + (gap.abs() >= LARGE_GAP).float())
     labels[..., 0] *= torch.maximum(first, second)[..., 0] > STILL
     return labels
 

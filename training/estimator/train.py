@@ -16,7 +16,7 @@ from ..loop import Step, Trainer, training, warmup_cosine
 from ..muon import Muon
 from ..run import Run
 from .data import intensities, prepare_cues, scene_sources, split_clips
-from .labels import SLIGHTLY, LabelledPair, pseudo_labels, read_pairs
+from .labels import SLIGHT_GAP, LabelledPair, pseudo_labels, read_pairs
 
 REGRESSION_WEIGHT = 0.1
 
@@ -66,7 +66,7 @@ def estimator_loss(scores: Tensor, labels: Tensor, pseudo: Tensor) -> Tensor:
     """
     lead = labels.sign() * (scores[:, 0] - scores[:, 1])
     # Without a margin, the regression would pull a pair that overrules the meter back to a tie.
-    ranking = (labels.abs() * torch.relu(SLIGHTLY - lead)).mean(0).sum()
+    ranking = (labels.abs() * torch.relu(SLIGHT_GAP - lead)).mean(0).sum()
     regression = (scores - pseudo).square().mean((0, 1)).sum()
     return ranking + REGRESSION_WEIGHT * regression
 

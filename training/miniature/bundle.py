@@ -9,7 +9,7 @@ from tqdm import tqdm
 from ...media.video import write_video
 from ...media.weights import load_weights, save_weights
 from ...miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
-from ...miniature.scenes import SCENES, draw_scenes, render
+from ...miniature.scenes import START_IMAGE_SEEDS, draw_scenes, render
 from ..loop import training
 from ..run import Run
 from . import codec as miniature_codec
@@ -66,7 +66,7 @@ def write_clips(folder: Path, count: int) -> None:
         video = folder / f"scene-{number:05}.mp4"
         if video.exists():
             continue
-        generator = torch.Generator().manual_seed(SCENES + number)
+        generator = torch.Generator().manual_seed(START_IMAGE_SEEDS + number)
         scenes = draw_scenes(1, generator, directed=True)
         folder.mkdir(parents=True, exist_ok=True)
         video.with_suffix(".txt").write_text(PROMPTS[int(scenes.prompt)], encoding="utf-8")
