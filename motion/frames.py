@@ -14,11 +14,11 @@ WORKING_SIDE = 128
 SMALLEST_SIDE = 16
 WIDEST_ASPECT = 16
 LUMA = (0.299, 0.587, 0.114)
-BLACK = 0.08  # above video black (16 / 255) and the ringing that codecs leave on it
+BLACK_LEVEL = 0.08  # above video black (16 / 255) and the ringing that codecs leave on it
 
 Frame = TypeVar("Frame")
 TimedFrame = tuple[float, Tensor]
-Box = tuple[float, float]  # the shares of the height and the width that each bar takes
+Bars = tuple[float, float]  # the shares of the height and the width that each bar takes
 
 
 class ClipError(ValueError):
@@ -35,7 +35,7 @@ def with_times(frames: Tensor, fps: float) -> Iterator[TimedFrame]:
     return ((index / fps, frame) for index, frame in enumerate(frames))
 
 
-def checked(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+def validate_frames(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
     """Pass the frames on, and stop at the first that cannot be measured."""
     shape, count = None, 0
     for count, (seconds, frame) in enumerate(timed_frames, 1):
@@ -76,7 +76,7 @@ def _check_format(frame: Tensor) -> None:
         )
 
 
-def thinned(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Frame]]:
+def at_working_rate(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Frame]]:
     """Keep the frames that lie nearest to an eighth of a second apart."""
     step = 1 / WORKING_FPS
     kept_at = previous = -math.inf
@@ -95,7 +95,7 @@ def thinned(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float
         raise ClipError("All frames carry the same time. Encode the clip again with a frame rate.")
 
 
-def visible(frame: Tensor) -> Tensor:
+def to_rgb(frame: Tensor) -> Tensor:
     """An (H, W, C) frame as RGB, without what lies under transparent pixels."""
     frame = frame.float()
     if frame.shape[-1] in (2, 4):
@@ -104,12 +104,12 @@ def visible(frame: Tensor) -> Tensor:
     return frame.expand(-1, -1, 3)
 
 
-def shrink(frame: Tensor, side: int, *, colour: bool) -> Tensor:
+def block_average(frame: Tensor, side: int, *, colour: bool) -> Tensor:
     """Average an (H, W, C) frame in blocks to (3 or 1, h, w), still larger than `side`.
 
     This is the only step that reads full-size frames, so it takes one pass over them.
     """
-    frame = visible(frame)
+    frame = to_rgb(frame)
     block = max(1, int(min(frame.shape[:2]) / (1.25 * side)))
     height, width = frame.shape[0] // block, frame.shape[1] // block
     frame = frame[: height * block, : width * block]
@@ -125,9 +125,9 @@ def _block_mix(block: int, colour: bool, device: torch.device) -> Tensor:
     return (channels.repeat(1, block) / block**2).to(device)
 
 
-def find_bars(frames: Tensor) -> Box:
+def find_bars(frames: Tensor) -> Bars:
     """The black bars round (N, C, h, w) frames."""
-    lit = frames.amax((0, 1)) > BLACK
+    lit = frames.amax((0, 1)) > BLACK_LEVEL
     return _bar(frames, lit) / lit.shape[0], _bar(frames.mT, lit.T) / lit.shape[1]
 
 
@@ -140,23 +140,32 @@ def _bar(frames: Tensor, lit: Tensor) -> int:
     bar = min(top, bottom)
     if not 0 < bar < 0.4 * len(lit) or abs(top - bottom) > 2 + 0.03 * len(lit):
         return 0
-    edges = frames[:, :, [top + 1, -bottom - 2]].amax(1) > BLACK
+    edges = frames[:, :, [top + 1, -bottom - 2]].amax(1) > BLACK_LEVEL
     # One row more: the last is part bar and part picture.
     return bar + 1 if edges.float().mean(-1).max() > 0.55 else 0
 
 
-def crop(planes: Tensor, bars: Box) -> Tensor:
+def crop_bars(planes: Tensor, bars: Bars) -> Tensor:
     height, width = planes.shape[-2:]
     top, left = round(bars[0] * height), round(bars[1] * width)
     return planes[..., top : height - top, left : width - left]
 
 
-def fit(frames: Tensor, bars: Box, side: int) -> Tensor:
+def crop_and_resize(frames: Tensor, bars: Bars, side: int) -> Tensor:
     """Crop the bars off (N, C, h, w) frames and resize them to a short side of `side`."""
-    frames = crop(frames, bars)
+    frames = crop_bars(frames, bars)
     short = min(frames.shape[-2:])
     unit = side // 16  # the coarsest grid of the flow divides every side
     size = [round(length * 16 / short) * unit for length in frames.shape[-2:]]
     mode = "bilinear" if short > side else "bicubic"
     # On the CPU, since Apple's GPUs have no antialiased resize. These frames are small already.
     return F.interpolate(frames.cpu(), size, mode=mode, antialias=short > side).to(frames.device)
+
+
+# Old names, until their last callers have followed.
+Box = Bars
+checked = validate_frames
+thinned = at_working_rate
+shrink = block_average
+fit = crop_and_resize
+visible = to_rgb

@@ -13,9 +13,9 @@ from kornia.color import rgb_to_lab
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
-from .frames import ClipError, TimedFrame, checked, visible
+from .frames import ClipError, TimedFrame, to_rgb, validate_frames
 from .gate import Limits, judge
-from .meter import Measurement, Progress, measure_stream
+from .meter import Measurement, OnProgress, measure_stream
 from .smoothness import Smoothness
 
 Encoder = Callable[[Tensor], Tensor]
@@ -72,11 +72,11 @@ def score_clip(
     subject_encoder: Encoder | None = None,
     background_encoder: Encoder | None = None,
     device: torch.device | str | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> dict[str, Any]:
     """The meter's scores, `Fidelity` and the default gate's answer, by name, in one pass."""
     tally = FidelityTally(start_image, subject_encoder, background_encoder)
-    frames = tally.watch(checked(timed_frames))
+    frames = tally.watch(validate_frames(timed_frames))
     motion = measure_stream(frames, device=device, progress=progress)
     return as_scores(motion, tally.result(), Limits())
 
@@ -204,7 +204,7 @@ class FidelityTally:
 
 
 def _rgb(frame: Tensor) -> Tensor:
-    return visible(frame).cpu().clamp(0, 1)
+    return to_rgb(frame).cpu().clamp(0, 1)
 
 
 def _crop(image: Tensor, like: Tensor) -> Tensor:

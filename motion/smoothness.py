@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from .frames import TimedFrame
-from .repair.between import between
+from .vision.interpolate import interpolate_frame
 
 SIDE = 192  # larger frames are shrunk to this, so that size sets neither the cost nor the score
 
@@ -37,7 +37,7 @@ def _error(first: Tensor, dropped: Tensor, last: Tensor, share: float) -> float:
     frame would match that perfectly.
     """
     uneven = 2 * abs((1 - share) * _distance(first, dropped) - share * _distance(dropped, last))
-    return max(_distance(between(first, last, share), dropped), uneven)
+    return max(_distance(interpolate_frame(first, last, share), dropped), uneven)
 
 
 def _distance(one: Tensor, other: Tensor) -> float:

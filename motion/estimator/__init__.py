@@ -17,7 +17,7 @@ VERSION = 1  # covers the network and its cues
 BUNDLED = Path(__file__).with_name("estimator.safetensors")
 
 WIDTH = 24
-MOMENTS = 4  # frame pairs that the network sees together, spread over the clip
+PAIRS_PER_VIEW = 4  # frame pairs that the network sees together, spread over the clip
 
 
 class Estimator(nn.Module):
@@ -46,8 +46,8 @@ class Estimator(nn.Module):
     @torch.no_grad()
     def score_cues(self, cues: Tensor) -> tuple[float, float]:
         """Every pair takes part, in views that each span the clip as a training example does."""
-        count = -(-len(cues) // MOMENTS)
-        views = moments(len(cues), (torch.arange(count)[:, None] + 0.5) / count)
+        count = -(-len(cues) // PAIRS_PER_VIEW)
+        views = spread_indices(len(cues), (torch.arange(count)[:, None] + 0.5) / count)
         cues = cues.to(self.network.stem.weight)
         pooled = torch.cat([self.network.pool(cues[some]) for some in views.split(16)])
         scores = self.network.rate(pooled.mean(0))
@@ -60,9 +60,13 @@ class Estimator(nn.Module):
         save_weights(path, self.state_dict(), kind=KIND, version=VERSION)
 
 
-def moments(pairs: int, phase: Tensor) -> Tensor:
+def spread_indices(pairs: int, phase: Tensor) -> Tensor:
     """One pair's index from each equal part of a clip, `phase` (0 to 1) of the way through it."""
-    return ((torch.arange(MOMENTS) + phase) * pairs / MOMENTS).long().clamp(max=pairs - 1)
+    return (
+        ((torch.arange(PAIRS_PER_VIEW) + phase) * pairs / PAIRS_PER_VIEW)
+        .long()
+        .clamp(max=pairs - 1)
+    )
 
 
 def load_estimator(path: Path = BUNDLED) -> Estimator:
@@ -82,3 +86,8 @@ def load_estimator(path: Path = BUNDLED) -> Estimator:
             "Train it again with a lower learning rate, or choose another file."
         )
     return estimator.float().eval()
+
+
+# Old names, until their last callers have followed.
+MOMENTS = PAIRS_PER_VIEW
+moments = spread_indices

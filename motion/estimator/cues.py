@@ -12,8 +12,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..frames import WORKING_FPS, WORKING_SIDE, TimedFrame, checked, find_bars, fit, shrink, thinned
-from ..resample import enlarge, pool
+from ..frames import (
+    WORKING_FPS,
+    WORKING_SIDE,
+    TimedFrame,
+    at_working_rate,
+    block_average,
+    crop_and_resize,
+    find_bars,
+    validate_frames,
+)
+from ..vision.resample import gaussian_pool, upsample
 
 GRID = 16
 VECTORS = 3  # the first channels are (x, y) vectors; the rest have no direction
@@ -28,19 +37,19 @@ def stream_cues(
 ) -> Iterator[Tensor]:
     """(pairs, CHANNELS, GRID, GRID) cues, a second of the clip at a time."""
     small = (
-        (seconds, shrink(frame, WORKING_SIDE, colour=False))
-        for seconds, frame in thinned(checked(timed_frames))
+        (seconds, block_average(frame, WORKING_SIDE, colour=False))
+        for seconds, frame in at_working_rate(validate_frames(timed_frames))
     )
     batch = [next(small)]
     while len(batch := [batch[-1], *islice(small, _BATCH)]) > 1:
         times, pictures = zip(*batch, strict=True)
         frames = torch.stack(pictures).cpu()  # Apple's GPUs have no antialiased resize
-        grey = fit(frames, find_bars(frames), WORKING_SIDE)[:, 0].to(device)
+        grey = crop_and_resize(frames, find_bars(frames), WORKING_SIDE)[:, 0].to(device)
         ticks = torch.tensor(times, dtype=torch.float64).diff().float() * WORKING_FPS
         yield _cues(grey, ticks.to(grey.device))
 
 
-def turn(cues: Tensor, *, mirror: bool, flip: bool, transpose: bool) -> Tensor:
+def reorient(cues: Tensor, *, mirror: bool, flip: bool, transpose: bool) -> Tensor:
     """The cues of the same clip mirrored, upside down or transposed, which moves just as much."""
     x, y, plain = (
         cues[..., 0 : 2 * VECTORS : 2, :, :],
@@ -59,13 +68,13 @@ def _cues(grey: Tensor, ticks: Tensor) -> Tensor:
     for pixel in _PIXELS:
         size = height // pixel, width // pixel
         cells = height // max(pixel, 4), width // max(pixel, 4)
-        detail = _detail(pool(grey, size, 0.55 * pixel) if pixel > 1 else grey, cells)
-        shift = enlarge(shift, cells) if shift.shape[-1] > 1 else shift.expand(-1, -1, *cells)
+        detail = _detail(gaussian_pool(grey, size, 0.55 * pixel) if pixel > 1 else grey, cells)
+        shift = upsample(shift, cells) if shift.shape[-1] > 1 else shift.expand(-1, -1, *cells)
         for _ in range(1 if pixel == 1 else 2):
             shift = pixel * _refine(detail, shift / pixel)
 
     first, second = detail[:-1], detail[1:]
-    moved = _warp(second, enlarge(shift, size))
+    moved = _warp(second, upsample(shift, size))
     energies = torch.stack([first, second - first, moved - first], 1).square()
     speed = _on_grid(shift) / ticks[:, None, None, None]
     # Against the typical vector, so that an object looks the same whatever the pan.
@@ -98,19 +107,21 @@ def _detail(grey: Tensor, cells: tuple[int, int]) -> Tensor:
     """Brightness and contrast evened out, so that flicker is not motion."""
     size = grey.shape[-2:]
     window = 1.5 * size[0] / cells[0]
-    detail = grey - enlarge(pool(grey, cells, window), size)
-    return detail * enlarge((pool(detail.square(), cells, 1.5 * window) + 2e-4).rsqrt(), size)
+    detail = grey - upsample(gaussian_pool(grey, cells, window), size)
+    return detail * upsample(
+        (gaussian_pool(detail.square(), cells, 1.5 * window) + 2e-4).rsqrt(), size
+    )
 
 
 def _refine(detail: Tensor, shift: Tensor) -> Tensor:
     """One damped Gauss-Newton step on each cell's shift, in this level's pixels."""
     size, cells = detail.shape[-2:], shift.shape[-2:]
-    dense = enlarge(shift, size)
+    dense = upsample(shift, size)
     moved = _warp(detail[1:], dense)
     dy, dx = torch.gradient((moved + detail[:-1]) / 2, dim=(1, 2))
     along = detail[:-1] - moved + dx * dense[:, 0] + dy * dense[:, 1]
     products = torch.stack([dx * dx, dx * dy, dy * dy, dx * along, dy * along], 1)
-    xx, xy, yy, x, y = pool(products, cells, 1 + 0.6 * size[0] / cells[0]).unbind(1)
+    xx, xy, yy, x, y = gaussian_pool(products, cells, 1 + 0.6 * size[0] / cells[0]).unbind(1)
     damping = 0.01
     xx, yy, x, y = xx + damping, yy + damping, x + damping * shift[:, 0], y + damping * shift[:, 1]
     solved = torch.stack([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)[:, None]
@@ -122,3 +133,7 @@ def _warp(planes: Tensor, shift: Tensor) -> Tensor:
     x = (torch.arange(width, device=planes.device) + shift[:, 0]) * (2 / (width - 1)) - 1
     y = (torch.arange(height, device=planes.device)[:, None] + shift[:, 1]) * (2 / (height - 1)) - 1
     return F.grid_sample(planes[:, None], torch.stack([x, y], -1), align_corners=True)[:, 0]
+
+
+# Old names, until their last callers have followed.
+turn = reorient

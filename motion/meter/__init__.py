@@ -11,23 +11,23 @@ from torch import Tensor
 from .. import scale
 from ..frames import (
     WORKING_SIDE,
-    Box,
+    Bars,
     TimedFrame,
-    checked,
-    crop,
+    at_working_rate,
+    block_average,
+    crop_and_resize,
+    crop_bars,
     find_bars,
-    fit,
-    shrink,
-    thinned,
+    validate_frames,
     with_times,
 )
-from ..resample import pool
+from ..vision.flow import CELL
+from ..vision.resample import gaussian_pool
 from . import verdict
 from .dynamic_degree import dynamic_degree
-from .flow import CELL
 from .masks import Masks
 from .measurement import VERSION, Measurement
-from .pairs import RESTING, Pair, analyse
+from .pairs import IDENTITY_STEP, Pair, analyse
 from .verdict import Stretch
 
 __all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
@@ -41,9 +41,9 @@ Device = torch.device | str | None
 # From (N + 1, 3, h, w) consecutive frames in 0..1 to (N, 2, h, w) flows in pixels.
 Flow = Callable[[Tensor], Tensor]
 # Given the number of frames read so far.
-Progress = Callable[[int], object]
+OnProgress = Callable[[int], object]
 # Given each pair, its (rows, columns) map of object speed, and the bars that the map leaves out.
-Watcher = Callable[[Pair, Tensor, Box], object]
+Watcher = Callable[[Pair, Tensor, Bars], object]
 
 
 class _Kept(NamedTuple):
@@ -61,7 +61,7 @@ def measure(
     ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
     device: Device = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
     """Measure a (T, H, W, C) clip in 0..1. Raises `ClipError` for one that cannot be measured.
@@ -88,12 +88,12 @@ def measure_stream(
     ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
     device: Device = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
     """Measure (seconds, (H, W, C) frame) items as they come, holding a few seconds at a time."""
     masks = Masks.of(subject_mask, ignore_mask)
-    numbered = thinned(_numbered(checked(timed_frames), masks, progress))
+    numbered = at_working_rate(_numbered(validate_frames(timed_frames), masks, progress))
     kept = _shrunk(numbered, flow, device)
     pairs: list[Pair] = []
     context = [next(kept)]
@@ -109,7 +109,7 @@ def measure_stream(
 
 
 def _numbered(
-    frames: Iterable[TimedFrame], masks: Masks, progress: Progress | None
+    frames: Iterable[TimedFrame], masks: Masks, progress: OnProgress | None
 ) -> Iterator[tuple[float, tuple[int, Tensor]]]:
     count = 0
     for count, (seconds, frame) in enumerate(frames, 1):
@@ -127,27 +127,29 @@ def _shrunk(
     for seconds, (number, frame) in frames:
         vectors = None
         if flow:
-            small = shrink(frame, FLOW_SIDE, colour=True)
-            after = fit(small[None], (0, 0), FLOW_SIDE).to(device)
+            small = block_average(frame, FLOW_SIDE, colour=True)
+            after = crop_and_resize(small[None], (0, 0), FLOW_SIDE).to(device)
             if before is not None:
                 vectors = flow(torch.cat([before, after]))[0].to(after)
                 height, width = after.shape[-2:]
-                vectors = pool(vectors, (height // 4, width // 4), 2.0) / 4
+                vectors = gaussian_pool(vectors, (height // 4, width // 4), 2.0) / 4
             before = after
-        yield _Kept(seconds, number, shrink(frame, WORKING_SIDE, colour=False), vectors)
+        yield _Kept(seconds, number, block_average(frame, WORKING_SIDE, colour=False), vectors)
 
 
-def _analyse(kept: Sequence[_Kept], masks: Masks, device: Device) -> tuple[list[Pair], Tensor, Box]:
+def _analyse(
+    kept: Sequence[_Kept], masks: Masks, device: Device
+) -> tuple[list[Pair], Tensor, Bars]:
     times, numbers, pictures, flows = zip(*kept, strict=True)
     frames = torch.stack(pictures)
     bars = find_bars(frames)
-    grey = fit(frames, bars, WORKING_SIDE)[:, 0].to(device)
+    grey = crop_and_resize(frames, bars, WORKING_SIDE)[:, 0].to(device)
     cells = [side // CELL for side in grey.shape[-2:]]
     vectors = None
     if flows[-1] is not None:
-        vectors = crop(torch.stack(flows[1:]), bars)
-        vectors = pool(vectors, cells, 1.0) * WORKING_SIDE / min(vectors.shape[-2:])
-    softness = max(1.0, SHARP_SIDE / min(crop(frames, bars).shape[-2:]))
+        vectors = crop_bars(torch.stack(flows[1:]), bars)
+        vectors = gaussian_pool(vectors, cells, 1.0) * WORKING_SIDE / min(vectors.shape[-2:])
+    softness = max(1.0, SHARP_SIDE / min(crop_bars(frames, bars).shape[-2:]))
     regions = masks.regions(numbers, bars, cells, grey.device)
     return *analyse(times, grey, bars, softness, regions, vectors), bars
 
@@ -189,7 +191,7 @@ def _conclude(pairs: Sequence[Pair]) -> Measurement:
         frozen=frozen,
         ambiguous=verdict.over_time(scored, lambda pair: pair.doubt) > 0.5,
         dynamic_degree=dynamic_degree(pairs),
-        pairs=tuple(replace(p, step=RESTING) if p.start in across_cuts else p for p in pairs),
+        pairs=tuple(replace(p, step=IDENTITY_STEP) if p.start in across_cuts else p for p in pairs),
     )
 
 

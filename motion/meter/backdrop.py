@@ -7,8 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .camera import backdrop_prior, basis, flow_of, least_squares, outwardness, rim
-from .maps import along, length, over_pairs, ramp, sparse
+from ..vision.camera import backdrop_prior, basis, flow_of, least_squares, outwardness, rim
+from ..vision.maps import blur_in_time, magnitude, ramp, subsample, weighted_squared_norm
 
 GUESSES = 32
 TOLERANCE = 0.05  # working pixels: about the flow's own error on good texture
@@ -38,19 +38,19 @@ class Votes:
         rows, columns = self.flow.shape[-2:]
         device = self.flow.device
         prior = backdrop_prior(rows, columns, device) * self.allowed
-        weight = sparse(self.matched * prior) + 1e-9
+        weight = subsample(self.matched * prior) + 1e-9
         # The corners choose between the layers: a large subject leaves little else to the backdrop.
-        ballot = weight * (0.02 + sparse(outwardness(rows, columns, device)) ** 4)
+        ballot = weight * (0.02 + subsample(outwardness(rows, columns, device)) ** 4)
         total = weight.sum(1, True)
-        blank = sparse(self.blank * prior).sum(1, True)
+        blank = subsample(self.blank * prior).sum(1, True)
         points = _Points(
             (rows, columns),
-            sparse(basis(rows, columns, device)),
-            sparse(self.flow),
-            0.98 * sparse(self.directions) + self.flow.new_tensor([[0.01], [0.0], [0.01]]),
+            subsample(basis(rows, columns, device)),
+            subsample(self.flow),
+            0.98 * subsample(self.directions) + self.flow.new_tensor([[0.01], [0.0], [0.01]]),
             weight=weight / total,
             ballot=ballot / ballot.sum(1, True),
-            still_vote=0.03 + 0.01 * (sparse(prior).sum(1, True) + 1) / total,
+            still_vote=0.03 + 0.01 * (subsample(prior).sum(1, True) + 1) / total,
             restless=self.restless[:, None] * bold,
             blank_vote=_isolation(self.blank)[:, None] * blank / total,
         )
@@ -65,17 +65,17 @@ class Votes:
         `terms` stand in the pairs where they leave nothing `moving`.
         """
         weight = (self.matched + 0.01) * self.followed
-        total = over_pairs(weight, STEADY) + 1e-6
-        course = over_pairs(self.flow * weight[:, None], STEADY) / total[:, None]
-        astray = along(self.directions, self.flow - course) * weight
-        astray = over_pairs(astray, 2 * STEADY) / (over_pairs(weight, 2 * STEADY) + 1e-6)
-        steadiness = 1 / (1 + astray / (TOLERANCE + 0.1 * length(course)) ** 2) ** 2
+        total = blur_in_time(weight, STEADY) + 1e-6
+        course = blur_in_time(self.flow * weight[:, None], STEADY) / total[:, None]
+        astray = weighted_squared_norm(self.directions, self.flow - course) * weight
+        astray = blur_in_time(astray, 2 * STEADY) / (blur_in_time(weight, 2 * STEADY) + 1e-6)
+        steadiness = 1 / (1 + astray / (TOLERANCE + 0.1 * magnitude(course)) ** 2) ** 2
         steady = replace(self, flow=course, matched=total * steadiness).camera(bold=False)
         # This is to calm a camera, or find a slow one. A much faster one is a steady subject.
-        old, new = (length(flow_of(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady))
+        old, new = (magnitude(flow_of(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady))
         taken = (new < 2 * old + 0.6) & (self._left_out(moving) > 0.003)
         # Nor is a camera still merely because nothing is steady, as over waves or blurred grass.
-        net = length(flow_of(terms.mean(0, True), total.shape[1:])).mean()
+        net = magnitude(flow_of(terms.mean(0, True), total.shape[1:])).mean()
         if self.restless.mean() > 0.5 and (
             old.median() > 0.9 or (net > 0.8 * old.mean() and old.all())
         ):
@@ -84,8 +84,11 @@ class Votes:
 
     def agreement(self, camera: Tensor) -> Tensor:
         """0 to 1: how surely each cell moves with the camera's flow."""
-        slack = (TOLERANCE + 0.03 * length(camera)) ** 2
-        return self.allowed * (slack / (slack + along(self.directions, self.flow - camera))) ** 2
+        slack = (TOLERANCE + 0.03 * magnitude(camera)) ** 2
+        return (
+            self.allowed
+            * (slack / (slack + weighted_squared_norm(self.directions, self.flow - camera))) ** 2
+        )
 
     def wavers(self, camera: Tensor, moving: Tensor, helped: Tensor) -> bool:
         """Whether a slow camera has followed a subject: it jerks, or does little for the rim.
@@ -94,7 +97,7 @@ class Votes:
         """
         followed = self.followed
         step, jerk = (
-            (length(flow) * followed[1:] * followed[:-1]).mean().item()
+            (magnitude(flow) * followed[1:] * followed[:-1]).mean().item()
             for flow in (camera[1:], camera.diff(dim=0))
         )
         if len(camera) < 4 or step > SLOW or self._left_out(moving * followed).mean() < 0.02:
@@ -104,10 +107,15 @@ class Votes:
 
     def doubt(self, camera: Tensor) -> Tensor:
         """Per pair, 0 to 1: nearly all texture moves, and little of the rim backs the camera."""
-        speed = length(camera)
-        agrees = along(self.directions, self.flow - camera) < (2 * TOLERANCE + 0.3 * speed) ** 2
+        speed = magnitude(camera)
+        agrees = (
+            weighted_squared_norm(self.directions, self.flow - camera)
+            < (2 * TOLERANCE + 0.3 * speed) ** 2
+        )
         blurred = (1 - self.matched) * (1 - self.blank) * (speed > SLOW)
-        moves = self.matched * (along(self.directions, self.flow) > (2 * TOLERANCE) ** 2)
+        moves = self.matched * (
+            weighted_squared_norm(self.directions, self.flow) > (2 * TOLERANCE) ** 2
+        )
         share = moves.sum((1, 2)) / (self.matched.sum((1, 2)) + 1)
         support = self._rim_share(self.matched * agrees + blurred)
         return ramp(support, 0.25, 0.1) * ramp(share, 0.4, 0.7)
@@ -115,7 +123,9 @@ class Votes:
     @cached_property
     def restless(self) -> Tensor:
         """Per pair, 1 where the rim is neither at rest nor blank: nothing says "still"."""
-        rests = self.matched * (along(self.directions, self.flow) < (2 * TOLERANCE) ** 2)
+        rests = self.matched * (
+            weighted_squared_norm(self.directions, self.flow) < (2 * TOLERANCE) ** 2
+        )
         corners = self.allowed * outwardness(*rests.shape[1:], rests.device) ** 4
         in_corners = (rests * corners).sum((1, 2)) / (corners.sum((1, 2)) + 1e-6)
         return (

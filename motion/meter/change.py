@@ -13,10 +13,10 @@ import torch.nn.functional as F
 from einops import rearrange, repeat
 from torch import Tensor
 
-from ..resample import binomial_blur, pool
-from .camera import flow_of, least_squares
-from .flow import CELL
-from .maps import along, quantile, ramp, sparse
+from ..vision.camera import flow_of, least_squares
+from ..vision.flow import CELL
+from ..vision.maps import ramp, subsample, weighted_quantile, weighted_squared_norm
+from ..vision.resample import binomial_blur, gaussian_pool
 
 WINDOW = 1.4  # sigma of a cell's window, in pixels of half size
 FAINTEST = 0.005  # the least change in brightness that counts
@@ -40,9 +40,9 @@ class Comparison:
     def noise(self, error: Tensor) -> Tensor:
         """The most that grain, codecs and resampling leave, judged by the quieter half."""
         error, power, seen = (cells[:, ::2] for cells in (error, self.power, self.seen))
-        grain = quantile(error, seen, 0.5).clamp(max=HEAVIEST_GRAIN**2)
+        grain = weighted_quantile(error, seen, 0.5).clamp(max=HEAVIEST_GRAIN**2)
         textured = seen * power.clamp(max=0.03**2)
-        blur = quantile(error / (power + 1e-7), textured, 0.5).clamp(max=HEAVIEST_BLUR)
+        blur = weighted_quantile(error / (power + 1e-7), textured, 0.5).clamp(max=HEAVIEST_BLUR)
         return FAINTEST**2 + 6 * grain + (SLIGHTEST * self.softness**2 + 4 * blur) * self.power
 
     def correction(self, trust: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class Comparison:
         error, noise = self.error, self.noise(self.error)
         for _ in range(2):
             weight = (trust * self.seen / noise / (1 + error / noise) ** 2)[:, None]
-            metric, target = sparse(self.structure * weight), sparse(-self.pull * weight)
+            metric, target = subsample(self.structure * weight), subsample(-self.pull * weight)
             terms = least_squares(metric, target, error.shape[-2:])
             error = self._error_after(terms)
         return terms
@@ -62,7 +62,11 @@ class Comparison:
 
     def _error_after(self, terms: Tensor) -> Tensor:
         shift = flow_of(terms, self.error.shape[-2:])
-        return (self.error + 2 * (shift * self.pull).sum(1) + along(self.structure, shift)).relu()
+        return (
+            self.error
+            + 2 * (shift * self.pull).sum(1)
+            + weighted_squared_norm(self.structure, shift)
+        ).relu()
 
 
 class Frames:
@@ -112,7 +116,7 @@ class Frames:
         )
 
     def _average(self, planes: Tensor) -> Tensor:
-        return pool(planes, self.cells, WINDOW)
+        return gaussian_pool(planes, self.cells, WINDOW)
 
 
 @lru_cache(maxsize=16)

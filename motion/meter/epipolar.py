@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .maps import over_pairs
+from ..vision.maps import blur_in_time
 
 EDGE = 0.3  # a cell with less of its gradient than this in the weaker direction is partly an edge
 
@@ -59,7 +59,7 @@ def fit_lines(
 
     def solve(trust: Tensor, stiffness: float) -> Tensor:
         trust = (trust + 1e-9) / (trust + 1e-9).sum(1, True)
-        scatter = over_pairs((terms * trust[:, None]) @ terms.mT, 0.7).cpu().double()
+        scatter = blur_in_time((terms * trust[:, None]) @ terms.mT, 0.7).cpu().double()
         bend = torch.linalg.solve(scatter[:, 3:, 3:] + stiffness * torch.eye(6), scatter[:, 3:, :3])
         unbent = scatter[:, :3, :3] - scatter[:, :3, 3:] @ bend
         # Against what noise would leave (Taubin), or noise would draw the epipole to the centre.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..frames import Box, ClipError, crop
-from ..resample import pool
-from .maps import widened
+from ..frames import Bars, ClipError, crop_bars
+from ..vision.maps import dilate
+from ..vision.resample import gaussian_pool
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,16 @@ class Mask:
                 "frames. Give one mask for the whole clip, or one for each frame."
             )
 
-    def cells(self, indices: Sequence[int], bars: Box, size: Sequence[int]) -> Tensor:
+    def cells(self, indices: Sequence[int], bars: Bars, size: Sequence[int]) -> Tensor:
         """(frames, rows, columns): the share of each cell that is marked, in the given frames."""
         if indices[-1] >= len(self.planes):
             self.require_frames(indices[-1] + 1)
-        planes = (crop(self.planes[index % len(self.planes)], bars) for index in indices)
+        planes = (crop_bars(self.planes[index % len(self.planes)], bars) for index in indices)
         return torch.stack([_shares(plane, size) for plane in planes])
 
 
 def _shares(plane: Tensor, size: Sequence[int]) -> Tensor:
-    return pool(plane.float().clamp(0, 1), size, 0.4 * max(1, len(plane) / size[0]))
+    return gaussian_pool(plane.float().clamp(0, 1), size, 0.4 * max(1, len(plane) / size[0]))
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,11 @@ class Masks:
             mask.require_frames(count)
 
     def regions(
-        self, indices: Sequence[int], bars: Box, size: Sequence[int], device: torch.device
+        self, indices: Sequence[int], bars: Bars, size: Sequence[int], device: torch.device
     ) -> Regions:
         def marked(mask: Mask, least: float, margin: int) -> Tensor:
             cells = (mask.cells(indices, bars, size).to(device) > least).float()
-            return widened(torch.maximum(cells[:-1], cells[1:]), margin)
+            return dilate(torch.maximum(cells[:-1], cells[1:]), margin)
 
         seen = torch.ones(len(indices) - 1, *size, device=device)
         if self.ignore:

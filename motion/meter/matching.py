@@ -6,9 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .camera import cell_positions
-from .flow import CELL, FAINT, Level
-from .maps import length, ramp, sparse
+from ..vision.camera import cell_positions
+from ..vision.flow import CELL, FAINT, Level
+from ..vision.maps import magnitude, ramp, subsample
 
 ERROR_FLOOR = 0.003  # of the mismatch, which is about 2 between unrelated textures
 HEAVIEST_GRAIN = 0.025  # any more, and it is the picture that changed
@@ -28,8 +28,8 @@ class Matching:
     @cached_property
     def grain(self) -> Tensor:
         """The power of the noise. It never matches, so even the best cells keep that much error."""
-        power = sparse(self.level.contrast[:-1]) ** 2
-        raw = sparse(self.error) * power
+        power = subsample(self.level.contrast[:-1]) ** 2
+        raw = subsample(self.error) * power
         # Fine texture never matches perfectly either, but unlike grain it spares the flats.
         in_flats = (raw / power**2).sum(1) / (1 / power**2).sum(1)
         grain = torch.minimum(raw.quantile(0.2, 1), in_flats)
@@ -84,5 +84,5 @@ def stays_in_view(flow: Tensor) -> Tensor:
     rows, columns = flow.shape[-2:]
     place = cell_positions(rows, columns, flow.device) * min(rows, columns)
     x, y = torch.maximum(place.abs(), (place + flow / CELL).abs()).unbind(1)
-    margin = (1 + length(flow) / 2).clamp(max=3)
+    margin = (1 + magnitude(flow) / 2).clamp(max=3)
     return ((x + margin < columns / 2) & (y + margin < rows / 2)).float()

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..resample import pool
-from .camera import outwardness
-from .flow import CELL, gradient
-from .maps import ramp, widened
+from ..vision.camera import outwardness
+from ..vision.flow import CELL, gradient
+from ..vision.maps import dilate, ramp
+from ..vision.resample import gaussian_pool
 
 SAMPLES = 10  # frames compared
 SHARP = 0.04  # the step in brightness across a pixel of lettering, at the least
@@ -43,7 +43,7 @@ class Overlays:
         stays, exactly = ramp(share, 0.7, 0.9), ramp(share, 0.9, 0.97)
         bend = gradient(mean, 1).square().sum((0, 1))
         planes = [x * x * stays, x * y * stays, y * y * stays, bend * stays, bend * exactly, power]
-        xx, xy, yy, bent, exactly_bent, whole = pool(torch.stack(planes), cells, 2.5)
+        xx, xy, yy, bent, exactly_bent, whole = gaussian_pool(torch.stack(planes), cells, 2.5)
         strength = xx + yy + 1e-9
         pinned = (strength > SHARP**2) & (strength > 0.3 * whole)
         lettering = pinned & (exactly_bent > FINE * strength)
@@ -59,7 +59,7 @@ class Overlays:
         suspects = self.panels + fine * (fine.mean() < LARGEST_MARK)
         if lettering.mean() < LARGEST_LOGO or _in_one_band(lettering):
             suspects += lettering
-        return widened(suspects.clamp(max=1), 2)
+        return dilate(suspects.clamp(max=1), 2)
 
     def confirmed(self, camera_flow: Tensor) -> Tensor:
         """What stayed although the camera should have carried it off."""
@@ -70,10 +70,10 @@ class Overlays:
         left_behind = torch.maximum(self.lettering * (smear > 0.3), self.pinned * (smear > 1))
         # A subject that the camera tracks or circles stays too, but in the middle.
         outward = outwardness(*self.pinned.shape, self.pinned.device)
-        if widened(left_behind, 2)[outward < 0.12].mean() > 0.35:
+        if dilate(left_behind, 2)[outward < 0.12].mean() > 0.35:
             return self.panels
         left_behind *= outward > 0.12
-        return torch.maximum(widened(left_behind, 3), widened(self.panels, 3))
+        return torch.maximum(dilate(left_behind, 3), dilate(self.panels, 3))
 
 
 def _in_one_band(cells: Tensor) -> bool:

@@ -8,20 +8,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..frames import WORKING_SIDE, Box
-from ..resample import pool
+from ..frames import WORKING_SIDE, Bars
+from ..vision.camera import backdrop_prior, cell_positions, flow_of, homographies
+from ..vision.flow import Pyramid, estimate_flow, median3
+from ..vision.maps import blur_in_time, magnitude, ramp, top_mean
+from ..vision.resample import gaussian_pool
 from .backdrop import STEADY, Votes
-from .camera import backdrop_prior, cell_positions, flow_of, homographies
 from .change import Frames
 from .exposure import evened_out
-from .flow import Pyramid, estimate_flow, median3
-from .maps import largest, length, over_pairs, ramp
 from .masks import Regions
 from .matching import Matching, stays_in_view
 from .overlays import Overlays
 from .parallax import find_depth
 
-RESTING = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+IDENTITY_STEP = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 LAG = 5  # pairs over which slow action is left to build up
 FASTEST_SHARE = 0.05
 FEWEST_CELLS = 6  # a change must show in this many: a mouth is enough
@@ -71,7 +71,7 @@ class _Camera:
 def analyse(
     times: Sequence[float],
     grey: Tensor,
-    bars: Box,
+    bars: Bars,
     softness: float,
     regions: Regions,
     flow: Tensor | None = None,
@@ -91,12 +91,12 @@ def analyse(
     objects *= subject * ~depth.rigid[:, None, None]
 
     fastest = round(FASTEST_SHARE * objects[0].numel())
-    radius = length(cell_positions(*matching.level.cells, grey.device)[None]).mean().item()
+    radius = magnitude(cell_positions(*matching.level.cells, grey.device)[None]).mean().item()
     steps = [
-        largest(objects, regions.subject_cells(fastest)),
-        length(camera.flow).mean((1, 2)),
-        largest(length(camera.flow + residual * moving[:, None]), fastest),
-        largest(depth.parallax * moving * matching.matched, fastest),
+        top_mean(objects, regions.subject_cells(fastest)),
+        magnitude(camera.flow).mean((1, 2)),
+        top_mean(magnitude(camera.flow + residual * moving[:, None]), fastest),
+        top_mean(depth.parallax * moving * matching.matched, fastest),
         # The picture slides and turns against the camera, but grows with its zoom.
         *(camera.terms[:, :4] * grey.new_tensor([-1, -1, radius, -radius])).T,
     ]
@@ -106,8 +106,8 @@ def analyse(
         match * ramp(in_view.mean((1, 2)), 0.02, 0.1),
         stray,
         _jumps(grey, camera.seen),
-        largest(camera.change * subject, FEWEST_CELLS),
-        largest(camera.slow_change * subject, FEWEST_CELLS),
+        top_mean(camera.change * subject, FEWEST_CELLS),
+        top_mean(camera.slow_change * subject, FEWEST_CELLS),
         camera.doubt * (not regions.given),
     ]
     spans = list(pairwise(times))
@@ -143,7 +143,9 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
     trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
     near = frames.compare(homographies(terms, size), seen, 1)
     correction = near.correction(trust)
-    terms = terms + terms.any(1, True) * (over_pairs(correction, STEADY) if wavers else correction)
+    terms = terms + terms.any(1, True) * (
+        blur_in_time(correction, STEADY) if wavers else correction
+    )
     flow, steps = flow_of(terms, level.cells), homographies(terms, size)
     far = frames.compare(steps, seen, LAG)
     changes = near.change(correction), far.change(far.correction(trust))
@@ -151,8 +153,8 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
 
 
 def _jumps(grey: Tensor, seen: Tensor) -> Tensor:
-    layout = pool(grey[:, ::2, ::2], (8, 8), 4.0).flatten(1)
-    weight = pool(seen, (8, 8), 2.0).flatten(1) ** 2 + 1e-6
+    layout = gaussian_pool(grey[:, ::2, ::2], (8, 8), 4.0).flatten(1)
+    weight = gaussian_pool(seen, (8, 8), 2.0).flatten(1) ** 2 + 1e-6
     weight /= weight.mean(1, True)
     first, second = (
         F.normalize((part - (part * weight).mean(1, True)) * weight.sqrt(), eps=0.05)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .camera import backdrop_prior, cell_positions, flow_of, outwardness, rim
+from ..vision.camera import backdrop_prior, cell_positions, flow_of, outwardness, rim
+from ..vision.flow import median3
+from ..vision.maps import blur_in_time, magnitude, ramp, subsample, top_mean, weighted_quantile
 from .epipolar import Edges, fit_lines, off_the_lines, towards_epipole
-from .flow import median3
-from .maps import largest, length, over_pairs, quantile, ramp, sparse
 from .matching import Matching
 
 DEPTH_RANGE = 12.0  # the nearest things, against the scene's typical parallax
@@ -58,43 +58,46 @@ def find_depth(
 ) -> Depth:
     """Split the `vectors` that the camera's `terms` leave of the flow."""
     rows, columns = vectors.shape[-2:]
-    step = length(flow_of(terms, (rows, columns))).mean((1, 2), True)
+    step = magnitude(flow_of(terms, (rows, columns))).mean((1, 2), True)
     if step.max() < NOISE:
-        return Depth(length(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
+        return Depth(magnitude(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
     matched, edges = matching.matched * visible, Edges.of(matching.level.directions)
     place = cell_positions(rows, columns, vectors.device)
-    weight = sparse(matched * backdrop_prior(rows, columns, vectors.device))
-    few = Edges(sparse(edges.doubt), sparse(edges.tangent))
-    lines = fit_lines(sparse(vectors), sparse(place), few, weight, terms)
+    weight = subsample(matched * backdrop_prior(rows, columns, vectors.device))
+    few = Edges(subsample(edges.doubt), subsample(edges.tangent))
+    lines = fit_lines(subsample(vectors), subsample(place), few, weight, terms)
     size, error = edges.length(vectors), 2 * NOISE + 0.04 * step
     across = torch.minimum(size, off_the_lines(lines, vectors, place, edges))
     apart = matched * moving * (size > error)
     layer = torch.stack(
-        [quantile(part, apart * size + 1e-3 * matched, 0.5) for part in vectors.unbind(1)], 1
+        [weighted_quantile(part, apart * size + 1e-3 * matched, 0.5) for part in vectors.unbind(1)],
+        1,
     )
     residual = _Residual(size, across, edges.length(vectors - layer), error, step)
 
     layers, grounded = (
-        _layers(residual, length(layer), apart, matched, place),
+        _layers(residual, magnitude(layer), apart, matched, place),
         _grounded(apart, matched),
     )
     deep = layers.scenery & grounded
     action = _action(residual, layers, matched * moving, matching.unexplained * visible)
     beyond_layers = torch.minimum(size, residual.off_layer)
     # Noise and flapping limbs spread every way. Depth spreads along the lines only.
-    spread = quantile(beyond_layers, matched, 0.75) - quantile(across, matched, 0.75)
+    spread = weighted_quantile(beyond_layers, matched, 0.75) - weighted_quantile(
+        across, matched, 0.75
+    )
     allowance = torch.where(deep[:, None, None], math.inf, DEPTH_RANGE * (spread - NOISE).relu())
     allowance = torch.where(grounded[:, None, None], allowance, 0)
     # Parallax dies away towards the epipole, whatever the depth.
-    reach = length(towards_epipole(lines, place))
+    reach = magnitude(towards_epipole(lines, place))
     reach = (reach / reach.mean((1, 2), True)).clamp(max=1)
     allowance = torch.minimum(allowance, MOST_PARALLAX * step) * reach
     astray = across - SLACK * torch.minimum(size, allowance)
     # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
-    wobble = quantile(torch.minimum(across, beyond_layers), matched, 0.5)
+    wobble = weighted_quantile(torch.minimum(across, beyond_layers), matched, 0.5)
     wobble = torch.minimum(2 * (wobble - NOISE).relu(), 0.2 * step)
     # With no depth to mistake, a vector along an edge is as good as any.
-    size = torch.lerp(length(vectors), size, allowance.clamp(max=1))
+    size = torch.lerp(magnitude(vectors), size, allowance.clamp(max=1))
     objects = torch.maximum(astray, size - allowance)
     # A runner whom the camera tracks keeps to the lines too, but is far from rigid.
     objects = torch.maximum(objects, TRACKED * size * ramp(action, 2, 4)[:, None, None])
@@ -105,7 +108,7 @@ def _grounded(apart: Tensor, matched: Tensor) -> Tensor:
     """Per pair, whether what is `apart` from the camera reaches the rim. An island is a subject."""
     edge = rim(*apart.shape[1:], apart.device)
     outer, inner = (
-        over_pairs((apart * part).sum((1, 2)) / ((matched * part).sum((1, 2)) + 1), SPAN)
+        blur_in_time((apart * part).sum((1, 2)) / ((matched * part).sum((1, 2)) + 1), SPAN)
         for part in (edge, 1 - edge)
     )
     return outer > 0.35 * inner
@@ -115,7 +118,7 @@ def _layers(
     residual: _Residual, layer: Tensor, apart: Tensor, matched: Tensor, place: Tensor
 ) -> _Layers:
     def total(cells: Tensor) -> Tensor:
-        return over_pairs(cells.sum((1, 2)), SPAN) + 1e-6
+        return blur_in_time(cells.sum((1, 2)), SPAN) + 1e-6
 
     lined = apart * (residual.across < 0.25 * residual.size + residual.error / 2)
     count = total(apart) + 0.5
@@ -128,7 +131,7 @@ def _layers(
     slight = total(lined * (residual.size < 0.6 * residual.step)) > 0.6 * total(lined)
     share = count / total(matched)
     scenery = (varied & (scatter > 1.6)) | (slight & (share > 0.025) & (share < 0.08))
-    travels = over_pairs(residual.step.flatten(), SPAN) > TRAVEL
+    travels = blur_in_time(residual.step.flatten(), SPAN) > TRAVEL
     # A dolly's parallax lies thinly all round the frame, where it is hard to measure.
     out_of_line = (torch.where(scatter > 6, 0.7, 0.8) - in_line).relu()
     return _Layers(share, out_of_line, travels & scenery & (out_of_line < 0.2))
@@ -139,7 +142,7 @@ def _action(residual: _Residual, layers: _Layers, moving: Tensor, unexplained: T
     middle = ramp(outwardness(*moving.shape[1:], moving.device), 0.5, 0.25)
     off_line = residual.across / (residual.error + SLACK * residual.size)
     strays, unlike = (
-        over_pairs(largest(median3(cells * middle), 12), SPAN)
+        blur_in_time(top_mean(median3(cells * middle), 12), SPAN)
         for cells in (off_line * moving * ramp(unexplained, 0.15, 0.05), unexplained)
     )
     # Near things hide and uncover what lies behind them, which no vector explains either.

@@ -11,7 +11,7 @@ from .pairs import LAG, Pair
 
 Verdict = Literal["frozen", "camera only", "starts late", "stalls", "cut", "moving", "unreliable"]
 
-STILL = 1.5  # an intensity under this counts as no motion
+STILL_INTENSITY = 1.5  # an intensity under this counts as no motion
 DRIFT = 2.5  # a camera under this is too slow to see
 SLOW_CAMERA = 4.5  # and under this, too slow to carry a frozen subject
 SURE = 1.5  # a slow change over this is action
@@ -98,7 +98,10 @@ def without_cuts(pairs: Sequence[Pair], cuts: Sequence[Sequence[Pair]]) -> list[
 
 def at_rest(pairs: Sequence[Pair]) -> list[bool]:
     """Per pair, whether it lies in a run over which nothing but the camera changes the picture."""
-    calm = [pair.change < 1 and pair.object_speed < scale.object_speed(STILL) for pair in pairs]
+    calm = [
+        pair.change < 1 and pair.object_speed < scale.object_speed(STILL_INTENSITY)
+        for pair in pairs
+    ]
     resting = [False] * len(pairs)
     for stop in range(min(LAG, len(pairs)) or 1, len(pairs) + 1):
         first = max(0, stop - LAG)
@@ -112,7 +115,9 @@ def subject_moves(pairs: Sequence[Pair], resting: Sequence[bool]) -> bool:
     seconds = sum(pair.seconds for pair in pairs)
     travel = sum(pair.object_speed * pair.seconds for pair in active)
     changing = sum(pair.seconds for pair in active if pair.slow_change > SURE)
-    return travel > scale.object_speed(STILL) * seconds or changing > LEAST_ACTION * seconds
+    return (
+        travel > scale.object_speed(STILL_INTENSITY) * seconds or changing > LEAST_ACTION * seconds
+    )
 
 
 def find_frozen(pairs: Sequence[Pair], resting: Sequence[bool], moves: bool) -> tuple[Stretch, ...]:
@@ -143,7 +148,7 @@ def find_frozen(pairs: Sequence[Pair], resting: Sequence[bool], moves: bool) -> 
 
 
 def camera_moves(pairs: Sequence[Pair]) -> bool:
-    return over_time(pairs, attrgetter("camera_speed")) > scale.camera_speed(STILL)
+    return over_time(pairs, attrgetter("camera_speed")) > scale.camera_speed(STILL_INTENSITY)
 
 
 def name_camera_move(pairs: Sequence[Pair]) -> str:
@@ -157,3 +162,7 @@ def name_camera_move(pairs: Sequence[Pair]) -> str:
     least = max(0.25 * speed, 0.5 * max(map(abs, net.values())))
     parts = sorted((p for p in net if abs(net[p]) >= least), key=lambda p: -abs(net[p]))
     return " and ".join(MOVES[part][net[part] > 0] for part in parts[:2]) or "unsteady"
+
+
+# Old names, until their last callers have followed.
+STILL = STILL_INTENSITY

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...filters.warp import as_frame, as_planes, grid_of, in_view, read_at
-from ..resample import enlarge, pool
+from ..vision.resample import gaussian_pool, upsample
+from ..vision.warp import as_frame, as_planes, homography_grid, in_view, sample
 
 DONORS = 7  # frames that may lend their background, evenly spread
 CHANGE = 0.04  # a place whose colour changes by more than this is not still
@@ -34,14 +34,14 @@ def move_camera(frames: Tensor, path: Tensor, new_path: Tensor) -> Moved:
     donors = _donors(frames, path)
     moved = Moved(torch.empty_like(frames), torch.empty_like(frames[..., 0]))
     for index, to_scene in enumerate(new_path.inverse()):
-        grid = grid_of(path[index, None] @ to_scene, size, device)
-        picture = read_at(as_planes(frames[index]), grid, sharp=True)
+        grid = homography_grid(path[index, None] @ to_scene, size, device)
+        picture = sample(as_planes(frames[index]), grid, sharp=True)
         known = in_view(grid).float()
         for donor in sorted(donors, key=lambda donor: abs(donor.number - index)):
             if known.min() > 0.99:
                 break
-            grid = grid_of(path[donor.number, None] @ to_scene, size, device)
-            lent = read_at(donor.planes, grid)
+            grid = homography_grid(path[donor.number, None] @ to_scene, size, device)
+            lent = sample(donor.planes, grid)
             gain = ((lent[:, -1] > 0.5) & in_view(grid)) * (1 - known)
             picture.lerp_(lent[:, :-1], gain)
             known += gain
@@ -65,11 +65,11 @@ def _donors(frames: Tensor, path: Tensor) -> list[_Donor]:
         still = torch.ones_like(small[0, 0])
         if others:
             transforms = path[[indices[n] for n in others]] @ path[index].inverse()
-            grid = grid_of(transforms, small.shape[-2:], small.device)
+            grid = homography_grid(transforms, small.shape[-2:], small.device)
             seen = in_view(grid)
-            differs = _changed(read_at(small[others], grid), small[place]) & seen
+            differs = _changed(sample(small[others], grid), small[place]) & seen
             still = (2 * differs.sum(0) <= seen.sum(0)).float()
-        mask = enlarge(still, size)
+        mask = upsample(still, size)
         planes = torch.cat([as_planes(frames[index]), mask[None, None]], 1)
         donors.append(_Donor(index, planes))
     return donors
@@ -79,7 +79,7 @@ def _thumbnail(planes: Tensor) -> Tensor:
     """Pictures blurred down to the size at which stillness is judged."""
     size: Sequence[int] = planes.shape[-2:]
     step = max(1, min(size) / CELLS)
-    return pool(planes, [round(side / step) for side in size], 0.8 * step)
+    return gaussian_pool(planes, [round(side / step) for side in size], 0.8 * step)
 
 
 def _changed(thumbnails: Tensor, reference: Tensor) -> Tensor:

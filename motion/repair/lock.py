@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...filters.warp import grid_of, in_view, read_at
 from ..meter import Measurement
-from ..meter.camera import backdrop_prior
-from ..meter.flow import Pyramid, estimate_flow
-from ..resample import pool
+from ..vision.camera import backdrop_prior
+from ..vision.flow import Pyramid, estimate_flow
+from ..vision.resample import gaussian_pool
+from ..vision.warp import homography_grid, in_view, sample
 from .proxy import Proxy, batches
 from .tracking import SURE_MOVE, Track, distances, track
 
@@ -83,7 +83,7 @@ def _shown(path: Tensor) -> Tensor:
     """The share of the picture that each frame has."""
     return torch.cat(
         [
-            in_view(grid_of(part, (64, 64), path.device)).float().mean((1, 2))
+            in_view(homography_grid(part, (64, 64), path.device)).float().mean((1, 2))
             for part in path.split(64)
         ]
     )
@@ -111,14 +111,14 @@ def _parallax(proxy: Proxy, shot: range, tracked: Track, moved: Tensor) -> float
     ]
     pictures = proxy.pictures(shot[stop] for stop in stops)
     size = pictures.shape[-2:]
-    pyramid = Pyramid.of(read_at(pictures, grid_of(path[stops], size, path.device))[:, 0])
+    pyramid = Pyramid.of(sample(pictures, homography_grid(path[stops], size, path.device))[:, 0])
     flows = estimate_flow(pyramid)
     total = flows.sum(0)
     shares = (moved[stops].diff() / moved[furthest])[:, None, None, None]
     slide, astray = torch.hypot(*total), torch.hypot(*(flows - shares * total).unbind(1)).sum(0)
     least = max(1.0, 0.25 * float(moved[furthest])) * min(size) / 100
     rows, columns = slide.shape
-    seen = in_view(grid_of(path[stops], (rows, columns), path.device)).all(0)
+    seen = in_view(homography_grid(path[stops], (rows, columns), path.device)).all(0)
     weight = seen * backdrop_prior(rows, columns, path.device)
     # The flow slips along a pattern that repeats, though the track has it in place.
     slides = (slide > least) & (astray < 0.6 * slide) & (tracked.backdrop < IN_PLACE)
@@ -132,15 +132,15 @@ def _unfillable(proxy: Proxy, shot: range, path: Tensor) -> Tensor:
     inner = 1 - 2 / torch.tensor(size[::-1])[:, None, None]
     # Resampling alone changes an edge as much as a move of a third of a pixel would.
     allowed = RESTLESS + torch.hypot(*torch.gradient(first[0, 0])) / 3
-    allowed = pool(allowed, size, 1.0)
+    allowed = gaussian_pool(allowed, size, 1.0)
     bad = torch.zeros(size, dtype=torch.bool)
     for batch in map(list, batches(range(1, len(shot)))):
-        grid = grid_of(path[batch], size, first.device)
-        change = read_at(proxy.pictures(shot[index] for index in batch), grid) - first
-        restless = pool(change[:, 0].abs_() * in_view(grid / inner), size, 1.0) > allowed
-        near = pool(restless.float(), size, NEAR_SEAM / 3.5) > 0
+        grid = homography_grid(path[batch], size, first.device)
+        change = sample(proxy.pictures(shot[index] for index in batch), grid) - first
+        restless = gaussian_pool(change[:, 0].abs_() * in_view(grid / inner), size, 1.0) > allowed
+        near = gaussian_pool(restless.float(), size, NEAR_SEAM / 3.5) > 0
         # A pixel is lacking if any of it is.
-        lacking = pool((~in_view(grid)).float(), size, 0.4) > 0
+        lacking = gaussian_pool((~in_view(grid)).float(), size, 0.4) > 0
         bad |= (near & lacking).any(0)
     return bad
 

@@ -6,9 +6,18 @@ from typing import IO
 import torch
 from torch import Tensor
 
-from ..frames import BLACK, WORKING_SIDE, Box, TimedFrame, crop, find_bars, fit, shrink
+from ..frames import (
+    BLACK_LEVEL,
+    WORKING_SIDE,
+    Bars,
+    TimedFrame,
+    block_average,
+    crop_and_resize,
+    crop_bars,
+    find_bars,
+)
 
-IN_MEMORY = 16_000_000  # bytes; a longer clip's copy goes to a temporary file
+MAX_BYTES_IN_MEMORY = 16_000_000  # bytes; a longer clip's copy goes to a temporary file
 BATCH = 8
 
 
@@ -19,12 +28,12 @@ class Proxy:
         self.file, self.fps = file, fps
         self.count = 0
         self.size = (0, 0)
-        self.bars: Box = (0.0, 0.0)
+        self.bars: Bars = (0.0, 0.0)
 
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         """Copy the frames as they pass."""
         for seconds, frame in frames:
-            small = shrink(frame, WORKING_SIDE, colour=False)[0]
+            small = block_average(frame, WORKING_SIDE, colour=False)[0]
             if not self.count:
                 self.size = small.shape[0], small.shape[1]
                 self.bars = find_bars(frame[None, ..., :3].movedim(-1, 1))
@@ -44,7 +53,7 @@ class Proxy:
 
     def pictures(self, indices: Iterable[int]) -> Tensor:
         """(N, 1, h, w) without the bars, at the meter's working size."""
-        return fit(self.read(indices), self.bars, WORKING_SIDE)
+        return crop_and_resize(self.read(indices), self.bars, WORKING_SIDE)
 
     def frame_at(self, seconds: float) -> int:
         return min(self.count - 1, max(0, round(seconds * self.fps)))
@@ -54,11 +63,17 @@ def batches(frames: range) -> Iterator[range]:
     return (frames[start : start + BATCH] for start in range(0, len(frames), BATCH))
 
 
-def _dark(grey: Tensor, bars: Box) -> bool:
+def _dark(grey: Tensor, bars: Bars) -> bool:
     top, left = (int(share * side) for share, side in zip(bars, grey.shape, strict=True))
-    return not any(bar.mean() > 2 * BLACK for bar in (grey[:top], grey[:, :left]) if bar.numel())
+    return not any(
+        bar.mean() > 2 * BLACK_LEVEL for bar in (grey[:top], grey[:, :left]) if bar.numel()
+    )
 
 
-def inside_bars(frame: Tensor, bars: Box) -> Tensor:
+def inside_bars(frame: Tensor, bars: Bars) -> Tensor:
     """A view of an (H, W, C) frame's picture."""
-    return crop(frame.movedim(-1, 0), bars).movedim(0, -1)
+    return crop_bars(frame.movedim(-1, 0), bars).movedim(0, -1)
+
+
+# Old names, until their last callers have followed.
+IN_MEMORY = MAX_BYTES_IN_MEMORY

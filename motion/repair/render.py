@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...filters.warp import grid_of, in_view, warp
-from ..frames import Box
-from ..resample import enlarge, pool
-from .between import Between, between, neighbours
+from ..frames import Bars
+from ..vision.interpolate import Interpolator, bracketing_frames, interpolate_frame
+from ..vision.resample import gaussian_pool, upsample
+from ..vision.warp import homography_grid, in_view, warp
 from .plan import Plan
 from .proxy import inside_bars
 
@@ -19,20 +19,23 @@ FEATHER = 1.0  # sigma, in those cells, of the fade from a frame into what fills
 
 
 def render(
-    frames: Iterable[Tensor], plan: Plan, positions: Iterable[float], model: Between | None = None
+    frames: Iterable[Tensor],
+    plan: Plan,
+    positions: Iterable[float],
+    model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
     """The frames at some of `plan.positions`. `model` makes new ones in place of the flow."""
-    for first, second, share in neighbours(_kept(frames, plan), positions):
+    for first, second, share in bracketing_frames(_kept(frames, plan), positions):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).alone()
         elif model:
             yield model(first.alone(), second.alone(), share)
         elif first.view is None or second.view is None:
-            yield between(first.frame, second.frame, share)
+            yield interpolate_frame(first.frame, second.frame, share)
         else:
             views = torch.stack([first.view, second.view])
             pictures = (inside_bars(source.frame, plan.bars) for source in (first, second))
-            made = between(next(pictures), next(pictures), share, views)
+            made = interpolate_frame(next(pictures), next(pictures), share, views)
             yield second.shot.finish(made, views, second.frame)
 
 
@@ -40,7 +43,7 @@ def render(
 class _Shot:
     """A locked camera sees each place where the last frame had it, so that frame fills this."""
 
-    bars: Box
+    bars: Bars
     last: Tensor | None = None
 
     def finish(self, picture: Tensor, views: Tensor, source: Tensor) -> Tensor:
@@ -87,5 +90,5 @@ def _lacking(views: Tensor, picture: Tensor) -> Tensor:
     cells = [round(side * SEAM_CELLS / min(size)) for side in size]
     # Sampled from edge to edge, so that a gap thinner than a cell is found too.
     to_edges = torch.diag(views.new_tensor([n / (n - 1) for n in cells[::-1]] + [1]))
-    missing = ~in_view(grid_of(views @ to_edges, cells, picture.device) * 0.9999).all(0)
-    return enlarge(pool(missing.float(), cells, FEATHER).mul_(4).clamp_(max=1), size)
+    missing = ~in_view(homography_grid(views @ to_edges, cells, picture.device) * 0.9999).all(0)
+    return upsample(gaussian_pool(missing.float(), cells, FEATHER).mul_(4).clamp_(max=1), size)

@@ -19,10 +19,10 @@ import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ...filters.warp import grid_of, in_view, plain_grid, read_at
-from ..meter.camera import backdrop_prior
-from ..meter.flow import CELL, FAINT
-from ..resample import enlarge, pool, trend
+from ..vision.camera import backdrop_prior
+from ..vision.flow import CELL, FAINT
+from ..vision.resample import gaussian_pool, local_linear_blur, upsample
+from ..vision.warp import homography_grid, in_view, pixel_grid, sample
 from .proxy import Proxy, batches
 
 SURVEY_FPS = 4
@@ -103,7 +103,7 @@ def track(proxy: Proxy, shot: range, guess: Tensor) -> Track:
 
 def distances(path: Tensor, size: Sequence[int]) -> Tensor:
     """How far each frame's picture is from the first's, in percent of the short side."""
-    moves = grid_of(path, (6, 6), path.device) - plain_grid(6, 6, path.device)
+    moves = homography_grid(path, (6, 6), path.device) - pixel_grid(6, 6, path.device)
     return torch.hypot(moves[:, 0] * size[1], moves[:, 1] * size[0]).mean((1, 2)) * 50 / min(size)
 
 
@@ -131,15 +131,15 @@ class _Reference:
         return self.picture.shape[-2] // CELL, self.picture.shape[-1] // CELL
 
     def average(self, planes: Tensor) -> Tensor:
-        return pool(planes, self.cells, 2.0)
+        return gaussian_pool(planes, self.cells, 2.0)
 
     def detail(self, pictures: Tensor) -> Tensor:
         """With brightness and contrast evened out, since generated light drifts."""
         size = [side // self.pixel for side in pictures.shape[-2:]]
-        smooth = pool(pictures, size, 0.7 * self.pixel)
-        detail = smooth - trend(smooth, 3.0)
-        contrast = (pool(detail.square(), self.cells, 4.0) + FAINT**2).sqrt()
-        return detail.mul_(enlarge(1 / contrast, size))
+        smooth = gaussian_pool(pictures, size, 0.7 * self.pixel)
+        detail = smooth - local_linear_blur(smooth, 3.0)
+        contrast = (gaussian_pool(detail.square(), self.cells, 4.0) + FAINT**2).sqrt()
+        return detail.mul_(upsample(1 / contrast, size))
 
     @cached_property
     def target(self) -> Tensor:
@@ -181,7 +181,7 @@ class _Reference:
     @cached_property
     def flows(self) -> Tensor:
         """(8, 2, rows, columns): how each term moves each cell, in this level's pixels."""
-        places = plain_grid(*self.cells, self.picture.device)
+        places = pixel_grid(*self.cells, self.picture.device)
         moved = torch.tensordot(self.generators.float(), F.pad(places, (0,) * 5 + (1,), value=1), 1)
         height, width = self.target.shape[-2:]
         pixels = torch.tensor([width / 2, height / 2])[:, None, None]
@@ -200,7 +200,7 @@ class _Reference:
     def shows(self, path: Tensor) -> Tensor:
         """(N, rows, columns): the cells that each frame has, clear of its rim."""
         inner = 1 - 2 * RIM / torch.tensor(self.target.shape[:1:-1])[:, None, None]
-        return in_view(grid_of(path, self.cells, self.picture.device) / inner)
+        return in_view(homography_grid(path, self.cells, self.picture.device) / inner)
 
     def fit(self, match: Tensor, trust: Tensor) -> Tensor:
         """(N,): how much of the trusted backdrop is in place, given `align`'s matches."""
@@ -218,7 +218,9 @@ class _Reference:
         ballot /= ballot.sum((1, 2), True)
         stiffness = torch.tensor([1e-6] * 4 + (STIFFNESS if bend else [1e6] * 4))
         for _ in range(self.most_steps):
-            error = self.target - read_at(detail, grid_of(path, detail.shape[-2:], detail.device))
+            error = self.target - sample(
+                detail, homography_grid(path, detail.shape[-2:], detail.device)
+            )
             sums = self.average(torch.cat([error * self.gradient, error.square()], 1))
             offset = self.offset(sums[:, 2])
             typical = ((offset + EXACT**2).log() * ballot).sum((1, 2), True).exp()

@@ -6,9 +6,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from ...filters.warp import grid_of, in_view, read_at
 from ..meter import Measurement, Stretch
-from ..resample import pool
+from ..vision.resample import gaussian_pool
+from ..vision.warp import homography_grid, in_view, sample
 from .lock import Lock
 from .proxy import Proxy
 
@@ -38,7 +38,7 @@ def find_frozen(proxy: Proxy, motion: Measurement) -> list[range]:
     return [frames for frames in found if frames]
 
 
-def join_shows(proxy: Proxy, stall: range, locks: Sequence[Lock]) -> bool:
+def join_is_visible(proxy: Proxy, stall: range, locks: Sequence[Lock]) -> bool:
     """Whether going straight from the frame before a stall to the one after it would jump."""
     around = [*range(stall.start - 3, stall.start), *range(stall.stop, stall.stop + 3)]
     indices = [min(proxy.count - 1, max(0, index)) for index in around]
@@ -46,8 +46,8 @@ def join_shows(proxy: Proxy, stall: range, locks: Sequence[Lock]) -> bool:
     for lock in locks:
         if lock.views is not None and indices[0] in lock.shot and indices[-1] in lock.shot:
             views = lock.views[[index - lock.shot.start for index in indices]]
-            grid = grid_of(views, pictures.shape[-2:], pictures.device)
-            pictures = read_at(pictures, grid) * in_view(grid).all(0)
+            grid = homography_grid(views, pictures.shape[-2:], pictures.device)
+            pictures = sample(pictures, grid) * in_view(grid).all(0)
     changes = _changes(pictures)
     return bool(changes[2] > JOLT * changes[[0, 1, 3, 4]].max() + UNSEEN)
 
@@ -70,5 +70,9 @@ def _edge(proxy: Proxy, stretch: Stretch, way: int) -> int:
 def _changes(pictures: Tensor) -> Tensor:
     """From each picture to the next, the change in the hundredth of it that changes most."""
     cells = [side // 4 for side in pictures.shape[-2:]]
-    change = pool(pictures.diff(dim=0).abs_(), cells, 2.0).flatten(1)
+    change = gaussian_pool(pictures.diff(dim=0).abs_(), cells, 2.0).flatten(1)
     return torch.topk(change, change.shape[1] // 100).values.mean(1)
+
+
+# Old names, until their last callers have followed.
+join_shows = join_is_visible

@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...filters.warp import as_frame, as_planes, grid_of, in_view, plain_grid, read_at
 from ...motion.meter import Measurement
-from ...motion.repair.between import frames_at
 from ...motion.repair.camera import Moved, move_camera
-from ...motion.resample import enlarge, pool
+from ...motion.vision.interpolate import frames_at
+from ...motion.vision.resample import gaussian_pool, upsample
+from ...motion.vision.warp import as_frame, as_planes, homography_grid, in_view, pixel_grid, sample
 from .subject import Subject, find_subject, persistence
 
 STEADY = 0.5  # seconds over which the camera's direction is averaged
@@ -70,8 +70,8 @@ def corrected(
     for index in range(last, 0, -1):  # Backwards, since each looks at the frames before it.
         on_frame()
         view = new_path[index].inverse()
-        grid = grid_of(view[None], size, frames.device)
-        scenery, still = read_at(backdrop, grid, sharp=True).split([3, 1], 1)
+        grid = homography_grid(view[None], size, frames.device)
+        scenery, still = sample(backdrop, grid, sharp=True).split([3, 1], 1)
         if goes_on and beyond[index]:
             ahead = float(positions[index] - last) / stride
             picture, busy = _carried_on(frames[last], ending[0], path[last] @ view, ahead)
@@ -91,8 +91,8 @@ def _backdrop(frames: Tensor, path: Tensor, stride: int) -> Tensor:
     last, size = len(frames) - 1, frames.shape[1:3]
     covered = _subject(frames, path, 0, stride).mask(size)
     ending = _subject(frames, path, last, last - stride).mask(size)
-    grid = grid_of(path[last:], size, frames.device)
-    later, busy = read_at(torch.cat([as_planes(frames[last]), ending], 1), grid).split([3, 1], 1)
+    grid = homography_grid(path[last:], size, frames.device)
+    later, busy = sample(torch.cat([as_planes(frames[last]), ending], 1), grid).split([3, 1], 1)
     uncovered = covered * (1 - busy) * in_view(grid)
     return torch.cat([as_planes(frames[0]).lerp(later, uncovered), 1 - covered + uncovered], 1)
 
@@ -100,8 +100,8 @@ def _backdrop(frames: Tensor, path: Tensor, stride: int) -> Tensor:
 def steady_path(path: Tensor, fps: float, size: torch.Size, speed: float) -> Tensor:
     """The way that the camera goes, without its shake, at `speed` on the meter's scale."""
     stretch = torch.tensor([size[1] / min(size), size[0] / min(size), 1.0]).double()
-    places = plain_grid(8, 8, path.device).double()
-    moves = grid_of(path[1:] @ path[:-1].inverse(), (8, 8), path.device) - places
+    places = pixel_grid(8, 8, path.device).double()
+    moves = homography_grid(path[1:] @ path[:-1].inverse(), (8, 8), path.device) - places
     points, moves = (
         torch.complex(xy[:, 0] * stretch[0], xy[:, 1] * stretch[1]).flatten(1)
         for xy in (places[None], moves)
@@ -128,14 +128,16 @@ def _subject(frames: Tensor, path: Tensor, index: int, other: int) -> Subject:
 def _carried_on(frame: Tensor, subject: Subject, view: Tensor, ahead: float) -> list[Tensor]:
     """The frame and its subject's mask, dragged `ahead` times as far as the subject just came."""
     size = frame.shape[:2]
-    grid = grid_of(view[None], size, frame.device)
-    grid = grid + ahead * read_at(enlarge(subject.body_flow(), size), grid)
+    grid = homography_grid(view[None], size, frame.device)
+    grid = grid + ahead * sample(upsample(subject.body_flow(), size), grid)
     planes = torch.cat([as_planes(frame), subject.mask(size)], 1)
-    return list(read_at(planes, grid, sharp=True).split([3, 1], 1))
+    return list(sample(planes, grid, sharp=True).split([3, 1], 1))
 
 
 def _alike(picture: Tensor, other: Tensor) -> Tensor:
     size = picture.shape[-2:]
     step = max(1, min(size) / CELLS)
-    change = pool((picture - other).abs().amax(1, True), [round(s / step) for s in size], step / 2)
-    return enlarge((2 - 2 * F.max_pool2d(change, 3, 1, 1) / CHANGED).clamp(0, 1), size)
+    change = gaussian_pool(
+        (picture - other).abs().amax(1, True), [round(s / step) for s in size], step / 2
+    )
+    return upsample((2 - 2 * F.max_pool2d(change, 3, 1, 1) / CHANGED).clamp(0, 1), size)

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...filters.warp import grid_of, in_view, plain_grid, read_at
-from ...motion.frames import LUMA, WORKING_SIDE, fit, shrink
-from ...motion.meter.flow import Pyramid, estimate_flow
-from ...motion.resample import enlarge, pool
+from ...motion.frames import LUMA, WORKING_SIDE, block_average, crop_and_resize
+from ...motion.vision.flow import Pyramid, estimate_flow
+from ...motion.vision.resample import gaussian_pool, upsample
+from ...motion.vision.warp import homography_grid, in_view, pixel_grid, sample
 
 FAINTEST = 0.02  # a vector that explains less of a change in colour is noise
 BODY = 6.0  # sigma, in cells, of what is taken to move as one
@@ -23,31 +23,33 @@ class Subject(NamedTuple):
 
     def mask(self, size: torch.Size) -> Tensor:
         """(1, 1, H, W), 1 on the subject and a little round it."""
-        evidence = pool(self.evidence, self.evidence.shape[-2:], 1.5)
+        evidence = gaussian_pool(self.evidence, self.evidence.shape[-2:], 1.5)
         inside = (8 * evidence / evidence.max().clamp(min=FAINTEST) - 1).clamp(0, 1)
-        return enlarge(F.max_pool2d(inside, 3, 1, 1), size)
+        return upsample(F.max_pool2d(inside, 3, 1, 1), size)
 
     def body_flow(self) -> Tensor:
         """The flow of whole bodies. Carried on for long, the flow of their parts tears them."""
         weight, cells = self.evidence**2, self.evidence.shape[-2:]
         sums = torch.cat([self.flow * weight, weight], 1)
-        near = pool(sums, cells, BODY) + 1e-3 * sums.mean((2, 3), keepdim=True)
+        near = gaussian_pool(sums, cells, BODY) + 1e-3 * sums.mean((2, 3), keepdim=True)
         return near[:, :2] / (near[:, 2:] + 1e-12)
 
 
 def find_subject(frame: Tensor, other: Tensor, camera: Tensor) -> Subject:
     """In `frame`. The transform `camera` takes its scenery to where `other` shows it."""
-    small = torch.stack([shrink(each, WORKING_SIDE, colour=True) for each in (frame, other)])
-    own, later = fit(small, (0, 0), WORKING_SIDE).split(1)
+    small = torch.stack([block_average(each, WORKING_SIDE, colour=True) for each in (frame, other)])
+    own, later = crop_and_resize(small, (0, 0), WORKING_SIDE).split(1)
     size = own.shape[-2:]
-    aligned = read_at(later, grid_of(camera[None], size, own.device), sharp=True)
+    aligned = sample(later, homography_grid(camera[None], size, own.device), sharp=True)
     grey = torch.cat([own, aligned]).movedim(1, -1) @ own.new_tensor(LUMA)
     flow = estimate_flow(Pyramid.of(grey))
     flow = flow * flow.new_tensor([2 / size[1], 2 / size[0]])[:, None, None]
     cells = flow.shape[-2:]
-    followed = read_at(aligned, plain_grid(*size, own.device) + enlarge(flow, size))
-    still, moving = (pool((own - x).abs().amax(1, True), cells, 3.0) for x in (aligned, followed))
-    seen = in_view(grid_of(camera[None], cells, own.device))
+    followed = sample(aligned, pixel_grid(*size, own.device) + upsample(flow, size))
+    still, moving = (
+        gaussian_pool((own - x).abs().amax(1, True), cells, 3.0) for x in (aligned, followed)
+    )
+    seen = in_view(homography_grid(camera[None], cells, own.device))
     return Subject(flow, (still - moving).relu() * seen)
 
 

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 
 from unfreeze.media.weights import WeightsError, save_weights
 from unfreeze.motion.estimator import BUNDLED, KIND, VERSION, load_estimator
-from unfreeze.motion.estimator.cues import GRID, _on_grid, stream_cues, turn
+from unfreeze.motion.estimator.cues import GRID, _on_grid, reorient, stream_cues
 from unfreeze.motion.estimator.tada import TAdaConv
 from unfreeze.motion.frames import ClipError, with_times
 from unfreeze.training.estimator.labels import pseudo_labels
@@ -83,7 +83,7 @@ def cues_of(clip, fps=8):
 def test_turning_the_cues_equals_turning_the_clip(name, change):
     clip = film(Scene(30, 10, heading=0.5), frames=2, size=(128, 128))
     ways = {"mirror": False, "flip": False, "transpose": False, name: True}
-    assert (turn(cues_of(clip), **ways) - cues_of(change(clip))).abs().mean() < 1e-3
+    assert (reorient(cues_of(clip), **ways) - cues_of(change(clip))).abs().mean() < 1e-3
 
 
 def test_the_bundled_estimator_orders_unseen_scenes_by_their_true_motion(bundled):

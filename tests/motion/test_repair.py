@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from repair_scenes import SIZE, drift, error, film, sliding
 
-from unfreeze.filters.warp import warp
 from unfreeze.motion import scale
 from unfreeze.motion.frames import ClipError
 from unfreeze.motion.meter import measure, measure_stream
-from unfreeze.motion.meter.pairs import RESTING
+from unfreeze.motion.meter.pairs import IDENTITY_STEP
 from unfreeze.motion.repair import Asks, planning, repair, retime
 from unfreeze.motion.repair.lock import NO_BACKDROP, PARALLAX, TOO_FAR
+from unfreeze.motion.vision.warp import warp
 
 FPS = 16
 LOCK = Asks(lock_camera=True)
@@ -121,7 +121,7 @@ def test_a_lock_does_not_slip_along_a_pattern_that_repeats():
 def test_a_drift_that_the_meter_misses_is_locked_if_the_backdrop_surrounds(monkeypatch):
     def blind(frames):
         motion = measure_stream(frames)
-        return replace(motion, pairs=tuple(replace(p, step=RESTING) for p in motion.pairs))
+        return replace(motion, pairs=tuple(replace(p, step=IDENTITY_STEP) for p in motion.pairs))
 
     monkeypatch.setattr(planning, "measure_stream", blind)
     monkeypatch.setattr("unfreeze.motion.repair.lock.AMPLE_BACKDROP", 1)

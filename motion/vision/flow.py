@@ -8,9 +8,9 @@ from functools import cached_property
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..resample import enlarge, pool, trend
+from .resample import gaussian_pool, local_linear_blur, upsample
 
 CELL = 4
 REACH = 6  # cells searched to each side of the whole picture's shift
@@ -40,10 +40,10 @@ class Level:
     def of(cls, grey: Tensor, pixel: int, window: float) -> "Level":
         size = grey.shape[-2:]
         coarse = size[0] * pixel // CELL, size[1] * pixel // CELL
-        broad = trend(grey, 1.1 * window)
+        broad = local_linear_blur(grey, 1.1 * window)
         detail = grey - broad
-        contrast = (pool(detail.square(), coarse, 1.5 * window) + FAINT**2).sqrt()
-        return cls(detail.mul_(enlarge(1 / contrast, size)), broad, contrast, pixel, window)
+        contrast = (gaussian_pool(detail.square(), coarse, 1.5 * window) + FAINT**2).sqrt()
+        return cls(detail.mul_(upsample(1 / contrast, size)), broad, contrast, pixel, window)
 
     @property
     def cells(self) -> tuple[int, int]:
@@ -51,7 +51,7 @@ class Level:
         return height * self.pixel // CELL, width * self.pixel // CELL
 
     def average(self, planes: Tensor) -> Tensor:
-        return pool(planes, self.cells, self.window)
+        return gaussian_pool(planes, self.cells, self.window)
 
     @cached_property
     def energy(self) -> Tensor:
@@ -89,11 +89,11 @@ class Level:
 
     def mismatch(self, flow: Tensor) -> Tensor:
         """Per cell, the mean squared difference that is left after following `flow`."""
-        return self.average(self._difference(enlarge(flow, self.detail.shape[-2:])).square_())
+        return self.average(self._difference(upsample(flow, self.detail.shape[-2:])).square_())
 
     def refine(self, flow: Tensor) -> Tensor:
         """One Lucas-Kanade step, each pixel linearised about its own vector."""
-        dense = enlarge(flow, self.detail.shape[-2:])
+        dense = upsample(flow, self.detail.shape[-2:])
         along = self._difference(dense).neg_()
         along.addcmul_(self.gradient[:, 0], dense[:, 0]).addcmul_(self.gradient[:, 1], dense[:, 1])
         damping = DAMPING / self.pixel**2
@@ -115,8 +115,8 @@ class Pyramid:
     def of(cls, grey: Tensor, softness: float = 1.0) -> "Pyramid":
         """`softness` widens the windows, for frames that were enlarged and have no fine detail."""
         height, width = grey.shape[-2:]
-        half = pool(grey, (height // 2, width // 2), 0.9)
-        quarter = pool(half, (height // 4, width // 4), 1.1)
+        half = gaussian_pool(grey, (height // 2, width // 2), 0.9)
+        quarter = gaussian_pool(half, (height // 4, width // 4), 1.1)
         return cls(Level.of(half, 2, 1.8 * softness), Level.of(quarter, 4, 2.0))
 
 
@@ -167,7 +167,7 @@ def _search(level: Level) -> Tensor:
         area = second[top : top + height + 2 * REACH, left : left + width + 2 * REACH]
         # Two cells of each block, on its diagonal, match as surely as all four.
         even, odd = (_differences(first, area, corner) for corner in (0, 1))
-        cost = pool(even.square_().addcmul_(odd, odd), even.shape[-2:], level.window / 2)
+        cost = gaussian_pool(even.square_().addcmul_(odd, odd), even.shape[-2:], level.window / 2)
         best.append(_argmax(toll - cost))
     cells = offsets[torch.stack(best)] + offsets.new_tensor(shifts)[:, None, None]
     return cells.flip(-1).movedim(-1, 1) * CELL
@@ -207,3 +207,11 @@ def _adopt_neighbours(level: Level, flow: Tensor, distance: int = 3) -> Tensor:
         flow = torch.where((mismatch < least)[:, None], candidate, flow)
         least = torch.minimum(least, mismatch)
     return flow
+
+
+def raft_flow(model: nn.Module, frames: Tensor) -> Tensor:
+    """From (N + 1, 3, h, w) frames in 0..1 to (N, 2, h, w) flows in pixels."""
+    frames = frames.clamp(0, 1) * 2 - 1
+    # A pair at a time: RAFT keeps a table of every place against every other.
+    pairs = zip(frames[:-1].split(1), frames[1:].split(1), strict=True)
+    return torch.cat([model(first, second)[-1] for first, second in pairs])

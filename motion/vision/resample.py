@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
+def gaussian_pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
     """Gaussian-weighted means on a grid of `size`. `sigma` is in input pixels."""
     rows = _weights(planes.shape[-2], size[0], sigma, planes.device)
     columns = _weights(planes.shape[-1], size[1], sigma, planes.device)
@@ -20,7 +20,7 @@ def pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
     return rows @ (planes @ columns.T)
 
 
-def enlarge(planes: Tensor, size: Sequence[int]) -> Tensor:
+def upsample(planes: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear interpolation to `size`."""
     rows = _weights(planes.shape[-2], size[0], None, planes.device)
     columns = _weights(planes.shape[-1], size[1], None, planes.device)
@@ -36,12 +36,12 @@ def binomial_blur(planes: Tensor, radius: int) -> Tensor:
     return planes
 
 
-def blur_along(rows: Tensor, sigma: float) -> Tensor:
+def blur_first_axis(rows: Tensor, sigma: float) -> Tensor:
     """(N, M) values, blurred along their first axis."""
     return _weights(len(rows), len(rows), sigma, rows.device) @ rows
 
 
-def trend(planes: Tensor, sigma: float) -> Tensor:
+def local_linear_blur(planes: Tensor, sigma: float) -> Tensor:
     """A blur that keeps a gradient straight up to the border, where a plain one would bend it."""
     rows, columns = (_line_fit(length, sigma, planes.device) for length in planes.shape[-2:])
     return rows @ planes @ columns.T

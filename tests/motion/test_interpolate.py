@@ -4,9 +4,9 @@ import pytest
 import torch
 from repair_scenes import drift, error, film
 
-from unfreeze.filters.warp import warp
-from unfreeze.motion.repair.between import between, frames_at
 from unfreeze.motion.repair.camera import move_camera
+from unfreeze.motion.vision.interpolate import frames_at, interpolate_frame
+from unfreeze.motion.vision.warp import warp
 
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.8, 1.5])
@@ -14,13 +14,13 @@ def test_a_made_frame_is_twice_as_near_the_truth_as_a_blend(share):
     times = torch.tensor([0, 1, share])
     first, second, truth = film(0.12 * times, drift(times, pan=-0.02))
     blend = first.lerp(second, min(share, 1))
-    assert error(between(first, second, share), truth) < 0.5 * error(blend, truth)
+    assert error(interpolate_frame(first, second, share), truth) < 0.5 * error(blend, truth)
 
 
 @pytest.mark.parametrize("shape", [(16, 16, 3), (33, 301, 4), (250, 201, 1)])
 def test_equal_frames_give_that_frame_at_any_size(shape):
     frame = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-    assert (between(frame, frame, 0.3) - frame).abs().max() < 0.01
+    assert (interpolate_frame(frame, frame, 0.3) - frame).abs().max() < 0.01
 
 
 def test_a_warp_stays_sharp_between_pixels():

@@ -9,7 +9,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from .maps import sparse
+from .maps import subsample
 
 STIFFNESS = (1e-6, 1e-6, 1e-5, 1e-5, 5e-4, 5e-4, 5e-4, 5e-4)  # a guard against wild extrapolation
 
@@ -69,7 +69,7 @@ def flow_of(terms: Tensor, cells: Sequence[int]) -> Tensor:
 @lru_cache(maxsize=16)
 def _products(rows: int, columns: int, device: torch.device) -> Tensor:
     """(3 * points, 64): what each point's xx, xy and yy add to the normal equations."""
-    x, y = sparse(basis(rows, columns, device)).unbind(1)
+    x, y = subsample(basis(rows, columns, device)).unbind(1)
     products = x * x[:, None], x * y[:, None] + y * x[:, None], y * y[:, None]
     return torch.cat(products, -1).flatten(0, 1).T.contiguous()
 
@@ -79,7 +79,7 @@ def least_squares(metric: Tensor, target: Tensor, cells: Sequence[int]) -> Tenso
     normal = (metric.flatten(1) @ _products(*cells, metric.device)).view(-1, 8, 8)
     weight = (metric[:, 0] + metric[:, 2]).sum(1) + 1e-9
     normal += torch.diag(metric.new_tensor(STIFFNESS)) * weight[:, None, None]
-    right = target.flatten(1) @ sparse(basis(*cells, metric.device)).flatten(1).T
+    right = target.flatten(1) @ subsample(basis(*cells, metric.device)).flatten(1).T
     solved: Tensor = torch.linalg.solve(normal.cpu().double(), right.cpu().double())
     return solved.float().to(metric.device)
 
