@@ -16,7 +16,7 @@ import numpy as np
 import numpy.typing as npt
 from av.container import InputContainer
 from av.stream import Disposition
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 from PIL import Image
 
 from .animations import animation_pixels, is_animation, survey_animation
@@ -203,7 +203,7 @@ def _video_pixels(path: Path, deep: bool) -> Iterator[tuple[float, Pixels]]:
             height,
             "rgba" if has_alpha else opaque,
             src_colorspace=frame.colorspace,  # PyAV 16 would not look
-            dst_colorspace="ITU601",
+            dst_colorspace=Colorspace.ITU601,
             src_color_range=frame.color_range,
             interpolation=_EXACT if deep else None,
         )
