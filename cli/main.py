@@ -23,13 +23,7 @@ COMMANDS = {
     "train adapter": "teach a model the two intensities",
     "train estimator": "train a learned motion estimator",
     "train miniature": "reproduce the bundled miniature model",
-    "bench speed": "time ALG's modes against stock sampling",
-    "bench meter": "check the meter against known motion",
-    "bench repair": "check the repair on real clips with known faults",
-    "bench smoothness": "check that jerky clips score as less smooth",
-    "bench estimator": "check the learned estimator beside the meter",
-    "bench control": "check that asked intensities come out as measured",
-    "bench study": "check that a study's overhead stays flat",
+    "bench": "reproduce the figures in docs/evidence.md",
 }
 
 
