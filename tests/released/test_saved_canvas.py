@@ -1,20 +1,34 @@
-"""A canvas as version 0.1.0 saved it, opened in Chromium."""
+"""Canvases as released versions saved them, opened in Chromium."""
 
 import json
 from pathlib import Path
 
+import pytest
 from canvas_page import open_canvas
 from servers import shared_server
 
 RELEASED = Path(__file__).parents[1] / "data/released"
+ON_THE_MINIATURE = {"scout": 9, "0.2.0/workflows/miniature": 13}  # and the frames that each saved
+ON_WAN = ("0.2.0/workflows/wan22_dials", "0.2.0/workflows/wan22_keep_good_takes")
 
 
-def test_it_opens_with_every_value_and_wire_in_its_place_and_runs(tmp_path):
-    with open_canvas(shared_server(), tmp_path) as canvas:
-        assert canvas.load(json.loads((RELEASED / "scout_canvas.json").read_bytes())) == []
-        graph = canvas.api_form()
-        for key, node in json.loads((RELEASED / "scout_api.json").read_bytes()).items():
-            assert graph[key]["class_type"] == node["class_type"]
-            assert {name: graph[key]["inputs"][name] for name in node["inputs"]} == node["inputs"]
-        [clip] = canvas.run(graph).clips
-    assert len(clip) == 9
+@pytest.fixture(scope="module")
+def canvas(tmp_path_factory):
+    with open_canvas(shared_server(), tmp_path_factory.mktemp("canvas")) as canvas:
+        yield canvas
+
+
+@pytest.mark.parametrize("name", [*ON_THE_MINIATURE, *ON_WAN])
+def test_it_opens_with_every_value_and_wire_in_its_place(canvas, name):
+    assert canvas.load(json.loads((RELEASED / f"{name}_canvas.json").read_bytes())) == []
+    graph = canvas.api_form()
+    for key, node in json.loads((RELEASED / f"{name}_api.json").read_bytes()).items():
+        assert graph[key]["class_type"] == node["class_type"]
+        assert {name: graph[key]["inputs"][name] for name in node["inputs"]} == node["inputs"]
+
+
+@pytest.mark.parametrize(("name", "frames"), ON_THE_MINIATURE.items())
+def test_it_runs(canvas, name, frames):
+    canvas.load(json.loads((RELEASED / f"{name}_canvas.json").read_bytes()))
+    [clip] = canvas.run().clips
+    assert len(clip) == frames

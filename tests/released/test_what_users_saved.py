@@ -1,6 +1,5 @@
 """Files as version 0.1.0 wrote them, in data/released, and the results that it got from them."""
 
-import asyncio
 import hashlib
 import json
 import shutil
@@ -13,7 +12,6 @@ from safetensors.torch import load_file
 from servers import shared_server
 from tiny_jobs import Job, pictures
 
-import unfreeze
 from unfreeze.cli.main import main
 from unfreeze.client.queue import Client
 from unfreeze.motion.estimator import load_estimator
@@ -22,37 +20,7 @@ from unfreeze.nodes.miniature import UnfreezeMiniature
 from unfreeze.sampler.adapter import apply_adapter
 
 RELEASED = Path(__file__).parents[1] / "data/released"
-NODES = json.loads((RELEASED / "nodes.json").read_bytes())
 RESULTS = load_file(RELEASED / "results.safetensors")
-WIDGETS = ("INT", "FLOAT", "BOOLEAN", "STRING", "COMBO")
-
-
-@pytest.fixture(scope="module")
-def schemas():
-    nodes = asyncio.run(asyncio.run(unfreeze.comfy_entrypoint()).get_node_list())
-    return {info["name"]: info for info in (node.GET_NODE_INFO_V1() for node in nodes)}
-
-
-@pytest.mark.parametrize("name", NODES)
-def test_a_released_node_takes_and_gives_what_it_did(schemas, name):
-    before, now = NODES[name], schemas[name]
-    required = now["input"].get("required", {})
-    inputs = required | now["input"].get("optional", {})
-    assert required.keys() <= {each["name"] for each in before["inputs"] if not each["optional"]}
-
-    for old in before["inputs"]:
-        kind, options = inputs[old["name"]]
-        assert set(old["type"].split(",")) <= set(kind.split(",")), old
-        assert set(old.get("options", ())) <= set(options.get("options", ())), old
-        assert options.get("min", old.get("min", 0)) <= old.get("min", 0), old
-        assert options.get("max", old.get("max", 0)) >= old.get("max", 0), old
-
-    # A canvas file holds widget values, and a link its output, by position.
-    widgets = [each["name"] for each in before["inputs"] if each["type"] in WIDGETS]
-    assert [n for n, (kind, _) in inputs.items() if kind in WIDGETS][: len(widgets)] == widgets
-    outputs = [list(pair) for pair in zip(now["output_name"], now["output"], strict=True)]
-    assert outputs[: len(before["outputs"])] == before["outputs"]
-    assert now["output_node"] >= before["output_node"]
 
 
 @pytest.mark.parametrize("name", ["scout_api", "compare_api"])
