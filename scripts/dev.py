@@ -2,7 +2,8 @@
 
     python scripts/dev.py demo [--help]       the demo
     python scripts/dev.py test [PYTEST ARGS]  linters, type checks and tests
-    python scripts/dev.py test-oldest         a short run with the oldest PyAV that ComfyUI allows
+    python scripts/dev.py test-short          the same, with a short set of tests
+    python scripts/dev.py test-oldest         those tests, on the oldest PyAV that ComfyUI allows
     python scripts/dev.py workflows           write workflows/ anew
     python scripts/dev.py COMMAND ...         any other `unfreeze` command
 
@@ -170,7 +171,7 @@ def main(words: list[str]) -> None:
     python = get_python(cache / "venv-{}.{}".format(*sys.version_info))
     host = get_host(python, cache)
     install(python, "ComfyUI", *NEWEST_TESTED, host / "requirements.txt", ROOT / "requirements.txt")
-    if command in ("test", "test-oldest", "train", "bench"):
+    if command in ("test", "test-short", "test-oldest", "train", "bench"):
         install(python, "development", *dev_requirements())
     os.environ["COMFYUI_PATH"] = str(host)
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
@@ -178,6 +179,9 @@ def main(words: list[str]) -> None:
         lint(python)
         get_chromium(python)
         run_pytest(python, arguments)
+    if command == "test-short":
+        lint(python)
+        run_pytest(python, arguments or SHORT_RUN)
     if command == "test-oldest":
         # Beside the environment, whose own PyAV stays the newest.
         oldest = python.parents[1] / OLDEST_AV.replace("==", "-")

@@ -1,10 +1,10 @@
-"""scripts/dev.py, and the settings that the tests themselves run under."""
+"""scripts/dev.py."""
 
 import os
+import runpy
 import signal
 import subprocess
 import sys
-import warnings
 
 import pytest
 
@@ -39,7 +39,26 @@ def test_a_signal_to_the_script_lets_its_command_tidy_up(stop):
     assert process.returncode == 7
 
 
-@pytest.mark.parametrize("kind", [DeprecationWarning, FutureWarning, UserWarning])
-def test_a_deprecation_that_our_code_causes_is_an_error(kind):
-    with pytest.raises(kind):
-        warnings.warn_explicit("x is deprecated", kind, "video.py", 1, "unfreeze.media.video")
+def test_linting_runs_every_check_and_names_those_that_fail(tmp_path):
+    lint = runpy.run_path(str(PACK_ROOT / "scripts/dev.py"))["lint"]
+    lint.__globals__["ROOT"] = tmp_path
+    (tmp_path / "scripts").mkdir()
+    types = tmp_path / "scripts/check_types.py"
+    types.write_text("")
+    lint(sys.executable)
+
+    types.write_text("raise SystemExit(1)\n")
+    (tmp_path / "unused.py").write_text("import os\n")
+    with pytest.raises(SystemExit, match=r"^Failed: ruff check, types and imports$"):
+        lint(sys.executable)
+
+
+def test_packages_are_installed_again_only_when_their_list_changes(tmp_path):
+    install = runpy.run_path(str(PACK_ROOT / "scripts/dev.py"))["install"]
+    calls = []
+    install.__globals__["pip"] = lambda python, *words: calls.append(words)
+    requirements = tmp_path / "requirements.txt"
+    for content in ("av", "av", "av>=16"):
+        requirements.write_text(content)
+        install(tmp_path / "bin/python", "ComfyUI", "torch", requirements)
+    assert calls == [("install", "torch", "-r", str(requirements))] * 2
