@@ -42,20 +42,6 @@ def call(*command, **options):
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """The working tree as a fresh git repository."""
-    folder = tmp_path_factory.mktemp("source") / PACK_NAME
-    for name in call("git", "ls-files", "-co", "--exclude-standard", cwd=PACK_ROOT).splitlines():
-        if (PACK_ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(PACK_ROOT / name, folder / name)
-    author = ("-c", "user.name=test", "-c", "user.email=test@example.com")
-    for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "All"]):
-        call("git", *command, cwd=folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def wheel(repository):
     call(sys.executable, "-m", "pip", "wheel", *OFFLINE, repository, cwd=repository.parent)
     return next(repository.parent.glob("*.whl"))
