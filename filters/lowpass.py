@@ -17,15 +17,16 @@ from .ranges import check_range
 
 MAX_FACTOR = 64.0
 MAX_SIGMA = 1000.0
-WIDER = 2.5  # The blur at strength 2, against that at 1: two rungs of the paper's grid of factors.
-PIXELS_AT_ONCE = 2**21
+MIN_SIGMA = 0.17  # pixels; below this a neighbour's weight is lost in float32's rounding
+WIDENING = 2.5  # the blur's width at strength 2 over that at 1: two steps of the paper's factors
+PIXELS_PER_CHUNK = 2**21
 
 
-def _by_plane(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tensor:
-    """A few planes at a time, since a blur's working memory is many times its input."""
+def _blur_in_chunks(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tensor:
+    """Blur a few (H, W) planes at a time, since a blur takes many times its input's memory."""
     planes = pictures.reshape(-1, 1, *pictures.shape[-2:])
     filtered = torch.empty_like(planes, memory_format=torch.contiguous_format)
-    count = max(1, PIXELS_AT_ONCE // planes[0].numel())
+    count = max(1, PIXELS_PER_CHUNK // planes[0].numel())
     for source, target in zip(planes.split(count), filtered.split(count), strict=True):
         target.copy_(blur(source.to("cpu", torch.float32)))
     return filtered.view(pictures.shape)
@@ -33,7 +34,7 @@ def _by_plane(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tensor:
 
 @dataclass(frozen=True)
 class DownUp:
-    """Shrink by `factor` and enlarge again: the paper's filter."""
+    """Bilinear downsampling by `factor`, then upsampling to the same size: the paper's filter."""
 
     factor: float = 2.5
 
@@ -43,29 +44,29 @@ class DownUp:
     def __str__(self) -> str:
         return f"factor {self.factor:g}"
 
-    def at(self, level: float) -> "DownUp":
+    def at_level(self, level: float) -> "DownUp":
         """This filter at a level from 0 (no change) to 1 (itself)."""
         return self if level == 1 else DownUp(1 / (1 - (1 - 1 / self.factor) * level))
 
     def wider(self) -> "DownUp":
-        return DownUp(min(MAX_FACTOR, self.factor * WIDER))
+        return DownUp(min(MAX_FACTOR, self.factor * WIDENING))
 
     def changes(self, height: int, width: int) -> bool:
-        return self._shrunk(height, width) != (height, width)
+        return self._downsampled_size(height, width) != (height, width)
 
-    def _shrunk(self, height: int, width: int) -> tuple[int, int]:
+    def _downsampled_size(self, height: int, width: int) -> tuple[int, int]:
         return max(1, round(height / self.factor)), max(1, round(width / self.factor))
 
     def __call__(self, pictures: Tensor) -> Tensor:
         height, width = pictures.shape[-2:]
 
         def blur(planes: Tensor) -> Tensor:
-            size = self._shrunk(height, width)
+            size = self._downsampled_size(height, width)
             small = F.interpolate(planes, size, mode="bilinear", antialias=True)
             # Antialiasing changes nothing when enlarging, and is slower.
             return F.interpolate(small, (height, width), mode="bilinear")
 
-        return _by_plane(pictures, blur)
+        return _blur_in_chunks(pictures, blur)
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ class Gaussian:
 
     sigma: float = 80.0
     kernel_size: float = 0.05
-    level: float = 1.0
-    reach: float = 1.0  # multiplies the kernel and its sigma
+    level: float = 1.0  # the blurred picture's weight in a blend with the sharp one
+    width_scale: float = 1.0  # multiplies the kernel's size and its sigma
 
     def __post_init__(self) -> None:
         check_range("sigma", self.sigma, 0, MAX_SIGMA)
@@ -84,43 +85,42 @@ class Gaussian:
     def __str__(self) -> str:
         return f"sigma {self.sigma:g}, kernel_size {self.kernel_size:g}"
 
-    def at(self, level: float) -> "Gaussian":
+    def at_level(self, level: float) -> "Gaussian":
         """This filter at a level from 0 (no change) to 1 (itself).
 
-        A lower sigma would not do: the paper's is so large that the kernel is a box.
+        A blend, since a lower sigma does little: the paper's is so large that its kernel is flat.
         """
         return replace(self, level=level)
 
     def wider(self) -> "Gaussian":
-        return replace(self, reach=WIDER)
+        return replace(self, width_scale=WIDENING)
 
     def changes(self, height: int, width: int) -> bool:
-        # Under this sigma a neighbour's weight is lost in float32's rounding.
-        return self.level > 0 and self.sigma > 0.17 and height * width > 1
+        return self.level > 0 and self.sigma > MIN_SIGMA and height * width > 1
 
     def __call__(self, pictures: Tensor) -> Tensor:
         height, width = pictures.shape[-2:]
         if not self.changes(height, width):
             return pictures.clone()
-        # At least 3, or the paper's setting would do nothing to a small latent.
-        span = int(max(3, int(self.kernel_size * height) | 1) * self.reach) | 1
+        # Odd, and at least 3, or the paper's setting would do nothing to a small latent.
+        size = int(max(3, int(self.kernel_size * height) | 1) * self.width_scale) | 1
         # A reflected border cannot be wider than the picture.
-        kernel = min(span, 2 * height - 1), min(span, 2 * width - 1)
-        sigma = self.sigma * self.reach
+        kernel = min(size, 2 * height - 1), min(size, 2 * width - 1)
+        sigma = self.sigma * self.width_scale
 
         def blur(planes: Tensor) -> Tensor:
             blurred = gaussian_blur2d(planes, kernel, (sigma, sigma), "reflect")
             return blurred if self.level == 1 else planes.lerp(blurred, self.level)
 
-        return _by_plane(pictures, blur)
+        return _blur_in_chunks(pictures, blur)
 
 
 LowPass = DownUp | Gaussian
 
 
 @dataclass(frozen=True)
-class Scaled:
-    """A blend from the sharp picture at strength 0, by `low_pass` at 1, to a wider blur at 2."""
+class ScaledFilter:
+    """Interpolates between the sharp picture (strength 0), `low_pass` (1) and a wider blur (2)."""
 
     low_pass: LowPass
     strength: float

@@ -1,7 +1,14 @@
-"""The one check of a number that a user has set."""
+"""Checks of a user's settings. ComfyUI checks only what is typed, and never a wired value."""
+
+from collections.abc import Collection
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:
-    """Refuse NaN too, which ComfyUI's own range check lets through, as it does any wired value."""
+    """This also refuses NaN, which passes ComfyUI's own check."""
     if not low <= value <= high:
         raise ValueError(f"{name} is {value}. Set it to a number from {low:g} to {high:g}.")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{value!r} is not a choice. Set {name} to one of {', '.join(choices)}.")

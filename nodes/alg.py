@@ -8,8 +8,8 @@ from comfy_api.latest import io
 from ..filters.lowpass import DownUp, LowPass
 from ..filters.ranges import check_range
 from ..sampler.alg.patch import patch_model
-from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES, Settings
-from .filters import Filter
+from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES, ALGSettings
+from .filters import FilterType
 from .status import PatchNode
 
 ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
@@ -20,7 +20,7 @@ def _settings_inputs() -> list[io.Input]:
     return [
         io.Float.Input(
             "duration",
-            default=Settings.duration,
+            default=ALGSettings.duration,
             min=0.0,
             max=1.0,
             step=0.01,
@@ -31,7 +31,7 @@ def _settings_inputs() -> list[io.Input]:
         ),
         io.Float.Input(
             "delay",
-            default=Settings.delay,
+            default=ALGSettings.delay,
             min=0.0,
             max=1.0,
             step=0.01,
@@ -43,7 +43,7 @@ def _settings_inputs() -> list[io.Input]:
         io.Combo.Input(
             "mode",
             options=list(MODES),
-            default=Settings.mode,
+            default=ALGSettings.mode,
             optional=True,
             advanced=True,
             tooltip="full: the paper's method, one extra pass a filtered step (two at cfg 1). "
@@ -53,7 +53,7 @@ def _settings_inputs() -> list[io.Input]:
         io.Combo.Input(
             "shape",
             options=list(SHAPES),
-            default=Settings.shape,
+            default=ALGSettings.shape,
             optional=True,
             advanced=True,
             tooltip="The blur over the window. step: constant, as in the paper. linear and "
@@ -61,13 +61,13 @@ def _settings_inputs() -> list[io.Input]:
         ),
         io.Boolean.Input(
             "restore_first_frame",
-            default=Settings.restore_first_frame,
+            default=ALGSettings.restore_first_frame,
             optional=True,
             advanced=True,
             tooltip="When denoising has ended, make the first frame the start image again. For "
             "Wan, HunyuanVideo v1 and 1.5, and CogVideoX; other models hold that frame themselves.",
         ),
-        Filter.Input(
+        FilterType.Input(
             "filter",
             optional=True,
             tooltip="How to blur. Without it: down and up by a factor of 2.5.",
@@ -80,7 +80,7 @@ def _settings_inputs() -> list[io.Input]:
         ),
         io.Float.Input(
             "strength",
-            default=Settings.strength,
+            default=ALGSettings.strength,
             min=0.0,
             max=MAX_STRENGTH,
             step=0.1,
@@ -93,8 +93,8 @@ def _settings_inputs() -> list[io.Input]:
     ]
 
 
-def _patch(model: Any, filter: LowPass | None = None, **settings: Any) -> Any:
-    return patch_model(model, Settings(filter=filter or DownUp(), **settings))
+def _with_alg(model: Any, filter: LowPass | None = None, **settings: Any) -> Any:
+    return patch_model(model, ALGSettings(filter=filter or DownUp(), **settings))
 
 
 class ALGPatchModel(PatchNode):
@@ -112,12 +112,12 @@ class ALGPatchModel(PatchNode):
                 *_settings_inputs(),
             ],
             outputs=[io.Model.Output(tooltip="The model with ALG, for your sampler or guider.")],
-            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+            not_idempotent=True,
         )
 
     @classmethod
     def execute(cls, model: Any, **settings: Any) -> io.NodeOutput:
-        return io.NodeOutput(_patch(model, **settings))
+        return io.NodeOutput(_with_alg(model, **settings))
 
 
 class ALGGuider(PatchNode):
@@ -145,7 +145,7 @@ class ALGGuider(PatchNode):
                 *_settings_inputs(),
             ],
             outputs=[io.Guider.Output(tooltip="For SamplerCustomAdvanced.")],
-            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+            not_idempotent=True,
         )
 
     @classmethod
@@ -153,7 +153,7 @@ class ALGGuider(PatchNode):
         cls, model: Any, positive: Any, negative: Any, cfg: float, **settings: Any
     ) -> io.NodeOutput:
         check_range("cfg", cfg, 0, MAX_CFG)
-        guider = comfy.samplers.CFGGuider(_patch(model, **settings))
+        guider = comfy.samplers.CFGGuider(_with_alg(model, **settings))
         guider.set_conds(positive, negative)
         guider.set_cfg(cfg)
         return io.NodeOutput(guider)

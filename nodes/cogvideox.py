@@ -1,4 +1,4 @@
-"""CogVideoX-5B-I2V, which both papers use and ComfyUI neither loads nor gives a start image."""
+"""CogVideoX-5B-I2V, which both papers use. ComfyUI has no loader or start image node for it."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from comfy_api.latest import io
 from node_helpers import conditioning_set_values
 from torch import Tensor
 
+from ..filters.ranges import check_choice
 from ..sampler.cogvideox import load_cogvideox, parts_of
 
 FOLDER = "diffusion_models"
@@ -18,7 +19,7 @@ DTYPES = {"default": None, "fp8_e4m3fn": torch.float8_e4m3fn, "fp8_e5m2": torch.
 
 
 def _model_names() -> list[str]:
-    """Safetensors files only, and of a split model just the first part."""
+    """Safetensors files only, and of a sharded model just the first shard."""
     return [
         name
         for name in folder_paths.get_filename_list(FOLDER)
@@ -56,6 +57,7 @@ class CogVideoXLoader(io.ComfyNode):
 
     @classmethod
     def execute(cls, model_name: str, weight_dtype: str = "default") -> io.NodeOutput:
+        check_choice("weight_dtype", weight_dtype, DTYPES)
         if model_name not in _model_names():
             raise FileNotFoundError(
                 f"There is no safetensors file {model_name!r} in ComfyUI's models/{FOLDER} folder. "

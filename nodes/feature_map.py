@@ -1,4 +1,4 @@
-"""A sampler that also draws what the model sees.
+"""A sampler that also draws one transformer block's activations.
 
 It samples for itself because ComfyUI caches outputs: a patch that recorded some other sampler's
 run would have nothing, or an old run, to show whenever that sampler came from the cache.
@@ -11,8 +11,8 @@ from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..media.components import draw_sheet
-from ..sampler.features import AUTOMATIC, Recorder, choose_steps
-from ..sampler.ksampler import KSampler, video_in
+from ..sampler.features import AUTOMATIC, FeatureRecorder, choose_steps
+from ..sampler.ksampler import KSamplerInputs, video_in
 from .sampler_inputs import MOST_STEPS, ksampler_inputs
 
 DEFAULT_TILES = 8
@@ -105,21 +105,21 @@ class ALGFeatureMap(io.ComfyNode):
         steps = steps if sigmas is None else len(sigmas) - 1
         if steps < 1:
             raise ValueError("sigmas holds no step, so there is nothing to draw. Give it one.")
-        sampler = KSampler(
+        sampler = KSamplerInputs(
             positive, negative, latent_image, seed, steps, cfg, sampler_name, scheduler
         )
         drawn = choose_steps(min(steps, end_at_step), tiles)
-        shape = video_in(sampler.start(model)).shape
-        recorder = Recorder(model, shape, drawn, block=block, frame=frame)
+        shape = video_in(sampler.initial_samples(model)).shape
+        recorder = FeatureRecorder(model, shape, drawn, block=block, frame=frame)
         latent = sampler.run(recorder.watch(model), sigmas, end_at_step)
-        if not recorder.snapshots:
+        if not recorder.maps:
             raise ValueError(f"{sampler_name} reported no step to draw. Choose another sampler.")
         where = f"block {recorder.block}, frame {recorder.frame}"
         sheet = draw_sheet(
-            [shot.components for shot in recorder.snapshots],
+            [each.components for each in recorder.maps],
             [
-                f"Step {s.step + 1} of {steps}\nsigma {s.sigma:.3f}, {where}"
-                for s in recorder.snapshots
+                f"Step {each.step + 1} of {steps}\nsigma {each.sigma:.3f}, {where}"
+                for each in recorder.maps
             ],
         )
         return io.NodeOutput(sheet, latent, ui=ui.PreviewImage(sheet, cls=cls))

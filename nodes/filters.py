@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..filters.lowpass import MAX_FACTOR, MAX_SIGMA, DownUp, Gaussian, LowPass
 
-Filter = io.Custom("ALG_FILTER")
-FOR_ALG = "For the filter input of More Motion (ALG)."
+FilterType = io.Custom("ALG_FILTER")
+OUTPUT_TOOLTIP = "For the filter input of More Motion (ALG)."
 
 
 class ALGFilterDownUp(io.ComfyNode):
@@ -32,7 +32,7 @@ class ALGFilterDownUp(io.ComfyNode):
                     "paper uses 2.5 for Wan and 4 for LTX-Video; 1 changes nothing.",
                 )
             ],
-            outputs=[Filter.Output(tooltip=FOR_ALG)],
+            outputs=[FilterType.Output(tooltip=OUTPUT_TOOLTIP)],
         )
 
     @classmethod
@@ -68,7 +68,7 @@ class ALGFilterGaussian(io.ComfyNode):
                     tooltip="The blur's reach, as a fraction of the height. At least 3 pixels.",
                 ),
             ],
-            outputs=[Filter.Output(tooltip=FOR_ALG)],
+            outputs=[FilterType.Output(tooltip=OUTPUT_TOOLTIP)],
         )
 
     @classmethod
@@ -87,7 +87,7 @@ class ALGApplyFilter(io.ComfyNode):
             description="Filters a latent or an image, to see what ALG shows the model.",
             search_aliases=["low-pass filter", "blur latent", "preview ALG"],
             inputs=[
-                Filter.Input("filter", tooltip="From one of the Blur Amount nodes."),
+                FilterType.Input("filter", tooltip="From one of the Blur Amount nodes."),
                 io.MatchType.Input(
                     "input", same_type, tooltip="A latent or an image. Audio is left as it is."
                 ),

@@ -5,19 +5,22 @@ from typing import TypeVar
 from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
+from ..filters.ranges import check_choice
+
 T = TypeVar("T")
 
 KEEP_BEST, BLOCK, ERROR = "keep best", "block", "error"
-_MOST_FPS = 1000.0
+ON_FAIL = (KEEP_BEST, BLOCK, ERROR)
+_MAX_FPS = 1000.0
 
 
 def fps_input(*, optional: bool = False) -> io.Input:
-    """It starts at 0, which `fps_is_set` refuses: a guessed rate would give wrong scores."""
+    """Its default is 0, which `validate_fps` refuses: a guessed rate would give wrong scores."""
     return io.Float.Input(
         "fps",
         default=0.0,
         min=0.0,
-        max=_MOST_FPS,
+        max=_MAX_FPS,
         step=0.01,
         optional=optional,
         tooltip="The rate that the frames play at: 16 for Wan 14B, 24 or 25 for most others. "
@@ -25,9 +28,9 @@ def fps_input(*, optional: bool = False) -> io.Input:
     )
 
 
-def fps_is_set(fps: float | None) -> bool | str:
+def validate_fps(fps: float | None) -> bool | str:
     """For `validate_inputs`, which runs before any sampling and sees None for a wired input."""
-    if fps is None or 0 < fps <= _MOST_FPS:
+    if fps is None or 0 < fps <= _MAX_FPS:
         return True
     return (
         f"fps is {fps:g}. Set it to the rate that the clip plays at, such as 16 for Wan 14B or "
@@ -49,7 +52,7 @@ def mask_inputs() -> list[io.Input]:
 def on_fail_input(name: str = "on_fail") -> io.Input:
     return io.Combo.Input(
         name,
-        options=[KEEP_BEST, BLOCK, ERROR],
+        options=list(ON_FAIL),
         default=KEEP_BEST,
         optional=True,
         tooltip="When no take passes: pass the best one on anyway, block the nodes that follow "
@@ -57,10 +60,9 @@ def on_fail_input(name: str = "on_fail") -> io.Input:
     )
 
 
-def delivered(take: T, *, passed: bool, on_fail: str, reason: str) -> T | ExecutionBlocker:
-    """What to output for the best take. `reason` is the error's message."""
-    if on_fail not in (KEEP_BEST, BLOCK, ERROR):  # the host does not check a wired choice
-        raise ValueError(f"{on_fail!r} is not a choice. Use {KEEP_BEST!r}, {BLOCK!r} or {ERROR!r}.")
+def apply_on_fail(take: T, *, passed: bool, on_fail: str, reason: str) -> T | ExecutionBlocker:
+    """What a node outputs for its best take. `reason` is the message, if that is an error."""
+    check_choice("on_fail", on_fail, ON_FAIL)
     if passed or on_fail == KEEP_BEST:
         return take
     if on_fail == BLOCK:

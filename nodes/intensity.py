@@ -1,6 +1,5 @@
 """The two intensities, and the adapter that makes a model follow them."""
 
-from pathlib import Path
 from typing import Any
 
 from comfy_api.latest import io
@@ -9,7 +8,7 @@ from ..miniature.loader import ADAPTER
 from ..motion.embedding import KIND
 from ..sampler.adapter import MAX_STRENGTH, apply_adapter
 from ..sampler.intensity import with_intensity
-from .model_folder import find_weights, list_weights, stamp_of
+from .model_folder import find_weights, list_weights, weights_fingerprint
 from .sampler_inputs import dial_inputs
 from .status import PatchNode
 
@@ -45,21 +44,18 @@ class MotionStoneAdapter(PatchNode):
                 ),
             ],
             outputs=[io.Model.Output(tooltip="For the sampler.")],
-            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+            not_idempotent=True,
         )
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> Any:
         super().fingerprint_inputs()
-        return stamp_of(adapter_file(inputs["adapter_name"]))
+        return weights_fingerprint(inputs.get("adapter_name"))
 
     @classmethod
     def execute(cls, model: Any, adapter_name: str, strength: float = 1.0) -> io.NodeOutput:
-        return io.NodeOutput(apply_adapter(model, adapter_file(adapter_name), strength))
-
-
-def adapter_file(name: str) -> Path:
-    return ADAPTER if name == BUNDLED else find_weights(name)
+        path = ADAPTER if adapter_name == BUNDLED else find_weights(adapter_name)
+        return io.NodeOutput(apply_adapter(model, path, strength))
 
 
 class MotionStoneIntensity(io.ComfyNode):

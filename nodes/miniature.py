@@ -4,7 +4,7 @@ from comfy_api.latest import io
 
 from ..miniature.loader import ADAPTER, conditioning, load_miniature
 from ..miniature.network import FPS, FRAMES, PROMPTS, SIZE
-from ..miniature.scenes import SCENES, start_image
+from ..miniature.scenes import START_IMAGE_SEEDS, start_image
 from ..sampler.adapter import apply_adapter
 from .status import PatchNode
 
@@ -39,7 +39,7 @@ class UnfreezeMiniature(PatchNode):
                     "scene",
                     default=0,
                     min=0,
-                    max=SCENES - 1,
+                    max=START_IMAGE_SEEDS - 1,
                     optional=True,
                     tooltip="Each number is another start image, which the model has never seen.",
                 ),
@@ -51,7 +51,7 @@ class UnfreezeMiniature(PatchNode):
                 io.Conditioning.Output(display_name="negative", tooltip="The empty prompt."),
                 io.Image.Output(display_name="start_image", tooltip="For WanImageToVideo."),
             ],
-            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+            not_idempotent=True,
         )
 
     @classmethod

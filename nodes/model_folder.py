@@ -16,7 +16,7 @@ with suppress(OSError):  # a read-only install
 
 
 def list_weights(kind: str) -> list[str]:
-    """The names to offer for `kind`. A damaged file stays in, so that choosing it says why."""
+    """The files of one kind. Damaged files are listed too, so that choosing one gives the error."""
     return [name for name, path in _files().items() if kind_of(path) in (kind, None)]
 
 
@@ -31,10 +31,17 @@ def find_weights(name: str) -> Path:
     return path
 
 
-def stamp_of(path: Path) -> str:
-    """For a node's fingerprint: it changes when the file is replaced under its name."""
-    found = path.stat()
-    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+def weights_fingerprint(name: str | None) -> str:
+    """For `fingerprint_inputs`: it changes when the file is replaced under the same name.
+
+    A wired name is None there, and may turn out to be any file, so then it covers them all.
+    """
+    stats = [
+        path.stat()
+        for listed, path in _files().items()
+        if name is None or listed == name.replace("\\", "/")
+    ]
+    return str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
 
 
 def _files() -> dict[str, Path]:

@@ -7,20 +7,16 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
 from ..sampler import record
-from ..sampler.alg.facts import ALGFacts, unfinished_window
-from ..sampler.job import Job
+from ..sampler.alg.report import ALGReport, unfinished_window
+from ..sampler.host.graph import read_graph
 from ..sampler.ksampler import video_in
-from .status import shown
+from .status import node_ui
 
 VERSION = 1
 KINDS = ("alg", "scout", "adapter", "sampler")  # always in the JSON, if only as empty lists
-NOTHING = (
+NOTHING_ACTED = (
     "Nothing of Unfreeze's acted on this latent: it is not from Set the Motion, and no sampler "
     "that made it had ALG, the scout or an adapter on its model."
-)
-IN_DOUBT = (
-    "A switch hides which sampler made this latent, so more may have acted on it. Put this node "
-    "before the switch."
 )
 NO_SEED = "What Unfreeze Did cannot tell this latent's seed. Take the seed from its sampler."
 
@@ -51,23 +47,28 @@ class UnfreezeReport(io.ComfyNode):
     @classmethod
     def execute(cls, latent: dict[str, Any]) -> io.NodeOutput:
         video = video_in(latent["samples"])
-        take = record.find(video)
-        seed = take.seed
-        if seed is None and not take.in_doubt and (job := Job.now()):
-            seed = job.first_seed()
-        lines = [entry.facts.text() for entry in take.entries]
-        lines += [IN_DOUBT] if take.in_doubt else unfinished_window(take.facts(ALGFacts))
-        batch = f", for the whole batch of {len(video)}" * (len(video) > 1)
-        text = "\n".join((lines or [NOTHING]) + [f"Seed: {seed}{batch}"] * (seed is not None))
+        found = record.find(video)
+        seed = read_graph().first_seed() if found.seed is None else found.seed
+        text = _text(found, seed, len(video))
         by_kind: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
-        for entry in take.entries:
-            by_kind.setdefault(entry.facts.kind, []).append(entry.as_dict())
+        for entry in found.entries:
+            by_kind.setdefault(entry.report.kind, []).append(entry.as_dict())
         summary = {"version": VERSION, "seed": seed, "batch_size": len(video)}
-        summary |= {"complete": not take.in_doubt}
-        report = json.dumps({**summary, "text": text, **by_kind})
+        report = json.dumps({**summary, "complete": not found.gaps, "text": text, **by_kind})
         return io.NodeOutput(
             latent,
             ExecutionBlocker(NO_SEED) if seed is None else seed,
             report,
-            ui=shown(text, report=report),
+            ui=node_ui(text, report=report),
         )
+
+
+def _text(found: record.LatentRecord, seed: int | None, batch_size: int) -> str:
+    lines = [entry.report.text() for entry in found.entries]
+    if found.origin_known:
+        lines += unfinished_window(found.reports(ALGReport)) if lines else [NOTHING_ACTED]
+    lines += [f"This report is incomplete. {gap}" for gap in sorted(found.gaps)]
+    if seed is not None:
+        batch = f", for the whole batch of {batch_size}" if batch_size > 1 else ""
+        lines.append(f"Seed: {seed}{batch}")
+    return "\n".join(lines)

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from comfy_api.latest import io
-
 from ..sampler import record
+from ..sampler.host.graph import JobStartNode
 
 
-def shown(
+def node_ui(
     text: str, images: Sequence[dict[str, str]] = (), *, report: str = "", summary: str = ""
 ) -> dict[str, Any]:
     """A node's `ui`, which ComfyUI caches, sends again, and keeps in the history.
@@ -20,11 +19,13 @@ def shown(
     return parts | ({"images": list(images)} if images else {})
 
 
-class PatchNode(io.ComfyNode):
-    """A node whose work is done later, in a sampler. Its schema must be `not_idempotent`."""
+class PatchNode(JobStartNode):
+    """A node that patches a model, and so acts later, in a sampler.
+
+    Its schema must be `not_idempotent`. The host then caches it by node id, so that reports reach
+    the right one of two equal nodes.
+    """
 
     @classmethod
-    def fingerprint_inputs(cls, **inputs: Any) -> Any:
-        """The one call that a cached node gets in a job, in which its sampler may be cached too."""
-        record.restate()
-        return None
+    def on_job_start(cls) -> None:
+        record.restore_meta()

@@ -11,20 +11,24 @@ from torch import Tensor
 from ..filters.ranges import check_range
 from ..media.weights import WeightsError
 from ..motion.embedding import Adapter, IntensityEmbedding, load_adapter
-from . import host, record
+from . import record
 from .families import adapter_sites
 from .families.family import AdapterSites, linear_widths
-from .host import Cond, Pass, SamplerCall
-from .intensity import INTENSITY_KEY, Intensities, asked_of, honour, lend_intensities
-from .job import running_node
+from .host import hooks
+from .host.conds import Cond, with_model_inputs
+from .host.graph import running_node
+from .host.hooks import ModelPass
+from .host.sampling import SamplerCall, wrap_sampler
+from .intensity import INTENSITY_KEY, Intensities, copy_intensities, intensities_in, mark_handled
 
-# Names our wrappers, the adapter in the model's options, and its vector among a pass's inputs.
+# The key of our wrappers, of the file's name in the model's options, and of the embedding among a
+# pass's inputs.
 KEY = "unfreeze_adapter"
 MAX_STRENGTH = 2.0
 
 
 @dataclass(frozen=True)
-class AdapterFacts(record.Facts):
+class AdapterReport(record.RunReport):
     kind: ClassVar[str] = "adapter"
 
     file: str
@@ -52,10 +56,10 @@ def apply_adapter(model: Any, path: Path, strength: float = 1.0) -> Any:
             "Remove one, or turn off the miniature's `adapter`."
         )
     adapter, sites = load_adapter(path), adapter_sites(model)
-    _check_fit(adapter, path.name, sites, model.model.diffusion_model)
+    _check_fits_model(adapter, path.name, sites, model.model.diffusion_model)
 
-    patch = _Patch(sites, adapter.embedding, strength, running_node())
-    patched = host.wrap_sampler(model, KEY, record.recorded(patch.sample))
+    patch = _AdapterPatch(sites, adapter.embedding, strength, running_node())
+    patched = wrap_sampler(model, KEY, record.recorded(patch.sample))
     lora = {name: t for name, t in adapter.named_tensors().items() if ".lora_" in name}
     targets = {f"diffusion_model.{n}": f"diffusion_model.{n}.weight" for n in adapter.layers}
     patched.add_patches(comfy.lora.load_lora(lora, targets), strength)
@@ -63,7 +67,7 @@ def apply_adapter(model: Any, path: Path, strength: float = 1.0) -> Any:
     return patched
 
 
-def _check_fit(adapter: Adapter, name: str, sites: AdapterSites, transformer: Any) -> None:
+def _check_fits_model(adapter: Adapter, name: str, sites: AdapterSites, transformer: Any) -> None:
     if adapter.family != sites.name:
         raise WeightsError(
             f"{name} is an adapter for {adapter.family}, but this model is {sites.name}. "
@@ -82,7 +86,9 @@ def _check_fit(adapter: Adapter, name: str, sites: AdapterSites, transformer: An
 
 
 @dataclass(frozen=True)
-class _Patch:
+class _AdapterPatch:
+    """Embeds each cond's intensities, and adds that to the time embedding of the cond's passes."""
+
     sites: AdapterSites
     embedding: IntensityEmbedding
     strength: float
@@ -90,30 +96,30 @@ class _Patch:
 
     def sample(self, call: SamplerCall) -> Tensor:
         conds = {
-            name: each if name == "positive" else lend_intensities(call.positive, each)
+            name: each if name == "positive" else copy_intensities(call.positive, each)
             for name, each in call.conds.items()
         }
-        honour(asked_of(cond for each in conds.values() for cond in each))
-        facts = AdapterFacts(call.options[KEY], self.strength, asked_of(call.positive))
-        record.note(facts, self.node, early=True)
-        with call.own_options() as options:
-            host.on_conds(options, KEY, self._embed)
-            host.on_pass(options, KEY, self._inject)
-            return call.but(conds=conds).run()
+        mark_handled(intensities_in(cond for each in conds.values() for cond in each))
+        report = AdapterReport(call.options[KEY], self.strength, intensities_in(call.positive))
+        record.add(report, self.node, early=True)
+        with call.temporary_options() as options:
+            hooks.on_conds(options, KEY, self._embed)
+            hooks.on_pass(options, KEY, self._inject)
+            return call.replace(conds=conds).run()
 
     def _embed(self, cond: Cond) -> Cond:
         if INTENSITY_KEY in cond:
             vector = self.embedding(torch.tensor([cond[INTENSITY_KEY]], dtype=torch.float32))
         else:
             vector = torch.zeros(1, self.embedding.width)  # trained to mean "any motion"
-        return host.with_model_inputs(cond, {KEY: self.strength * vector})
+        return with_model_inputs(cond, {KEY: self.strength * vector})
 
-    def _inject(self, batch: Pass) -> Tensor:
-        vectors: Tensor | None = batch.inputs.pop(KEY, None)
+    def _inject(self, model_pass: ModelPass) -> Tensor:
+        vectors: Tensor | None = model_pass.inputs.pop(KEY, None)
         if vectors is None:
             raise ValueError(
                 "The adapter cannot pass intensities through this sampler, which calls the model "
                 "without ComfyUI's conditioning. Use a stock sampler, or remove the adapter."
             )
-        with self.sites.adding(batch.network, vectors):
-            return batch.run()
+        with self.sites.add_to_time_embedding(model_pass.network, vectors):
+            return model_pass.run()

@@ -1,4 +1,4 @@
-"""The published CogVideoX-5B-I2V, as a patcher of the host's own CogVideoX class."""
+"""Loading the published CogVideoX-5B-I2V weights into ComfyUI's own CogVideoX class."""
 
 import re
 from collections.abc import Mapping
@@ -15,10 +15,11 @@ import torch.nn.functional as F
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from .host import SamplerCall, wrap_network, wrap_sampler
+from .host.hooks import set_loader, wrap_network
+from .host.sampling import SamplerCall, wrap_sampler
 
 KEY = "unfreeze_cogvideox"
-# What its learned position embedding covers: the prompt's tokens, then the patches of this clip.
+# Its learned position embedding covers a prompt of this length, then a clip of this size.
 PROMPT_TOKENS, WIDTH, HEIGHT, FRAMES = 226, 720, 480, 49
 POSITIONS = "patch_embed.pos_embedding"
 _TOKENS = PROMPT_TOKENS + (FRAMES // 4 + 1) * (HEIGHT // 16) * (WIDTH // 16)
@@ -33,16 +34,16 @@ _RENAMED = {
     "ff.net.0.proj": "ff_proj",
     "ff.net.2": "ff_out",
 }
-_PART = re.compile(r"(.+)-\d{5}-of-(\d{5})(\.\w+)")
+_SHARD_NAME = re.compile(r"(.+)-\d{5}-of-(\d{5})(\.\w+)")
 
 
-class _Sampling(comfy.model_sampling.ModelSamplingDiscrete, comfy.model_sampling.V_PREDICTION):
-    """In the units of the stock samplers, where euler is DDIM. The host's suits only VOID's."""
+class _ModelSampling(comfy.model_sampling.ModelSamplingDiscrete, comfy.model_sampling.V_PREDICTION):
+    """V-prediction scaled for the stock samplers, so euler is DDIM. The host's suits only VOID."""
 
 
 def parts_of(path: Path) -> list[Path]:
-    """The files of a checkpoint that may be split, as NAME-00001-of-00003.safetensors is."""
-    if not (match := _PART.fullmatch(path.name)):
+    """The files of a checkpoint, which may be sharded as NAME-00001-of-00003.safetensors is."""
+    if not (match := _SHARD_NAME.fullmatch(path.name)):
         return [path]
     stem, count, suffix = match.groups()
     return [path.with_name(f"{stem}-{n + 1:05}-of-{count}{suffix}") for n in range(int(count))]
@@ -65,7 +66,7 @@ def read_parts(path: Path) -> tuple[dict[str, Tensor], Any]:
 
 
 def is_published(weights: Mapping[str, Tensor]) -> bool:
-    """CogVideoX's 2B, text-to-video and 1.5 models have no learned position embedding."""
+    """Whether these are 5B-I2V's, the only CogVideoX with a learned position embedding."""
     return (
         POSITIONS in weights
         and weights[POSITIONS].shape[:2] == (1, _TOKENS)
@@ -88,13 +89,14 @@ def load_cogvideox(
         model_options={"dtype": dtype},
         disable_dynamic=disable_dynamic,
     )
-    model.cached_patcher_init = load_cogvideox, (path, dtype)  # how the host loads a second copy
-    # The host takes a learned embedding to mean that there is no rotary one, and stretches that.
+    set_loader(model, load_cogvideox, path, dtype)
+    # This model has learned and rotary positions. The host would turn off the rotary ones, and
+    # interpolate them for another size.
     model.add_object_patch("diffusion_model.use_rotary_positional_embeddings", True)
     model.add_object_patch("diffusion_model.spatial_interpolation_scale", 1.0)
-    model.add_object_patch("latent_format", comfy.latent_formats.CogVideoX1_5())  # every 5B's
-    model.add_object_patch("model_sampling", _Sampling(model.model.model_config))
-    # It adds the learned positions to the video's tokens, but not to the prompt's.
+    model.add_object_patch("latent_format", comfy.latent_formats.CogVideoX1_5())  # as all 5B models
+    model.add_object_patch("model_sampling", _ModelSampling(model.model.model_config))
+    # The host adds the learned positions to the video's tokens, but not to the prompt's.
     add = partial(_add_positions, weights[POSITIONS][:, :PROMPT_TOKENS].clone())
     model.get_model_object("diffusion_model.patch_embed.text_proj").register_forward_hook(add)
     wrap_network(model, KEY, _refuse_other_sizes)
@@ -110,8 +112,8 @@ def check_size(width: int, height: int, frames: int) -> None:
 
 
 def _host_name(name: str) -> str:
-    for theirs, hosts in _RENAMED.items():
-        name = name.replace(theirs, hosts)
+    for old, new in _RENAMED.items():
+        name = name.replace(old, new)
     return name
 
 

@@ -1,4 +1,4 @@
-"""Intensities on a conditioning, which refuses to be sampled by a model that ignores them."""
+"""The motion intensities on a conditioning, and the check that the sampler acts on them."""
 
 import uuid
 from collections.abc import Iterable
@@ -10,15 +10,11 @@ from node_helpers import conditioning_set_values
 from ..filters.ranges import check_range
 from ..motion.scale import HIGHEST, LOWEST
 from . import record
-from .host import Cond, checked_by_samplers
+from .host.conds import EXTENT_KEYS, ID_KEY, Cond, checked_by_samplers
 
 Intensities = tuple[float, float]  # object motion, camera motion
 
 INTENSITY_KEY = "unfreeze_intensity"  # on a cond
-
-# The keys that say where and when a cond applies.
-_WHERE = ("area", "mask", "mask_strength", "set_area_to_bounds", "strength", "default")
-_EXTENT = (*_WHERE, "start_percent", "end_percent")
 
 
 def with_intensity(conditioning: Any, object_motion: float, camera_motion: float) -> Any:
@@ -27,20 +23,23 @@ def with_intensity(conditioning: Any, object_motion: float, camera_motion: float
     check_range("camera_motion", camera_motion, LOWEST, HIGHEST)
     asked = object_motion, camera_motion
     asking = conditioning_set_values(conditioning, {INTENSITY_KEY: asked})
-    return checked_by_samplers(asking, partial(_check_honoured, asked))
+    return checked_by_samplers(asking, partial(_check_handled, asked))
 
 
-def asked_of(conds: Iterable[Cond]) -> list[Intensities]:
+def intensities_in(conds: Iterable[Cond]) -> list[Intensities]:
+    """The distinct intensities on these conds, in order."""
     return list(dict.fromkeys(cond[INTENSITY_KEY] for cond in conds if INTENSITY_KEY in cond))
 
 
-def honour(asked: Iterable[Intensities]) -> None:
-    """Record that these are seen to, in this sampler and so in those that finish its take."""
-    record.so_far().honoured.update(asked)
+def mark_handled(asked: Iterable[Intensities]) -> None:
+    """Record that a patch acts on these, so that later samplers of this latent need none."""
+    record.current().handled.update(asked)
 
 
-def _check_honoured(asked: Intensities) -> None:
-    if asked not in record.so_far().honoured:
+def _check_handled(asked: Intensities) -> None:
+    latent = record.current()
+    # Where the origin is unknown, an earlier sampler may have handled them.
+    if latent.origin_known and asked not in latent.handled:
         raise ValueError(
             f"This sampler's model would ignore the ask for object motion {asked[0]:g} and camera "
             f"motion {asked[1]:g}. To get that motion, put Find the Seed That Moves "
@@ -50,22 +49,22 @@ def _check_honoured(asked: Intensities) -> None:
         )
 
 
-def lend_intensities(positive: list[Cond], others: list[Cond]) -> list[Cond]:
+def copy_intensities(positive: list[Cond], others: list[Cond]) -> list[Cond]:
     """`others` with the positive's intensities, wherever they have none of their own.
 
     CFG multiplies whatever differs between its branches, and would overshoot the asked motion.
     """
     asked = {cond.get(INTENSITY_KEY) for cond in positive}
-    lent = []
+    result = []
     for cond in others:
         if INTENSITY_KEY in cond or not any(asked):
-            lent.append(cond)
+            result.append(cond)
         elif len(asked) == 1:
-            lent.append(cond | {INTENSITY_KEY: next(iter(asked))})
-        elif any(key in cond for key in _EXTENT):
-            lent.append(cond)  # It has a region of its own, which no one positive matches.
-        else:
+            result.append(cond | {INTENSITY_KEY: next(iter(asked))})
+        elif any(key in cond for key in EXTENT_KEYS):
+            result.append(cond)  # Its own region matches no single positive cond.
+        else:  # One copy for each of the positive's regions.
             for part in positive:
-                borrowed = {key: part[key] for key in (*_EXTENT, INTENSITY_KEY) if key in part}
-                lent.append(cond | borrowed | {"uuid": uuid.uuid4()})
-    return lent
+                region = {key: part[key] for key in (*EXTENT_KEYS, INTENSITY_KEY) if key in part}
+                result.append(cond | region | {ID_KEY: uuid.uuid4()})
+    return result

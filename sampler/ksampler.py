@@ -10,18 +10,18 @@ from torch import Tensor
 
 Latent = dict[str, Any]
 
-_RATIOS = ("downscale_ratio_spacial", "downscale_ratio_temporal")  # on an empty latent
+_RATIO_KEYS = ("downscale_ratio_spacial", "downscale_ratio_temporal")  # keys of an empty latent
 
 
 def video_in(samples: Any) -> Tensor:
-    """A latent's `samples` without their sound."""
+    """The video in a latent's `samples`, which may hold audio too."""
     video: Tensor = samples.unbind()[0] if samples.is_nested else samples
     return video
 
 
 @dataclass(frozen=True, eq=False)
-class KSampler:
-    """That node's inputs, under their names."""
+class KSamplerInputs:
+    """The KSampler node's inputs but the model, under the same names."""
 
     positive: Any
     negative: Any
@@ -32,14 +32,14 @@ class KSampler:
     sampler_name: str
     scheduler: str
 
-    def start(self, model: Any) -> Any:
-        """The latent's samples, in the model's own shape if they are empty."""
-        ratios = map(self.latent_image.get, _RATIOS)
+    def initial_samples(self, model: Any) -> Any:
+        """The latent's samples. Empty ones are resized to the model's channels and VAE."""
+        ratios = map(self.latent_image.get, _RATIO_KEYS)
         return comfy.sample.fix_empty_latent_channels(model, self.latent_image["samples"], *ratios)
 
     def run(self, model: Any, sigmas: Tensor | None, last_step: int | None = None) -> Latent:
-        """`sigmas` replaces the steps and the scheduler."""
-        start = self.start(model)
+        """Sample. `sigmas`, if given, replaces the steps and the scheduler."""
+        start = self.initial_samples(model)
         samples = comfy.sample.sample(
             model,
             noise=comfy.sample.prepare_noise(
@@ -59,5 +59,5 @@ class KSampler:
             disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
             seed=self.seed,
         )
-        kept = {key: value for key, value in self.latent_image.items() if key not in _RATIOS}
+        kept = {key: value for key, value in self.latent_image.items() if key not in _RATIO_KEYS}
         return kept | {"samples": samples}

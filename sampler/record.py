@@ -1,7 +1,9 @@
-"""One record of what acted on a latent. The log, the canvas and the report all come from it.
+"""The record of what our nodes did to a latent. The log, the canvas and the report all show it.
 
-A model patch runs inside a sampler, whose output it cannot add to. So the record is kept here,
-under the sampler's signature and the checksum of its result, and both survive ComfyUI's cache.
+A model patch runs inside a sampler, whose output it cannot add to. So records are kept here, under
+the sampler's signature and the checksum of its result, both of which survive ComfyUI's cache.
+
+Keeping a record never stops a job. What could not be found out or shown is listed in its `gaps`.
 """
 
 import logging
@@ -12,24 +14,40 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from .host import SamplerCall
-from .job import Job
+from .host import server
+from .host.graph import JobGraph, read_graph
+from .host.sampling import SamplerCall
 
 log = logging.getLogger("unfreeze")
 
-KEY = "unfreeze"  # in a patch node's `_meta`
-KEPT = 10_000  # takes, of a few kB each; ComfyUI's history holds as many jobs
+META_KEY = "unfreeze"  # in a patch node's `_meta`
+EVENT = "unfreeze.acted"  # web/unfreeze.js listens to it
+MAX_RECORDS = 10_000  # of a few kB each; ComfyUI's history holds as many jobs
+
+# The gaps that a record can have.
+UNKNOWN_ORIGIN = (
+    "A switch, a pipe or a loaded file hides which sampler made this latent, so more may have "
+    "acted on it. Put this node directly after that sampler."
+)
+UNREADABLE_GRAPH = (
+    "Unfreeze could not read this job's graph, so more may have acted on this latent. ComfyUI's "
+    "log has the cause; updating both may help."
+)
+NOT_SHOWN = (
+    "A part of it could not be sent to the canvas or to the job's history. ComfyUI's log has the "
+    "cause."
+)
 
 
 @dataclass(frozen=True)
-class Facts(ABC):
-    """What one of our nodes did in one sampler. Its fields are its JSON."""
+class RunReport(ABC):
+    """What one of our nodes did in one run of a sampler. Its fields are its JSON."""
 
     kind: ClassVar[str]
 
@@ -37,191 +55,241 @@ class Facts(ABC):
     def text(self) -> str: ...
 
 
-F = TypeVar("F", bound=Facts)
+R = TypeVar("R", bound=RunReport)
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    facts: Facts
+class RecordEntry:
+    report: RunReport
     node: str | None  # the id of the node that put the patch on the model
-    sampler_node: str | None  # and of the sampler that it ran in
-    signature: str | None  # that sampler's
+    sampler_node: str | None  # the canvas id of the sampler that it ran in
+    sampler_signature: str
     images: Sequence[dict[str, str]] = ()
 
     def as_dict(self) -> dict[str, Any]:
         images = {"images": list(self.images)} if self.images else {}
         nodes = {"node": self.node, "sampler_node": self.sampler_node}
-        return {**nodes, **asdict(self.facts), "text": self.facts.text(), **images}
+        return {**nodes, **asdict(self.report), "text": self.report.text(), **images}
 
 
 @dataclass
-class Take:
+class LatentRecord:
     """What has acted on a latent, over all the samplers that made it."""
 
-    entries: list[Entry] = field(default_factory=list)
-    seed: int | None = None  # remakes it in a plain sampler
-    honoured: set[tuple[float, float]] = field(default_factory=set)  # intensities
-    in_doubt: bool = False  # a switch hides where the latent came from
-    left_at: float = 0.0  # the noise level
-    turn: Any = None
-    told: set[str] | None = None  # what the log has of it; None for a draft, which stays quiet
+    entries: list[RecordEntry] = field(default_factory=list)
+    seed: int | None = None  # makes this latent again in a plain sampler
+    handled: set[tuple[float, float]] = field(default_factory=set)  # intensities that were acted on
+    gaps: set[str] = field(default_factory=set)  # why the record is incomplete
+    # About the last sampler:
+    final_sigma: float = 0.0
+    execution: Any = None  # as in JobGraph
+    logged: set[str] | None = None  # the texts logged so far; None for a draft, which logs nothing
 
-    def facts(self, kind: type[F]) -> list[F]:
-        return [entry.facts for entry in self.entries if isinstance(entry.facts, kind)]
+    @property
+    def origin_known(self) -> bool:
+        """Whether all that acted on the latent is among the entries."""
+        return not self.gaps & {UNKNOWN_ORIGIN, UNREADABLE_GRAPH}
+
+    def reports(self, kind: type[R]) -> list[R]:
+        return [entry.report for entry in self.entries if isinstance(entry.report, kind)]
 
 
-_takes: OrderedDict[tuple[str | None, int], Take] = OrderedDict()
-_open: ContextVar[Take | None] = ContextVar("take", default=None)
+_records: OrderedDict[tuple[str, int], LatentRecord] = OrderedDict()  # by signature and checksum
+_open: ContextVar[LatentRecord | None] = ContextVar("open_record", default=None)
 
 
 def recorded(wrapper: Callable[[SamplerCall], Tensor]) -> Callable[[SamplerCall], Tensor]:
-    """A sampler's wrapper in which `note` and `so_far` work."""
+    """Open a record around a sampler's wrapper, which `add`s to it. Nested wrappers share one."""
 
     def run(call: SamplerCall) -> Tensor:
         if _open.get() is not None:
             return wrapper(call)
-        job, levels = Job.now(), call.sigmas.tolist()
-        take = _merged([_earlier(job, levels[0]) or find(call.video)])
-        if take.seed is None and call.adds_noise:
-            take.seed = call.seed
-        take.turn, take.left_at, take.told = job and job.turn, levels[-1], set()
-        inherited = len(take.entries)
-        with _opened(take):
+        graph, sigmas = read_graph(), call.sigmas.tolist()
+        record = _merged([_continued(graph, sigmas[0]) or find(call.video)])
+        if record.seed is None and call.adds_noise:
+            record.seed = call.seed
+        record.execution, record.final_sigma, record.logged = graph.execution, sigmas[-1], set()
+        inherited = len(record.entries)
+        with _opened(record):
             samples = wrapper(call)
-        _keep(take, call.video_of(samples), job)
-        _announce(take, take.entries[inherited:], job)
+            _store(record, graph, call.video_of(samples))
+            _announce(record.entries[inherited:], graph)
         return samples
 
     return run
 
 
-def _keep(take: Take, video: Tensor, job: Job | None) -> None:
-    key = job.signature(job.node) if job else None, _checksum(video)
-    _takes[key] = take
-    _takes.move_to_end(key)
-    if len(_takes) > KEPT:
-        _takes.popitem(last=False)
+@contextmanager
+def scratch_copy() -> Iterator[LatentRecord]:
+    """For a draft: what is added inside the block goes to a copy of the current record."""
+    with _opened(_merged([current()])) as record:
+        yield record
 
 
-def _announce(take: Take, entries: Sequence[Entry], job: Job | None) -> None:
-    for entry in entries:
-        if entry.facts.text() not in (take.told or ()):
-            log.info(entry.facts.text())
-    if job:
-        nodes = {entry.node for entry in entries if job.has(entry.node)}
-        by_node = {job.shown_as(n): _label(job, n) for n in nodes if n is not None}
-        job.send("unfreeze.acted", {"by_node": by_node})
+def add(
+    report: RunReport,
+    node: str | None,
+    images: Sequence[dict[str, str]] = (),
+    *,
+    early: bool = False,
+) -> None:
+    """Add to the open record. With `early`, the text is shown now, and not when sampling ends."""
+    graph = read_graph()
+    sampler = graph.nodes[graph.running].display_id if graph.running else None
+    entry = RecordEntry(report, node, sampler, graph.signature(graph.running), images)
+    current().entries.append(entry)
+    if early:
+        log_early(report.text(), node)
+
+
+def log_early(text: str, node: str | None) -> None:
+    """Show now, in the log and on `node`, what the user would otherwise learn after sampling."""
+    graph = read_graph()
+    if _log_once(text) and graph.running and node in graph.nodes:
+        by_sampler = {graph.nodes[graph.running].display_id: [{"text": text}]}
+        with _may_fail():
+            server.send_event(graph, EVENT, {"by_node": {graph.nodes[node].display_id: by_sampler}})
+
+
+def save_preview(frames: Tensor, fps: float) -> list[dict[str, str]]:
+    """A (T, H, W, 3) clip as the `images` of an entry or a node. Empty if no page can show it."""
+    if read_graph().running:
+        with _may_fail():
+            return [server.save_animation(frames, fps)]
+    return []
+
+
+def current() -> LatentRecord:
+    """The open record or, in a sampler with no patch of ours, that of the latent it was given."""
+    if record := _open.get():
+        return record
+    graph = read_graph()
+    return _continued(graph, None) or _trace_upstream(graph)
+
+
+def find(video: Tensor) -> LatentRecord:
+    """The record of a latent that the running node was given. It is empty if nothing acted."""
+    graph, checksum = read_graph(), _checksum(video)
+    # Only upstream, since another graph can make an equal latent, as by replaying a scouted seed.
+    for node in graph.upstream()[1:] or [None]:
+        if record := _records.get((graph.signature(node), checksum)):
+            return record
+    return _trace_upstream(graph)
+
+
+def restore_meta() -> None:
+    """As a job starts: write what the running patch node did in samplers that may be cached."""
+    graph = read_graph()
+    if graph.running:
+        with _may_fail():
+            server.write_meta(graph, graph.running, META_KEY, _by_sampler(graph, graph.running))
 
 
 @contextmanager
-def aside() -> Iterator[Take]:
-    """For a draft: what is noted inside the block goes to a copy of the record so far."""
-    with _opened(_merged([so_far()])) as take:
-        yield take
-
-
-@contextmanager
-def _opened(take: Take) -> Iterator[Take]:
-    token = _open.set(take)
+def _opened(record: LatentRecord) -> Iterator[LatentRecord]:
+    token = _open.set(record)
     try:
-        yield take
+        yield record
     finally:
         _open.reset(token)
 
 
-def note(
-    facts: Facts, node: str | None, images: Sequence[dict[str, str]] = (), *, early: bool = False
-) -> None:
-    """Add to the open take. What is known `early`, before the first pass, is said at once."""
-    take, job = _open.get(), Job.now()
-    assert take is not None
-    sampler, signature = (job.shown_as(job.node), job.signature(job.node)) if job else (None, None)
-    take.entries.append(Entry(facts, node, sampler, signature, images))
-    if early:
-        foretell(facts.text(), node)
+@contextmanager
+def _may_fail() -> Iterator[None]:
+    """Around a use of `host.server`: a failure becomes a gap in the open record."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("Unfreeze cannot show a part of its report: %r", error)
+        if record := _open.get():
+            record.gaps.add(NOT_SHOWN)
 
 
-def foretell(text: str, node: str | None) -> None:
-    """Say now what the user would otherwise learn after minutes of sampling."""
-    take, job = _open.get(), Job.now()
-    if take is None or take.told is None or text in take.told:
-        return
-    take.told.add(text)
+def _store(record: LatentRecord, graph: JobGraph, video: Tensor) -> None:
+    key = graph.signature(graph.running), _checksum(video)
+    _records[key] = record
+    _records.move_to_end(key)
+    if len(_records) > MAX_RECORDS:
+        _records.popitem(last=False)
+
+
+def _log_once(text: str) -> bool:
+    """Whether the text was logged now."""
+    record = _open.get()
+    if record is None or record.logged is None or text in record.logged:
+        return False
+    record.logged.add(text)
     log.info(text)
-    if job and node and job.has(node):
-        by_sampler = {job.shown_as(job.node): [{"text": text}]}
-        job.send("unfreeze.acted", {"by_node": {job.shown_as(node): by_sampler}})
+    return True
 
 
-def so_far() -> Take:
-    """The take being recorded or, in a sampler with no patch of ours, the one that it was given."""
-    job = Job.now()
-    return _open.get() or _earlier(job, None) or (_along_wires(job, job.node) if job else Take())
+def _announce(entries: Sequence[RecordEntry], graph: JobGraph) -> None:
+    """Send a finished sampler's entries to the log, the job's history and the canvas."""
+    for entry in entries:
+        _log_once(entry.report.text())
+    for node in {entry.node for entry in entries if entry.node in graph.nodes}:
+        by_sampler = _by_sampler(graph, node)
+        with _may_fail():
+            server.write_meta(graph, node, META_KEY, by_sampler)
+        with _may_fail():
+            server.send_event(graph, EVENT, {"by_node": {graph.nodes[node].display_id: by_sampler}})
 
 
-def find(video: Tensor) -> Take:
-    """The take of a latent that the running node was given; an empty one if nothing acted."""
-    job, checksum = Job.now(), _checksum(video)
-    if job is None:
-        return _takes.get((None, checksum), Take())
-    # Only upstream: a take that is remade without the scout has the same checksum.
-    keys = ((job.signature(node), checksum) for node in job.upstream()[1:])
-    return next((_takes[key] for key in keys if key in _takes), None) or _along_wires(job, job.node)
+def _by_sampler(graph: JobGraph, node: str) -> dict[str, list[dict[str, Any]]]:
+    """A patch node's entries as JSON, for each sampler of this graph that it has acted in."""
+    latest, found = _latest_by_signature(), {}
+    for sampler_id, sampler in graph.nodes.items():
+        signature = graph.signature(sampler_id)
+        entries = latest[signature].entries if signature in latest else []
+        if own := [e for e in entries if e.node == node and e.sampler_signature == signature]:
+            found[sampler.display_id] = [{"kind": e.report.kind, **e.as_dict()} for e in own]
+    return found
 
 
-def restate() -> None:
-    """As a job starts: label the running node with what it did in samplers that may be cached."""
-    if job := Job.now():
-        _label(job, job.node)
+def _continued(graph: JobGraph, sigma: float | None) -> LatentRecord | None:
+    """The last record, if the sampler that starts at `sigma` continues it.
 
-
-def _earlier(job: Job | None, sigma: float | None) -> Take | None:
-    """The last take, if this goes on from it: one node can run several samplers."""
-    last = next(reversed(_takes.values()), None)
-    if last is None or last.turn != (job and job.turn):
+    One node can run several samplers in a row. Without a graph, leftover noise is the only sign.
+    """
+    last = next(reversed(_records.values()), None)
+    if last is None or last.execution != graph.execution:
         return None
-    goes_on = last.left_at > 0 and (sigma is None or math.isclose(sigma, last.left_at))
-    return last if job or goes_on else None
+    resumes = last.final_sigma > 0 and (sigma is None or math.isclose(sigma, last.final_sigma))
+    return last if graph.running or resumes else None
 
 
-def _along_wires(job: Job, node: str) -> Take:
-    """For a latent that has changed since our last patch, as in a sampler with none."""
-    latest, found, in_doubt = _latest(), [], False
-    ahead = [(node, False)]
-    for here, behind_switch in ahead:
-        if here != node and (take := latest.get(job.signature(here))):
-            found += [take] * (not behind_switch)
-            in_doubt |= behind_switch
+def _trace_upstream(graph: JobGraph) -> LatentRecord:
+    """Follow the latent's wires back to the nearest records: for when no checksum matches."""
+    if graph.running is None:
+        return LatentRecord(gaps={UNREADABLE_GRAPH} if graph.is_unreadable else set())
+    latest, found = _latest_by_signature(), []
+    unknown = LatentRecord(gaps={UNKNOWN_ORIGIN})
+    queue = [(graph.running, True)]  # each node, and whether the latent certainly came through it
+    for node_id, is_certain in queue:
+        node, is_upstream = graph.nodes[node_id], node_id != graph.running
+        if is_upstream and (record := latest.get(graph.signature(node_id))):
+            found.append(record if is_certain else unknown)
+        elif is_upstream and node.loads_latent:
+            found.append(unknown)
         else:
-            sources = [(s, behind_switch or unsure) for s, unsure in job.latent_sources(here)]
-            ahead += [source for source in dict.fromkeys(sources) if source not in ahead]
-    merged = _merged(found)
-    return replace(merged, in_doubt=merged.in_doubt or in_doubt)
+            sources = [(source, is_certain and used) for source, used in node.latent_sources]
+            sources += [(source, False) for source in node.pipe_sources]
+            queue += [source for source in sources if source not in queue]
+    return _merged(found)
 
 
-def _latest() -> dict[str | None, Take]:
-    return {signature: take for (signature, _), take in _takes.items()}
+def _latest_by_signature() -> dict[str, LatentRecord]:
+    return {signature: record for (signature, _), record in _records.items()}
 
 
-def _merged(takes: Sequence[Take]) -> Take:
-    return Take(
-        entries=list(dict.fromkeys(entry for take in takes for entry in take.entries)),
-        seed=next((take.seed for take in takes if take.seed is not None), None),
-        honoured={asked for take in takes for asked in take.honoured},
-        in_doubt=any(take.in_doubt for take in takes),
+def _merged(records: Sequence[LatentRecord]) -> LatentRecord:
+    """A new record with all that these hold. Of one record, it is a copy."""
+    return LatentRecord(
+        entries=list(dict.fromkeys(entry for record in records for entry in record.entries)),
+        seed=next((record.seed for record in records if record.seed is not None), None),
+        handled={asked for record in records for asked in record.handled},
+        gaps={gap for record in records for gap in record.gaps},
     )
-
-
-def _label(job: Job, node: str) -> dict[str, list[dict[str, Any]]]:
-    """Write into the job what a node did, by sampler, for /history and for saved videos."""
-    latest, label = _latest(), {}
-    for sampler in job.nodes:
-        signature = job.signature(sampler)
-        entries = latest.get(signature, Take()).entries
-        if own := [e for e in entries if (e.node, e.signature) == (node, signature)]:
-            label[job.shown_as(sampler)] = [{"kind": e.facts.kind, **e.as_dict()} for e in own]
-    job.label(node, KEY, label)
-    return label
 
 
 def _checksum(video: Tensor) -> int:

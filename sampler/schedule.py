@@ -12,37 +12,44 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from .host import SamplerCall
+from .host.sampling import SamplerCall
 
-# Samplers pass sigmas through logarithms and back; steps lie much further apart than this.
+# Relative. Samplers round sigmas by taking logarithms, but steps lie much further apart than this.
 TOLERANCE = 1e-5
-# uni_pc writes this over the final 0, in the tensor that ComfyUI caches.
+# A sigma up to this counts as 0: uni_pc overwrites the final 0 with 0.001, in ComfyUI's cache.
 LAST_SIGMA = 0.001 * (1 + TOLERANCE)
-MOST_STEPS = 100  # in a schedule that is recognised by its values
+MAX_MATCHED_STEPS = 100  # the longest stock schedule that sigmas are compared with
 STOCK_SCHEDULERS = (
     *("simple", "normal", "beta", "sgm_uniform", "linear_quadratic"),
     *("karras", "exponential", "kl_optimal", "ddim_uniform"),
 )
+# In progress, which windows from 0 at pure noise to 1, as the model's `percent_to_sigma` takes it:
+PURE_NOISE = 0.002  # a schedule that starts before this starts at the beginning
+NEARLY_PURE_NOISE = 0.3  # and so may an uneven one that starts before this
+EVEN_SPACING = 0.003  # the most by which evenly spaced steps differ from their mean
+MIN_SPACING = 1e-4
 
 
-class Place(NamedTuple):
-    first: int  # a sampler's first step, from 0
-    total: int  # the steps of the whole schedule
+class StepPosition(NamedTuple):
+    """Where a sampler starts in the whole schedule."""
+
+    first: int  # step, from 0
+    total: int  # steps in the whole schedule
 
 
-def _index(sigmas: Sequence[float], sigma: float) -> int:
+def _step_index(sigmas: Sequence[float], sigma: float) -> int:
     """The step of `sigmas` during which the noise level is `sigma`."""
     return max(0, sum(start * (1 + TOLERANCE) >= sigma for start in sigmas) - 1)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """One sampler's `sigmas`, each with its step, from 0, among the `total` of the whole."""
+    """One sampler's `sigmas`, and their step `numbers` (from 0) in a schedule of `total` steps."""
 
     sigmas: tuple[float, ...]
     numbers: tuple[int, ...]
     total: int
-    estimated: bool = False
+    estimated: bool = False  # whether the numbers and the total are a guess
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -61,112 +68,126 @@ class Schedule:
 
     def step_at(self, sigma: Tensor) -> int:
         """The step that a call of the model belongs to. Counting calls would fail with heun."""
-        return self.numbers[_index(self.sigmas, float(sigma.flatten()[0]))]
+        return self.numbers[_step_index(self.sigmas, float(sigma.flatten()[0]))]
 
 
 def schedule_of(
-    call: SamplerCall, whole: Tensor | None = None, expected: Place | None = None
+    call: SamplerCall, whole: Tensor | None = None, expected: StepPosition | None = None
 ) -> Schedule | None:
-    """None if the sampler takes no step. `expected` is where an earlier sampler left off."""
+    """The sampler's part of the schedule, or None if it takes no step.
+
+    `whole` is the whole schedule, if the user wired it. `expected` is where the sampler before
+    this one stopped.
+    """
     own = _without_padding(call.sigmas.tolist())
     if len(own) < 2:
         return None
     if whole is not None:
         given = _without_padding(whole.tolist())
-        return Schedule(own, tuple(_index(given, sigma) for sigma in own), len(given) - 1)
-    (first, total), estimated = _place(call, own, expected)
+        return Schedule(own, tuple(_step_index(given, sigma) for sigma in own), len(given) - 1)
+    (first, total), estimated = _locate(call, own, expected)
     return Schedule(own, tuple(range(first, first + len(own))), total, estimated)
 
 
 def _without_padding(sigmas: list[float]) -> tuple[float, ...]:
-    """A sampler that resumes by itself may have a 0 at each end."""
+    """Drop leading zeros and repeated final ones, which some packs' samplers pad sigmas with."""
     noisy = np.trim_zeros(sigmas)
     return (*noisy, *sigmas[-1:]) if sigmas[-1:] == [0] else tuple(noisy)
 
 
-def _place(call: SamplerCall, own: Sequence[float], expected: Place | None) -> tuple[Place, bool]:
-    """The values decide. Only where they cannot is the tensor's storage asked, as an estimate."""
+def _locate(
+    call: SamplerCall, own: Sequence[float], expected: StepPosition | None
+) -> tuple[StepPosition, bool]:
+    """The position of the sigmas `own`, and whether it is an estimate.
+
+    They are matched against the stock schedulers. If that finds no position or several, the
+    tensor that they were sliced from and their spacing decide.
+    """
     sampling = call.patcher.get_model_object("model_sampling")
-    whole = Place(0, len(own) - 1)
-    if call.adds_noise and whole in _stock_places(call, sampling, own, [whole.total]):
+    whole = StepPosition(0, len(own) - 1)
+    if call.adds_noise and whole in _stock_positions(call, sampling, own, [whole.total]):
         return whole, False
-    places = _stock_places(call, sampling, own, range(1, MOST_STEPS + 1))
-    if expected in places:
+    positions = _stock_positions(call, sampling, own, range(1, MAX_MATCHED_STEPS + 1))
+    if expected in positions:
         return expected, False
-    # ddim_uniform's second sigma is the first of BasicScheduler, and the second of KSampler.
-    places = [place for place in places if (place.first == 0) == call.adds_noise] or places
-    if len(places) == 1:
-        return places[0], False
-    hint = _sliced_from(call.sigmas, sampling)
-    if places:
-        return hint if hint in places else min(places, key=lambda place: place.total), True
-    spaced, estimated = _by_spacing(own, sampling)
-    if hint is None or (spaced == whole and hint.first > 0 and call.adds_noise):
+    # With ddim_uniform, BasicScheduler's first sigma is KSampler's second. Only a first step adds
+    # noise, which tells them apart.
+    positions = [each for each in positions if (each.first == 0) == call.adds_noise] or positions
+    if len(positions) == 1:
+        return positions[0], False
+    stored = _position_in_storage(call, sampling)
+    if positions:
+        return stored if stored in positions else min(positions, key=lambda each: each.total), True
+    spaced, estimated = _position_by_spacing(own, sampling)
+    if stored is None or (spaced == whole and stored.first > 0 and call.adds_noise):
         return spaced, estimated
-    return hint, estimated or hint != spaced
+    return stored, estimated or stored != spaced
 
 
-def _stock_places(
+def _stock_positions(
     call: SamplerCall, sampling: Any, own: Sequence[float], counts: Sequence[int]
-) -> list[Place]:
-    """Every place where one of ComfyUI's schedulers has these sigmas."""
+) -> list[StepPosition]:
+    """Every position at which one of ComfyUI's schedulers has these sigmas."""
     finishes = own[-1] <= LAST_SIGMA
-    run = np.array(own[:-1] if finishes else own)
-    ending: list[Place] = []
-    elsewhere: list[Place] = []
+    wanted = np.array(own[:-1] if finishes else own)
+    at_end: list[StepPosition] = []
+    elsewhere: list[StepPosition] = []
     for scheduler, steps in product(STOCK_SCHEDULERS, counts):
-        for sigmas in _as_given_out(sampling, scheduler, steps, call.may_drop_a_sigma):
+        for sigmas in _stock_variants(sampling, scheduler, steps, call.discards_penultimate_sigma):
             if len(sigmas) >= len(own):
-                runs = sliding_window_view(sigmas[:-1] if finishes else sigmas, len(run))
-                for first in np.flatnonzero((abs(runs / run - 1) < TOLERANCE).all(1)).tolist():
+                windows = sliding_window_view(sigmas[:-1] if finishes else sigmas, len(wanted))
+                for first in np.flatnonzero(
+                    (abs(windows / wanted - 1) < TOLERANCE).all(1)
+                ).tolist():
                     ends = first + len(own) == len(sigmas)
-                    (ending if ends else elsewhere).append(Place(first, len(sigmas) - 1))
+                    (at_end if ends else elsewhere).append(StepPosition(first, len(sigmas) - 1))
     # A sampler that denoises fully in mid-schedule has a 0 in place of its last sigma.
-    return list(dict.fromkeys(ending or elsewhere))
+    return list(dict.fromkeys(at_end or elsewhere))
 
 
-def _as_given_out(sampling: Any, scheduler: str, steps: int, may_drop: bool) -> Iterator[Any]:
+def _stock_variants(
+    sampling: Any, scheduler: str, steps: int, discards_penultimate: bool
+) -> Iterator[Any]:
+    """A scheduler's sigmas, in each form that ComfyUI's nodes hand to a sampler."""
     sigmas = _stock_sigmas(sampling, scheduler, steps)
     yield sigmas
-    if len(sigmas) > steps + 1:  # BasicScheduler cuts what ddim_uniform makes too many
+    if len(sigmas) > steps + 1:  # ddim_uniform makes too many, and BasicScheduler cuts them
         yield sigmas[-steps - 1 :]
-    if may_drop:
+    if discards_penultimate:
         yield np.delete(_stock_sigmas(sampling, scheduler, steps + 1), -2)
 
 
-@lru_cache(maxsize=8 * MOST_STEPS * len(STOCK_SCHEDULERS))
+@lru_cache(maxsize=8 * MAX_MATCHED_STEPS * len(STOCK_SCHEDULERS))
 def _stock_sigmas(sampling: Any, scheduler: str, steps: int) -> Any:
     return np.array(comfy.samplers.calculate_sigmas(sampling, scheduler, steps).tolist())
 
 
-def _sliced_from(sigmas: Tensor, sampling: Any) -> Place | None:
-    """KSamplerAdvanced, SplitSigmas and `denoise` slice one tensor, and the rest is still there."""
-    length = sigmas.untyped_storage().nbytes() // sigmas.element_size()
-    stored = sigmas.as_strided((length,), (1,), 0).tolist()
-    noisy = [sigma for sigma in stored if sigma > LAST_SIGMA]
-    if length == len(sigmas) or not sigmas.is_contiguous() or noisy != sorted(noisy, reverse=True):
+def _position_in_storage(call: SamplerCall, sampling: Any) -> StepPosition | None:
+    """The position of the sampler's sigmas in the schedule that they are a slice of, if any."""
+    if (unsliced := call.unsliced_sigmas()) is None:
         return None
-    (first, total), _ = _by_spacing(stored, sampling)
-    return Place(first + int(sigmas.storage_offset()), total)
+    sigmas, offset = unsliced
+    noisy = [sigma for sigma in sigmas if sigma > LAST_SIGMA]
+    if noisy != sorted(noisy, reverse=True):
+        return None
+    (first, total), _ = _position_by_spacing(sigmas, sampling)
+    return StepPosition(first + offset, total)
 
 
-def _by_spacing(sigmas: Sequence[float], sampling: Any) -> tuple[Place, bool]:
-    """The place of sigmas that are evenly spaced in the model's own measure of progress.
-
-    The flag says that they are not, so that the place is a guess.
-    """
+def _position_by_spacing(sigmas: Sequence[float], sampling: Any) -> tuple[StepPosition, bool]:
+    """The position of sigmas if their progress is evenly spaced, and whether that is a guess."""
     steps = len(sigmas) - 1
     finishes = sigmas[-1] <= LAST_SIGMA
     start = _progress(sigmas[0], sampling)
-    if finishes and start < 0.002:
-        return Place(0, steps), False
+    if finishes and start < PURE_NOISE:
+        return StepPosition(0, steps), False
     progress = [_progress(sigma, sampling) for sigma in sigmas]
-    stride = max((progress[-1] - start) / steps, 1e-4)
-    even = all(abs(b - a - stride) < 0.003 for a, b in pairwise(progress))
-    first = round(start / stride)
-    if finishes and not even and first <= 1 and start < 0.3:
-        return Place(0, steps), False  # Whole, but starting a little under full noise.
-    return Place(first, max(round(1 / stride), first + steps)), not even
+    spacing = max((progress[-1] - start) / steps, MIN_SPACING)
+    even = all(abs(b - a - spacing) < EVEN_SPACING for a, b in pairwise(progress))
+    first = round(start / spacing)
+    if finishes and not even and first <= 1 and start < NEARLY_PURE_NOISE:
+        return StepPosition(0, steps), False  # whole, but from a little under pure noise
+    return StepPosition(first, max(round(1 / spacing), first + steps)), not even
 
 
 def _progress(sigma: float, sampling: Any, resolution: int = 100_000) -> float:

@@ -1,1 +1,1 @@
-"""Adaptive Low-Pass Guidance."""
+"""Adaptive Low-Pass Guidance (ALG): the first steps are guided by a blurred start image."""

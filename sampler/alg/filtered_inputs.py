@@ -5,69 +5,78 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..families.start_image import Filter, StartImage, filter_frames
-from ..host import Branches, Cond, SamplerCall, with_model_inputs
+from ..families.start_image import FilterFunction, StartImage, filter_frames
+from ..host.cfg import CFGRequest
+from ..host.conds import Cond, with_model_inputs
+from ..host.sampling import SamplerCall
 
 
 class FilteredInputs:
     """A sampler's inputs under one filter, built on first use. With no filter: the sharp ones."""
 
     def __init__(
-        self, call: SamplerCall, images: list[StartImage], low_pass: Filter | None
+        self, call: SamplerCall, images: list[StartImage], low_pass: FilterFunction | None
     ) -> None:
         self.call, self.images, self.low_pass = call, images, low_pass
-        self._built: dict[tuple[int, ...], tuple[Cond, Cond]] = {}
+        self._encoded: dict[tuple[int, ...], tuple[Cond, Cond]] = {}
 
     def predict(
-        self, branches: Branches, cond: list[Cond] | None, uncond: list[Cond] | None
+        self, request: CFGRequest, cond: list[Cond] | None, uncond: list[Cond] | None
     ) -> list[Tensor]:
-        x = branches.x
-        conds = [self._conds(cond, x, lend=False), self._conds(uncond, x, lend=True)]
-        nudge = self._nudge(branches)
-        if nudge is None:
-            return branches.predict(conds, x)
-        # The velocity is the filtered input's, but it must move the real one.
-        echo = nudge * branches.weight(noisy=1)
-        predictions = branches.predict(conds, x + nudge)
-        return [p if c is None else p - echo for p, c in zip(predictions, conds, strict=True)]
+        x = request.x
+        conds = [self._conds(cond, x, add_image=False), self._conds(uncond, x, add_image=True)]
+        shift = self._latent_shift(request)
+        if shift is None:
+            return request.predict(conds, x)
+        # The model predicts from the shifted latent, but the sampler steps from the real one. So
+        # take the shift back out of the skip connection.
+        skipped = shift * request.c_skip
+        predictions = request.predict(conds, x + shift)
+        return [p if c is None else p - skipped for p, c in zip(predictions, conds, strict=True)]
 
-    def _conds(self, conds: list[Cond] | None, x: Tensor, *, lend: bool) -> list[Cond] | None:
+    def _conds(self, conds: list[Cond] | None, x: Tensor, *, add_image: bool) -> list[Cond] | None:
         """Copies of `conds` that see this version of the image.
 
-        With `lend`, those without the image get the positive's. Against a bare negative the
-        difference that steers would be the whole image, multiplied by cfg.
+        With `add_image`, conds that lack the image get the positive's. Otherwise CFG would
+        multiply the whole effect of the image, and not just that of the prompt.
         """
         if conds is None:
             return None
         for image in self.images:
-            conds = [self._with_image(cond, image, x, lend) for cond in conds]
+            conds = [self._with_image(cond, image, x, add_image) for cond in conds]
         return conds
 
-    def _with_image(self, cond: Cond, image: StartImage, x: Tensor, lend: bool) -> Cond:
+    def _with_image(self, cond: Cond, image: StartImage, x: Tensor, add_image: bool) -> Cond:
         if image.key is None:
             return cond
-        keys = (image.key, *image.companions)
+        keys = (image.key, *image.related_keys)
         if cond.get(image.key) is None:
-            if not lend:
+            if not add_image:
                 return cond
-            lent = {key: self.call.first(key) for key in keys if cond.get(key) is None}
-            cond = cond | {key: value for key, value in lent.items() if value is not None}
+            copied = {key: self.call.positive_value(key) for key in keys if cond.get(key) is None}
+            cond = cond | {key: value for key, value in copied.items() if value is not None}
         elif self.low_pass is None:
             return cond
         # The positive and the negative usually share one image: build it once.
         identity = tuple(id(cond.get(key)) for key in keys)
-        if identity not in self._built:
-            self._built[identity] = cond, self._encode(cond, image, x)  # `cond` pins those ids.
-        return with_model_inputs(cond, self._built[identity][1])
+        if identity not in self._encoded:
+            self._encoded[identity] = (
+                cond,
+                self._encode(cond, image, x),
+            )  # `cond` keeps the ids valid.
+        return with_model_inputs(cond, self._encoded[identity][1])
 
     def _encode(self, cond: Cond, image: StartImage, x: Tensor) -> Cond:
         if self.low_pass is not None and image.key is not None:
-            cond = cond | {image.key: image.filtered(cond[image.key], self.low_pass)}
-        # Only the image's inputs: a negative that mirrors an area carries the positive's text.
-        return {name: v for name, v in self.call.encode(cond, x).items() if name in image.feeds}
+            cond = cond | {image.key: image.apply_filter(cond[image.key], self.low_pass)}
+        # Only the image's inputs: a negative that is made for an area has the positive's text.
+        return {
+            name: v for name, v in self.call.encode(cond, x).items() if name in image.model_inputs
+        }
 
     @cached_property
     def _latent_change(self) -> Tensor | None:
+        """The filtered latent minus the sharp one, on the model's scale."""
         call, frames = self.call, [frame for image in self.images for frame in image.frames]
         if not frames or self.low_pass is None:
             return None
@@ -77,17 +86,11 @@ class FilteredInputs:
         change: Tensor = to_model(filtered.float()) - to_model(sharp.float())
         return change
 
-    def _nudge(self, branches: Branches) -> Tensor | None:
+    def _latent_shift(self, request: CFGRequest) -> Tensor | None:
         """What to add to the noisy latent so that the frames held in it are the filtered ones."""
         if self._latent_change is None or self.call.denoise_mask is None:
             return None
-        x, mask = branches.x, branches.mask_now(self.call.denoise_mask, self.call.guider)
-        zero = torch.zeros_like(x)
-
-        def put(latent: Tensor) -> Tensor:
-            placed: Tensor = self.call.patcher.model.scale_latent_inpaint(
-                x=x, sigma=branches.sigma, noise=zero, latent_image=latent, denoise_mask=mask
-            )
-            return placed
-
-        return (1 - mask) * (put(self._latent_change.to(x)) - put(zero))
+        x, mask = request.x, request.current_mask(self.call.denoise_mask, self.call.guider)
+        changed = self.call.inpainted(self._latent_change.to(x), x, request.sigma, mask)
+        unchanged = self.call.inpainted(torch.zeros_like(x), x, request.sigma, mask)
+        return (1 - mask) * (changed - unchanged)

@@ -5,13 +5,14 @@ from collections.abc import Callable
 import comfy.utils
 from torch import Tensor
 
-from .. import host
 from ..families.start_image import StartImage
-from ..host import SamplerCall
+from ..host import hooks
+from ..host.sampling import SamplerCall
 from ..schedule import Schedule
 
 
 def restorable_frame(call: SamplerCall, images: list[StartImage]) -> Tensor | None:
+    """The start image as latent frame 0 of the batch, or None if it cannot replace that."""
     frame = next((image.first_frame for image in images if image.first_frame is not None), None)
     video, mask = call.video, call.noise_mask
     if frame is None or frame.shape[-2:] != video.shape[-2:]:
@@ -23,11 +24,11 @@ def restorable_frame(call: SamplerCall, images: list[StartImage]) -> Tensor | No
 
 
 def run_restoring(call: SamplerCall, frame: Tensor, schedule: Schedule) -> tuple[Tensor, bool]:
-    """The samples, and whether they were finished and so have `frame` as their first."""
+    """Sample. Returns the samples, and whether denoising finished and `frame` was restored."""
     # Another pack's sampler may run only a part of the sigmas that it is given.
     finished = call.is_stock_sampler
 
-    def watch(x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]) -> Tensor:
+    def watch_for_last_step(x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]) -> Tensor:
         nonlocal finished
         finished |= schedule.step_at(sigma) >= schedule.steps[-1]
         return predict()
@@ -39,8 +40,8 @@ def run_restoring(call: SamplerCall, frame: Tensor, schedule: Schedule) -> tuple
         if call.callback:
             call.callback(step, denoised, x, total)
 
-    host.on_prediction(call.options, __name__, watch)
-    samples = call.but(callback=on_step).run()
+    hooks.on_prediction(call.options, __name__, watch_for_last_step)
+    samples = call.replace(callback=on_step).run()
     return (_with_first_frame(samples, frame) if finished else samples), finished
 
 

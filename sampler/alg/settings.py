@@ -1,4 +1,4 @@
-"""What the user asked of ALG, and the window of steps that follows from it."""
+"""ALG's settings, and the window of filtered steps that follows from them."""
 
 import math
 from collections.abc import Callable
@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from ...filters.lowpass import DownUp, LowPass
-from ...filters.ranges import check_range
+from ...filters.ranges import check_choice, check_range
 
 MODES = ("full", "fast", "filtered_only")
 MAX_STRENGTH = 2.0
 
-# The filter's level, given how much of the window has passed.
+# The filter's level, given the fraction of the window that has passed.
 SHAPES: dict[str, Callable[[float], float]] = {
     "step": lambda passed: 1.0,
     "linear": lambda passed: 1 - passed,
@@ -22,23 +22,22 @@ SHAPES: dict[str, Callable[[float], float]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
-    duration: float = 0.1
-    delay: float = 0.0
+class ALGSettings:
+    duration: float = 0.1  # as a fraction of all steps
+    delay: float = 0.0  # likewise
     mode: str = "full"
     shape: str = "step"
     restore_first_frame: bool = True
     filter: LowPass = field(default_factory=DownUp)
-    sigmas: Tensor | None = None
+    sigmas: Tensor | None = None  # the whole schedule, if it is split over several samplers
     strength: float = 1.0
 
     def __post_init__(self) -> None:
         check_range("strength", self.strength, 0, MAX_STRENGTH)
         check_range("duration", self.duration, 0, 1)
         check_range("delay", self.delay, 0, 1)
-        for name, value, choices in (("mode", self.mode, MODES), ("shape", self.shape, SHAPES)):
-            if value not in choices:
-                raise ValueError(f"{name} is {value!r}. Set it to one of {', '.join(choices)}.")
+        check_choice("mode", self.mode, MODES)
+        check_choice("shape", self.shape, SHAPES)
         if self.sigmas is not None and not _is_schedule(self.sigmas):
             raise ValueError(
                 "sigmas must be two or more falling numbers. "

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..host import SamplerCall
+from ..host.sampling import SamplerCall
 from . import keyed
 from .concatenated import concatenated
 from .family import AdapterSites, Family
@@ -14,21 +14,21 @@ from .start_image import StartImage
 _WAN_SITES = AdapterSites(
     "Wan",
     time_embedding="time_embedding",
-    adapted=r"time_projection\.1|blocks\.\d+\.(self_attn\.[qkvo]|ffn\.[02])",
+    lora_layers=r"time_projection\.1|blocks\.\d+\.(self_attn\.[qkvo]|ffn\.[02])",
     text_encoder="WAN",
     pads_with_grey=True,
 )
 _WAN = Family(
     "Wan",
     ("WAN21",),
-    start_images=(partial(concatenated, after_control=True), held_frames),
+    start_image_finders=(partial(concatenated, may_have_control=True), held_frames),
     fps=16.0,
-    controls=("camera_conditions", "vace_frames", "pose_video_latent", "control_video"),
+    control_keys=("camera_conditions", "vace_frames", "pose_video_latent", "control_video"),
     blocks="blocks",
-    shows_blocks=True,
+    can_watch_blocks=True,
     adapter=_WAN_SITES,
 )
-_MIXED = "its start image cannot be told apart from its control video"
+_MIXED_WITH_CONTROL = "its start image cannot be told apart from its control video"
 
 FAMILIES = (
     _WAN,
@@ -39,24 +39,26 @@ FAMILIES = (
         fps=24.0,
         adapter=replace(_WAN_SITES, holds_first_frame=True, pads_with_grey=False),
     ),
-    replace(_WAN, name="Wan VACE", host_classes=("WAN21_Vace",), refusal=_MIXED),
-    replace(_WAN, name="Wan Animate", host_classes=("WAN22_Animate",), refusal=_MIXED),
+    replace(_WAN, name="Wan VACE", host_classes=("WAN21_Vace",), why_no_alg=_MIXED_WITH_CONTROL),
+    replace(
+        _WAN, name="Wan Animate", host_classes=("WAN22_Animate",), why_no_alg=_MIXED_WITH_CONTROL
+    ),
     replace(
         _WAN,
         name="Wan Animate 2",
         host_classes=("WAN_Animate2",),
-        refusal="its picture shows a character, and is not the clip's first frame",
+        why_no_alg="its picture shows a character, and is not the clip's first frame",
     ),
     Family(
         "LTX",
         ("LTXV", "LTXAV"),
         frames=lambda latent_frames: 8 * latent_frames - 7,
         blocks="transformer_blocks",
-        shows_blocks=True,
+        can_watch_blocks=True,
         adapter=AdapterSites(
             "LTX",
             time_embedding="adaln_single.emb",
-            adapted=r"adaln_single\.linear"
+            lora_layers=r"adaln_single\.linear"
             r"|transformer_blocks\.\d+\.(attn1\.to_([qkv]|out\.0)|ff\.net\..+)",
             text_encoder="LTXV",
             holds_first_frame=True,
@@ -66,9 +68,9 @@ FAMILIES = (
     Family(
         "HunyuanVideo",
         ("HunyuanVideo",),
-        start_images=(concatenated, held_frames, keyed.hunyuan_custom),
+        start_image_finders=(concatenated, held_frames, keyed.hunyuan_custom),
         blocks="double_blocks",
-        shows_blocks=True,
+        can_watch_blocks=True,
     ),
     Family(
         "CogVideoX",
@@ -78,14 +80,14 @@ FAMILIES = (
         adapter=AdapterSites(
             "CogVideoX",
             time_embedding="time_embedding_linear_2",
-            adapted=r"blocks\.\d+\.([qkv]|attn_out|ff_proj|ff_out|norm[12]\.linear)",
+            lora_layers=r"blocks\.\d+\.([qkv]|attn_out|ff_proj|ff_out|norm[12]\.linear)",
             text_encoder="COGVIDEOX",
         ),
     ),
     Family(
         "Kandinsky 5",
         ("Kandinsky5",),
-        start_images=(concatenated, keyed.kandinsky),
+        start_image_finders=(concatenated, keyed.kandinsky),
         unpredicted="time_dim_replace",
     ),
     Family("Cosmos", ("CosmosVideo",), frames=lambda latent_frames: 8 * latent_frames - 7),
@@ -93,21 +95,21 @@ FAMILIES = (
     Family(
         "MiniMax H3",
         ("MiniMaxH3",),
-        start_images=(held_frames, keyed.minimax_h3),
+        start_image_finders=(held_frames, keyed.minimax_h3),
         frames=lambda latent_frames: max(1, (latent_frames - 2) // 5 * 17 + 5),
     ),
 )
 
 
 def family_of(model: Any) -> Family:
-    """A model patcher's family. One that is not listed is taken to work as most do."""
-    lineage = [kind.__name__ for kind in type(model.model).__mro__]
-    for name in lineage:
+    """A model patcher's family. A model that is not listed gets a family with the defaults."""
+    class_names = [kind.__name__ for kind in type(model.model).__mro__]
+    for name in class_names:
         for family in FAMILIES:
             if name in family.host_classes:
                 return family
     ratio = model.get_model_object("latent_format").temporal_downscale_ratio
-    return Family(lineage[0], (), frames=lambda latent_frames: ratio * (latent_frames - 1) + 1)
+    return Family(class_names[0], (), frames=lambda latent_frames: ratio * (latent_frames - 1) + 1)
 
 
 def adapter_sites(model: Any) -> AdapterSites:
@@ -122,11 +124,11 @@ def adapter_sites(model: Any) -> AdapterSites:
 
 
 def find_start_images(call: SamplerCall) -> list[StartImage]:
-    """Every picture that anchors this video; an error that gives the remedy if there is none."""
+    """Every image that this video is conditioned on. Raises, with the remedy, if there is none."""
     family = family_of(call.patcher)
-    if family.refusal:
+    if family.why_no_alg:
         raise ValueError(
-            f"ALG does not support {family.name}: {family.refusal}. Take ALG off this sampler's "
+            f"ALG does not support {family.name}: {family.why_no_alg}. Take ALG off this sampler's "
             "model, or use an image-to-video model."
         )
     if call.video.ndim != 5:
@@ -134,7 +136,7 @@ def find_start_images(call: SamplerCall) -> list[StartImage]:
             f"ALG does not support {family.name} with this latent, which is not a video's. Use an "
             "image-to-video model such as Wan, LTX or HunyuanVideo, or take ALG off this model."
         )
-    found = [image for find in family.start_images if (image := find(call))]
+    found = [image for find in family.start_image_finders if (image := find(call))]
     if not found:
         raise ValueError(
             f"ALG found no start image for {family.name}. Connect a picture to the image-to-video "

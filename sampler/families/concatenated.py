@@ -3,38 +3,38 @@
 import torch
 from torch import Tensor
 
-from ..host import SamplerCall
-from .start_image import Filter, StartImage, filter_frames, whole_frame_levels
+from ..host.sampling import SamplerCall
+from .start_image import FilterFunction, StartImage, filter_frames, frame_mask_values
 
 KEY = "concat_latent_image"
 
 
-def concatenated(call: SamplerCall, *, after_control: bool = False) -> StartImage | None:
-    """With `after_control`, a condition of twice the channels opens with a control video."""
-    condition: Tensor | None = call.first(KEY)
+def concatenated(call: SamplerCall, *, may_have_control: bool = False) -> StartImage | None:
+    """With `may_have_control`, twice the channels mean a control video, then the image."""
+    condition: Tensor | None = call.positive_value(KEY)
     if condition is None:
         return None
-    channels = _image_channels(call, condition, after_control)
-    image, mask = condition[:, channels], call.first("concat_mask")
+    channels = _image_channels(call, condition, may_have_control)
+    image, mask = condition[:, channels], call.positive_value("concat_mask")
     every_frame = list(range(image.shape[2]))
     given = _given_frames(image, mask)
     if not given:
         return None
-    # The authors filter the padding too. Here that must not reach a source video or WanMove's
-    # tracks, which only the positive carries.
-    padded = not (mask is not None and whole_frame_levels(mask).isinf().any()) and all(
-        _same(cond[KEY], condition) for cond in call.negative if KEY in cond
-    )
-    frames = every_frame if padded else given
+    # The authors also filter the padding after the image. Those frames must be left alone if they
+    # hold a video to inpaint, or WanMove's tracks, which only the positive carries.
+    inpaints = mask is not None and frame_mask_values(mask).isinf().any()
+    has_tracks = not all(_same(cond[KEY], condition) for cond in call.negative if KEY in cond)
+    only_padding = not (inpaints or has_tracks)
+    frames = every_frame if only_padding else given
 
-    def filtered(value: Tensor, low_pass: Filter) -> Tensor:
-        if padded and value.shape[1] == image.shape[1]:
+    def apply_filter(value: Tensor, low_pass: FilterFunction) -> Tensor:
+        if only_padding and value.shape[1] == image.shape[1]:
             return low_pass(value)
         changed = value.clone()
         changed[:, channels] = filter_frames(value[:, channels], frames, low_pass)
         return changed
 
-    opens = (
+    is_first_frame = (
         0 in given
         and (mask is None or not mask[:, :, 0].any())
         and all(_same(cond.get(KEY, condition), condition) for cond in call.positive)
@@ -42,10 +42,10 @@ def concatenated(call: SamplerCall, *, after_control: bool = False) -> StartImag
     return StartImage(
         "concatenated start image" if 0 in given else "concatenated keyframe",
         key=KEY,
-        filtered=filtered,
-        feeds=("c_concat",),
-        companions=("concat_mask", "concat_mask_index"),
-        first_frame=image[:, :, :1] if opens else None,
+        apply_filter=apply_filter,
+        model_inputs=("c_concat",),
+        related_keys=("concat_mask", "concat_mask_index"),
+        first_frame=image[:, :, :1] if is_first_frame else None,
     )
 
 
@@ -53,11 +53,11 @@ def _same(a: Tensor, b: Tensor) -> bool:
     return a is b or torch.equal(a, b)
 
 
-def _image_channels(call: SamplerCall, condition: Tensor, after_control: bool) -> slice:
+def _image_channels(call: SamplerCall, condition: Tensor, may_have_control: bool) -> slice:
     count = call.video.shape[1]
     if condition.ndim == 5 and condition.shape[1] == count:
         return slice(None)
-    if after_control and condition.shape[1] == 2 * count:
+    if may_have_control and condition.shape[1] == 2 * count:
         return slice(count, None)
     raise ValueError(
         "ALG cannot tell a start image from the source video in this conditioning, which belongs "
@@ -66,12 +66,13 @@ def _image_channels(call: SamplerCall, condition: Tensor, after_control: bool) -
 
 
 def _given_frames(image: Tensor, mask: Tensor | None) -> list[int]:
+    """The latent frames that hold an image and not padding."""
     if mask is None:
-        # Without a mask, a frame that was not given is left flat.
+        # Without a mask, a frame that was not given is constant in each channel.
         low, high = image.flatten(3).aminmax(dim=3)
         given = (high > low).any(dim=1).any(dim=0)
     elif mask.ndim == 5:
-        given = whole_frame_levels(mask)[: image.shape[2]] < 1
+        given = frame_mask_values(mask)[: image.shape[2]] < 1
     else:
         return []
     frames: list[int] = given.nonzero().flatten().tolist()

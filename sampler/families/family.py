@@ -1,4 +1,4 @@
-"""All that the pack knows of one family of models."""
+"""The fields of a family's record: what differs from one model architecture to another."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..host import SamplerCall
+from ..host.sampling import SamplerCall
 from .concatenated import concatenated
 from .held_frames import held_frames
 from .start_image import StartImage
@@ -18,27 +18,29 @@ from .start_image import StartImage
 class AdapterSites:
     """Where an adapter attaches, and what training one needs to know."""
 
-    name: str  # in the adapter's file
+    name: str  # of the family, as an adapter's file stores it
     time_embedding: str  # the module that the intensities are added to
-    adapted: str  # a pattern for the layers that training gives LoRA
-    text_encoder: str  # in comfy.sd.CLIPType
-    holds_first_frame: bool = False  # in the latent itself, not as extra channels
+    lora_layers: str  # a regular expression for the layers that are trained with LoRA
+    text_encoder: str  # a name in comfy.sd.CLIPType
+    holds_first_frame: bool = False  # the start image is in the latent, not in extra channels
     pads_with_grey: bool = False  # the start image is encoded with grey frames after it
-    blocks_work_in_place: bool = False
+    blocks_work_in_place: bool = False  # they overwrite their input, which backward needs
 
     def width(self, transformer: nn.Module) -> int:
+        """The channels of the time embedding."""
         layers = transformer.get_submodule(self.time_embedding).modules()
         return [widths[1] for layer in layers if (widths := linear_widths(layer))][-1]
 
     def layers(self, transformer: nn.Module) -> dict[str, tuple[int, int]]:
+        """The input and output features of each LoRA layer, by name."""
         return {
             name: widths
             for name, layer in transformer.named_modules()
-            if re.fullmatch(self.adapted, name) and (widths := linear_widths(layer))
+            if re.fullmatch(self.lora_layers, name) and (widths := linear_widths(layer))
         }
 
     @contextmanager
-    def adding(self, transformer: nn.Module, vectors: Tensor) -> Iterator[None]:
+    def add_to_time_embedding(self, transformer: nn.Module, vectors: Tensor) -> Iterator[None]:
         """Add one of (B, width) `vectors` to the time embedding of each clip in the batch."""
 
         def add(_module: nn.Module, _inputs: Any, time: Tensor) -> Tensor:
@@ -54,22 +56,24 @@ class AdapterSites:
 class Family:
     name: str
     host_classes: tuple[str, ...]  # in comfy.model_base; their subclasses belong too
-    # Each looks at the conditioning, since Wan 2.2's image-to-video experts load as text-to-video.
-    start_images: tuple[Callable[[SamplerCall], StartImage | None], ...] = (
+    # All are tried, on the conditioning. The model's class does not tell: Wan 2.2's image-to-video
+    # experts load as text-to-video.
+    start_image_finders: tuple[Callable[[SamplerCall], StartImage | None], ...] = (
         concatenated,
         held_frames,
     )
-    refusal: str = ""  # why ALG cannot work on it
+    why_no_alg: str = ""  # empty if ALG supports it
     fps: float = 24.0  # the rate that it was trained at
+    # The frames that a number of latent frames decode to.
     frames: Callable[[int], int] = lambda latent_frames: 4 * latent_frames - 3
     unpredicted: str = ""  # a cond's key for opening latent frames that the model does not predict
-    controls: tuple[str, ...] = ()  # conds' keys for inputs that dictate the motion
-    blocks: str = ""  # the transformer's list of blocks
-    shows_blocks: bool = False  # whether the host lets a patch wrap them
+    control_keys: tuple[str, ...] = ()  # conds' keys for inputs that dictate the motion
+    blocks: str = ""  # the attribute of the transformer that lists its blocks
+    can_watch_blocks: bool = False  # whether the host lets a patch wrap them
     adapter: AdapterSites | None = None
 
 
 def linear_widths(layer: nn.Module | None) -> tuple[int, int] | None:
-    """A linear layer's inputs and outputs. A quantised one's weight may have any shape."""
+    """A linear layer's (in_features, out_features), which a quantised weight's shape hides."""
     inputs, outputs = getattr(layer, "in_features", 0), getattr(layer, "out_features", 0)
     return (inputs, outputs) if inputs and outputs else None

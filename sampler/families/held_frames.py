@@ -3,44 +3,43 @@
 LTX-Video, LTX-2, Wan 2.2 5B, HunyuanVideo v2 and Cosmos Predict2.
 """
 
-from comfy.model_base import BaseModel
-
-from ..host import SamplerCall
-from .start_image import StartImage, whole_frame_levels
+from ..host.sampling import SamplerCall
+from .start_image import StartImage, frame_mask_values
 
 
 def held_frames(call: SamplerCall) -> StartImage | None:
-    # Other models see a masked frame only through the noise, which is all there is in the window.
-    sees_held_frames = (
-        type(call.patcher.model).scale_latent_inpaint is not BaseModel.scale_latent_inpaint
-    )
-    if call.noise_mask is None or not sees_held_frames:
+    # Other models see a held frame under noise, and in the first steps the noise hides it.
+    if call.noise_mask is None or not call.model_sees_held_frames_clean:
         return None
-    levels = whole_frame_levels(call.noise_mask).tolist()
+    mask = frame_mask_values(call.noise_mask).tolist()
     guides = appended_guides(call)
-    length = len(levels) - sum(map(len, guides))
-    # A mask that holds back every frame alike marks a source video.
-    free = min(1.0, max(levels[:length]))
-    own = [frame for frame in range(length) if levels[frame] < free]
-    pictures = [guide for guide in guides if not _is_control(call, len(guide), length)]
-    appended = [frame for guide in pictures for frame in guide if levels[frame] < 1]
-    if not own and not appended:
+    length = len(mask) - sum(map(len, guides))
+    # Held means held more than the other frames: an equal mask on all marks a source video.
+    generated = min(1.0, max(mask[:length]))
+    in_clip = [frame for frame in range(length) if mask[frame] < generated]
+    image_guides = [guide for guide in guides if not _is_control(call, len(guide), length)]
+    appended = [frame for guide in image_guides for frame in guide if mask[frame] < 1]
+    if not in_clip and not appended:
         return None
 
-    parts = ["start image in the latent"] * bool(own) + ["guide frames"] * bool(appended)
-    spared = " (a control video stays sharp)" * (len(pictures) < len(guides))
+    kinds = {"start image in the latent": in_clip, "guide frames": appended}
+    name = " and ".join(kind for kind, frames in kinds.items() if frames)
+    if len(image_guides) < len(guides):
+        name += " (a control video stays sharp)"
+    # HunyuanVideo v2 marks its held frame with this key, which a negative needs too, unfiltered.
+    marker = "guiding_frame_index"
     return StartImage(
-        " and ".join(parts) + spared,
-        frames=own + appended,
-        key="guiding_frame_index" if call.first("guiding_frame_index") is not None else None,
-        filtered=lambda index, low_pass: index,  # HunyuanVideo v2's marker, which a negative needs.
-        feeds=("guiding_frame_index",),
+        name,
+        frames=in_clip + appended,
+        key=marker if call.positive_value(marker) is not None else None,
+        apply_filter=lambda index, low_pass: index,
+        model_inputs=(marker,),
     )
 
 
 def appended_guides(call: SamplerCall) -> list[list[int]]:
     """The latent frames of each guide that LTXVAddGuide appended."""
-    coordinates = call.first("keyframe_idxs")  # (batch, axis, token, start and end)
+    coordinates = call.positive_value("keyframe_idxs")  # (batch, axis, token, start and end)
     if coordinates is None:
         return []
     frames, height, width = call.video.shape[2:]
@@ -56,9 +55,8 @@ def appended_guides(call: SamplerCall) -> list[list[int]]:
 
 
 def _is_control(call: SamplerCall, guide_length: int, video_length: int) -> bool:
-    """An IC-LoRA's guide runs beside the video; a keyframe or an opening clip is short."""
+    """Whether a guide is a control video. A keyframe or an opening clip is short."""
     if guide_length == 1:
         return False
-    lora = call.patcher.get_attachment("lora_metadata") or {}
-    has_ic_lora = any(key.endswith("reference_downscale_factor") for key in lora)
-    return has_ic_lora or guide_length >= video_length or guide_length > max(2, video_length / 2)
+    is_long = guide_length >= video_length or guide_length > max(2, video_length / 2)
+    return is_long or call.has_ic_lora

@@ -63,9 +63,9 @@ def test_channel_means_are_kept(low_pass):
 
 
 def test_a_level_scales_the_resize_ratio():
-    assert 1 / DownUp(4).at(0.5).factor == pytest.approx(0.625)
-    assert not DownUp(4).at(0).changes(60, 104)
-    assert not Gaussian().at(0).changes(60, 104)
+    assert 1 / DownUp(4).at_level(0.5).factor == pytest.approx(0.625)
+    assert not DownUp(4).at_level(0).changes(60, 104)
+    assert not Gaussian().at_level(0).changes(60, 104)
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -1])

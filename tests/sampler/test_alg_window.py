@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tiny_jobs import passes_per_step, reference_job, watching
 
 from unfreeze.filters.lowpass import DownUp
-from unfreeze.sampler.alg.settings import Settings
+from unfreeze.sampler.alg.settings import ALGSettings
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +46,12 @@ def steps_with_extra_pass(calls):
 def test_window_agrees_with_exact_arithmetic(delay, duration, steps):
     start = round(Fraction(delay, 100) * steps)
     end = min(steps, start + math.ceil(Fraction(duration, 100) * steps))
-    assert list(Settings(duration / 100, delay / 100).window(steps)) == list(range(start, end))
+    assert list(ALGSettings(duration / 100, delay / 100).window(steps)) == list(range(start, end))
 
 
 def test_shapes():
     def strengths(shape):
-        return list(Settings(0.4, 0.1, shape=shape).window(10).values())
+        return list(ALGSettings(0.4, 0.1, shape=shape).window(10).values())
 
     assert strengths("step") == [1, 1, 1, 1]
     assert strengths("linear") == [1, 0.75, 0.5, 0.25]

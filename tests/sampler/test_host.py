@@ -6,7 +6,7 @@ import tiny_jobs
 import torch
 from comfy.patcher_extension import WrappersMP
 
-from unfreeze.sampler.host import HostError
+from unfreeze.sampler.host.hooks import HostError
 
 
 def test_a_missing_hook_is_named(monkeypatch):
