@@ -295,3 +295,16 @@ def _merged(records: Sequence[LatentRecord]) -> LatentRecord:
 def _checksum(video: Tensor) -> int:
     # In half precision, to which a sampler node may round its result.
     return zlib.crc32(video.detach().to("cpu", torch.float16).contiguous().numpy().data)
+
+
+# Old names, until their callers have moved.
+Facts, Entry, _takes = RunReport, RecordEntry, _records
+note, so_far, aside, foretell = add, current, scratch_copy, log_early
+_new_init = RecordEntry.__init__
+RecordEntry.__init__ = lambda s, *a, facts=None, **k: _new_init(  # fmt: skip
+    s, *a, **k | ({"report": facts} if facts else {})
+)
+RecordEntry.facts = property(lambda s: s.report)
+LatentRecord.facts = LatentRecord.reports
+LatentRecord.honoured = property(lambda s: s.handled)
+LatentRecord.told = property(lambda s: s.logged, lambda s, v: setattr(s, "logged", v))
