@@ -1,7 +1,7 @@
-"""The miniature's stand-in for a VAE, with the shapes of Wan's: 8 times smaller, 4 frames in 1.
+"""The miniature's stand-in for a VAE, with Wan's strides: 8 in space and 4 in time.
 
-Encoding only shrinks the frames, so a latent is a real small picture. Decoding enlarges them a
-frame at a time, and a small network puts back the sharp edges of the miniature's world.
+Encoding only downscales, so a latent holds small RGB frames. To decode, a small CNN predicts each
+frame's geometry, which is then rendered at full size with sharp edges.
 """
 
 import torch
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from .scenes import paint, stripes, terraces
 
-SHRINK = 8
-FRAMES_IN_ONE = 4
-BALL_RADIUS = 0.185
-# Where the latent differs from the lagoon by more than this, it shows through. A frame that does
-# so on average, as a photo does, is only enlarged.
-TOLERANCE = 0.12
+SPATIAL_STRIDE = 8
+TEMPORAL_STRIDE = 4
+BALL_RADIUS = 0.185  # frame widths
+# In pixel values of -1 to 1. The latent's difference from the rendering is added back where it is
+# over this. A frame whose mean difference is over this, such as a photo, is only upscaled.
+RESIDUAL_THRESHOLD = 0.12
 
 
 class Codec(nn.Module):
@@ -26,12 +26,13 @@ class Codec(nn.Module):
         super().__init__()
         self.first = nn.Conv2d(3, width, 3, padding=1)
         self.middle = nn.ModuleList(
-            nn.Conv2d(width, width, 3, padding=reach, dilation=reach) for reach in (1, 2, 1, 1)
+            nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
+            for dilation in (1, 2, 1, 1)
         )
         self.last = nn.Conv2d(width, 4 * 2 * 2, 3, padding=1)
 
     def forward(self, small: Tensor) -> Tensor:
-        """At twice the size: the sand's height, then r², x and y from the ball, in its radii."""
+        """(N, 3, h, w) to (N, 4, 2h, 2w): sand height, then r², x and y from the ball, in radii."""
         features = self.first(small)
         for layer in self.middle:
             features = features + layer(F.gelu(features))
@@ -41,29 +42,29 @@ class Codec(nn.Module):
         return to_latent(clips)
 
     def decode(self, latent: Tensor) -> Tensor:
-        small = rearrange(small_frames(latent), "b c t h w -> (b t) c h w")
-        sand, ball, x, y = _resize(self(small), SHRINK / 2).unbind(1)
-        painted = paint(terraces(sand), ball.relu() * BALL_RADIUS**2, BALL_RADIUS, stripes(x, y))
-        painted = painted * 2 - 1
-        unexplained = small - _resize(painted, 1 / SHRINK)
-        pictures = painted + _resize(F.softshrink(unexplained, TOLERANCE), SHRINK)
-        foreign = unexplained.abs().mean((1, 2, 3)) > TOLERANCE
-        pictures[foreign] = _resize(small[foreign], SHRINK)
+        small = rearrange(from_latent(latent), "b c t h w -> (b t) c h w")
+        sand, ball, x, y = _resize(self(small), SPATIAL_STRIDE / 2).unbind(1)
+        rendered = paint(terraces(sand), ball.relu() * BALL_RADIUS**2, BALL_RADIUS, stripes(x, y))
+        rendered = rendered * 2 - 1
+        residual = small - _resize(rendered, 1 / SPATIAL_STRIDE)
+        pictures = rendered + _resize(F.softshrink(residual, RESIDUAL_THRESHOLD), SPATIAL_STRIDE)
+        out_of_domain = residual.abs().mean((1, 2, 3)) > RESIDUAL_THRESHOLD
+        pictures[out_of_domain] = _resize(small[out_of_domain], SPATIAL_STRIDE)
         return rearrange(pictures, "(b t) c h w -> b c t h w", b=len(latent))
 
 
-def to_latent(clips: Tensor, shrink: int = SHRINK) -> Tensor:
-    """Small pictures, four to a latent frame. As in Wan, the first frame has one to itself."""
-    small = _resize(clips, 1 / shrink)
-    whole = (small.shape[2] - 1) // FRAMES_IN_ONE * FRAMES_IN_ONE + 1
-    frames = [0] * (FRAMES_IN_ONE - 1) + list(range(whole))
-    return rearrange(small[:, :, frames], "b c (t f) h w -> b (f c) t h w", f=FRAMES_IN_ONE)
+def to_latent(clips: Tensor, stride: int = SPATIAL_STRIDE) -> Tensor:
+    """Downscale, and stack 4 frames as channels. As in Wan, frame 0 fills a latent frame alone."""
+    small = _resize(clips, 1 / stride)
+    usable_frames = (small.shape[2] - 1) // TEMPORAL_STRIDE * TEMPORAL_STRIDE + 1
+    frames = [0] * (TEMPORAL_STRIDE - 1) + list(range(usable_frames))
+    return rearrange(small[:, :, frames], "b c (t f) h w -> b (f c) t h w", f=TEMPORAL_STRIDE)
 
 
-def small_frames(latent: Tensor) -> Tensor:
-    """The (B, 3, T, h, w) pictures that a latent holds."""
-    frames = rearrange(latent, "b (f c) t h w -> b c (t f) h w", f=FRAMES_IN_ONE)
-    return frames[:, :, FRAMES_IN_ONE - 1 :]
+def from_latent(latent: Tensor) -> Tensor:
+    """The (B, 3, T, h, w) downscaled frames that a latent holds."""
+    frames = rearrange(latent, "b (f c) t h w -> b c (t f) h w", f=TEMPORAL_STRIDE)
+    return frames[:, :, TEMPORAL_STRIDE - 1 :]
 
 
 def _resize(pictures: Tensor, factor: float) -> Tensor:

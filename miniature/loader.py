@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..media.weights import load_weights
 from ..sampler.host import SamplerCall, wrap_network, wrap_sampler
-from .codec import FRAMES_IN_ONE, SHRINK, Codec
+from .codec import SPATIAL_STRIDE, TEMPORAL_STRIDE, Codec
 from .network import (
     CONFIG,
     FRAMES,
@@ -27,19 +27,19 @@ from .network import (
 KEY = "unfreeze_miniature"
 WEIGHTS = Path(__file__).with_name("miniature.safetensors")
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
-LATENT_SHAPE = ((FRAMES - 1) // FRAMES_IN_ONE + 1, SIZE // SHRINK, SIZE // SHRINK)
+LATENT_SHAPE = ((FRAMES - 1) // TEMPORAL_STRIDE + 1, SIZE // SPATIAL_STRIDE, SIZE // SPATIAL_STRIDE)
 
 
 class MiniatureLatent(comfy.latent_formats.LatentFormat):
     latent_channels = LATENT_CHANNELS
     latent_dimensions = 3
-    temporal_downscale_ratio = FRAMES_IN_ONE
-    # The last of a latent frame's four pictures, so the previews are evenly spaced in time.
+    temporal_downscale_ratio = TEMPORAL_STRIDE
+    # Previews show the last of a latent frame's four pictures, so they are evenly spaced in time.
     latent_rgb_factors: ClassVar = torch.eye(LATENT_CHANNELS)[:, -3:].tolist()
 
 
 class MiniatureVAE(comfy.sd.VAE):
-    """The host's weightless VAE, with our codec in it. It is too small to be worth a GPU."""
+    """ComfyUI's pixel-space VAE wrapped around our codec, which is small enough for the CPU."""
 
     def __init__(self, codec: Codec) -> None:
         super().__init__(
@@ -47,17 +47,14 @@ class MiniatureVAE(comfy.sd.VAE):
         )
         self.first_stage_model = codec
         self.latent_channels, self.latent_dim = LATENT_CHANNELS, 3
-        self.downscale_ratio = (lambda frames: (frames - 1) // FRAMES_IN_ONE + 1, SHRINK, SHRINK)
-        self.upscale_ratio = (
-            lambda frames: max(0, (frames - 1) * FRAMES_IN_ONE + 1),
-            SHRINK,
-            SHRINK,
-        )
-        self.downscale_index_formula = self.upscale_index_formula = (FRAMES_IN_ONE, SHRINK, SHRINK)
+        spatial = SPATIAL_STRIDE, SPATIAL_STRIDE
+        self.downscale_ratio = (lambda frames: (frames - 1) // TEMPORAL_STRIDE + 1, *spatial)
+        self.upscale_ratio = (lambda frames: max(0, (frames - 1) * TEMPORAL_STRIDE + 1), *spatial)
+        self.downscale_index_formula = self.upscale_index_formula = (TEMPORAL_STRIDE, *spatial)
 
 
 def load_miniature(path: Path = WEIGHTS) -> tuple[Any, MiniatureVAE]:
-    """A model patcher of the host's Wan class, and its VAE."""
+    """A ModelPatcher of ComfyUI's Wan class, and its VAE."""
     parts: dict[str, dict[str, Tensor]] = {"transformer": {}, "codec": {}}
     for key, tensor in load_weights(path, kind=KIND, version=VERSION).tensors.items():
         part, name = key.split(".", 1)
@@ -78,22 +75,22 @@ def load_miniature(path: Path = WEIGHTS) -> tuple[Any, MiniatureVAE]:
 
 
 def conditioning(prompt: str) -> list[list[Any]]:
-    """What CLIPTextEncode would give."""
+    """The prompt as a CONDITIONING, in place of CLIPTextEncode's."""
     return [[encode_prompt(prompt), {}]]
 
 
 def _velocity(
-    forward: Any, packed: Tensor, timestep: Tensor, context: Tensor, *args: Any, **kwargs: Any
+    forward: Any, model_input: Tensor, timestep: Tensor, context: Tensor, *args: Any, **kwargs: Any
 ) -> Tensor:
-    """Answer the sampler as any Wan model does."""
-    _check_inputs(packed, context)
+    """Convert the predicted clean latent to the flow velocity that a Wan model returns."""
+    _check_inputs(model_input, context)
 
     def transformer(x: Tensor, time: Tensor) -> Any:
-        return forward(x.to(packed.dtype), time, context, *args, **kwargs)
+        return forward(x.to(model_input.dtype), time, context, *args, **kwargs)
 
     sigma = timestep / 1000
-    clean = predict_clip(transformer, packed, sigma)
-    return (packed[:, :LATENT_CHANNELS] - clean) / sigma.view(-1, 1, 1, 1, 1)
+    clean = predict_clip(transformer, model_input, sigma)
+    return (model_input[:, :LATENT_CHANNELS] - clean) / sigma.view(-1, 1, 1, 1, 1)
 
 
 def _check_sizes(call: SamplerCall) -> Tensor:
@@ -107,11 +104,11 @@ def _check_sizes(call: SamplerCall) -> Tensor:
     return call.run()
 
 
-def _check_inputs(packed: Tensor, context: Tensor) -> None:
+def _check_inputs(model_input: Tensor, context: Tensor) -> None:
     if context.shape[-1] != len(PROMPTS):
         raise ValueError(
             "The miniature cannot read another model's prompts. Use the positive and negative "
             "that UnfreezeMiniature gives."
         )
-    if not packed[:, LATENT_CHANNELS, 0].any():  # the mask of given frames
+    if not model_input[:, LATENT_CHANNELS, 0].any():  # the start image's mask
         raise ValueError("The miniature needs a start image. Wire one to WanImageToVideo.")

@@ -1,4 +1,4 @@
-"""The miniature's sizes, its prompts, and how its Wan transformer is asked for a clip."""
+"""The miniature's sizes, its prompts, and the preconditioning of its Wan transformer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ LATENT_CHANNELS = 12
 MASK_CHANNELS = 4
 PROMPTS = ("pan left", "pan right", "tilt up", "tilt down", "zoom in", "zoom out")
 
-# A token is one patch over the whole clip, which makes 64 of them: cheap enough to train on a CPU.
+# A patch spans all the latent's frames, so a clip is 64 tokens: few enough to train on a CPU.
 CONFIG: dict[str, Any] = {
     "patch_size": (3, 2, 2),
     "in_dim": 2 * LATENT_CHANNELS + MASK_CHANNELS,
@@ -29,12 +29,12 @@ CONFIG: dict[str, Any] = {
     "text_dim": len(PROMPTS),
 }
 
-# The typical size of a clip's difference from its start image, in latent units.
-CHANGE = 0.3
+SIGMA_DATA = 0.3  # latent units; the typical size of a clip's difference from its start image
+LOG_NOISE_RANGE = (-2.5, 4.5)  # clamps the network's time input, the log of noise over signal
 
 
 def encode_prompt(prompt: str) -> Tensor:
-    """One (1, 1, prompts) token, in place of a text encoder's. No prompt is all zeros."""
+    """A one-hot (1, 1, prompts) token, in place of a text embedding. The empty prompt is zeros."""
     if prompt and prompt not in PROMPTS:
         raise ValueError(
             f"The miniature does not know the prompt {prompt!r}. Use one of: {', '.join(PROMPTS)}."
@@ -43,25 +43,26 @@ def encode_prompt(prompt: str) -> Tensor:
 
 
 def predict_clip(
-    transformer: Callable[[Tensor, Tensor], Tensor], packed: Tensor, sigma: Tensor
+    transformer: Callable[[Tensor, Tensor], Tensor], model_input: Tensor, sigma: Tensor
 ) -> Tensor:
     """The clean latent, from Wan's usual input: noisy latent, mask and start image, as channels.
 
-    The transformer sees and predicts only the change from a frozen clip, scaled as in EDM (Karras
-    et al., 2022). Predicting velocity instead would spend all of its width on copying noise.
+    The transformer sees and predicts only the difference from the start image, scaled as in EDM
+    (Karras et al., 2022). Predicting velocity would spend all of its width on copying noise.
     """
-    noisy, _, image = packed.split([LATENT_CHANNELS, MASK_CHANNELS, LATENT_CHANNELS], dim=1)
-    frozen: Tensor = image[:, :, :1]
+    noisy, _, image = model_input.split([LATENT_CHANNELS, MASK_CHANNELS, LATENT_CHANNELS], dim=1)
+    start_image: Tensor = image[:, :, :1]
     after_start = torch.arange(noisy.shape[2], device=noisy.device).view(-1, 1, 1) > 0
     noise = sigma.view(-1, 1, 1, 1, 1)
-    change = (noisy - (1 - noise) * frozen) / torch.hypot(noise, (1 - noise) * CHANGE)
-    inputs = torch.cat([change * after_start, _positions(noisy), 2 * image * ~after_start], dim=1)
-    log_noise_ratio = sigma.logit().clamp(-2.5, 4.5)
-    return frozen + CHANGE * after_start * transformer(inputs, 2 * log_noise_ratio)
+    change = (noisy - (1 - noise) * start_image) / torch.hypot(noise, (1 - noise) * SIGMA_DATA)
+    coordinates = _coordinate_channels(noisy)
+    inputs = torch.cat([change * after_start, coordinates, 2 * image * ~after_start], dim=1)
+    log_noise_ratio = sigma.logit().clamp(*LOG_NOISE_RANGE)
+    return start_image + SIGMA_DATA * after_start * transformer(inputs, 2 * log_noise_ratio)
 
 
-def _positions(latent: Tensor) -> Tensor:
-    """Where each pixel is, which a zoom depends on. It takes the place of the constant mask."""
+def _coordinate_channels(latent: Tensor) -> Tensor:
+    """Four coordinate channels, which a zoom needs. They replace the mask, which is constant."""
     batch, _, frames, height, width = latent.shape
     y, x = torch.meshgrid(
         torch.linspace(-1, 1, height), torch.linspace(-1, 1, width), indexing="ij"

@@ -1,4 +1,4 @@
-"""The adapter's weights: MotionStone's intensity embedding, and LoRA that lets a model use it."""
+"""The motion adapter and its file: MotionStone's intensity embedding, with LoRA on the model."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,16 +15,16 @@ VERSION = 1
 
 # The paper's design, then its two ablations.
 EMBEDDINGS = ("decoupled", "merged", "constant")
-HARMONICS = 3
-HIDDEN = 128
+HARMONICS = 3  # Fourier features of an intensity, each a sine and a cosine
+HIDDEN_WIDTH = 128
 
 
 class IntensityEmbedding(nn.Module):
     """From (B, 2) object and camera intensities to (B, width), for adding to a time embedding.
 
-    decoupled: one MLP an intensity, each owning half of the channels, as in the paper.
+    decoupled: one MLP for each intensity, each filling half of the channels, as in the paper.
     merged: one MLP for both, over all of the channels.
-    constant: as decoupled, but told the same intensities for every clip.
+    constant: as decoupled, but with the same input for every clip.
     """
 
     def __init__(self, width: int, design: str) -> None:
@@ -49,14 +49,14 @@ class IntensityEmbedding(nn.Module):
 
 
 def _mlp(inputs: int, outputs: int) -> nn.Module:
-    last = nn.Linear(HIDDEN, outputs)
-    nn.init.zeros_(last.weight)  # so that training starts from the model as it is
+    last = nn.Linear(HIDDEN_WIDTH, outputs)
+    nn.init.zeros_(last.weight)  # so that an untrained adapter changes nothing
     nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.SiLU(), last)
+    return nn.Sequential(nn.Linear(inputs, HIDDEN_WIDTH), nn.SiLU(), last)
 
 
 class LowRank(nn.Module):
-    """The change `up @ down` to the weight of one linear layer."""
+    """LoRA for one linear layer, whose weight gains `up @ down`."""
 
     def __init__(self, inputs: int, outputs: int, rank: int) -> None:
         super().__init__()
@@ -81,24 +81,24 @@ class Adapter(nn.Module):
         self._trained = nn.ModuleList(self.lora.values())  # a ModuleDict allows no dots in names
 
     def named_tensors(self) -> dict[str, Tensor]:
-        """Under their names in the file. LoRA's are those that ComfyUI's loader knows."""
+        """The parameters by their keys in the file. LoRA's keys follow ComfyUI's convention."""
         tensors: dict[str, Tensor] = dict(self.embedding.named_parameters("embedding"))
-        for name, change in self.lora.items():
-            tensors[f"diffusion_model.{name}.lora_down.weight"] = change.down
-            tensors[f"diffusion_model.{name}.lora_up.weight"] = change.up
+        for name, lora in self.lora.items():
+            tensors[f"diffusion_model.{name}.lora_down.weight"] = lora.down
+            tensors[f"diffusion_model.{name}.lora_up.weight"] = lora.up
         return tensors
 
 
 def save_adapter(path: Path, adapter: Adapter, training: Mapping[str, Any]) -> None:
-    """`training` is a record of how it was made, which nothing reads back."""
+    """`training` holds the hyperparameters, for the record only."""
     settings = {
         "family": adapter.family,
         "width": adapter.embedding.width,
         "embedding": adapter.embedding.design,
         "training": dict(training),
     }
-    halves = {name: tensor.half() for name, tensor in adapter.named_tensors().items()}
-    save_weights(path, halves, kind=KIND, version=VERSION, settings=settings)
+    tensors = {name: tensor.half() for name, tensor in adapter.named_tensors().items()}
+    save_weights(path, tensors, kind=KIND, version=VERSION, settings=settings)
 
 
 def load_adapter(path: Path) -> Adapter:
@@ -112,7 +112,7 @@ def load_adapter(path: Path) -> Adapter:
                 outputs = len(file.tensors[f"{stem}.lora_up.weight"])
                 layers[stem.removeprefix("diffusion_model.")] = inputs, outputs
         settings = file.settings
-        # On no device, so that a false width costs no memory and no random numbers are drawn.
+        # On the meta device, a damaged width allocates nothing, and the RNG is left alone.
         with torch.device("meta"):
             adapter = Adapter(
                 str(settings["family"]), settings["width"], layers, rank, settings["embedding"]

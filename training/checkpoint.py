@@ -1,4 +1,4 @@
-"""Everything that a killed run needs to go on, in safetensors and JSON: nothing is pickled."""
+"""Training checkpoints, as safetensors with JSON metadata. Nothing is pickled."""
 
 import json
 from collections.abc import Mapping
@@ -13,9 +13,8 @@ from ..media.weights import WeightsError, load_weights, save_weights
 KIND = "training checkpoint"
 VERSION = 1
 _REMEDY = "add --restart to discard it and train from the start"
-# The settings that depend on the meter's scores.
-_SCORED = {"meter", "data", "clips", "pairs"}
-FIRST_METER = 1  # for files that do not name their meter
+_METER_DEPENDENT_SETTINGS = {"meter", "data", "clips", "pairs"}
+FIRST_METER_VERSION = 1  # assumed for a file that records none
 
 
 @dataclass(frozen=True)
@@ -25,17 +24,18 @@ class Checkpoint:
     settings: dict[str, Any]
 
     @property
-    def meter(self) -> int:
+    def meter_version(self) -> int:
         """The version of the meter that scored this run's clips."""
-        return int(self.settings.get("meter", FIRST_METER))
+        return int(self.settings.get("meter", FIRST_METER_VERSION))
 
-    def rescored(self, settings: Mapping[str, Any]) -> bool:
-        """Whether its scores are lost, and another meter has made those of `settings`."""
-        return bool(settings.get("meter", self.meter) != self.meter)
+    def meter_changed(self, settings: Mapping[str, Any]) -> bool:
+        """Whether the run's cache was lost, and another meter version scored the clips again."""
+        return bool(settings.get("meter", self.meter_version) != self.meter_version)
 
-    def refuse_changes(self, settings: Mapping[str, Any]) -> None:
+    def check_settings(self, settings: Mapping[str, Any]) -> None:
+        """Refuse to resume with other settings than the run began with."""
         before, now = self.settings, json.loads(json.dumps(dict(settings)))
-        unchecked = _SCORED if self.rescored(now) else {"meter"}
+        unchecked = _METER_DEPENDENT_SETTINGS if self.meter_changed(now) else {"meter"}
         changes = [
             f"{key} was {before.get(key)} and is now {now.get(key)}"
             for key in sorted((before | now).keys() - unchecked)
@@ -49,7 +49,7 @@ class Checkpoint:
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
-    """`state` is any nest of dicts, lists, tensors and JSON values."""
+    """`state` may nest dicts, lists, tensors and JSON values."""
     tensors: dict[str, Tensor] = {}
 
     def pack(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Training clips: scored by the meter, turned into tensors once, and cached on disk."""
+"""Preprocessing of training clips: each is scored by the meter, encoded once and cached on disk."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from ..media.video_limits import VideoError
 from ..media.weights import WeightsError, checksum, load_weights, save_weights
 from ..motion import meter
 from ..motion.frames import ClipError, TimedFrame
-from .checkpoint import FIRST_METER
+from .checkpoint import FIRST_METER_VERSION
 from .loop import Trainer
 
 KIND = "cached clip"
@@ -23,97 +23,103 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Source:
-    """A clip that has not been read yet. `stamp` is any text that changes when it does."""
+class ClipSource:
+    """A clip that has not been read yet."""
 
     name: str
-    stamp: str
+    cache_key: str  # changes when the clip does
     frames: Callable[[], Iterable[TimedFrame]]
 
 
 @dataclass(frozen=True)
-class Clip:
+class CachedClip:
+    """A clip's scores, and the file of its tensors. The fields after `path` are stored in it."""
+
     name: str  # for a video, its path
-    cached: Path
+    path: Path
     object_motion: float
     camera_motion: float
     verdict: str
     checksum: str
-    meter: int = FIRST_METER  # the version that scored it
+    meter: int = FIRST_METER_VERSION  # the version that scored it
 
     def load(self) -> dict[str, Tensor]:
-        return load_weights(self.cached, kind=KIND, version=VERSION).tensors
+        return load_weights(self.path, kind=KIND, version=VERSION).tensors
 
 
 def video_sources(
     paths: Iterable[Path], read: Callable[[Path], Iterable[TimedFrame]] = read_frames
-) -> list[Source]:
-    """The videos at these files and folders. `read` may trim or crop: what it gives is scored."""
+) -> list[ClipSource]:
+    """The videos at these files and folders. `read` may trim or crop before scoring."""
     paths = list(paths)
     for path in paths:
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder {path}. Check the path.")
-    return [Source(str(file), _stamp(file), partial(read, file)) for file in find_videos(paths)]
+    return [
+        ClipSource(str(file), _cache_key(file), partial(read, file)) for file in find_videos(paths)
+    ]
 
 
 def prepare_clips(
     trainer: Trainer,
-    sources: Sequence[Source],
+    sources: Sequence[ClipSource],
     extract: Callable[[Iterable[TimedFrame]], Mapping[str, Tensor]],
-    recipe: Mapping[str, Any],
-) -> list[Clip]:
+    settings: Mapping[str, Any],
+) -> list[CachedClip]:
     """Score each source and cache `extract(frames)`, dividing the work among the processes.
 
-    `recipe` holds, as JSON values, every setting that the frames or `extract` depend on. A clip
-    for which either raises `VideoError` or `ClipError` is named and skipped.
+    `settings` is part of the cache key: JSON values for all that the frames or `extract` depend on.
+    A clip that raises `VideoError` or `ClipError` is logged and skipped.
     """
-    # Another meter's scores are stale, except to an unfinished run that began with them.
-    meters = {meter.VERSION, trainer.unfinished.meter if trainer.unfinished else meter.VERSION}
+    # Scores from another meter version are stale, unless the run being resumed began with them.
+    valid_versions = {meter.VERSION}
+    if trainer.checkpoint:
+        valid_versions.add(trainer.checkpoint.meter_version)
 
-    def prepare(source: Source) -> Clip | str:
-        cached = trainer.run.cache / f"{digest([VERSION, recipe, source.stamp])}.clip"
+    def prepare(source: ClipSource) -> CachedClip | str:
+        path = trainer.run.cache / f"{digest([VERSION, settings, source.cache_key])}.clip"
         with suppress(FileNotFoundError, WeightsError):
-            facts = load_weights(cached, kind=KIND, version=VERSION).settings
-            if (clip := Clip(source.name, cached, **facts)).meter in meters:
+            metadata = load_weights(path, kind=KIND, version=VERSION).settings
+            if (clip := CachedClip(source.name, path, **metadata)).meter in valid_versions:
                 return clip
         try:
             measured = meter.measure_stream(source.frames())
             tensors = extract(source.frames())
         except (VideoError, ClipError) as error:
-            named = isinstance(error, VideoError)
-            return f"Skipped: {error}" if named else f"Skipped: {source.name}: {error}"
-        facts = {
+            names_file = isinstance(error, VideoError)
+            return f"Skipped: {error}" if names_file else f"Skipped: {source.name}: {error}"
+        metadata = {
             "object_motion": measured.object_motion,
             "camera_motion": measured.camera_motion,
             "verdict": measured.verdict,
             "checksum": checksum(tensors),
             "meter": meter.VERSION,
         }
-        save_weights(cached, tensors, kind=KIND, version=VERSION, settings=facts)
-        return Clip(source.name, cached, **facts)
+        save_weights(path, tensors, kind=KIND, version=VERSION, settings=metadata)
+        return CachedClip(source.name, path, **metadata)
 
-    results = trainer.share(sources, prepare, "Scoring clips")
-    clips = [result for result in results if isinstance(result, Clip)]
+    results = trainer.distributed_map(sources, prepare, "Scoring clips")
+    clips = [result for result in results if isinstance(result, CachedClip)]
     for result in results:
         if isinstance(result, str):
-            trainer.say(result)
+            trainer.log(result)
     if not clips:
         raise ValueError("No clip could be used. Mend those named above, or give other videos.")
     return clips
 
 
-def fingerprint(clips: Sequence[Clip]) -> str:
-    """For `Trainer.fit`'s settings. It depends on the clips' contents, not on where they lie."""
+def fingerprint(clips: Sequence[CachedClip]) -> str:
+    """A hash of the clips' tensors and scores, but not their paths, for `Trainer.fit`."""
     return digest([[clip.checksum, clip.object_motion, clip.camera_motion] for clip in clips])
 
 
-def oldest_meter(clips: Sequence[Clip]) -> int:
-    """For `Trainer.fit`'s settings, as `meter`."""
+def oldest_meter_version(clips: Sequence[CachedClip]) -> int:
+    """The value of `meter` in `Trainer.fit`'s settings."""
     return min(clip.meter for clip in clips)
 
 
-def _stamp(file: Path) -> str:
-    with suppress(OSError):  # a dangling link, which reading will name
+def _cache_key(file: Path) -> str:
+    with suppress(OSError):  # A dangling link is reported when the clip is read.
         status = file.stat()
         return f"{file.resolve()} {status.st_size} {status.st_mtime_ns}"
     return str(file)

@@ -1,7 +1,7 @@
-"""The one training loop. accelerate spreads it over devices and machines.
+"""The training loop of all the trainers, data-parallel through accelerate.
 
-A step's randomness depends only on the seed and its number, so there is no data loader or
-random state to save, and a resumed run ends exactly where an unbroken one would.
+Each batch is seeded from the run's seed and its index, so there is no data loader or RNG state to
+save, and a resumed run gives the same weights as an uninterrupted one.
 """
 
 import atexit
@@ -22,14 +22,16 @@ from tqdm import tqdm
 
 from ..media.files import locked
 from .checkpoint import load_checkpoint, save_checkpoint
-from .run import Run
+from .run import RunOptions
 
+MAX_GRAD_NORM = 1.0
+LOSS_WINDOW = 50  # steps that the progress bar's loss is averaged over
 _DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_STOPS = [n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_STOP_SIGNALS = [n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @dataclass(frozen=True)
-class Step:
+class TrainingStep:
     """One batch. `generator` (on the CPU) and torch's global generators are seeded for it."""
 
     index: int
@@ -38,7 +40,7 @@ class Step:
 
 
 def warmup_cosine(warmup: float = 0.05) -> Callable[[float], float]:
-    """A schedule that rises over the first `warmup` of the run, then falls to 0."""
+    """Linear warm-up over the first `warmup` share of the run, then cosine decay to 0."""
 
     def schedule(done: float) -> float:
         if done < warmup:
@@ -49,44 +51,46 @@ def warmup_cosine(warmup: float = 0.05) -> Callable[[float], float]:
 
 
 @contextmanager
-def training(run: Run) -> Iterator["Trainer"]:
-    """Enter it before preparing data: it refuses at once a run that could not be saved."""
+def training(run: RunOptions) -> Iterator["Trainer"]:
+    """Lock the output. Enter before preprocessing, so that an unwritable output fails early."""
     accelerator = _accelerator()
     with ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(locked(run.output))
-        run.refuse_overwrite()
+        run.check_can_write()
         yield Trainer(run, accelerator)
 
 
 class Trainer:
-    def __init__(self, run: Run, accelerator: Any) -> None:
+    def __init__(self, run: RunOptions, accelerator: Any) -> None:
         self.run, self.accelerator = run, accelerator
         self.device: torch.device = accelerator.device
         self.is_main: bool = accelerator.is_main_process
         self.precision = _precision(run.mixed_precision, self.device)
         self.dtype = _DTYPES[self.precision]
         resumes = run.checkpoint.exists() and not run.restart
-        self.unfinished = load_checkpoint(run.checkpoint) if resumes else None
+        self.checkpoint = load_checkpoint(run.checkpoint) if resumes else None
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         torch.manual_seed(run.seed)  # for the caller's initial weights
 
-    def say(self, message: str) -> None:
+    def log(self, message: str) -> None:
         if self.is_main:
             tqdm.write(message)
 
-    def share(self, items: Sequence[Any], work: Callable[[Any], Any], title: str) -> list[Any]:
+    def distributed_map(
+        self, items: Sequence[Any], work: Callable[[Any], Any], title: str
+    ) -> list[Any]:
         """`work(item)` for every item, divided among the processes; each gets all the results."""
         processes = self.accelerator.num_processes
-        mine = range(self.accelerator.process_index, len(items), processes)
-        done = [(i, work(items[i])) for i in tqdm(mine, title, disable=not self.is_main)]
-        return [result for _, result in sorted(self._from_all(done), key=lambda pair: pair[0])]
+        indices = range(self.accelerator.process_index, len(items), processes)
+        done = [(i, work(items[i])) for i in tqdm(indices, title, disable=not self.is_main)]
+        return [result for _, result in sorted(self._gather(done), key=lambda pair: pair[0])]
 
     def fit(
         self,
         module: nn.Module,
         optimisers: Sequence[Optimizer],
-        loss: Callable[[Step], Tensor],
+        loss: Callable[[TrainingStep], Tensor],
         *,
         settings: Mapping[str, Any],
         save: Callable[[], None],
@@ -94,11 +98,11 @@ class Trainer:
     ) -> list[float]:
         """Train `module`, call `save` in the main process, and return every step's loss.
 
-        module: all that changes, and is checkpointed. Keep a frozen base outside it.
+        module: the trainable part, which is checkpointed. Keep a frozen model outside it.
         loss: draws its batch from the step's generator. It runs under autocast.
-        settings: JSON values for all else that decides the result, with a checksum of the data.
+        settings: the other hyperparameters and a checksum of the data, as JSON values.
             A checkpoint is resumed only if they are unchanged.
-        schedule: from the share of the run that is done, to a factor on the learning rates.
+        schedule: maps progress, from 0 to 1, to a factor on the learning rates.
         """
         run, accelerator = self.run, self.accelerator
         settings = {
@@ -109,13 +113,13 @@ class Trainer:
             "precision": self.precision,
         }
         rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in optimisers]
-        objective = accelerator.prepare(_Objective(module, loss))
+        loss_module = accelerator.prepare(_LossModule(module, loss))
         parameters = [p for p in module.parameters() if p.requires_grad]
         parts: list[Any] = [module, *optimisers, self._scaler]
         losses = self._resume(parts, settings)
         saved_at, steps = time.monotonic(), range(len(losses), run.steps)
 
-        def keep() -> None:
+        def save_state() -> None:
             state = {"parts": [part.state_dict() for part in parts], "losses": torch.tensor(losses)}
             save_checkpoint(run.checkpoint, state, settings)
 
@@ -127,23 +131,23 @@ class Trainer:
                 for optimiser, base_rates in zip(optimisers, rates, strict=True):
                     for group, rate in zip(optimiser.param_groups, base_rates, strict=True):
                         group["lr"] = rate * factor
-                mean = self._backward(objective, index)
-                with _uninterrupted():  # or half of a step would be saved
+                mean = self._backward(loss_module, index)
+                with _signals_deferred():  # so that a checkpoint never holds half an update
                     self._update(optimisers, parameters)
                     losses.append(mean)
-                bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
+                bar.set_postfix_str(f"loss {np.mean(losses[-LOSS_WINDOW:]):.4f}", refresh=False)
                 if self.is_main and time.monotonic() - saved_at >= run.checkpoint_seconds:
-                    keep()
+                    save_state()
                     saved_at = time.monotonic()
             module.eval()
             if self.is_main:
-                run.refuse_overwrite()
+                run.check_can_write()
                 save()
         except (KeyboardInterrupt, FileExistsError):
             if self.is_main and len(losses) > steps.start:
-                with _uninterrupted():
-                    keep()
-                self.say(f"Saved step {len(losses)} of {run.steps}. Repeat the command to go on.")
+                with _signals_deferred():
+                    save_state()
+                self.log(f"Saved step {len(losses)} of {run.steps}. Repeat the command to go on.")
             raise
 
         if self.is_main:
@@ -153,40 +157,41 @@ class Trainer:
 
     def _resume(self, parts: Sequence[Any], settings: Mapping[str, Any]) -> list[float]:
         losses: list[float] = []
-        if saved := self.unfinished:
-            saved.refuse_changes(settings)
-            # The loss scale comes last, and not every checkpoint has one.
+        if saved := self.checkpoint:
+            saved.check_settings(settings)
+            # Not strict: older checkpoints lack the last part, the gradient scaler.
             for part, state in zip(parts, saved.state["parts"], strict=False):
                 part.load_state_dict(state)
             losses = saved.state["losses"].tolist()
-            self.say(f"Resuming at step {len(losses)} of {self.run.steps}.")
-            if saved.rescored(settings):
-                self.say(
+            self.log(f"Resuming at step {len(losses)} of {self.run.steps}.")
+            if saved.meter_changed(settings):
+                self.log(
                     "The scores that this run began with are no longer cached. It goes on with "
                     "this version's, and cannot check that the clips are the same."
                 )
-        if len(set(self._from_all([len(losses)]))) > 1:
+        if len(set(self._gather([len(losses)]))) > 1:
             raise ValueError(
                 f"Only some processes see {self.run.checkpoint}. "
                 "Put --output in a folder that all the machines share."
             )
         return losses
 
-    def _from_all(self, items: list[Any]) -> list[Any]:
+    def _gather(self, items: list[Any]) -> list[Any]:
         from accelerate.utils import gather_object
 
         return list(gather_object(items))
 
-    def _backward(self, objective: nn.Module, index: int) -> float:
+    def _backward(self, loss_module: nn.Module, index: int) -> float:
         run, accelerator = self.run, self.accelerator
         total = torch.zeros((), device=self.device)
         first = accelerator.process_index * run.accumulate
         for batch in range(first, first + run.accumulate):
-            own, shared = np.random.SeedSequence([run.seed, index, batch]).generate_state(2)
-            torch.manual_seed(int(shared))
-            step = Step(index, torch.Generator().manual_seed(int(own)), self.device)
+            seeds = np.random.SeedSequence([run.seed, index, batch])
+            batch_seed, global_seed = seeds.generate_state(2)
+            torch.manual_seed(int(global_seed))
+            step = TrainingStep(index, torch.Generator().manual_seed(int(batch_seed)), self.device)
             with torch.autocast(self.device.type, self.dtype, enabled=self.precision != "no"):
-                value = objective(step).float() / run.accumulate
+                value = loss_module(step).float() / run.accumulate
             self._scaler.scale(value).backward()
             total += value.detach()
         mean: float = float(accelerator.reduce(total, "sum")) / accelerator.num_processes
@@ -201,42 +206,42 @@ class Trainer:
         scaler = self._scaler
         for optimiser in optimisers:
             scaler.unscale_(optimiser)
-        nn.utils.clip_grad_norm_(parameters, 1.0)
+        nn.utils.clip_grad_norm_(parameters, MAX_GRAD_NORM)
         for optimiser in optimisers:
             scaler.step(optimiser)
             optimiser.zero_grad()
         scaler.update()
 
 
-class _Objective(nn.Module):
-    """Makes the caller's loss the forward pass, which is what accelerate keeps in step."""
+class _LossModule(nn.Module):
+    """The loss as a forward pass, since DistributedDataParallel syncs gradients only through it."""
 
-    def __init__(self, trained: nn.Module, loss: Callable[[Step], Tensor]) -> None:
+    def __init__(self, trained: nn.Module, loss: Callable[[TrainingStep], Tensor]) -> None:
         super().__init__()
         self.trained = trained
         self.loss = loss
 
-    def forward(self, step: Step) -> Tensor:
+    def forward(self, step: TrainingStep) -> Tensor:
         return self.loss(step)
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C and its like take effect when the block ends."""
-    held: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()  # No other is interrupted.
-    before = {
-        number: signal.signal(number, lambda caught, _: held.append(caught))
-        for number in _STOPS
+def _signals_deferred() -> Iterator[None]:
+    """Hold back SIGINT, SIGTERM and SIGHUP until the block ends."""
+    pending: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()  # Only it gets signals.
+    handlers = {
+        number: signal.signal(number, lambda caught, _: pending.append(caught))
+        for number in _STOP_SIGNALS
         if is_main and callable(signal.getsignal(number))
     }
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in handlers.items():
             signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])
+        if pending:
+            signal.raise_signal(pending[0])
 
 
 def _precision(chosen: str, device: torch.device) -> str:
@@ -253,7 +258,7 @@ def _accelerator() -> Any:
     except ModuleNotFoundError as error:
         raise OSError("Training needs accelerate. Run: pip install accelerate") from error
 
-    # Precision is left to torch, since accelerate allows a process only one.
+    # We use torch's autocast, since accelerate fixes one precision for the life of the process.
     accelerator = Accelerator(
         mixed_precision="no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],

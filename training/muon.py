@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 MOMENTUM = 0.9
+ADAMW_UPDATE_RMS = 0.2  # Updates are scaled to this, so that AdamW's learning rates carry over.
+NEWTON_SCHULZ_STEPS = 4
 
 
 class Muon(torch.optim.Optimizer):
@@ -25,18 +27,17 @@ class Muon(torch.optim.Optimizer):
                     self.state[matrix]["momentum"] = torch.zeros_like(matrix)
                 momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
                 update = _orthogonalise(matrix.grad.lerp(momentum, MOMENTUM).flatten(1))
-                # This gives the update AdamW's size, so that one learning rate serves both.
-                size = 0.2 * max(update.shape) ** 0.5
+                scale = ADAMW_UPDATE_RMS * max(update.shape) ** 0.5
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update.reshape(matrix.shape), alpha=group["lr"] * size)
+                matrix.sub_(update.reshape(matrix.shape), alpha=group["lr"] * scale)
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Newton-Schulz steps that bring the singular values near 1."""
+    """Bring the singular values near 1, by the quintic Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
     x: Tensor = matrix / (matrix.norm() + 1e-12)
-    for _ in range(4):
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x

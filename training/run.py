@@ -1,4 +1,4 @@
-"""What the user chooses about any training run."""
+"""The options that every trainer takes, and the paths that follow from them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,11 +7,11 @@ PRECISIONS = ("auto", "no", "bf16", "fp16")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunOptions:
     output: Path
     steps: int
     seed: int = 0
-    accumulate: int = 1
+    accumulate: int = 1  # batches per optimiser step, on each device
     mixed_precision: str = "auto"
     checkpoint_seconds: float = 60.0
     overwrite: bool = False
@@ -33,10 +33,10 @@ class Run:
 
     @property
     def cache(self) -> Path:
-        """A folder for prepared data."""
+        """The folder of preprocessed clips and prompts."""
         return self.output.with_suffix(".cache")
 
-    def refuse_overwrite(self) -> None:
+    def check_can_write(self) -> None:
         if self.output.exists() and not self.overwrite:
             raise FileExistsError(
                 f"{self.output} already exists. Choose another --output, or add --overwrite."

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ...client.installation import import_host
 from ...motion.embedding import EMBEDDINGS
+from ...training.run import RunOptions
 from ..numbers import positive_float, positive_int
-from .options import add_run_arguments, filled, run_from
+from .options import add_run_arguments, from_args
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,15 +66,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     import_host()
-    from ...training.adapter.base import load_base
-    from ...training.adapter.train import Recipe, train_adapter
+    from ...training.adapter.base import load_frozen_model
+    from ...training.adapter.train import AdapterRecipe, train_adapter
 
     shape = {name: getattr(args, name) for name in ("width", "height", "frames", "fps")}
     train_adapter(
-        run_from(args),
-        filled(Recipe, args),
+        from_args(RunOptions, args),
+        from_args(AdapterRecipe, args),
         args.videos,
-        partial(load_base, args.checkpoint, args.vae, args.text_encoder, args.clip_vision),
+        partial(load_frozen_model, args.checkpoint, args.vae, args.text_encoder, args.clip_vision),
         chosen_shape={name: value for name, value in shape.items() if value},
         gradient_checkpointing=not args.no_gradient_checkpointing,
     )

@@ -1,13 +1,14 @@
-"""unfreeze train estimator"""
+"""`unfreeze train estimator`: train the learned estimator on videos or generated scenes."""
 
 import argparse
 from pathlib import Path
 
 from ...motion.estimator import BUNDLED, WIDTH
-from ...training.estimator.data import FEWEST_TO_SPARE
-from ...training.estimator.train import Recipe, train_estimator
+from ...training.estimator.data import MIN_CLIPS_TO_HOLD_OUT
+from ...training.estimator.train import EstimatorRecipe, train_estimator
+from ...training.run import RunOptions
 from ..numbers import positive_int
-from .options import add_run_arguments, filled, run_from
+from .options import add_run_arguments, from_args
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=0.1,
         metavar="SHARE",
-        help=f"share of {FEWEST_TO_SPARE} or more clips that is kept to test on (default: 0.1)",
+        help=f"share of {MIN_CLIPS_TO_HOLD_OUT} or more clips kept to test on (default: 0.1)",
     )
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
@@ -47,5 +48,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    train_estimator(run_from(args), filled(Recipe, args))
+    train_estimator(from_args(RunOptions, args), from_args(EstimatorRecipe, args))
     return 0

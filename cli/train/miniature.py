@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ...client.installation import import_host
 from ...training.miniature.bundle import train_miniature
+from ...training.run import RunOptions
 from ..numbers import positive_int
-from .options import add_run_arguments, run_from
+from .options import add_run_arguments, from_args
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import_host()
     train_miniature(
-        run_from(args),
+        from_args(RunOptions, args),
         batch_size=args.batch_size,
         learning_rate=args.learning_rate,
         clips=args.clips,

@@ -1,18 +1,20 @@
 """The command-line options that every trainer has."""
 
 import argparse
-from dataclasses import fields
+from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from ...training.run import PRECISIONS, Run
+from ...training.run import PRECISIONS, RunOptions
 from ..numbers import positive_float, positive_int
+
+T = TypeVar("T")
 
 
 def add_run_arguments(
     parser: argparse.ArgumentParser, *, steps: int, batch_size: int, learning_rate: float
 ) -> None:
-    """`run_from` collects all but `batch_size` and `learning_rate`, which are the trainer's."""
+    """These fill `RunOptions`, apart from `batch_size` and `learning_rate`."""
     group = parser.add_argument_group(
         "training", "To resume a run that was stopped, repeat its command."
     )
@@ -22,10 +24,10 @@ def add_run_arguments(
     for flag, kind, default, meaning in (
         ("--steps", positive_int, steps, "optimiser steps"),
         ("--batch-size", positive_int, batch_size, "examples in a batch, on each device"),
-        ("--accumulate", positive_int, Run.accumulate, "batches in a step, on each device"),
+        ("--accumulate", positive_int, RunOptions.accumulate, "batches in a step, on each device"),
         ("--learning-rate", positive_float, learning_rate, "the peak learning rate"),
-        ("--seed", int, Run.seed, "seeds the weights and every batch"),
-        ("--checkpoint-seconds", float, Run.checkpoint_seconds, "time between checkpoints"),
+        ("--seed", int, RunOptions.seed, "seeds the weights and every batch"),
+        ("--checkpoint-seconds", float, RunOptions.checkpoint_seconds, "time between checkpoints"),
     ):
         group.add_argument(
             flag, type=kind, default=default, metavar="N", help=f"{meaning} (default: {default})"
@@ -33,7 +35,7 @@ def add_run_arguments(
     group.add_argument(
         "--mixed-precision",
         choices=PRECISIONS,
-        default=Run.mixed_precision,
+        default=RunOptions.mixed_precision,
         help="auto is bf16 on a CUDA GPU that has it, fp16 on another, and no elsewhere",
     )
     group.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
@@ -42,11 +44,6 @@ def add_run_arguments(
     )
 
 
-def filled(record: Any, args: argparse.Namespace) -> Any:
-    """A dataclass whose fields are the options of the same names."""
-    return record(**{field.name: getattr(args, field.name) for field in fields(record)})
-
-
-def run_from(args: argparse.Namespace) -> Run:
-    run: Run = filled(Run, args)
-    return run
+def from_args(cls: type[T], args: argparse.Namespace) -> T:
+    """Build a dataclass from the options that have its fields' names."""
+    return cls(**{name: getattr(args, name) for name in signature(cls).parameters})

@@ -12,10 +12,10 @@ from stored_models import STORAGES, load_stored
 
 from unfreeze.cli.main import main
 from unfreeze.motion.embedding import load_adapter
-from unfreeze.training.adapter.base import Base
-from unfreeze.training.adapter.train import Recipe, train_adapter
+from unfreeze.training.adapter.base import FrozenModel
+from unfreeze.training.adapter.train import AdapterRecipe, train_adapter
 from unfreeze.training.miniature.bundle import write_clips
-from unfreeze.training.run import Run
+from unfreeze.training.run import RunOptions
 
 
 @pytest.fixture(scope="module")
@@ -54,12 +54,12 @@ def test_the_adapters_trainer(train_on_gpu, videos, tmp_path, family, storage, h
         vae.latent_dim = 3
         text = TextEncoder(family, tiny_models.FAMILIES[family].text_width)
         model = load_stored(family, storage)
-        return Base(model, vae, text.encode_from_tokens_scheduled, None, family, {})
+        return FrozenModel(model, vae, text.encode_from_tokens_scheduled, None, family, {})
 
     def losses(precision):
-        run = Run(tmp_path / "a.safetensors", 3, mixed_precision=precision, overwrite=True)
+        run = RunOptions(tmp_path / "a.safetensors", 3, mixed_precision=precision, overwrite=True)
         shape = {"width": 64, "height": 64, "frames": 9, "fps": 16}
-        return train_adapter(run, Recipe(1, 0.01, 2, 3), videos, base, chosen_shape=shape)
+        return train_adapter(run, AdapterRecipe(1, 0.01, 2, 3), videos, base, chosen_shape=shape)
 
     expected = losses("no")
     gpu = train_on_gpu(bf16=has_bf16)

@@ -38,9 +38,9 @@ def run_processes(arguments, count=1):
 
 def train(output, *, watch=lambda step: None, data="toy", steps=12, **run):
     from unfreeze.training.loop import training
-    from unfreeze.training.run import Run
+    from unfreeze.training.run import RunOptions
 
-    with training(Run(output, steps, **{"checkpoint_seconds": 0} | run)) as trainer:
+    with training(RunOptions(output, steps, **{"checkpoint_seconds": 0} | run)) as trainer:
         return fit(trainer, watch, data)
 
 

@@ -16,9 +16,9 @@ from unfreeze.sampler.adapter import apply_adapter
 from unfreeze.sampler.cogvideox import load_cogvideox
 from unfreeze.sampler.intensity import with_intensity
 from unfreeze.training.adapter import train as training
-from unfreeze.training.adapter.base import Base, load_base
+from unfreeze.training.adapter.base import FrozenModel, load_frozen_model
 from unfreeze.training.miniature.bundle import write_clips
-from unfreeze.training.run import Run
+from unfreeze.training.run import RunOptions
 
 SHAPE = {"width": 64, "height": 64, "frames": 9, "fps": 16}
 
@@ -39,10 +39,10 @@ def train(name, videos, output, steps, checkpointing=True, **run):
         vae.latent_dim = 3
         text = TextEncoder(name, tiny_models.FAMILIES[name].text_width).encode_from_tokens_scheduled
         vision = ImageEncoder(name) if name == "wan21" else None
-        return Base(model, vae, text, vision, name, {})
+        return FrozenModel(model, vae, text, vision, name, {})
 
-    recipe = training.Recipe(2, 0.01, rank=4, shift=3)
-    settings = Run(output, steps, **run)
+    recipe = training.AdapterRecipe(2, 0.01, rank=4, shift=3)
+    settings = RunOptions(output, steps, **run)
     return training.train_adapter(
         settings, recipe, videos, base, chosen_shape=SHAPE, gradient_checkpointing=checkpointing
     )
@@ -80,14 +80,15 @@ def test_checkpointing_and_mixed_precision_leave_the_losses_alone(name, videos, 
 def test_the_published_cogvideox_trains_at_its_own_size_and_rate(videos, tmp_path, capsys):
     _, file = publish(tmp_path / "transformer")
     with pytest.raises(ValueError, match="holds no VAE"):  # so the model itself has loaded
-        load_base(file, None, [], None)
+        load_frozen_model(file, None, [], None)
 
     def base():
         vae, text = VideoCodec("wan22"), TextEncoder("cogvideox", 32).encode_from_tokens_scheduled
         vae.latent_dim = 3
-        return Base(load_cogvideox(file), vae, text, None, "published", {})
+        return FrozenModel(load_cogvideox(file), vae, text, None, "published", {})
 
-    run, recipe = Run(tmp_path / "a.safetensors", 1), training.Recipe(1, 0.01, rank=2, shift=3)
+    run = RunOptions(tmp_path / "a.safetensors", 1)
+    recipe = training.AdapterRecipe(1, 0.01, rank=2, shift=3)
     with pytest.raises(ValueError, match="Set width to 720"):
         training.train_adapter(run, recipe, videos, base, chosen_shape={"width": 832})
     training.train_adapter(run, recipe, videos, base, chosen_shape={"frames": 5})

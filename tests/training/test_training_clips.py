@@ -7,7 +7,7 @@ from unfreeze.media.video import write_video
 from unfreeze.motion import meter
 from unfreeze.training.clips import fingerprint, prepare_clips, video_sources
 from unfreeze.training.loop import training
-from unfreeze.training.run import Run
+from unfreeze.training.run import RunOptions
 from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 
@@ -29,7 +29,7 @@ def prepare(tmp_path):
             prepare.extracted += 1
             return {"frames": torch.stack([frame for _, frame in frames])}
 
-        with training(Run(tmp_path / "out.safetensors", 1)) as trainer:
+        with training(RunOptions(tmp_path / "out.safetensors", 1)) as trainer:
             return prepare_clips(trainer, video_sources([folder]), extract, recipe or {})
 
     prepare.extracted = 0

@@ -7,10 +7,10 @@ import toy_training
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from toy_training import run_processes, train
 
-from unfreeze.cli.train.options import add_run_arguments, run_from
+from unfreeze.cli.train.options import add_run_arguments, from_args
 from unfreeze.media.weights import load_weights
 from unfreeze.training.loop import training, warmup_cosine
-from unfreeze.training.run import Run
+from unfreeze.training.run import RunOptions
 
 
 @pytest.fixture
@@ -146,7 +146,10 @@ def test_an_output_that_appears_during_the_run_is_kept(output):
 
 def test_a_diverged_run_stops_and_writes_nothing(output):
     net = torch.nn.Linear(1, 1)
-    with pytest.raises(ValueError, match="nan at step 1"), training(Run(output, 3)) as trainer:
+    with (
+        pytest.raises(ValueError, match="nan at step 1"),
+        training(RunOptions(output, 3)) as trainer,
+    ):
         trainer.fit(
             net,
             [torch.optim.SGD(net.parameters())],
@@ -165,11 +168,12 @@ def test_the_schedule_rises_then_falls():
 def parse(*words):
     parser = argparse.ArgumentParser()
     add_run_arguments(parser, steps=10, batch_size=2, learning_rate=0.1)
-    return run_from(parser.parse_args(map(str, words)))
+    return from_args(RunOptions, parser.parse_args(map(str, words)))
 
 
 def test_options_become_a_run(output):
-    assert parse("-o", output, "--seed", 4, "--restart") == Run(output, 10, seed=4, restart=True)
+    options = parse("-o", output, "--seed", 4, "--restart")
+    assert options == RunOptions(output, 10, seed=4, restart=True)
     with pytest.raises(ValueError, match=r"ends in \.safetensors"):
         parse("-o", "weights.pt")
 

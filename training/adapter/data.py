@@ -15,18 +15,21 @@ from ...media.texts import read_caption
 from ...media.video import read_frames
 from ...media.weights import WeightsError, load_weights, save_weights
 from ...motion.frames import ClipError, TimedFrame
-from ..clips import Clip, prepare_clips, video_sources
+from ...motion.target import has_valid_scores
+from ..clips import CachedClip, prepare_clips, video_sources
 from ..loop import Trainer
-from .base import Base, Shape
+from .base import ClipShape, FrozenModel
 
 PROMPT_KIND = "cached prompt"
+PROMPT_VERSION = 1
+MAX_EARLY = 0.25  # output frames by which the latest source frame may be early, and still be used
 
 
 @dataclass(frozen=True)
-class Example:
-    clip: Clip
+class CaptionedClip:
+    clip: CachedClip
     caption: str
-    prompt: Path
+    prompt: Path  # the caption's cached embedding
 
 
 def read_captions(trainer: Trainer, folder: Path) -> dict[Path, str]:
@@ -36,10 +39,10 @@ def read_captions(trainer: Trainer, folder: Path) -> dict[Path, str]:
         try:
             caption = read_caption(video)
         except (OSError, ValueError) as error:
-            trainer.say(f"Skipped: {error}")
+            trainer.log(f"Skipped: {error}")
             continue
         if caption is None:
-            trainer.say(f"Skipped: {video} has no caption. Write one in {video.stem}.txt.")
+            trainer.log(f"Skipped: {video} has no caption. Write one in {video.stem}.txt.")
         else:
             captions[video] = " ".join(caption.split())
     if not captions:
@@ -50,47 +53,48 @@ def read_captions(trainer: Trainer, folder: Path) -> dict[Path, str]:
 
 
 def prepare_examples(
-    trainer: Trainer, base: Base, shape: Shape, captions: dict[Path, str]
-) -> tuple[list[Example], Path]:
+    trainer: Trainer, base: FrozenModel, shape: ClipShape, captions: dict[Path, str]
+) -> tuple[list[CaptionedClip], Path]:
     """Score and cache everything. Returns the examples and the cached empty prompt."""
     texts = sorted({"", *captions.values()})
-    cached = trainer.share(texts, partial(_cache_prompt, trainer, base), "Encoding captions")
+    cached = trainer.distributed_map(
+        texts, partial(_cache_prompt, trainer, base), "Encoding captions"
+    )
     prompts = dict(zip(texts, cached, strict=True))
 
     def encode(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
         return base.encode_clip(torch.stack([frame for _, frame in frames]))
 
-    sources, examples = video_sources(captions, partial(_cut, shape=shape)), []
-    for clip in prepare_clips(trainer, sources, encode, asdict(shape) | base.stamps):
-        if clip.verdict in ("cut", "unreliable"):
-            trainer.say(f"Skipped: {clip.name} has no true score (verdict: {clip.verdict}).")
+    sources, examples = video_sources(captions, partial(_read_opening, shape=shape)), []
+    for clip in prepare_clips(trainer, sources, encode, asdict(shape) | base.cache_key):
+        if not has_valid_scores(clip.verdict):
+            trainer.log(f"Skipped: {clip.name} has no true score (verdict: {clip.verdict}).")
         else:
             caption = captions[Path(clip.name)]
-            examples.append(Example(clip, caption, prompts[caption]))
+            examples.append(CaptionedClip(clip, caption, prompts[caption]))
     if not examples:
         raise ValueError("No clip could be used. Give single shots, without cuts.")
     return examples, prompts[""]
 
 
 def load_prompt(path: Path) -> dict[str, Tensor]:
-    return load_weights(path, kind=PROMPT_KIND, version=1).tensors
+    return load_weights(path, kind=PROMPT_KIND, version=PROMPT_VERSION).tensors
 
 
-def _cache_prompt(trainer: Trainer, base: Base, text: str) -> Path:
-    path = trainer.run.cache / f"{digest([base.stamps, text])}.prompt"
+def _cache_prompt(trainer: Trainer, base: FrozenModel, text: str) -> Path:
+    path = trainer.run.cache / f"{digest([base.cache_key, text])}.prompt"
     with suppress(FileNotFoundError, WeightsError):
         load_prompt(path)
         return path
-    save_weights(path, base.encode_prompt(text), kind=PROMPT_KIND, version=1)
+    save_weights(path, base.encode_prompt(text), kind=PROMPT_KIND, version=PROMPT_VERSION)
     return path
 
 
-def _cut(path: Path, shape: Shape) -> Iterator[TimedFrame]:
-    """A video's opening at the model's frame rate and size. Just this is scored and learnt."""
+def _read_opening(path: Path, shape: ClipShape) -> Iterator[TimedFrame]:
+    """A video's first `shape.frames` frames, resampled to the nearest frame and centre-cropped."""
     count, previous = 0, None
     for seconds, frame in read_frames(path):
-        # Each wanted time takes the nearest frame.
-        while count / shape.fps <= seconds + 0.25 / shape.fps:
+        while count / shape.fps <= seconds + MAX_EARLY / shape.fps:
             wanted = count / shape.fps
             nearest = frame
             if previous is not None and wanted - previous[0] < seconds - wanted:

@@ -14,22 +14,20 @@ from torch import Tensor
 
 from ...media.files import digest
 from ...motion.embedding import Adapter, save_adapter
-from ..clips import fingerprint, oldest_meter
-from ..loop import Step, Trainer, training, warmup_cosine
-from ..run import Run
+from ..clips import fingerprint, oldest_meter_version
+from ..loop import Trainer, TrainingStep, training, warmup_cosine
+from ..run import RunOptions
 from .attach import attached, load_for_training
-from .base import UNPROCESSED, Base, Shape
-from .data import Example, load_prompt, prepare_examples, read_captions
+from .base import UNPROCESSED, ClipShape, FrozenModel
+from .data import CaptionedClip, load_prompt, prepare_examples, read_captions
 
-# The shares of examples without their caption, and without their intensities. Negative prompts
-# need the first; the second keeps a model usable when nothing is asked of it.
-UNPROMPTED_SHARE = 0.1
-UNASKED_SHARE = 0.05
-NOISE_SPREAD = 1.25
+PROMPT_DROPOUT = 0.1  # share of examples without their caption, for classifier-free guidance
+INTENSITY_DROPOUT = 0.05  # share without intensities, so that the model still samples with none
+LOG_NOISE_STD = 1.25  # of the log-normal ratio of noise to signal
 
 
 @dataclass(frozen=True)
-class Recipe:
+class AdapterRecipe:
     batch_size: int
     learning_rate: float
     rank: int
@@ -38,45 +36,45 @@ class Recipe:
 
 
 def train_adapter(
-    run: Run,
-    recipe: Recipe,
+    run: RunOptions,
+    recipe: AdapterRecipe,
     videos: Path,
-    load_base: Callable[[], Base],
+    load_frozen_model: Callable[[], FrozenModel],
     *,
     chosen_shape: Mapping[str, float],
     gradient_checkpointing: bool = True,
 ) -> list[float]:
     """Train, write the adapter to `run.output`, and return every step's loss.
 
-    `chosen_shape` has the fields of `Shape` that the user gave. The others are the model's usual.
+    `chosen_shape` has the fields of `ClipShape` that the user gave. The others are defaults.
     """
     with training(run) as trainer:
         captions = read_captions(trainer, videos)
-        base = load_base()
-        begun = trainer.unfinished.settings.get("shape", {}) if trainer.unfinished else {}
-        shape = base.shape({**begun, **chosen_shape})
-        trainer.say(
+        base = load_frozen_model()
+        resumed_shape = trainer.checkpoint.settings.get("shape", {}) if trainer.checkpoint else {}
+        shape = base.clip_shape({**resumed_shape, **chosen_shape})
+        trainer.log(
             f"Cutting each video to {shape.frames} frames of {shape.width}x{shape.height} "
             f"at {shape.fps:g} fps."
         )
-        examples, no_prompt = prepare_examples(trainer, base, shape, captions)
-        trainer.say(_coverage(examples))
+        examples, empty_prompt = prepare_examples(trainer, base, shape, captions)
+        trainer.log(_intensity_histogram(examples))
         base.drop_encoders()
         load_for_training(base, trainer.dtype)
-        return _fit(trainer, base, recipe, shape, examples, no_prompt, gradient_checkpointing)
+        return _fit(trainer, base, recipe, shape, examples, empty_prompt, gradient_checkpointing)
 
 
 def _fit(
     trainer: Trainer,
-    base: Base,
-    recipe: Recipe,
-    shape: Shape,
-    examples: list[Example],
-    no_prompt: Path,
+    base: FrozenModel,
+    recipe: AdapterRecipe,
+    shape: ClipShape,
+    examples: list[CaptionedClip],
+    empty_prompt: Path,
     gradient_checkpointing: bool,
 ) -> list[float]:
     run, sites, transformer = trainer.run, base.sites, base.model.model.diffusion_model
-    torch.manual_seed(run.seed)  # Loading and caching may have drawn numbers, or been skipped.
+    torch.manual_seed(run.seed)  # Preprocessing uses the RNG, unless it was cached.
     adapter = Adapter(
         sites.name,
         sites.width(transformer),
@@ -85,48 +83,61 @@ def _fit(
         recipe.embedding,
     ).to(trainer.device)
 
-    def loss(step: Step) -> Tensor:
-        picks = torch.randint(len(examples), (recipe.batch_size,), generator=step.generator)
-        prompted = torch.rand(len(picks), generator=step.generator) > UNPROMPTED_SHARE
+    def loss(step: TrainingStep) -> Tensor:
+        indices = torch.randint(len(examples), (recipe.batch_size,), generator=step.generator)
+        prompted = torch.rand(len(indices), generator=step.generator) > PROMPT_DROPOUT
         # Prompts of different lengths cannot share a batch.
         batches = defaultdict(list)
-        for pick, keep in zip(picks.tolist(), prompted.tolist(), strict=True):
-            clip = examples[pick].clip
-            tensors = clip.load() | load_prompt(examples[pick].prompt if keep else no_prompt)
+        for index, keep in zip(indices.tolist(), prompted.tolist(), strict=True):
+            clip = examples[index].clip
+            tensors = clip.load() | load_prompt(examples[index].prompt if keep else empty_prompt)
             tensors["intensities"] = torch.tensor([[clip.object_motion, clip.camera_motion]])
             batches[tensors["cross_attn"].shape].append(tensors)
         errors = [
-            denoising_errors(base, adapter, _stacked(batch), recipe.shift, shape.fps, step)
+            denoising_errors(base, adapter, _collate(batch), recipe.shift, shape.fps, step)
             for batch in batches.values()
         ]
-        # The logarithm, or fast clips and their large errors would drown out the slow ones.
+        # Averaged as logarithms, so that fast clips' large errors don't drown out the slow clips.
         return torch.cat(errors).log().mean()
 
     clips = [example.clip for example in examples]
     data = digest([fingerprint(clips), [example.caption for example in examples]])
-    record = asdict(recipe) | {"shape": asdict(shape), "steps": run.steps, "seed": run.seed}
-    record |= {"clips": len(clips), "meter": oldest_meter(clips)}
+    hyperparameters = asdict(recipe) | {
+        "shape": asdict(shape),
+        "steps": run.steps,
+        "seed": run.seed,
+        "clips": len(clips),
+        "meter": oldest_meter_version(clips),
+    }
 
     def save() -> None:
-        save_adapter(run.output, adapter, record)
-        trainer.say(
+        save_adapter(run.output, adapter, hyperparameters)
+        trainer.log(
             f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder. "
             f"{run.cache} is needed only to train again."
         )
 
+    optimiser = torch.optim.AdamW(
+        adapter.parameters(), lr=recipe.learning_rate, betas=(0.9, 0.98), weight_decay=0
+    )
     with attached(base, adapter, gradient_checkpointing):
         return trainer.fit(
             adapter,
-            [torch.optim.AdamW(adapter.parameters(), recipe.learning_rate, (0.9, 0.98), 1e-8, 0)],
+            [optimiser],
             loss,
-            settings=record | {"data": data, "model": base.name},
+            settings=hyperparameters | {"data": data, "model": base.name},
             save=save,
             schedule=warmup_cosine(),
         )
 
 
 def denoising_errors(
-    base: Base, adapter: Adapter, batch: dict[str, Tensor], shift: float, fps: float, step: Step
+    base: FrozenModel,
+    adapter: Adapter,
+    batch: dict[str, Tensor],
+    shift: float,
+    fps: float,
+    step: TrainingStep,
 ) -> Tensor:
     """For each clip, the mean squared error of the model's output at one random noise level."""
     model, device, generator = base.model.model, step.device, step.generator
@@ -134,40 +145,41 @@ def denoising_errors(
     clean = model.process_latent_in(batch.pop("latent"))
     count, sampling = len(clean), model.model_sampling
 
-    ratio = shift * (NOISE_SPREAD * torch.randn(count, generator=generator)).exp()
+    ratio = shift * (LOG_NOISE_STD * torch.randn(count, generator=generator)).exp()
     ratio = ratio.to(device).view(-1, 1, 1, 1, 1)
     noise = torch.randn(clean.shape, generator=generator).to(device)
-    if isinstance(sampling, comfy.model_sampling.CONST):
+    if isinstance(sampling, comfy.model_sampling.CONST):  # flow matching
         sigma = ratio / (1 + ratio)
         noisy = clean.lerp(noise, sigma)
     else:
         sigma = ratio.clamp(float(sampling.sigma_min), float(sampling.sigma_max))
         noisy = clean + sigma * noise
-    if isinstance(sampling, comfy.model_sampling.V_PREDICTION_DDPM):  # which does not scale it
+    if isinstance(sampling, comfy.model_sampling.V_PREDICTION_DDPM):  # takes a pre-scaled input
         noisy = noisy / (1 + sigma**2).sqrt()
 
-    generated = torch.ones_like(clean[:, :1])
+    generated = torch.ones_like(clean[:, :1])  # a mask: 0 on the start image's frame
     generated[:, :, 0] = 0
     if base.sites.holds_first_frame:
         noisy, batch["denoise_mask"] = clean.lerp(noisy, generated), generated
     else:
         batch["concat_mask"] = generated
-    vision, unprocessed = batch.pop("clip_fea", None), batch.pop(UNPROCESSED, None) is not None
-    asked = (torch.rand(count, 1, generator=generator) > UNASKED_SHARE).to(device)
-    vectors = adapter.embedding(batch.pop("intensities")) * asked
+    vision = None
+    if "clip_fea" in batch:
+        vision = SimpleNamespace(penultimate_hidden_states=batch.pop("clip_fea"))
+    unprocessed = batch.pop(UNPROCESSED, None) is not None
+    kept = (torch.rand(count, 1, generator=generator) > INTENSITY_DROPOUT).to(device)
+    vectors = adapter.embedding(batch.pop("intensities")) * kept
 
     conds = model.extra_conds(
         **batch,
-        clip_vision_output=None
-        if vision is None
-        else SimpleNamespace(penultimate_hidden_states=vision),
+        clip_vision_output=vision,
         frame_rate=fps,
         latent_shapes=[clean.shape],  # LTX-2 then runs without its audio
         unprocessed_ltxav_embeds=unprocessed,
         noise=noise,
         device=device,
     )
-    options = {"wrappers": base.model.wrappers, "optimized_attention_override": _attention}
+    options = {"wrappers": base.model.wrappers, "optimized_attention_override": _torch_attention}
     with base.sites.adding(model.diffusion_model, vectors):
         denoised = model.apply_model(
             noisy,
@@ -175,28 +187,28 @@ def denoising_errors(
             transformer_options=options,
             **{name: cond.cond for name, cond in conds.items()},
         )
-    # The host gives the denoised clip. This is how much of the model's output is in it.
-    share = sampling.calculate_denoised(sigma.flatten(), torch.ones_like(sigma), 0 * sigma)
-    errors: Tensor = ((denoised - clean) / share).square()
+    # ComfyUI returns the denoised latent. Dividing by EDM's c_out gives the raw output's error.
+    c_out = sampling.calculate_denoised(sigma.flatten(), torch.ones_like(sigma), 0 * sigma)
+    errors: Tensor = ((denoised - clean) / c_out).square()
     return (errors[:, :, 1:] if base.sites.holds_first_frame else errors).flatten(1).mean(1)
 
 
-def _attention(_chosen: Any, *args: Any, **kwargs: Any) -> Any:
-    """torch's own, which has a gradient on every device and keeps no attention matrix for it."""
+def _torch_attention(_chosen: Any, *args: Any, **kwargs: Any) -> Any:
+    """Force torch's SDPA, which has a backward on every device and saves no attention matrix."""
     return attention_pytorch(*args, **kwargs)
 
 
-def _stacked(examples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-    """In float32: the cache is float16, which autocast to bfloat16 refuses."""
+def _collate(examples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """One batch in float32, since autocast to bfloat16 refuses the cache's float16."""
 
-    def widened(tensor: Tensor) -> Tensor:
+    def to_float32(tensor: Tensor) -> Tensor:
         return tensor.float() if tensor.is_floating_point() else tensor
 
-    return {name: torch.cat([widened(each[name]) for each in examples]) for name in examples[0]}
+    return {name: torch.cat([to_float32(each[name]) for each in examples]) for name in examples[0]}
 
 
-def _coverage(examples: list[Example]) -> str:
-    """An adapter learns only the intensities that its clips have."""
+def _intensity_histogram(examples: list[CaptionedClip]) -> str:
+    """The clips' intensities as a text table. An adapter learns only those that it has seen."""
     lines = [f"{len(examples)} clips. How many have each intensity:"]
     lines.append(" " * 16 + "".join(f"{level:7}" for level in range(1, 11)))
     for axis in ("object_motion", "camera_motion"):

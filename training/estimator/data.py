@@ -1,4 +1,4 @@
-"""The estimator's clips: videos and generated scenes as cues, with some held out for a test."""
+"""The estimator's data: videos and generated scenes as cached cues, split into train and test."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -12,115 +12,126 @@ from ...motion import estimator as estimator_format
 from ...motion.estimator import MOMENTS, Estimator
 from ...motion.estimator.cues import stream_cues
 from ...motion.frames import WORKING_FPS, TimedFrame, with_times
-from ..clips import Clip, Source, prepare_clips
+from ..clips import CachedClip, ClipSource, prepare_clips
 from ..loop import Trainer
 from ..synthetic.rooms import MOVES, Room, render_room
 from ..synthetic.scenes import load_stills, random_scene, render
 from .labels import LabelledPair, describe_agreement, describe_order
 
-FIRST_SCENE = 1_000_000  # seeds below this are never trained on, and are left to benchmarks
-MOST_HELD_OUT = 300
-FEWEST_TO_SPARE = 30  # with fewer clips than this, all are trained on
+FIRST_SCENE = 1_000_000  # Lower seeds are reserved for benchmarks.
+MAX_HELD_OUT = 300  # clips
+MIN_CLIPS_TO_HOLD_OUT = 30  # with fewer clips than this, all are trained on
+ROOM_SHARE = 0.1  # of generated clips; these have depth, to teach that parallax is no object
+LATE_START_SHARE = 0.15  # of the other generated clips
 
 
 @dataclass(frozen=True)
-class Split:
-    taught: list[Clip]
-    taught_pairs: list[LabelledPair]
-    held: list[Clip]
-    held_pairs: list[LabelledPair]  # those with a held-out clip
+class DataSplit:
+    train_clips: list[CachedClip]
+    train_pairs: list[LabelledPair]
+    test_clips: list[CachedClip]
+    test_pairs: list[LabelledPair]  # those with at least one test clip
 
-    def test(self, estimator: Estimator) -> list[str]:
-        """Sentences on how well it orders what was held out."""
-        needed = {clip.name for clip in self.held} | {n for p in self.held_pairs for n in p[:2]}
+    def evaluate(self, estimator: Estimator) -> list[str]:
+        """The estimator's pairwise ranking accuracy on the test set, as lines of text."""
+        needed = {clip.name for clip in self.test_clips} | _names_in(self.test_pairs)
         scores = {
             clip.name: torch.tensor(estimator.score_cues(clip.load()["cues"]))
-            for clip in (*self.taught, *self.held)
+            for clip in (*self.train_clips, *self.test_clips)
             if clip.name in needed
         }
         line, lines = "Held-out pairs ordered as {}: object motion {}, camera motion {}.", []
-        if self.held:
-            ours = torch.stack([scores[clip.name] for clip in self.held])
-            agreement = describe_agreement(ours, intensities(self.held))
+        if self.test_clips:
+            predicted = torch.stack([scores[clip.name] for clip in self.test_clips])
+            agreement = describe_agreement(predicted, intensities(self.test_clips))
             lines.append(line.format("by the meter", *agreement))
-        if self.held_pairs:
-            gaps = torch.stack([scores[p.first] - scores[p.second] for p in self.held_pairs])
-            labels = torch.tensor([pair[2:] for pair in self.held_pairs])
+        if self.test_pairs:
+            gaps = torch.stack([scores[p.first] - scores[p.second] for p in self.test_pairs])
+            labels = torch.tensor([pair[2:] for pair in self.test_pairs])
             lines.append(line.format("labelled", *describe_order(gaps, labels)))
         return lines
 
 
 def split_clips(
-    trainer: Trainer, clips: Sequence[Clip], pairs: Sequence[LabelledPair], hold_out: float
-) -> Split:
-    clips = _trusted(trainer, clips, pairs)
+    trainer: Trainer, clips: Sequence[CachedClip], pairs: Sequence[LabelledPair], hold_out: float
+) -> DataSplit:
+    clips = _usable_clips(trainer, clips, pairs)
     if len(clips) < 2:
         raise ValueError("The estimator learns from pairs of clips. Give at least 2 usable ones.")
-    spare = min(MOST_HELD_OUT, int(len(clips) * hold_out)) * (len(clips) >= FEWEST_TO_SPARE)
-    held = random.Random(trainer.run.seed).sample(clips, spare)
-    held_names = {clip.name for clip in held}
-    taught = [clip for clip in clips if clip.name not in held_names]
-    usable = _among(pairs, clips)
-    held_pairs = [pair for pair in usable if held_names & {pair.first, pair.second}]
-    split = Split(taught, _among(usable, taught), held, held_pairs)
+    test_size = min(MAX_HELD_OUT, int(len(clips) * hold_out))
+    if len(clips) < MIN_CLIPS_TO_HOLD_OUT:
+        test_size = 0
+    test_clips = random.Random(trainer.run.seed).sample(clips, test_size)
+    test_names = {clip.name for clip in test_clips}
+    train_clips = [clip for clip in clips if clip.name not in test_names]
+    usable = _pairs_within(pairs, clips)
+    test_pairs = [pair for pair in usable if test_names & {pair.first, pair.second}]
+    split = DataSplit(train_clips, _pairs_within(usable, train_clips), test_clips, test_pairs)
     if len(usable) < len(pairs):
-        trainer.say(f"Skipped: {len(pairs) - len(usable)} of the pairs, for a skipped clip.")
-    if pairs and not split.taught_pairs:
+        trainer.log(f"Skipped: {len(pairs) - len(usable)} of the pairs, for a skipped clip.")
+    if pairs and not split.train_pairs:
         raise ValueError("No labelled pair is left. Mend the skipped clips, or add --hold-out 0.")
-    trainer.say(
-        f"Training on {len(taught)} clips and {len(split.taught_pairs)} labelled pairs; holding "
-        f"out {len(held)} clips and {len(held_pairs)} labelled pairs."
+    trainer.log(
+        f"Training on {len(train_clips)} clips and {len(split.train_pairs)} labelled pairs; "
+        f"holding out {len(test_clips)} clips and {len(test_pairs)} labelled pairs."
     )
     return split
 
 
-def scene_sources(count: int) -> list[Source]:
-    """Generated scenes, each only as long as the network sees at once."""
+def scene_sources(count: int) -> list[ClipSource]:
+    """Generated scenes, each as long as the network's input window."""
     stills = load_stills() if count else []
 
     @lru_cache(maxsize=1)  # the meter and the cues each read it
-    def film(seed: int) -> Tensor:
-        draw = random.Random(-seed - 0.5)
+    def render_clip(seed: int) -> Tensor:
+        rng = random.Random(-seed - 0.5)
         timing = {"frames": MOMENTS + 1, "fps": WORKING_FPS}
-        if draw.random() < 0.1:  # with depth, so that it does not take parallax for an object
-            pace = draw.choice([-1, 1]) * 2 ** draw.uniform(-4, 0.5)
-            room = Room(draw.choice(MOVES), pace, draw.choice([0, draw.uniform(0, 2)]), seed)
+        if rng.random() < ROOM_SHARE:
+            pace = rng.choice([-1, 1]) * 2 ** rng.uniform(-4, 0.5)
+            room = Room(rng.choice(MOVES), pace, rng.choice([0, rng.uniform(0, 2)]), seed)
             return render_room(room, stills, size=(96, 144), **timing)
         scene = random_scene(seed)
-        late = draw.uniform(0, MOMENTS / WORKING_FPS) if draw.random() < 0.15 else 0.0
-        scene = replace(scene, hold=max(1, scene.hold // 2), still_for=late)
-        size = 128, draw.choice([128, 176, 224])
+        starts_late = rng.random() < LATE_START_SHARE
+        delay = rng.uniform(0, MOMENTS / WORKING_FPS) if starts_late else 0.0
+        scene = replace(scene, hold=max(1, scene.hold // 2), still_for=delay)
+        size = 128, rng.choice([128, 176, 224])
         return render(scene, stills, size=size, **timing)
 
     def frames(seed: int) -> Iterable[TimedFrame]:
-        return with_times(film(seed), WORKING_FPS)
+        return with_times(render_clip(seed), WORKING_FPS)
 
     seeds = range(FIRST_SCENE, FIRST_SCENE + count)
-    return [Source(f"scene {n}", f"scene {n}", partial(frames, n)) for n in seeds]
+    return [ClipSource(f"scene {n}", f"scene {n}", partial(frames, n)) for n in seeds]
 
 
-def prepare_cues(trainer: Trainer, sources: Sequence[Source]) -> list[Clip]:
+def prepare_cues(trainer: Trainer, sources: Sequence[ClipSource]) -> list[CachedClip]:
     def extract(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
         return {"cues": torch.cat(list(stream_cues(frames, trainer.device))).half()}
 
     return prepare_clips(trainer, sources, extract, {"cues": estimator_format.VERSION})
 
 
-def intensities(clips: Sequence[Clip]) -> Tensor:
+def intensities(clips: Sequence[CachedClip]) -> Tensor:
     return torch.tensor([[clip.object_motion, clip.camera_motion] for clip in clips])
 
 
-def _trusted(trainer: Trainer, clips: Sequence[Clip], pairs: Sequence[LabelledPair]) -> list[Clip]:
-    labelled = {name for pair in pairs for name in (pair.first, pair.second)}
-    trusted = []
+def _usable_clips(
+    trainer: Trainer, clips: Sequence[CachedClip], pairs: Sequence[LabelledPair]
+) -> list[CachedClip]:
+    labelled = _names_in(pairs)
+    usable = []
     for clip in clips:
         if clip.verdict != "unreliable" or clip.name in labelled:
-            trusted.append(clip)
+            usable.append(clip)
         else:
-            trainer.say(f"Skipped: {clip.name}: the meter cannot follow it, and no pair labels it.")
-    return trusted
+            trainer.log(f"Skipped: {clip.name}: the meter cannot follow it, and no pair labels it.")
+    return usable
 
 
-def _among(pairs: Sequence[LabelledPair], clips: Sequence[Clip]) -> list[LabelledPair]:
+def _names_in(pairs: Sequence[LabelledPair]) -> set[str]:
+    return {name for pair in pairs for name in (pair.first, pair.second)}
+
+
+def _pairs_within(pairs: Sequence[LabelledPair], clips: Sequence[CachedClip]) -> list[LabelledPair]:
     names = {clip.name for clip in clips}
     return [pair for pair in pairs if pair.first in names and pair.second in names]

@@ -11,18 +11,19 @@ from torch import Tensor
 from ...media.weights import checksum
 from ...motion.estimator import MOMENTS, Estimator, load_estimator, moments
 from ...motion.estimator.cues import turn
-from ..clips import Clip, fingerprint, oldest_meter, video_sources
-from ..loop import Step, Trainer, training, warmup_cosine
+from ..clips import CachedClip, fingerprint, oldest_meter_version, video_sources
+from ..loop import Trainer, TrainingStep, training, warmup_cosine
 from ..muon import Muon
-from ..run import Run
+from ..run import RunOptions
 from .data import intensities, prepare_cues, scene_sources, split_clips
 from .labels import SLIGHT_GAP, LabelledPair, pseudo_labels, read_pairs
 
-REGRESSION_WEIGHT = 0.1
+REGRESSION_WEIGHT = 0.1  # relative to the ranking loss
+CLIPS_IN_MEMORY = 4096
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EstimatorRecipe:
     videos: Sequence[Path]
     pairs: Path | None
     scenes: int
@@ -43,7 +44,7 @@ class Recipe:
             raise ValueError("--width must be at least 2.")
 
 
-def train_estimator(run: Run, recipe: Recipe) -> None:
+def train_estimator(run: RunOptions, recipe: EstimatorRecipe) -> None:
     """Train, write the estimator to `run.output`, and test it on the clips held out."""
     videos = video_sources(recipe.videos)
     pairs = read_pairs(recipe.pairs, [video.name for video in videos]) if recipe.pairs else []
@@ -52,21 +53,21 @@ def train_estimator(run: Run, recipe: Recipe) -> None:
         estimator = load_estimator(start) if start else Estimator(recipe.width)
         clips = prepare_cues(trainer, [*videos, *scene_sources(recipe.scenes)])
         split = split_clips(trainer, clips, pairs, recipe.hold_out)
-        _fit(trainer, estimator, split.taught, split.taught_pairs, recipe)
-        for line in split.test(estimator) if trainer.is_main else ():
-            trainer.say(line)
-        trainer.say(f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder to use it.")
+        _fit(trainer, estimator, split.train_clips, split.train_pairs, recipe)
+        for line in split.evaluate(estimator) if trainer.is_main else ():
+            trainer.log(line)
+        trainer.log(f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder to use it.")
 
 
 def estimator_loss(scores: Tensor, labels: Tensor, pseudo: Tensor) -> Tensor:
-    """Per head, a hinge on each pair's order that counts double for a label of 2 or -2, plus 0.1
-    times the squared error of each score, without which the scores would bunch.
+    """A pairwise hinge loss weighted by |label|, plus a regression onto the meter's scores.
 
-    `scores` and `pseudo` are (pairs, 2 clips, 2 heads); `labels` is (pairs, 2 heads).
+    The regression keeps the scores spread over the scale. `scores` and the meter's `pseudo` are
+    (pairs, 2 clips, 2 heads); `labels` is (pairs, 2 heads).
     """
-    lead = labels.sign() * (scores[:, 0] - scores[:, 1])
-    # Without a margin, the regression would pull a pair that overrules the meter back to a tie.
-    ranking = (labels.abs() * torch.relu(SLIGHT_GAP - lead)).mean(0).sum()
+    signed_gap = labels.sign() * (scores[:, 0] - scores[:, 1])
+    # Without a margin, the regression would pull a pair labelled against the meter back to a tie.
+    ranking = (labels.abs() * torch.relu(SLIGHT_GAP - signed_gap)).mean(0).sum()
     regression = (scores - pseudo).square().mean((0, 1)).sum()
     return ranking + REGRESSION_WEIGHT * regression
 
@@ -74,31 +75,30 @@ def estimator_loss(scores: Tensor, labels: Tensor, pseudo: Tensor) -> Tensor:
 def _fit(
     trainer: Trainer,
     estimator: Estimator,
-    clips: Sequence[Clip],
+    clips: Sequence[CachedClip],
     pairs: Sequence[LabelledPair],
-    recipe: Recipe,
+    recipe: EstimatorRecipe,
 ) -> None:
-    """With labelled pairs, they fill half of each batch and are the only orders taught; the
-    other half, drawn from all the clips, holds the scale."""
+    """Labelled pairs, if any, fill half of each batch. The other half is then regression only."""
     batch_size, learning_rate = recipe.batch_size, recipe.learning_rate
-    place = {clip.name: index for index, clip in enumerate(clips)}
-    rows = [[place[first], place[second], *labels] for first, second, *labels in pairs]
-    table = torch.tensor(rows, dtype=torch.long).reshape(-1, 4)
+    index_of = {clip.name: index for index, clip in enumerate(clips)}
+    rows = [[index_of[first], index_of[second], *labels] for first, second, *labels in pairs]
+    pair_table = torch.tensor(rows, dtype=torch.long).reshape(-1, 4)
     pseudo = intensities(clips)
 
-    @lru_cache(maxsize=4096)
+    @lru_cache(maxsize=CLIPS_IN_MEMORY)
     def cues_of(index: int) -> Tensor:
         return clips[index].load()["cues"]
 
-    def loss(step: Step) -> Tensor:
+    def loss(step: TrainingStep) -> Tensor:
         chosen = torch.randint(len(clips), (batch_size, 2), generator=step.generator)
         labels = pseudo_labels(*pseudo[chosen].unbind(1))
         if pairs:
             half = (batch_size + 1) // 2
-            drawn = table[torch.randint(len(table), (half,), generator=step.generator)]
+            drawn = pair_table[torch.randint(len(pair_table), (half,), generator=step.generator)]
             chosen[:half], labels[:half], labels[half:] = drawn[:, :2], drawn[:, 2:], 0
-        views = [_view(cues_of(index), step.generator) for index in chosen.flatten().tolist()]
-        scores = estimator.network(torch.stack(views).to(step.device))
+        inputs = [_augment(cues_of(index), step.generator) for index in chosen.flatten().tolist()]
+        scores = estimator.network(torch.stack(inputs).to(step.device))
         targets = labels.to(step.device), pseudo[chosen].to(step.device)
         return estimator_loss(scores.unflatten(0, (-1, 2)), *targets)
 
@@ -113,8 +113,8 @@ def _fit(
         loss,
         settings={
             "clips": fingerprint(clips),
-            "meter": oldest_meter(clips),
-            "pairs": checksum({"pairs": table}),
+            "meter": oldest_meter_version(clips),
+            "pairs": checksum({"pairs": pair_table}),
             "initial weights": checksum(estimator.state_dict()),
             "batch size": batch_size,
             "learning rate": learning_rate,
@@ -124,8 +124,8 @@ def _fit(
     )
 
 
-def _view(cues: Tensor, generator: torch.Generator) -> Tensor:
-    """Random moments of a clip, turned and reordered in ways that change neither intensity."""
+def _augment(cues: Tensor, generator: torch.Generator) -> Tensor:
+    """Random time samples of a clip, with flips and time reversal, which keep both intensities."""
     chosen = moments(len(cues), torch.rand(MOMENTS, generator=generator))
     mirror, flip, transpose, reverse = (torch.rand(4, generator=generator) < 0.5).tolist()
     ordered = cues[chosen.flip(0) if reverse else chosen].float()

@@ -1,4 +1,4 @@
-"""Making the miniature: its two networks in one file, and the clips for its adapter."""
+"""Train the miniature's codec and transformer into one file, and write clips for its adapter."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +11,17 @@ from ...media.weights import load_weights, save_weights
 from ...miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
 from ...miniature.scenes import START_IMAGE_SEEDS, draw_scenes, render
 from ..loop import training
-from ..run import Run
+from ..run import RunOptions
 from . import codec as miniature_codec
 from . import transformer as miniature_transformer
 
-CODEC_SHARE = 2 / 9  # of the transformer's steps
+CODEC_STEP_RATIO = 2 / 9  # the codec's training steps for each of the transformer's
 
 
 def train_miniature(
-    run: Run, *, batch_size: int, learning_rate: float, clips: Path | None, clip_count: int
+    run: RunOptions, *, batch_size: int, learning_rate: float, clips: Path | None, clip_count: int
 ) -> None:
-    """Each network waits in a file beside the output, so a resumed run does not repeat it."""
+    """Each finished network is saved beside the output, so that a resumed run can skip it."""
     recipe = {"steps": run.steps, "seed": run.seed, "batch": batch_size, "rate": learning_rate}
     stem = f"{run.output.stem}.{run.steps}-steps-seed-{run.seed}"
     codec, transformer = (
@@ -32,22 +32,22 @@ def train_miniature(
         if clips and trainer.is_main:
             write_clips(clips, clip_count)
         if run.restart or not codec.output.exists():
-            trainer.say("1 of 2: the codec")
-            steps = max(1, round(run.steps * CODEC_SHARE))
+            trainer.log("1 of 2: the codec")
+            steps = max(1, round(run.steps * CODEC_STEP_RATIO))
             miniature_codec.train_codec(replace(codec, steps=steps))
-        trainer.say("2 of 2: the transformer")
+        trainer.log("2 of 2: the transformer")
         miniature_transformer.train_transformer(
             transformer, batch_size=batch_size, learning_rate=learning_rate
         )
         if trainer.is_main:
-            run.refuse_overwrite()
-            bundle(codec.output, transformer.output, run.output, recipe)
+            run.check_can_write()
+            _merge_weights(codec.output, transformer.output, run.output, recipe)
             codec.output.unlink()
             transformer.output.unlink()
-        trainer.say(f"Wrote {run.output}.")
+        trainer.log(f"Wrote {run.output}.")
 
 
-def bundle(codec: Path, transformer: Path, output: Path, recipe: dict[str, float]) -> None:
+def _merge_weights(codec: Path, transformer: Path, output: Path, recipe: dict[str, float]) -> None:
     parts = {
         "codec": load_weights(codec, kind=miniature_codec.KIND, version=1),
         "transformer": load_weights(transformer, kind=miniature_transformer.KIND, version=1),

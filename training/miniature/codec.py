@@ -1,4 +1,4 @@
-"""Training the network that sharpens the miniature's decoded frames."""
+"""Train the miniature's decoder, which predicts the scene's geometry from a downscaled frame."""
 
 from dataclasses import replace
 
@@ -7,27 +7,35 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...media.weights import save_weights
-from ...miniature.codec import SHRINK, Codec, small_frames, to_latent
+from ...miniature.codec import SPATIAL_STRIDE, Codec, from_latent, to_latent
 from ...miniature.network import FRAMES, SIZE
-from ...miniature.scenes import Scenes, draw_scenes, geometry, render
-from ..loop import Step, training, warmup_cosine
+from ...miniature.scenes import SceneBatch, draw_scenes, geometry, render
+from ..loop import TrainingStep, training, warmup_cosine
 from ..muon import Muon
-from ..run import Run
+from ..run import RunOptions
 
 KIND = "miniature codec"
 BATCH_SIZE = 24
-RATE = 0.006
-FARTHEST = 2.0  # the ball's field levels off at this squared distance, in radii
+LEARNING_RATE = 0.006
+MAX_INPUT_NOISE = 0.15  # standard deviation, in latent units
+
+# Squared distances from the ball's centre, in radii.
+MAX_DISTANCE = 2.0  # the distance target saturates here
+SAND_FROM = 0.8  # the sand's height is supervised beyond this
+OFFSETS_UNTIL = 1.4  # and the offsets within this
 
 
-def train_codec(run: Run) -> None:
+def train_codec(run: RunOptions) -> None:
     with training(run) as trainer:
         codec = Codec().to(trainer.device)
         matrices = [layer.get_parameter("weight") for layer in codec.middle]
         rest = [p for p in codec.parameters() if all(p is not matrix for matrix in matrices)]
         trainer.fit(
             codec,
-            [Muon(matrices, lr=RATE), torch.optim.AdamW(rest, lr=RATE / 2, weight_decay=0)],
+            [
+                Muon(matrices, lr=LEARNING_RATE),
+                torch.optim.AdamW(rest, lr=LEARNING_RATE / 2, weight_decay=0),
+            ],
             lambda step: _loss(codec, step),
             settings={},
             save=lambda: save_weights(run.output, codec.state_dict(), kind=KIND, version=1),
@@ -35,30 +43,30 @@ def train_codec(run: Run) -> None:
         )
 
 
-def _loss(codec: Codec, step: Step) -> Tensor:
-    generator, side = step.generator, SIZE // SHRINK
+def _loss(codec: Codec, step: TrainingStep) -> Tensor:
+    generator, side = step.generator, SIZE // SPATIAL_STRIDE
     with torch.autocast(step.device.type, enabled=False):
         scenes = _one_frame(draw_scenes(BATCH_SIZE, generator), step.index % FRAMES)
-        # Start images have details, and what the transformer adds to them has none.
+        # Alternate, since start images have fine detail and the transformer's output has none.
         pictures = render(scenes, 4 * side, detailed=step.index % 2 == 0).transpose(1, 2)
-        small = small_frames(to_latent(pictures * 2 - 1, 4))[:, :, 0]
+        small = from_latent(to_latent(pictures * 2 - 1, 4))[:, :, 0]
         sand, x, y, radius = geometry(scenes, 2 * side)
     offsets = torch.cat(torch.broadcast_tensors(x, y), dim=1) / radius
-    ball = FARTHEST - F.softplus(FARTHEST - offsets.square().sum(1, keepdim=True), beta=6)
+    ball = MAX_DISTANCE - F.softplus(MAX_DISTANCE - offsets.square().sum(1, keepdim=True), beta=6)
 
-    # Some noise in the colours of the picture, like the transformer's errors.
-    level = 0.15 * torch.rand(BATCH_SIZE, 1, 1, 1, generator=generator) ** 2
-    shared = torch.randn(BATCH_SIZE, 1, side, side, generator=generator)
-    small = small + level * (shared + torch.randn(small.shape, generator=generator)) / 2**0.5
+    # Luminance and colour noise, for robustness to the transformer's errors.
+    level = MAX_INPUT_NOISE * torch.rand(BATCH_SIZE, 1, 1, 1, generator=generator) ** 2
+    luma_noise = torch.randn(BATCH_SIZE, 1, side, side, generator=generator)
+    small = small + level * (luma_noise + torch.randn(small.shape, generator=generator)) / 2**0.5
 
-    found: Tensor = codec(small.to(step.device)).cpu().float()
-    errors = (found - torch.cat([sand, ball, offsets], dim=1)).abs()
-    # The sand counts only beside the ball, and the offsets only on it.
-    weights = [10.0 * (ball > 0.8), torch.full_like(ball, 3), *[4.0 * (ball < 1.4)] * 2]
+    predicted: Tensor = codec(small.to(step.device)).cpu().float()
+    errors = (predicted - torch.cat([sand, ball, offsets], dim=1)).abs()
+    sand_weight, offset_weight = 10.0 * (ball > SAND_FROM), 4.0 * (ball < OFFSETS_UNTIL)
+    weights = [sand_weight, torch.full_like(ball, 3), offset_weight, offset_weight]
     return (errors * torch.cat(weights, dim=1)).sum(1).mean()
 
 
-def _one_frame(scenes: Scenes, frame: int) -> Scenes:
+def _one_frame(scenes: SceneBatch, frame: int) -> SceneBatch:
     camera, zoom, ball = (
         path[:, frame, None] for path in (scenes.camera, scenes.zoom, scenes.ball)
     )

@@ -1,4 +1,4 @@
-"""Training the miniature's transformer from nothing, on scenes drawn afresh for every step."""
+"""Train the miniature's transformer from scratch, on new random scenes at every step."""
 
 from typing import Any
 
@@ -10,27 +10,31 @@ from ...media.weights import save_weights
 from ...miniature import codec
 from ...miniature.network import CONFIG, MASK_CHANNELS, PROMPTS, SIZE, predict_clip
 from ...miniature.scenes import draw_scenes, render
-from ..loop import Step, training
+from ..loop import TrainingStep, training
 from ..muon import Muon
-from ..run import Run
+from ..run import RunOptions
 
-# Details are too fine for the latent, and without them scenes can be drawn small.
+# The latent cannot hold fine detail, so scenes are rendered without it, at twice the latent's size.
 OVERSAMPLING = 2
-DRAWN_SIZE = SIZE // codec.SHRINK * OVERSAMPLING
-UNPROMPTED_SHARE = 0.1
+RENDER_SIZE = SIZE // codec.SPATIAL_STRIDE * OVERSAMPLING
+PROMPT_DROPOUT = 0.1  # share of examples without their prompt, for classifier-free guidance
+WARMUP, DECAY = 0.005, 0.8  # shares of the run, at the two ends of a trapezoidal schedule
+# The ratio of noise to signal is log-normal. It must span 1/3, where the slowest motion becomes
+# visible, to 30, where the fastest does.
+LOG_NOISE_MEAN, LOG_NOISE_STD = 1.0, 1.4
 KIND = "miniature transformer"
 
 
-def train_transformer(run: Run, *, batch_size: int, learning_rate: float) -> list[float]:
+def train_transformer(run: RunOptions, *, batch_size: int, learning_rate: float) -> list[float]:
     """Train, write the weights to `run.output`, and return every step's loss."""
     with training(run) as trainer:
         transformer = new_transformer().to(trainer.device)
         recipe = {"batch size": batch_size, "learning rate": learning_rate}
 
         def save() -> None:
-            halves = {name: tensor.half() for name, tensor in transformer.state_dict().items()}
+            weights = {name: tensor.half() for name, tensor in transformer.state_dict().items()}
             settings = {**recipe, "steps": run.steps, "seed": run.seed}
-            save_weights(run.output, halves, kind=KIND, version=1, settings=settings)
+            save_weights(run.output, weights, kind=KIND, version=1, settings=settings)
 
         return trainer.fit(
             transformer,
@@ -38,12 +42,12 @@ def train_transformer(run: Run, *, batch_size: int, learning_rate: float) -> lis
             lambda step: denoising_loss(transformer, step, batch_size),
             settings=recipe,
             save=save,
-            schedule=lambda done: min(done / 0.005, 1, (1 - done) / 0.8),
+            schedule=lambda done: min(done / WARMUP, 1, (1 - done) / DECAY),
         )
 
 
 class _OneTokenAttention(nn.Module):
-    """What cross-attention comes to when the prompt is one token: no queries or keys needed."""
+    """Cross-attention to a one-token prompt. Its softmax is 1, so queries and keys are unused."""
 
     def __init__(self, attention: Any) -> None:
         super().__init__()
@@ -59,8 +63,8 @@ class _OneTokenAttention(nn.Module):
         return self.o(self.v(context))
 
 
-class _QuickSelfAttention(nn.Module):
-    """Wan's self-attention with its rotation as a complex product, whose gradient is cheaper."""
+class _ComplexRopeAttention(nn.Module):
+    """Wan's self-attention with RoPE as a complex product, which has a cheaper backward."""
 
     def __init__(self, attention: Any) -> None:
         super().__init__()
@@ -68,11 +72,11 @@ class _QuickSelfAttention(nn.Module):
         self.norm_q, self.norm_k = attention.norm_q, attention.norm_k
 
     def forward(self, x: Tensor, rotations: Tensor, **_: Any) -> Any:
-        turn = torch.complex(rotations[..., 0, 0], rotations[..., 1, 0])
+        phasors = torch.complex(rotations[..., 0, 0], rotations[..., 1, 0])
 
         def rotate(values: Tensor) -> Tensor:
             pairs = values.float().unflatten(-1, (CONFIG["num_heads"], -1, 2))
-            return torch.view_as_real(torch.view_as_complex(pairs) * turn).flatten(-2)
+            return torch.view_as_real(torch.view_as_complex(pairs) * phasors).flatten(-2)
 
         q, k = rotate(self.norm_q(self.q(x))), rotate(self.norm_k(self.k(x)))
         q, k, v = (part.transpose(1, 2) for part in (q, k, self.v(x).view(q.shape)))
@@ -80,16 +84,16 @@ class _QuickSelfAttention(nn.Module):
 
 
 def new_transformer() -> Any:
-    """The host's Wan transformer, initialised from torch's global generator."""
+    """ComfyUI's Wan transformer, initialised from torch's global generator."""
     from comfy.ldm.wan.model import WanModel
 
     transformer = WanModel(**CONFIG, operations=nn)
     for block in transformer.blocks:
-        block.self_attn = _QuickSelfAttention(block.self_attn)
+        block.self_attn = _ComplexRopeAttention(block.self_attn)
         block.cross_attn = _OneTokenAttention(block.cross_attn)
         block.norm3.requires_grad_(False)
         nn.init.zeros_(block.modulation)
-        nn.init.ones_(block.modulation[:, 2::3])  # the two gates
+        nn.init.ones_(block.modulation[:, 2::3])  # the attention's and the FFN's gates
     nn.init.zeros_(transformer.head.modulation)
     nn.init.zeros_(transformer.head.head.weight)
     nn.init.zeros_(transformer.head.head.bias)
@@ -113,27 +117,27 @@ def new_optimisers(transformer: nn.Module, rate: float) -> list[torch.optim.Opti
     ]
 
 
-def denoising_loss(transformer: nn.Module, step: Step, batch_size: int) -> Tensor:
-    """The error of the predicted clean clip, weighted so that all noise levels count alike."""
+def denoising_loss(transformer: nn.Module, step: TrainingStep, batch_size: int) -> Tensor:
+    """Squared error of the predicted clean latent, weighted so that noise levels count alike."""
     generator = step.generator
     with torch.autocast(step.device.type, enabled=False):
         scenes = draw_scenes(batch_size, generator)
-        pictures = render(scenes, DRAWN_SIZE, detailed=False).transpose(1, 2)
+        pictures = render(scenes, RENDER_SIZE, detailed=False).transpose(1, 2)
         clean = codec.to_latent(pictures, OVERSAMPLING) * 2 - 1
     image = F.pad(clean[:, :, :1], (0, 0, 0, 0, 0, clean.shape[2] - 1))
-    prompted = torch.rand(batch_size, 1, 1, generator=generator) > UNPROMPTED_SHARE
+    prompted = torch.rand(batch_size, 1, 1, generator=generator) > PROMPT_DROPOUT
     context = F.one_hot(scenes.prompt, len(PROMPTS))[:, None].float() * prompted
 
-    # The slowest motion shows through noise of a third of the signal, the fastest through 30 times.
-    noise_ratio = (1.0 + 1.4 * torch.randn(batch_size, generator=generator)).exp()
+    log_noise_ratio = LOG_NOISE_MEAN + LOG_NOISE_STD * torch.randn(batch_size, generator=generator)
+    noise_ratio = log_noise_ratio.exp()
     sigma = noise_ratio / (1 + noise_ratio)
     noise = torch.randn(clean.shape, generator=generator)
     noisy = clean.lerp(noise, sigma.view(-1, 1, 1, 1, 1))
-    packed = torch.cat([noisy, torch.zeros_like(noisy[:, :MASK_CHANNELS]), image], dim=1)
+    model_input = torch.cat([noisy, torch.zeros_like(noisy[:, :MASK_CHANNELS]), image], dim=1)
 
-    packed, sigma, context, clean, noise_ratio = (
-        tensor.to(step.device) for tensor in (packed, sigma, context, clean, noise_ratio)
+    model_input, sigma, context, clean, noise_ratio = (
+        tensor.to(step.device) for tensor in (model_input, sigma, context, clean, noise_ratio)
     )
-    predicted = predict_clip(lambda x, time: transformer(x, time, context), packed, sigma)
+    predicted = predict_clip(lambda x, time: transformer(x, time, context), model_input, sigma)
     weight = 500 / (noise_ratio**2 + 2) + 10
     return (weight * (predicted - clean).square().flatten(1).mean(1)).mean()
