@@ -2,17 +2,21 @@
 
 import argparse
 import textwrap
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..client.delivery import Order, deliver
 from ..client.graph import Graph, title
-from ..client.options import Options
+from ..client.inputs import reads_mask
+from ..client.options import with_options
 from ..client.queue import Client, Progress
 from ..client.replies import Result
-from ..client.workflow import shipped_workflows
+from ..client.server import start_server
+from ..client.workflow import load_workflow, shipped_workflows, with_report
+from ..media.files import check_output, locked, reserved
+from ..media.pictures import check_picture
 from .main import printable, say
 
 
@@ -43,12 +47,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = Options(args.prompt, args.seed, args.set)
-    order = Order(args.image, args.workflow, options, args.server, args.output, args.overwrite)
-    with closing(deliver(order, run_with_progress, say)) as saved:
-        for path in saved:
+    # Everything that can be checked without a server is checked before one starts.
+    check_picture(args.image)
+    workflow = load_workflow(args.workflow)
+    unchecked = with_options(workflow, "", args.prompt, args.seed, args.set, schemas=None)
+    output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
+    check_output(output, (".mp4",), must_be_new=bool(args.output) and not args.overwrite)
+    with (
+        locked(output) if args.output else nullcontext(),
+        _connect(args.server) as (client, downloaded),
+    ):
+        schemas = client.schemas_for([unchecked])
+        image = client.upload(args.image, as_mask=reads_mask(workflow))
+        graph = with_options(workflow, image, args.prompt, args.seed, args.set, schemas)
+        videos = run_with_progress(client, with_report(graph, schemas)).require_videos()
+        downloaded.update({video.path: False for video in videos})
+        for index, video in enumerate(videos):
+            # Only the first video can take --output's exact name. The others get a free number.
+            exact_name = args.output and index == 0 and (args.overwrite or not output.exists())
+            with nullcontext(output) if exact_name else reserved(output) as path:
+                client.save_as_mp4(video, path)
+            downloaded[video.path] = True
             print(path, flush=True)
     return 0
+
+
+@contextmanager
+def _connect(address: str | None) -> Iterator[tuple[Client, dict[str, bool]]]:
+    """Yield a client, and a dict for the caller to fill: is each `Output.path` downloaded yet?
+
+    On exit, also after an error, a file that only the server has is kept and its path is printed.
+    """
+    server, downloaded = None, dict[str, bool]()
+    with ExitStack() as stack:
+        if address:
+            client = Client(address)
+        else:
+            say("Starting ComfyUI...")
+            server = stack.enter_context(start_server())
+            if server.on_cpu:
+                say("No GPU was found, so it runs on the CPU.")
+            client = server.client()
+        try:
+            yield client, downloaded
+        finally:
+            for path in dict.fromkeys([*downloaded, *(server.output_files() if server else ())]):
+                if not downloaded.get(path):
+                    where = server.keep(path) if server else f"{path} in ComfyUI at {client.url}"
+                    say(f"Not fetched, but kept as {where}")
 
 
 def run_with_progress(client: Client, graph: Graph) -> Result:
@@ -59,7 +105,7 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
         def show(progress: Progress) -> None:
             nonlocal last
             is_new = (progress.node, progress.total) != (last.node, last.total)
-            if is_new and progress.total and bar.disable:  # a log gets no bar
+            if is_new and progress.total and bar.disable:  # redirected output has no bar
                 say(f"{progress.node}: {progress.total} steps")
             if is_new or progress.done < last.done:
                 bar.set_description_str(printable(progress.node), refresh=False)

@@ -1,1 +1,1 @@
-"""Working a ComfyUI from outside: finding one, starting it, and queueing workflows."""
+"""A client for ComfyUI's HTTP API: find or start a server, fill in a workflow, and run it."""

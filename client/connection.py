@@ -1,4 +1,4 @@
-"""The one way to talk to a server: bounded retries, checked replies, and no secret in a message."""
+"""HTTP and WebSocket transport, with retries. No error message holds a password or token."""
 
 import asyncio
 import base64
@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from http.client import responses
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 from yarl import URL
@@ -21,21 +21,18 @@ from .errors import JobError, ServerLostError
 
 T = TypeVar("T")
 
-BRIEFLY = 2.0  # seconds of retries for a server that has never answered: the address may be wrong
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
-_CONNECT_SECONDS, _SILENT_SECONDS = 10, 120
-_NETWORK = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
-# What reading JSON of the wrong shape raises.
-_WRONG_SHAPE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+SHORT_RETRY_SECONDS = 2.0  # for a server that has never answered: the address may be wrong
+_FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.25, 4.0
+_CONNECT_TIMEOUT_SECONDS, _READ_TIMEOUT_SECONDS = 10, 120
+_HEARTBEAT_SECONDS = 20
+_CTRL_C_POLL_SECONDS = 0.2  # Windows delivers Ctrl-C only between waits
+_NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
+# Raised by indexing into JSON that lacks the expected structure.
+_JSON_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-class FaultError(ServerLostError):
-    """One attempt failed in a way that the next may not."""
-
-
-class Reply(NamedTuple):
-    status: int
-    body: bytes
+class TransientError(ServerLostError):
+    """A request failed in a way that is worth retrying."""
 
 
 def public_address(address: str) -> str:
@@ -47,7 +44,7 @@ def _parse(address: str) -> URL:
     address = address.strip()
     with suppress(ValueError):
         url = URL(address if "://" in address else f"http://{address}")
-        # An @ further on is the end of a password that holds one of / ? #.
+        # An @ after the host means that a password with an unescaped / ? or # was misparsed.
         rest = url.raw_path_qs + url.fragment
         if url.scheme in ("http", "https") and url.host and "@" not in rest:
             return url
@@ -58,131 +55,133 @@ def _parse(address: str) -> URL:
 
 
 class Connection:
-    """Blocking calls to one address, from any thread, with or without an event loop of its own."""
+    """Blocking requests to one server. Safe from any thread, even one that runs an event loop."""
 
     def __init__(self, address: str, patience: float) -> None:
-        whole = _parse(address)
-        self.url, self._token, self._patience = public_address(address), dict(whole.query), patience
+        url = _parse(address)
+        self.url, self._token, self._patience = public_address(address), dict(url.query), patience
         self._headers, self._has_answered = {}, False
-        if whole.user or whole.password:
-            login = f"{whole.user or ''}:{whole.password or ''}".encode()
+        if url.user or url.password:
+            login = f"{url.user or ''}:{url.password or ''}".encode()
             self._headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
 
     def retry(self, attempt: Callable[[], T], patience: float | None = None) -> T:
-        """Repeat `attempt` after each FaultError, for `patience` seconds from the first."""
+        """Retry on TransientError for `patience` seconds, with exponential backoff."""
         if patience is None:
-            patience = self._patience if self._has_answered else BRIEFLY
-        pause, deadline = _FIRST_PAUSE, None
+            patience = self._patience if self._has_answered else SHORT_RETRY_SECONDS
+        backoff, deadline = _FIRST_BACKOFF_SECONDS, None
         while True:
             try:
                 return attempt()
-            except FaultError as fault:
+            except TransientError as error:
                 deadline = deadline or time.monotonic() + min(patience, self._patience)
-                if time.monotonic() + pause > deadline:
-                    raise ServerLostError(str(fault)) from None
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+                if time.monotonic() + backoff > deadline:
+                    raise ServerLostError(str(error)) from None
+            time.sleep(backoff)
+            backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
 
     def json(self, route: str, read: Callable[[Any], T], **request: Any) -> T:
-        """One attempt. A reply is believed only if `read` finds in it what it looks for."""
-        body = self.send(route, **request).body
+        """One request, whose JSON goes through `read`. If that fails, it is not from ComfyUI."""
+        _, body = self.send(route, **request)
         try:
             value = read(json.loads(body))
         except JobError:
             raise
-        except _WRONG_SHAPE:
-            raise self.not_comfyui(route, body) from None
+        except _JSON_ERRORS:
+            raise self.unexpected_reply(route, body) from None
         self._has_answered = True
         return value
 
     def send(
-        self, route: str, *, allow: int = 200, seconds: float = _SILENT_SECONDS, **request: Any
-    ) -> Reply:
-        """One attempt: a POST if there is `json` or `data`. `allow` is a status besides 200."""
+        self, route: str, allow: int = 200, timeout: float = _READ_TIMEOUT_SECONDS, **request: Any
+    ) -> tuple[int, bytes]:
+        """One request, a POST if there is `json` or `data`. `allow` is a status besides 200."""
         try:
-            reply = _wait(self._send(route, seconds, request))
-        except _NETWORK:  # never chained, since its text can hold the token
-            raise FaultError(
+            status, body = _run_blocking(self._send(route, timeout, request))
+        except _NETWORK_ERRORS:  # not chained: aiohttp's message can hold the token
+            raise TransientError(
                 f"No ComfyUI answers at {self.url}. Start it, or check the address."
             ) from None
-        if reply.status in (200, allow):
-            return reply
-        if reply.status == 413:
+        if status in (200, allow):
+            return status, body
+        if status == 413:
             raise JobError("The picture is over the server's upload limit. Save it smaller.")
-        answered = f"{self.url} answered {reply.status} {responses.get(reply.status, '')}".strip()
-        if reply.status in (401, 403):
+        answered = f"{self.url} answered {status} {responses.get(status, '')}".strip()
+        if status in (401, 403):
             raise ServerLostError(f"{answered}. Put the right user:password@ or ?token= in it.")
-        may_pass = reply.status >= 500 or reply.status in (408, 429)
-        raise (FaultError if may_pass else ServerLostError)(
+        is_transient = status >= 500 or status in (408, 429)
+        raise (TransientError if is_transient else ServerLostError)(
             f"{answered} to /{route}. Check that this is ComfyUI's address, then its log."
         )
 
-    def not_comfyui(self, route: str, body: bytes) -> FaultError:
+    def unexpected_reply(self, route: str, body: bytes) -> TransientError:
         what = "a web page" if body.lstrip().startswith(b"<") else "something else"
-        return FaultError(
+        return TransientError(
             f"{self.url} answered /{route} with {what}, not as ComfyUI does. "
             "Check the address, and whether a proxy in front of it wants you to sign in."
         )
 
     @contextmanager
     def listening(self, client_id: str) -> Iterator[SimpleQueue[Any]]:
-        """The events for `client_id`, as far as they get through. A dropped socket is reopened."""
-        events, tried = SimpleQueue[Any](), threading.Event()
-        listener = _start(self._listen(client_id, events, tried))
+        """A queue of the WebSocket events for `client_id`. It reconnects, and may miss some."""
+        events, attempted = SimpleQueue[Any](), threading.Event()
+        listener = _submit(self._listen(client_id, events, attempted))
         try:
-            tried.wait(BRIEFLY)
+            attempted.wait(SHORT_RETRY_SECONDS)
             yield events
         finally:
             listener.cancel()
 
-    async def _send(self, route: str, seconds: float, request: dict[str, Any]) -> Reply:
+    async def _send(self, route: str, timeout: float, request: dict[str, Any]) -> tuple[int, bytes]:
         method = "POST" if request.keys() & {"json", "data"} else "GET"
-        url = self._route(route, request.pop("params", {}))
-        async with self._session(seconds) as session, session.request(method, url, **request) as r:
-            return Reply(r.status, await r.read())
+        url = self._url_for(route, request.pop("params", {}))
+        async with self._session(timeout) as session, session.request(method, url, **request) as r:
+            return r.status, await r.read()
 
     async def _listen(
-        self, client_id: str, events: SimpleQueue[Any], tried: threading.Event
+        self, client_id: str, events: SimpleQueue[Any], attempted: threading.Event
     ) -> None:
-        url = self._route("ws", {"clientId": client_id})
+        url = self._url_for("ws", {"clientId": client_id})
         while True:
-            with suppress(*_NETWORK, ValueError):
+            with suppress(*_NETWORK_ERRORS, ValueError):
                 async with (
-                    self._session(_SILENT_SECONDS) as session,
-                    session.ws_connect(url, max_msg_size=0, heartbeat=20) as socket,
+                    self._session(_READ_TIMEOUT_SECONDS) as session,
+                    session.ws_connect(url, max_msg_size=0, heartbeat=_HEARTBEAT_SECONDS) as socket,
                 ):
                     async for message in socket:
-                        tried.set()  # ComfyUI greets a socket once it will send it events
+                        attempted.set()  # ComfyUI's first message shows that we are subscribed
                         if message.type is aiohttp.WSMsgType.TEXT:
                             events.put(message.json())
-            tried.set()
-            await asyncio.sleep(BRIEFLY)
+            attempted.set()
+            await asyncio.sleep(SHORT_RETRY_SECONDS)
 
-    def _route(self, route: str, query: dict[str, str]) -> URL:
+    def _url_for(self, route: str, query: dict[str, str]) -> URL:
         return URL(f"{self.url}/{route}", encoded=True).with_query(self._token | query)
 
-    def _session(self, seconds: float) -> aiohttp.ClientSession:
-        timeout = aiohttp.ClientTimeout(connect=min(seconds, _CONNECT_SECONDS), sock_read=seconds)
-        return aiohttp.ClientSession(headers=self._headers, timeout=timeout)
+    def _session(self, timeout: float) -> aiohttp.ClientSession:
+        limits = aiohttp.ClientTimeout(
+            connect=min(timeout, _CONNECT_TIMEOUT_SECONDS), sock_read=timeout
+        )
+        return aiohttp.ClientSession(headers=self._headers, timeout=limits)
 
 
 @cache
-def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """In a thread of its own, one for each process, since a forked child inherits no thread."""
+def _event_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """An event loop in a background thread. Cached by process, since a fork copies no thread."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="unfreeze client", daemon=True).start()
     return loop
 
 
-def _start(work: Coroutine[None, None, T]) -> futures.Future[T]:
-    return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid()))
+def _submit(coroutine: Coroutine[None, None, T]) -> futures.Future[T]:
+    return asyncio.run_coroutine_threadsafe(coroutine, _event_loop(os.getpid()))
 
 
-def _wait(work: Coroutine[None, None, T]) -> T:
-    future = _start(work)
+def _run_blocking(coroutine: Coroutine[None, None, T]) -> T:
+    future = _submit(coroutine)
     try:
-        while not future.done():  # Windows delivers Ctrl-C only between waits
-            futures.wait([future], 0.2)
+        while not future.done():
+            futures.wait([future], _CTRL_C_POLL_SECONDS)
         return future.result()
     finally:
         future.cancel()

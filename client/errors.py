@@ -1,8 +1,8 @@
-"""What can go wrong with a job. A message names the cause and the remedy, and no secret."""
+"""The client's errors. Each message gives the cause and the remedy, but no password or token."""
 
 
 class WorkflowError(ValueError):
-    """A workflow that cannot be read, or has no place for what it was given."""
+    """A workflow that cannot be read, or has no input that takes the given value."""
 
 
 class JobError(ValueError):

@@ -1,12 +1,12 @@
-"""A workflow in ComfyUI's API format, and following its wires."""
+"""Types and traversal for a workflow in ComfyUI's API format: {id: {class_type, inputs}}."""
 
 from collections.abc import Iterator
 from typing import Any
 
 Node = dict[str, Any]
 Graph = dict[str, Node]
-Place = tuple[str, str]  # a node's id, and the name of one of its inputs
-ALG = ("ALGPatchModel", "ALGGuider")  # the classes that have ALG's settings
+InputId = tuple[str, str]  # (node id, input name)
+ALG_NODES = ("ALGPatchModel", "ALGGuider")  # the classes that have ALG's settings
 
 
 def title(node: Node) -> str:
@@ -14,6 +14,7 @@ def title(node: Node) -> str:
 
 
 def is_link(value: object) -> bool:
+    """Whether an input's value is a wire, which is written [source node id, output index]."""
     return isinstance(value, list) and [type(part) for part in value] == [str, int]
 
 
@@ -31,10 +32,12 @@ def of_class(graph: Graph, *classes: str) -> Graph:
 
 
 def sources(node: Node, skip: tuple[str, ...] = ()) -> list[str]:
+    """The ids of the nodes wired to this node's inputs, apart from the inputs named in `skip`."""
     return [link[0] for name, link in node["inputs"].items() if is_link(link) and name not in skip]
 
 
 def upstream(graph: Graph, keys: list[str], skip: tuple[str, ...] = ()) -> Iterator[str]:
+    """`keys` and all their ancestors, not following the inputs named in `skip`."""
     pending, seen = list(keys), set()
     while pending:
         if (key := pending.pop()) not in seen:

@@ -1,81 +1,119 @@
-"""What a node's schema says of its inputs, and turning typed text into a value for one."""
+"""Finding a workflow's inputs: by name, or as its start image, prompt or seed."""
 
-import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from difflib import get_close_matches
 
 from .errors import WorkflowError
+from .graph import ALG_NODES, Graph, InputId, Node, is_link, of_class, title, upstream
+from .schemas import Schemas, input_specs
 
-Schemas = Mapping[str, Any]  # by class, as /object_info gives them
-
-_WIDGETS = ("STRING", "BOOLEAN", "INT", "FLOAT", "COMBO")
-_TAKES_VALUES = rf"\b({'|'.join(_WIDGETS)}|NUMBER)\b|\*|MATCHTYPE"  # also "INT,FLOAT", or any type
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
-_LARGEST = 2**64 - 1  # a seed
-
-
-class Declared(NamedTuple):
-    kind: str
-    options: Mapping[str, Any]
-
-    @property
-    def is_widget(self) -> bool:
-        return self.kind in _WIDGETS
+IMAGE_TITLE = "Start image"
+PROMPT_TITLE = "Prompt"
+SEED_INPUTS = ("seed", "noise_seed")
+_TEXT_INPUTS = ("text", "prompt", "positive_prompt", "value", "string")
+_TYPO_SIMILARITY = 0.75  # difflib's ratio, 0 to 1, from which a name is suggested
 
 
-def declared_inputs(class_type: str, schemas: Schemas | None) -> dict[str, Declared]:
-    groups = (schemas or {}).get(class_type, {}).get("input", {})
-    declared = {}
-    for name, (kind, *rest) in (groups.get("required", {}) | groups.get("optional", {})).items():
-        options = rest[0] if rest and isinstance(rest[0], dict) else {}
-        if isinstance(kind, list):  # the older way to list choices
-            kind, options = "COMBO", options | {"options": kind}
-        declared[name] = Declared(kind, options)
-    return declared
+def find_inputs(graph: Graph, target: str, schemas: Schemas | None = None) -> list[InputId]:
+    """The inputs that match `NODE.INPUT`, or a bare `INPUT` on any node, ignoring case."""
+    return [
+        (node_id, name)
+        for node_id, node in graph.items()
+        for name in _input_names(node, schemas)
+        if target.casefold()
+        in (start + name.casefold() for start in ["", *_prefixes(node_id, node)])
+    ]
 
 
-def parse_value(target: str, text: str, current: object, declared: Declared | None) -> object:
-    """`text` as the type that the input is declared with, or else as that of its current value."""
-    if declared and isinstance(current, list) and not re.search(_TAKES_VALUES, declared.kind):
-        raise WorkflowError(f"{target} takes a wire, not a value. Rewire it in ComfyUI.")
-    if not (declared and declared.is_widget):
-        # JSON writes 5.0 as 5, so any number may have a fraction.
-        declared = Declared({str: "STRING", bool: "BOOLEAN"}.get(type(current), "FLOAT"), {})
-    match declared.kind:
-        case "STRING":
-            return text
-        case "BOOLEAN":
-            if text.lower() not in ("true", "false"):
-                raise WorkflowError(f"{target} takes true or false, not {_quoted(text)}.")
-            return text.lower() == "true"
-        case "COMBO":
-            return _choice(target, text, declared.options.get("options", []))
-    return _number(target, text, declared)
+def suggest_inputs(graph: Graph, target: str, schemas: Schemas | None) -> str:
+    """A hint for the error message when `target` matches no input."""
+    for node_id, node in graph.items():
+        if target.casefold().startswith(_prefixes(node_id, node)):
+            return f"{title(node)} has: {', '.join(_input_names(node, schemas))}."
+    names = [(n["class_type"], name) for n in graph.values() for name in _input_names(n, schemas)]
+    typed = target.rpartition(".")[2].casefold()
+    if closest := get_close_matches(typed, [name for _, name in names], 1, _TYPO_SIMILARITY):
+        options = dict.fromkeys(f"{kind}.{name}" for kind, name in names if name in closest)
+        return f"Did you mean {' or '.join(options)}?"
+    classes = ", ".join(sorted({node["class_type"] for node in graph.values()}))
+    return f"Write NODE.INPUT, where NODE is an id, a title or one of: {classes}."
 
 
-def _choice(target: str, text: str, choices: list[Any]) -> object:
-    for spell in (str, str.casefold):
-        for choice in choices:
-            if spell(str(choice)) == spell(text):
-                return choice
-    if not choices or re.search(r"\.[A-Za-z]", text):
-        return text  # a file, which the server may have unlisted, or can say where to get
-    raise WorkflowError(f"{target} takes {', '.join(map(str, choices))}, not {_quoted(text)}.")
+def image_inputs(graph: Graph) -> list[InputId]:
+    return [(_require_one(image_nodes(graph), IMAGE_TITLE), "image")]
 
 
-def _number(target: str, text: str, declared: Declared) -> float:
-    low, high = declared.options.get("min", -_LARGEST), declared.options.get("max", _LARGEST)
-    if not _NUMBER.fullmatch(text):
-        raise WorkflowError(
-            f"{target} takes a number, not {_quoted(text)}. Write 0.5, for example."
-        )
-    value = int(text) if re.fullmatch(r"[+-]?\d{1,30}", text) else float(text)
-    if not low <= value <= high:
-        raise WorkflowError(f"{target} takes a number from {low} to {high}, not {_quoted(text)}.")
-    if declared.kind == "INT" and value != int(value):  # ComfyUI would drop the fraction
-        raise WorkflowError(f"{target} takes a whole number, not {_quoted(text)}.")
-    return value
+def prompt_inputs(graph: Graph) -> list[InputId]:
+    node_id = _require_one(prompt_nodes(graph), PROMPT_TITLE)
+    return [(node_id, _text_input(graph[node_id]))]
 
 
-def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:37]}...")
+def seed_inputs(graph: Graph) -> list[InputId]:
+    found = [(key, name) for key in graph for name in SEED_INPUTS if name in graph[key]["inputs"]]
+    if not found:
+        raise WorkflowError("The workflow has no input named seed or noise_seed to set.")
+    return found
+
+
+def reads_mask(graph: Graph) -> bool:
+    """Whether the start image's MASK output is wired, so the upload must keep its alpha channel."""
+    masks = [[node_id, 1] for node_id in image_nodes(graph)]
+    return any(value in masks for node in graph.values() for value in node["inputs"].values())
+
+
+def image_nodes(graph: Graph) -> list[str]:
+    """The Load Image nodes titled as the start image, else those that feed one, else all."""
+    loaders = list(of_class(graph, "LoadImage"))
+    starts = [
+        node["inputs"][name][0]
+        for node in graph.values()
+        for name in ("start_image", "first_frame")
+        if is_link(node["inputs"].get(name))
+    ]
+    feeding = set(upstream(graph, starts))
+    return _titled(graph, loaders, IMAGE_TITLE) or [k for k in loaders if k in feeding] or loaders
+
+
+def prompt_nodes(graph: Graph) -> list[str]:
+    """The text nodes titled as the prompt, else those that feed a positive conditioning."""
+    with_text = [key for key, node in graph.items() if _text_input(node)]
+    positives = [
+        node["inputs"][name][0]
+        for node in graph.values()
+        for name in ("positive", "conditioning" if "Guider" in node["class_type"] else "cond1")
+        if is_link(node["inputs"].get(name))
+    ]
+    feeding = set(upstream(graph, positives, skip=("negative", "latent", "model", "clip", "vae")))
+    return _titled(graph, with_text, PROMPT_TITLE) or [key for key in with_text if key in feeding]
+
+
+def _prefixes(node_id: str, node: Node) -> tuple[str, ...]:
+    """Each `NODE.` that refers to this node, in lower case."""
+    names = [node_id, title(node), node["class_type"]]
+    if node["class_type"] in ALG_NODES:
+        names.append("ALG")
+    return tuple(f"{name.casefold()}." for name in names)
+
+
+def _input_names(node: Node, schemas: Schemas | None) -> list[str]:
+    """The inputs in the file, then the optional widgets that only the schema lists."""
+    specs = input_specs(node["class_type"], schemas)
+    widgets = [name for name, spec in specs.items() if spec.is_widget]
+    return list(dict.fromkeys([*node["inputs"], *widgets]))
+
+
+def _text_input(node: Node) -> str:
+    return next((name for name in _TEXT_INPUTS if isinstance(node["inputs"].get(name), str)), "")
+
+
+def _titled(graph: Graph, keys: list[str], wanted: str) -> list[str]:
+    return [key for key in keys if title(graph[key]).strip().casefold() == wanted.casefold()]
+
+
+def _require_one(keys: list[str], role: str) -> str:
+    if len(keys) == 1:
+        return keys[0]
+    found = f"nodes {', '.join(keys)} could each be it" if keys else "it seems to have none"
+    raise WorkflowError(
+        f"Cannot tell where the workflow takes its {role.lower()}: {found}. "
+        f"Give one node the title '{role}' and export the workflow again."
+    )

@@ -1,4 +1,7 @@
-"""Finding a ComfyUI on this computer, and importing it into this process."""
+"""Finding a ComfyUI on this computer, and importing it into this process.
+
+scripts/dev.py runs this file by path, so it imports only the standard library at the top.
+"""
 
 import atexit
 import gc
@@ -32,7 +35,7 @@ def find_host() -> Path:
 
 
 def import_host(*, cpu: bool = False) -> None:
-    """Make `comfy` and ComfyUI's `nodes` importable; on the CPU if asked, or if there is no GPU."""
+    """Make `comfy` and ComfyUI's `nodes` importable. They use a GPU if any, unless `cpu` is set."""
     import torch
 
     host = str(find_host())
@@ -40,6 +43,6 @@ def import_host(*, cpu: bool = False) -> None:
         sys.path.insert(0, host)
     from comfy.cli_args import args
 
-    # A model patcher that outlives ComfyUI's modules prints a traceback as it goes.
+    # ModelPatcher.__del__ prints a traceback if it runs after ComfyUI's modules are unloaded.
     atexit.register(gc.collect)
     args.cpu = cpu or not torch.accelerator.is_available()

@@ -1,4 +1,4 @@
-"""Working a running ComfyUI: upload a picture, run a job, fetch what it made."""
+"""The client for a running ComfyUI: upload a picture, run a job, download its outputs."""
 
 import hashlib
 import io
@@ -20,14 +20,15 @@ from ..media.conversion import convert_video
 from ..media.decoding import check_video
 from ..media.files import replacing
 from ..media.pictures import check_picture, portable_picture
-from .connection import BRIEFLY, Connection, FaultError
+from .connection import SHORT_RETRY_SECONDS, Connection, TransientError
 from .errors import JobError, ServerLostError
 from .graph import Graph, title
-from .replies import VIDEOS, Output, Result, explain_refusal, read_history
-from .reports import REPORT
+from .replies import VIDEO_SUFFIXES, Output, Result, explain_refusal, read_history
+from .workflow import REPORT_NODE
 
 _POLL_SECONDS = 1.0
-_POLLS_A_QUEUE_CHECK = 5  # /queue holds every waiting workflow, so it can be large
+_POLLS_PER_QUEUE_CHECK = 5  # /queue lists every waiting workflow, so it can be large
+_CANCEL_TIMEOUT_SECONDS = 5
 
 
 class Progress(NamedTuple):
@@ -49,17 +50,17 @@ class Client:
 
     def check(self) -> None:
         """Raise ServerLostError unless a ComfyUI answers."""
-        ask = partial(self._server.json, "prompt", lambda reply: reply["exec_info"])
-        self._server.retry(ask, BRIEFLY)
+        ping = partial(self._server.json, "prompt", lambda reply: reply["exec_info"])
+        self._server.retry(ping, SHORT_RETRY_SECONDS)
 
     def get(
         self, route: str, read: Callable[[Any], Any] = lambda reply: {**reply}, **query: str
     ) -> Any:
-        """What `read` finds in a route's JSON. A reply that it fails on is not believed."""
+        """GET a route, and return `read` of its JSON. A reply that `read` fails on is retried."""
         return self._server.retry(partial(self._server.json, route, read, params=query))
 
     def node_schemas(self, classes: Iterable[str] | None = None) -> dict[str, Any]:
-        """Of every node, or of those among `classes` that the server has."""
+        """The schemas of all node classes, or of those among `classes` that the server has."""
         routes = [f"object_info/{quote(name, safe='')}" for name in set(classes or ())]
         schemas: dict[str, Any] = {}
         for route in ["object_info"] if classes is None else routes:
@@ -67,14 +68,14 @@ class Client:
         return schemas
 
     def schemas_for(self, graphs: Iterable[Graph]) -> dict[str, Any]:
-        """Of these workflows' nodes, and of the report that `with_report` may add to them."""
+        """The schemas of these workflows' nodes, and of the node that `with_report` adds."""
         classes = {node["class_type"] for graph in graphs for node in graph.values()}
-        return self.node_schemas({*classes, REPORT})
+        return self.node_schemas({*classes, REPORT_NODE})
 
     def upload(self, image: str | Path, *, as_mask: bool = False) -> str:
-        """Send a picture, as a viewer shows it, to the temp folder. Returns its name for LoadImage.
+        """Upload a picture, upright, to the temp folder. Returns its name for LoadImage.
 
-        With `as_mask`, its transparency is kept, and so are the colours under it.
+        With `as_mask`, its alpha channel is kept instead of being composited over black.
         """
         content, suffix = portable_picture(Path(image), keep_alpha=as_mask)
         stem = f"unfreeze-{hashlib.sha256(content).hexdigest()[:16]}"
@@ -92,43 +93,48 @@ class Client:
         return self._server.retry(attempt)
 
     def run(self, graph: Graph, on_progress: Callable[[Progress], None] | None = None) -> Result:
-        """Queue a job, once, and wait for it. Ctrl-C cancels this job and no other.
+        """Queue a job and wait for it. Ctrl-C cancels this job and no other.
 
-        `on_progress` is called about every second at least, and cancels the job if it raises.
+        `on_progress` is called about once a second or more often, and cancels the job if it raises.
         """
         job_id = str(uuid.uuid4())
         try:
             with self._server.listening(job_id) as events:
                 self._queue(job_id, graph)
-                return self._follow(job_id, graph, events, on_progress or (lambda _: None))
+                return self._wait_for_result(job_id, graph, events, on_progress or (lambda _: None))
         except BaseException as error:
             if not isinstance(error, ServerLostError):
                 self._cancel(job_id)
             raise
 
     def download(self, output: Output, path: str | Path) -> None:
-        """Save a video or picture that a job made. It takes `path` only once it reads whole."""
+        """Save a job's video or picture. `path` is replaced only once the download decodes."""
         query = {"filename": output.filename, "subfolder": output.subfolder, "type": output.type}
 
         def attempt() -> None:
             status, body = self._server.send("view", params=query, allow=404)
             if status == 404:
                 raise JobError(
-                    f"{output.place} is gone from {self.url}, which remembers making it. "
+                    f"{output.path} is gone from {self.url}, which remembers making it. "
                     "Change the seed, or restart ComfyUI."
                 )
-
             if body.lstrip().startswith(b"<"):
-                raise self._server.not_comfyui("view", body)
-            with replacing(Path(path), believe) as file:
+                raise self._server.unexpected_reply("view", body)
+            with replacing(Path(path), validate_download) as file:
                 file.write_bytes(body)
 
-        def believe(file: Path) -> None:
+        def validate_download(file: Path) -> None:
             try:
-                (check_video if output.filename.lower().endswith(VIDEOS) else check_picture)(file)
+                (
+                    check_video
+                    if output.filename.lower().endswith(VIDEO_SUFFIXES)
+                    else check_picture
+                )(file)
             except ValueError as error:
                 cause = str(error).replace(str(file), output.filename)
-                raise FaultError(f"{self.url} sent a file that cannot be used: {cause}") from None
+                raise TransientError(
+                    f"{self.url} sent a file that cannot be used: {cause}"
+                ) from None
 
         self._server.retry(attempt)
 
@@ -145,30 +151,30 @@ class Client:
         job, attempts = {"prompt": graph, "prompt_id": job_id, "client_id": job_id}, count()
 
         def read(reply: Any) -> None:
-            # With one sound output left, ComfyUI would run that alone and report success.
+            # If any output is valid, ComfyUI would run only those and report success.
             if reply.get("error") or reply.get("node_errors"):
                 raise JobError(explain_refusal(reply, graph))
             if reply["prompt_id"] != job_id:
                 raise LookupError
 
         def attempt() -> None:
-            # The last request may have arrived, and only its reply been lost.
-            if not (next(attempts) and self._is_known(job_id)):
+            # Never queue twice: the last attempt may have arrived, with only its reply lost.
+            if next(attempts) == 0 or not self._has_job(job_id):
                 self._server.json("prompt", read, json=job, allow=400)
 
         self._server.retry(attempt)
 
-    def _follow(
+    def _wait_for_result(
         self,
         job_id: str,
         graph: Graph,
         events: SimpleQueue[Any],
-        show: Callable[[Progress], None],
+        on_progress: Callable[[Progress], None],
     ) -> Result:
-        """/history alone says how a job ended. Events only give progress, and shorten the wait."""
+        """Poll /history until the job ends. Events only give progress and prompt an early poll."""
         progress = Progress("Waiting for ComfyUI", 0, 0)
         for polls in count(1):
-            for event in _until(time.monotonic() + _POLL_SECONDS, events):
+            for event in _events_until(time.monotonic() + _POLL_SECONDS, events):
                 match event:
                     case {"data": {"prompt_id": other}} if other != job_id:
                         continue
@@ -178,12 +184,12 @@ class Client:
                         progress = Progress(title(graph[key]), 0, 0)
                     case {"type": "progress", "data": {"value": done, "max": total}}:
                         progress = progress._replace(done=done, total=total)
-                show(progress)
+                on_progress(progress)
             try:
-                if result := self._server.retry(partial(self._result, job_id, graph)):
+                if result := self._server.retry(partial(self._read_result, job_id, graph)):
                     return result
-                is_due = polls % _POLLS_A_QUEUE_CHECK == 0
-                if is_due and not self._server.retry(partial(self._is_known, job_id)):
+                check_queue = polls % _POLLS_PER_QUEUE_CHECK == 0
+                if check_queue and not self._server.retry(partial(self._has_job, job_id)):
                     break
             except ServerLostError as error:
                 raise ServerLostError(
@@ -195,14 +201,14 @@ class Client:
             "cleared. Run it again."
         )
 
-    def _result(self, job_id: str, graph: Graph) -> Result | None:
+    def _read_result(self, job_id: str, graph: Graph) -> Result | None:
         return self._server.json(
             f"history/{job_id}",
             lambda reply: None if reply == {} else read_history(reply[job_id], graph),
         )
 
-    def _is_known(self, job_id: str) -> bool:
-        """In this order, since a job moves from the queue to the history."""
+    def _has_job(self, job_id: str) -> bool:
+        """Checks the queue before the history, so a job that ends in between is not missed."""
 
         def is_queued(reply: Any) -> bool:
             return any(job[1] == job_id for job in reply["queue_running"] + reply["queue_pending"])
@@ -213,12 +219,13 @@ class Client:
 
     def _cancel(self, job_id: str) -> None:
         for route, body in (("queue", {"delete": [job_id]}), ("interrupt", {"prompt_id": job_id})):
+            send = partial(self._server.send, route, json=body, timeout=_CANCEL_TIMEOUT_SECONDS)
             with suppress(ServerLostError):
-                self._server.retry(partial(self._server.send, route, json=body, seconds=5), BRIEFLY)
+                self._server.retry(send, SHORT_RETRY_SECONDS)
 
 
-def _until(deadline: float, events: SimpleQueue[Any]) -> Iterator[Any]:
-    """The events that come by the deadline, then None."""
+def _events_until(deadline: float, events: SimpleQueue[Any]) -> Iterator[Any]:
+    """The events that arrive by the deadline, then None so that the caller always gets one."""
     with suppress(Empty):
         while (left := deadline - time.monotonic()) > 0:
             yield events.get(timeout=left)

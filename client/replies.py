@@ -1,4 +1,4 @@
-"""What ComfyUI's replies mean: a finished job's result, or why it was refused or failed."""
+"""Parsing ComfyUI's replies into a job's result, or into a message on why it failed."""
 
 import json
 from contextlib import suppress
@@ -9,7 +9,7 @@ from .errors import JobError
 from .graph import Graph, title
 from .workflow import model_links
 
-VIDEOS = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".gif", ".webp")
+VIDEO_SUFFIXES = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".gif", ".webp")
 
 
 class Output(NamedTuple):
@@ -19,29 +19,29 @@ class Output(NamedTuple):
     type: str  # "output", or "temp" for a preview
 
     @property
-    def place(self) -> str:
-        """Where it lies, from ComfyUI's own folder."""
+    def path(self) -> str:
+        """Relative to ComfyUI's base directory."""
         return "/".join(filter(None, (self.type, self.subfolder, self.filename)))
 
 
 @dataclass(frozen=True)
 class Result:
-    outputs: dict[str, dict[str, Any]]  # what each node shows, by node id
-    notes: list[tuple[str, str]]  # (node id, the text it shows), such as Unfreeze Report's
-    seconds: float  # running, not waiting in the queue
+    outputs: dict[str, dict[str, Any]]  # each node's UI output, by node id
+    notes: list[tuple[str, str]]  # (node id, its text output), such as Unfreeze Report's
+    seconds: float  # run time, without the wait in the queue
 
     def report(self, node_id: str | int) -> dict[str, Any]:
         """The JSON report of one of the pack's nodes, such as UnfreezeReport or MotionGate."""
-        if "report" not in (shown := self.outputs.get(str(node_id), {})):
+        if "report" not in (ui := self.outputs.get(str(node_id), {})):
             raise JobError(f"Node {node_id} gave no report. Check its id, and that it ran.")
-        return dict(json.loads(shown["report"][0]))
+        return dict(json.loads(ui["report"][0]))
 
     @property
     def files(self) -> list[Output]:
         """What the job saved or previewed, in node order."""
         return [
             Output(node_id, item["filename"], item.get("subfolder", ""), item.get("type", "output"))
-            for node_id in _in_order(self.outputs)
+            for node_id in _sorted_ids(self.outputs)
             for items in self.outputs[node_id].values()
             if isinstance(items, list)
             for item in items
@@ -51,12 +51,12 @@ class Result:
 
     @property
     def videos(self) -> list[Output]:
-        """The saved videos, or the previews if none was saved. A report's pictures are neither."""
+        """The saved videos, else the previews. Animations in our nodes' reports are left out."""
         videos = [
             file
             for file in self.files
-            if "report" not in (shown := self.outputs[file.node_id])
-            if file.filename.lower().endswith(VIDEOS) or shown.get("animated") == [True]
+            if "report" not in (ui := self.outputs[file.node_id])
+            if file.filename.lower().endswith(VIDEO_SUFFIXES) or ui.get("animated") == [True]
         ]
         return [video for video in videos if video.type == "output"] or videos
 
@@ -64,21 +64,21 @@ class Result:
         """`videos`, or a JobError that says why there is none."""
         if videos := self.videos:
             return videos
-        if failed := next(filter(self._passed_no_take, self.outputs), None):
+        if failed := next(filter(self._reports_failure, self.outputs), None):
             raise JobError(
                 f"No take passed node {failed}, and no video was saved. Try another seed, or set "
                 "its on_fail or on_miss to keep best."
             )
         raise JobError("The workflow ran, but saved no video. Add a Save Video node to it.")
 
-    def _passed_no_take(self, node_id: str) -> bool:
+    def _reports_failure(self, node_id: str) -> bool:
         with suppress(LookupError, TypeError, ValueError):  # another pack's report can be anything
             return self.report(node_id)["passed"] is False
         return False
 
 
 def read_history(entry: dict[str, Any], graph: Graph) -> Result:
-    """The result in a job's entry in /history, which has the text of cached nodes too."""
+    """Parse a job's entry in /history, which also has the outputs of cached nodes."""
     events = dict(entry["status"]["messages"])
     if failure := events.get("execution_error"):
         node = graph.get(failure["node_id"], {"class_type": failure["node_type"]})
@@ -87,22 +87,23 @@ def read_history(entry: dict[str, Any], graph: Graph) -> Result:
     if "execution_interrupted" in events:
         raise JobError("The job was cancelled in ComfyUI.")
     elapsed = events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]
-    outputs = {node_id: dict(shown or {}) for node_id, shown in entry["outputs"].items()}
-    notes = [(node_id, _text(outputs[node_id])) for node_id in _in_order(outputs)]
+    outputs = {node_id: dict(ui or {}) for node_id, ui in entry["outputs"].items()}
+    notes = [(node_id, _text_output(outputs[node_id])) for node_id in _sorted_ids(outputs)]
     return Result(outputs, [note for note in notes if note[1]], elapsed / 1000)
 
 
-def _in_order(outputs: dict[str, Any]) -> list[str]:
+def _sorted_ids(outputs: dict[str, Any]) -> list[str]:
     return sorted(outputs, key=lambda node_id: (len(node_id), node_id))
 
 
-def _text(shown: dict[str, Any]) -> str:
-    text = shown.get("summary", shown.get("text"))  # Video Metrics' text is JSON
+def _text_output(ui: dict[str, Any]) -> str:
+    text = ui.get("summary", ui.get("text"))  # Video Metrics' text is JSON
     parts = text if isinstance(text, list) else [text]
     return "\n".join(part for part in parts if isinstance(part, str))
 
 
 def explain_refusal(reply: dict[str, Any], graph: Graph) -> str:
+    """A message for the validation errors in a reply from /prompt."""
     problems = [
         _explain_input(error, f"{title(graph[node_id])} (node {node_id})")
         for node_id, node in (reply.get("node_errors") or {}).items()

@@ -19,20 +19,22 @@ from .installation import PACK_ROOT, find_host
 from .queue import Client
 
 PACK_NAME = "ComfyUI-Unfreeze"
-_START_SECONDS = 600
+_START_TIMEOUT_SECONDS, _STOP_TIMEOUT_SECONDS = 600, 10
+_LOOPBACK_RETRY_SECONDS = 5
+_LOG_TAIL_LINES = 12
 # ComfyUI also loads the models that it saved itself, from these folders under output/.
-_SAVED_MODELS = ("checkpoints", "clip", "diffusion_models", "loras", "vae")
+_OUTPUT_MODEL_FOLDERS = ("checkpoints", "clip", "diffusion_models", "loras", "vae")
 
-# ComfyUI's main.py, tied to our process: if we are killed, it must not keep the GPU.
+# Runs ComfyUI's main.py, and exits when our process does, so a killed command frees the GPU.
 _LAUNCHER = """
 import os, runpy, sys, threading, psutil
-owner = psutil.Process(int(sys.argv[1]))
-threading.Thread(target=lambda: (owner.wait(), os._exit(1)), daemon=True).start()
+parent = psutil.Process(int(sys.argv[1]))
+threading.Thread(target=lambda: (parent.wait(), os._exit(1)), daemon=True).start()
 sys.argv = sys.argv[2:]
 sys.path.insert(0, os.getcwd())
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
-_EXIT_0_WITH_GPU = (
+_GPU_PROBE = (  # exits with 0 if there is a GPU
     "import torch; "
     "raise SystemExit(not any(b.is_available() for b in (torch.cuda, torch.xpu, torch.mps)))"
 )
@@ -45,18 +47,18 @@ class Server:
     log_file: Path
     on_cpu: bool
     folder: Path  # holds its output/ and temp/
-    kept: set[Path]
+    kept: set[Path]  # files that must outlive the server
 
     def client(self) -> Client:
-        return Client(self.url, patience=5)  # there is no network to wait for
+        return Client(self.url, patience=_LOOPBACK_RETRY_SECONDS)
 
-    def keep(self, place: str) -> Path:
-        """Leave a file where it is when the server stops. Unlike a copy, that needs no room."""
-        self.kept.add(self.folder / place)
-        return self.folder / place
+    def keep(self, path: str) -> Path:
+        """Don't delete this file when the server stops. Unlike a copy, this needs no space."""
+        self.kept.add(self.folder / path)
+        return self.folder / path
 
-    def saved(self) -> list[str]:
-        """The place of each file in its output folder, as `Output.place` spells it."""
+    def output_files(self) -> list[str]:
+        """Every file in its output folder, in the form of `Output.path`."""
         files = filter(Path.is_file, (self.folder / "output").rglob("*"))
         return sorted(file.relative_to(self.folder).as_posix() for file in files)
 
@@ -68,7 +70,7 @@ class Server:
 def start_server(
     *, base_directory: Path | None = None, cpu: bool = False, arguments: Sequence[str] = ()
 ) -> Iterator[Server]:
-    """Run ComfyUI on a free loopback port for the length of the block.
+    """Run ComfyUI on a free loopback port for the duration of the `with` block.
 
     It sees the user's own models, input files and node packs, and writes to a scratch folder.
     With `base_directory` it sees only what that folder holds. It uses a GPU if there is one,
@@ -76,9 +78,7 @@ def start_server(
     """
     host = find_host()
     python = _host_python(host)
-    cpu = (
-        cpu or subprocess.run([python, "-c", _EXIT_0_WITH_GPU], capture_output=True).returncode > 0
-    )
+    cpu = cpu or subprocess.run([python, "-c", _GPU_PROBE], capture_output=True).returncode > 0
     kept: set[Path] = set()
     with _scratch_folder(kept) as scratch:
         port = _free_port()
@@ -108,11 +108,11 @@ def start_server(
         except ServerLostError as error:
             if process.poll() is None:
                 raise
-            raise ChildProcessError(f"ComfyUI stopped. {_end_of_log(server)}") from error
+            raise ChildProcessError(f"ComfyUI stopped. {_log_tail(server)}") from error
         finally:
             process.terminate()
             try:
-                process.wait(10)
+                process.wait(_STOP_TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
@@ -120,7 +120,7 @@ def start_server(
 
 @contextmanager
 def _scratch_folder(kept: set[Path]) -> Iterator[Path]:
-    """A temporary folder that goes afterwards, unless a file in it is `kept` by then."""
+    """A temporary folder, deleted on exit unless `kept` by then names a file in it."""
     scratch = Path(tempfile.mkdtemp(prefix="unfreeze-"))
     try:
         yield scratch
@@ -130,7 +130,7 @@ def _scratch_folder(kept: set[Path]) -> Iterator[Path]:
 
 
 def _host_python(host: Path) -> str:
-    """The Python that runs this ComfyUI, which need not be the one that runs us."""
+    """The interpreter of ComfyUI's own environment if it has one, else the current one."""
     environments = [host / ".venv", host / "venv", host.parent / "python_embeded"]
     if not find_spec("comfyui_frontend_package"):
         environments += [host.parent / ".venv", host.parent / "venv"]
@@ -146,10 +146,10 @@ def _folder_arguments(host: Path, scratch: Path, base_directory: Path | None) ->
         arguments, paths = ["--base-directory", str(base)], {}
     else:
         base = host
-        # ComfyUI empties its temp folder as it starts, which would rob one that is running.
+        # ComfyUI empties its temp folder on start, so it must not share a running server's.
         arguments = ["--temp-directory", str(scratch), "--user-directory", str(scratch)]
         arguments += ["--output-directory", str(scratch / "output")]
-        paths = {name: str(host / "output" / name) for name in _SAVED_MODELS}
+        paths = {name: str(host / "output" / name) for name in _OUTPUT_MODEL_FOLDERS}
 
     installed = (pack for pack in base.glob("custom_nodes/*") if pack.suffix != ".disabled")
     if not any(pack.resolve() == PACK_ROOT.resolve() for pack in installed):
@@ -175,18 +175,18 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _end_of_log(server: Server) -> str:
-    return "\n  ".join(["Its log ends:", *server.log().splitlines()[-12:]])
+def _log_tail(server: Server) -> str:
+    return "\n  ".join(["Its log ends:", *server.log().splitlines()[-_LOG_TAIL_LINES:]])
 
 
 def _wait_until_up(server: Server, port: int, python: str) -> None:
-    deadline = time.monotonic() + _START_SECONDS
+    deadline = time.monotonic() + _START_TIMEOUT_SECONDS
     while server.process.poll() is None and time.monotonic() < deadline:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
                 return
         time.sleep(0.1)
     raise ChildProcessError(
-        f"ComfyUI did not start under {python}. {_end_of_log(server)}\n"
+        f"ComfyUI did not start under {python}. {_log_tail(server)}\n"
         "Start ComfyUI as you usually do, and give its address with --server."
     )

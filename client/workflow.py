@@ -1,4 +1,4 @@
-"""API workflows: finding one, and putting a start image, a prompt and a seed into it."""
+"""Loading a workflow in API format, and making changed copies of it."""
 
 import json
 import os
@@ -7,31 +7,38 @@ from pathlib import Path
 
 from ..media.texts import read_bytes
 from .errors import WorkflowError
-from .graph import Graph, is_link, is_node, sources, title
-from .inputs import Schemas, declared_inputs, parse_value
+from .graph import ALG_NODES, Graph, is_link, is_node, sources, title, upstream
+from .inputs import find_inputs, image_inputs, prompt_inputs, seed_inputs, suggest_inputs
 from .installation import PACK_ROOT
-from .places import find_inputs, image_inputs, inputs_near, prompt_inputs, seed_inputs
+from .schemas import Schemas, executed_nodes, input_specs, parse_value
 
 WORKFLOWS = PACK_ROOT / "workflows"
+REPORT_NODE = "UnfreezeReport"
+_REPORTED_NODES = (*ALG_NODES, "MotionStoneScout", "MotionStoneAdapter", "MotionStoneIntensity")
 
 
 def shipped_workflows() -> list[str]:
     return sorted(file.stem for file in (WORKFLOWS / "api").glob("*.json"))
 
 
+def shipped_name(name_or_file: str | os.PathLike[str]) -> str | None:
+    """The name to look up among the pack's workflows, or None for a user's own file."""
+    path = Path(name_or_file)
+    if path.is_file():
+        return path.stem if path.resolve().is_relative_to(WORKFLOWS.resolve()) else None
+    return str(path).lower().removesuffix(".json")
+
+
 def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
     """A file in ComfyUI's API format, or one of the pack's own workflows by its name."""
-    path = Path(name_or_file)
-    if path.is_file() and path.resolve().parent == WORKFLOWS.resolve():
-        path = WORKFLOWS / "api" / path.name
-    elif not path.is_file():
-        name = str(path).lower().removesuffix(".json")
-        if name not in shipped_workflows():
-            raise WorkflowError(
-                f"There is no workflow {path}. "
-                f"Give a file, or one of: {', '.join(shipped_workflows())}."
-            )
+    path, name = Path(name_or_file), shipped_name(name_or_file)
+    if name in shipped_workflows():
         path = WORKFLOWS / "api" / f"{name}.json"
+    elif not path.is_file():
+        raise WorkflowError(
+            f"There is no workflow {path}. "
+            f"Give a file, or one of: {', '.join(shipped_workflows())}."
+        )
 
     remedy = "Open it in ComfyUI and save it with File > Export (API)."
     content = read_bytes(path)
@@ -46,9 +53,9 @@ def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
     if not (isinstance(graph, dict) and graph and all(map(is_node, graph.values()))):
         raise WorkflowError(f"{path} is not a workflow in API format. {remedy}")
     for node in graph.values():
-        if lost := [source for source in sources(node) if source not in graph]:
+        if absent := [source for source in sources(node) if source not in graph]:
             raise WorkflowError(
-                f"In {path}, {title(node)} is wired to node {lost[0]}, which is missing. {remedy}"
+                f"In {path}, {title(node)} is wired to node {absent[0]}, which is missing. {remedy}"
             )
     return graph
 
@@ -56,13 +63,14 @@ def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
 def with_inputs(
     graph: Graph, *, image: str | None = None, prompt: str | None = None, seed: int | None = None
 ) -> Graph:
-    """A copy with what is given filled in. `image` is a name from `Client.upload`."""
+    """A copy with the given inputs set. `image` is a name from `Client.upload`."""
     graph = deepcopy(graph)
     if image is not None:
         _add_image_loader(graph)
-    for value, places in ((image, image_inputs), (prompt, prompt_inputs), (seed, seed_inputs)):
-        for node_id, name in places(graph) if value is not None else ():
-            graph[node_id]["inputs"][name] = value
+    for value, find in ((image, image_inputs), (prompt, prompt_inputs), (seed, seed_inputs)):
+        if value is not None:
+            for node_id, name in find(graph):
+                graph[node_id]["inputs"][name] = value
     return graph
 
 
@@ -73,15 +81,45 @@ def with_setting(graph: Graph, target: str, text: str, schemas: Schemas | None =
     that the file lacks.
     """
     graph = deepcopy(graph)
-    places = find_inputs(graph, target, schemas)
-    if not places:
+    found = find_inputs(graph, target, schemas)
+    if not found:
         raise WorkflowError(
-            f"The workflow has no input {target}. {inputs_near(graph, target, schemas)}"
+            f"The workflow has no input {target}. {suggest_inputs(graph, target, schemas)}"
         )
-    for node_id, name in places:
+    for node_id, name in found:
         inputs = graph[node_id]["inputs"]
-        declared = declared_inputs(graph[node_id]["class_type"], schemas).get(name)
-        inputs[name] = parse_value(target, text, inputs.get(name), declared)
+        spec = input_specs(graph[node_id]["class_type"], schemas).get(name)
+        inputs[name] = parse_value(target, text, inputs.get(name), spec)
+    return graph
+
+
+def split_setting(setting: str) -> tuple[str, str]:
+    """`NODE.INPUT=VALUE` as the `target` and `text` of `with_setting`."""
+    target, equals, text = setting.partition("=")
+    if not equals:
+        raise WorkflowError(f"{setting} has no value. Write NODE.INPUT=VALUE.")
+    return target.strip(), text.strip()
+
+
+def with_report(graph: Graph, schemas: Schemas) -> Graph:
+    """A copy with a report node after each final sampler, if it has none and something to report.
+
+    A report is an output node, which would force a sampler behind a lazy input to run, so those
+    get none.
+    """
+    graph = deepcopy(graph)
+    classes = {node["class_type"] for node in graph.values()}
+    if REPORT_NODE in classes or REPORT_NODE not in schemas or classes.isdisjoint(_REPORTED_NODES):
+        return graph
+    executed = executed_nodes(graph, schemas, skip_lazy=True)
+    samplers = {key for key in executed if is_link(graph[key]["inputs"].get("latent_image"))}
+    earlier = set(upstream(graph, [source for key in samplers for source in sources(graph[key])]))
+    wires = [value for key in executed for value in graph[key]["inputs"].values() if is_link(value)]
+    for source, slot in sorted(set(map(tuple, wires))):
+        output_types = schemas.get(graph[source]["class_type"], {}).get("output", [])
+        if source in samplers - earlier and output_types[slot : slot + 1] == ["LATENT"]:
+            report = {"class_type": REPORT_NODE, "inputs": {"latent": [source, slot]}}
+            graph.setdefault(f"{source} report", report | {"_meta": {"title": "Report"}})
     return graph
 
 
@@ -96,7 +134,7 @@ def model_links() -> dict[str, dict[str, str]]:
 
 
 def _add_image_loader(graph: Graph) -> None:
-    """The miniature's workflows come with a start image of its own, and so load none."""
+    """Where the miniature supplies its own start image, wire a Load Image node instead."""
     for node in list(graph.values()):
         link = node["inputs"].get("start_image")
         if is_link(link) and graph[link[0]]["class_type"] == "UnfreezeMiniature":

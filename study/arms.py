@@ -8,7 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, Place, of_class
+from ..client.graph import Graph, InputId, of_class
 from ..client.workflow import load_workflow
 from ..sampler.alg.settings import MODES
 from . import edits
@@ -31,8 +31,8 @@ class Arm:
     seed_offset: int = 0
     prompt: str | None = None  # in place of the case's own, which {prompt} stands for
     ask: Ask = field(default_factory=dict)
-    settings: dict[Place, str] = field(default_factory=dict)  # those in force
-    named: Collection[Place] = ()  # where its name, and not --set, has the last word
+    settings: dict[InputId, str] = field(default_factory=dict)  # those in force
+    named: Collection[InputId] = ()  # where its name, and not --set, has the last word
     adapters: dict[str, str] = field(default_factory=dict)  # their files' checksums, by name
     replaced: dict[str, str] = field(default_factory=dict)  # those that have changed since
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..client.errors import WorkflowError
 from ..client.graph import Graph, is_link
-from ..client.places import SEED_INPUTS, image_nodes, prompt_nodes
+from ..client.inputs import SEED_INPUTS, image_nodes, prompt_nodes
 from .arms import Arm
 from .asks import Ask
 from .cases import Case

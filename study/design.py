@@ -1,11 +1,10 @@
 """The arms and the cases that follow from a request."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..client.graph import Graph
-from ..client.places import prompt_nodes
-from ..client.workflow import WORKFLOWS, load_workflow, shipped_workflows
+from ..client.inputs import prompt_nodes
+from ..client.workflow import load_workflow, shipped_name, shipped_workflows
 from ..media.folders import Say
 from . import version1
 from .arms import Arm, build_arms
@@ -36,14 +35,6 @@ def cases_of(request: Request, arms: Sequence[Arm], say: Say) -> list[Case]:
     if request.seed and all(case.seed is not None for case in cases):
         raise ValueError("--seed would not be used: every row has its own. Leave it out.")
     return cases
-
-
-def shipped_name(source: str) -> str | None:
-    """The name of the pack's workflow that `source` would stand for; None for a user's file."""
-    path = Path(source)
-    if path.is_file():
-        return path.stem if path.resolve().is_relative_to(WORKFLOWS.resolve()) else None
-    return str(path).lower().removesuffix(".json")
 
 
 def _load_as_first_used(source: str, contents: Contents, say: Say) -> Graph:

@@ -15,10 +15,10 @@ from queue import Empty, SimpleQueue
 
 from ..client.errors import JobError, ServerLostError
 from ..client.graph import of_class
-from ..client.inputs import Schemas
-from ..client.places import reads_mask
+from ..client.inputs import reads_mask
 from ..client.queue import Client
-from ..client.reports import REPORT, with_report
+from ..client.schemas import Schemas
+from ..client.workflow import REPORT_NODE, with_report
 from ..media.folders import Say
 from .folder import Folder, Record
 from .plan import Block, Job
@@ -185,7 +185,7 @@ class Dispatcher:
         clip = self._folder.clip(job.key + Path(video.filename).suffix.lower())
         client.download(video, clip)
         report = next(
-            (result.report(k) for k in of_class(graph, REPORT) if k in result.outputs), None
+            (result.report(k) for k in of_class(graph, REPORT_NODE) if k in result.outputs), None
         )
         return Record(clip.name, name, result.seconds, size=clip.stat().st_size, report=report)
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import ALG, Graph, Node, is_link, of_class, sources, title, upstream
+from ..client.graph import ALG_NODES, Graph, Node, is_link, of_class, sources, title, upstream
 
 SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
 AXES = ("object", "camera")
@@ -17,7 +17,7 @@ _JOINER = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySi
 
 
 def add_alg(graph: Graph) -> None:
-    if not of_class(graph, *ALG):
+    if not of_class(graph, *ALG_NODES):
         _patch_samplers(graph, "ALGPatchModel", {})
 
 

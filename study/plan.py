@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..client.errors import WorkflowError
 from ..client.graph import Graph
-from ..client.places import SEED_INPUTS
+from ..client.inputs import SEED_INPUTS
 from ..client.workflow import with_inputs
 from ..media.files import digest
 from .arms import Arm

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import ALG, Graph, Place, of_class, title
-from ..client.inputs import Schemas, declared_inputs, parse_value
-from ..client.options import split_setting
-from ..client.places import SEED_INPUTS, find_inputs, prompt_inputs, prompt_nodes
-from ..client.workflow import with_setting
+from ..client.graph import ALG_NODES, Graph, InputId, of_class, title
+from ..client.inputs import SEED_INPUTS, find_inputs, prompt_inputs, prompt_nodes
+from ..client.schemas import Schemas, input_specs, parse_value
+from ..client.workflow import split_setting, with_setting
 from ..filters.lowpass import MAX_FACTOR
 from ..motion.scale import HIGHEST, LOWEST
 from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES
@@ -28,7 +27,7 @@ _ALG_INPUTS = {
     "shape": [list(SHAPES)],
     "restore_first_frame": ["BOOLEAN"],
 }
-_OUR_INPUTS = dict.fromkeys(ALG, _ALG_INPUTS) | {
+_OUR_INPUTS = dict.fromkeys(ALG_NODES, _ALG_INPUTS) | {
     "ALGFilterDownUp": {"factor": _number(1, MAX_FACTOR)},
     SAMPLER: {f"{axis}_motion": _number(LOWEST, HIGHEST) for axis in AXES}
     | {f"{axis}_rule": [list(RULES)] for axis in AXES}
@@ -58,7 +57,7 @@ class Draft:
     graph: Graph
     seed_offset: int = 0
     prompt: str | None = None
-    written: dict[Place, str] = field(default_factory=dict)  # the last setting to reach each
+    written: dict[InputId, str] = field(default_factory=dict)  # the last setting to reach each
 
     def apply(self, setting: str, *, names_alg: bool = False) -> None:
         """`names_alg` says that the arm is one of ALG's, so that a bare `strength` is ALG's."""
@@ -75,7 +74,9 @@ class Draft:
             )
         elif self._is_prompt(name, places):
             self.prompt, places = text, [PROMPT]
-        elif name.removeprefix("alg.") in (*_ALG_INPUTS, "factor") and of_class(self.graph, *ALG):
+        elif name.removeprefix("alg.") in (*_ALG_INPUTS, "factor") and of_class(
+            self.graph, *ALG_NODES
+        ):
             if name == "strength" and not names_alg:
                 self._refuse_ambiguous(places)
             places = self._set_alg(name.removeprefix("alg."), text)
@@ -87,10 +88,11 @@ class Draft:
         target = split_setting(setting)[0]
         is_algs = target.casefold().removeprefix("alg.") in (*_ALG_INPUTS, "factor")
         return bool(
-            find_inputs(self.graph, target, OUR_SCHEMAS) or (is_algs and of_class(self.graph, *ALG))
+            find_inputs(self.graph, target, OUR_SCHEMAS)
+            or (is_algs and of_class(self.graph, *ALG_NODES))
         )
 
-    def in_force(self) -> dict[Place, str]:
+    def in_force(self) -> dict[InputId, str]:
         """Where a setting is still the last word on an input that leads somewhere."""
         wired = wired_nodes(self.graph)
         return {
@@ -99,21 +101,21 @@ class Draft:
             if not key or (key in wired and name in self.graph[key]["inputs"])
         }
 
-    def _is_prompt(self, name: str, places: list[Place]) -> bool:
+    def _is_prompt(self, name: str, places: list[InputId]) -> bool:
         if len(prompt_nodes(self.graph)) != 1:
             return False
         return name == "prompt" or places == prompt_inputs(self.graph)
 
-    def _refuse_ambiguous(self, places: list[Place]) -> None:
-        if others := [key for key, _ in places if self.graph[key]["class_type"] not in ALG]:
+    def _refuse_ambiguous(self, places: list[InputId]) -> None:
+        if others := [key for key, _ in places if self.graph[key]["class_type"] not in ALG_NODES]:
             node = self.graph[others[0]]
             raise WorkflowError(
                 f"Both ALG and {title(node)} have a strength. "
                 f"Write ALG.strength or {node['class_type']}.strength."
             )
 
-    def _set_alg(self, name: str, text: str) -> list[Place]:
-        nodes = of_class(self.graph, *ALG)
+    def _set_alg(self, name: str, text: str) -> list[InputId]:
+        nodes = of_class(self.graph, *ALG_NODES)
         if name == "factor":
             for node in nodes.values():
                 node["inputs"]["filter"] = [_OWN_FILTER, 0]
@@ -122,17 +124,17 @@ class Draft:
         return [(key, name) for key in nodes]
 
 
-def needs_server(graph: Graph, settings: dict[Place, str]) -> bool:
+def needs_server(graph: Graph, settings: dict[InputId, str]) -> bool:
     """Whether only a server knows what one of these inputs takes."""
     return any(
         key and name not in _OUR_INPUTS.get(graph[key]["class_type"], ()) for key, name in settings
     )
 
 
-def check_values(graph: Graph, settings: dict[Place, str], schemas: Schemas) -> None:
+def check_values(graph: Graph, settings: dict[InputId, str], schemas: Schemas) -> None:
     """Refuse a value that the server would refuse, or would take for another."""
     for (key, name), setting in settings.items():
-        if key and (declared := declared_inputs(graph[key]["class_type"], schemas).get(name)):
+        if key and (declared := input_specs(graph[key]["class_type"], schemas).get(name)):
             (target, text), value = split_setting(setting), graph[key]["inputs"][name]
             if not declared.is_widget and declared.kind.isidentifier():
                 raise WorkflowError(f"{target} takes a wire, not a value. Rewire it in ComfyUI.")

@@ -130,7 +130,7 @@ def test_a_missing_node_a_bad_picture_and_a_dead_server_are_named(run):
 
 
 def test_a_sign_in_page_never_replaces_a_video(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("unfreeze.client.delivery.Client", partial(Client, patience=0))
+    monkeypatch.setattr("unfreeze.cli.run.Client", partial(Client, patience=0))
     (tmp_path / "good.mp4").write_text("old")
     with faulty_proxy(shared_server().url) as proxy:
         proxy.fail("view", sign_in)
@@ -148,7 +148,7 @@ def test_on_a_full_disk_the_only_copy_outlives_the_commands_own_server(
 
     monkeypatch.setattr(os, "fsync", full)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr("unfreeze.client.delivery.start_server", partial(start_server, cpu=True))
+    monkeypatch.setattr("unfreeze.cli.run.start_server", partial(start_server, cpu=True))
     (tmp_path / "still.json").write_text(json.dumps(STILL))
     assert main(["run", "red car.png", "--workflow", "still.json"]) == 1
     err = capsys.readouterr().err

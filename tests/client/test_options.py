@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from servers import shared_server
 
 from unfreeze.client.errors import WorkflowError
-from unfreeze.client.options import Options
-from unfreeze.client.places import reads_mask
+from unfreeze.client.inputs import reads_mask
+from unfreeze.client.options import with_options
 from unfreeze.client.queue import Client
-from unfreeze.client.reports import with_report
-from unfreeze.client.workflow import with_setting
+from unfreeze.client.workflow import with_report, with_setting
 
 
 def node(class_type, title=None, **inputs):
@@ -65,7 +64,7 @@ def changes(before, after):
 )
 def test_a_setting_is_used(options, expected):
     for known in (None, schemas()):  # as `run` does, before the server starts and after
-        graph = Options("old", None, options).apply(GRAPH, "a.png", known)
+        graph = with_options(GRAPH, "a.png", "old", None, options, known)
     assert changes(GRAPH, graph) == expected
 
 
@@ -75,10 +74,10 @@ def test_alg_names_the_alg_nodes_whatever_their_titles():
 
 
 def test_a_setting_can_give_the_prompt():
-    graph = Options(settings=["Prompt.text=E=mc2"]).apply(GRAPH, "a.png", schemas())
+    graph = with_options(GRAPH, "a.png", None, None, ["Prompt.text=E=mc2"], schemas())
     assert changes(GRAPH, graph) == {("text", "text"): "E=mc2"}
     with pytest.raises(WorkflowError, match="needs a prompt"):
-        Options().apply(GRAPH, "a.png", None)
+        with_options(GRAPH, "a.png", None, None, [], None)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def test_a_setting_can_give_the_prompt():
 )
 def test_a_setting_that_would_be_misread_or_do_nothing_is_refused(options, message):
     with pytest.raises(WorkflowError, match=message):
-        Options("a cat", 7, options).apply(GRAPH, "a.png", schemas())
+        with_options(GRAPH, "a.png", "a cat", 7, options, schemas())
 
 
 TEXTS = st.one_of(

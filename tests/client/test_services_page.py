@@ -12,8 +12,7 @@ from servers import shared_server
 
 from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
-from unfreeze.client.reports import with_report
-from unfreeze.client.workflow import load_workflow, with_setting
+from unfreeze.client.workflow import load_workflow, with_report, with_setting
 from unfreeze.media.video import read_frames
 from unfreeze.miniature.scenes import start_image
 

@@ -1,4 +1,4 @@
-"""Reading API workflows, and finding the places for a picture, a prompt and a seed in them."""
+"""Reading API workflows, and finding the inputs for a picture, a prompt and a seed in them."""
 
 import json
 from pathlib import Path

@@ -20,9 +20,9 @@ from servers import isolated_server, shared_server
 from stand_ins import shrink
 
 from unfreeze.cli.main import main
-from unfreeze.client.inputs import declared_inputs
 from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
+from unfreeze.client.schemas import input_specs
 from unfreeze.client.workflow import load_workflow
 from unfreeze.media.video import read_frames, read_image
 from unfreeze.media.weights import load_weights, save_weights
@@ -217,8 +217,8 @@ def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, tmp_path, caps
 def test_what_an_arm_may_set_with_no_server_is_what_the_nodes_take(servers):
     real = Client(servers[0].url).node_schemas(OUR_SCHEMAS)
     for class_type in OUR_SCHEMAS:
-        theirs = declared_inputs(class_type, real)
-        for name, ours in declared_inputs(class_type, OUR_SCHEMAS).items():
+        theirs = input_specs(class_type, real)
+        for name, ours in input_specs(class_type, OUR_SCHEMAS).items():
             assert ours.kind == theirs[name].kind
             assert ours.options.items() <= theirs[name].options.items()
 
