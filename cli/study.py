@@ -1,4 +1,4 @@
-"""`unfreeze study`: same-seed arms of a workflow, through ComfyUI's queues, to a report."""
+"""`unfreeze study`: compare variants of a workflow on the same seeds, and write a report."""
 
 import argparse
 from dataclasses import fields
@@ -8,7 +8,7 @@ from ..client.workflow import shipped_workflows
 from ..study.request import GOALS, Request
 from .main import say
 
-_ARMS = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
+_EPILOG = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
   stock                      the workflow without ALG
   full, fast, filtered_only  the workflow with ALG in that mode; modes is all three
   grid                       the paper's nine settings, or those that you list
@@ -25,7 +25,7 @@ examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _ARMS, argparse.RawDescriptionHelpFormatter
+    parser.epilog, parser.formatter_class = _EPILOG, argparse.RawDescriptionHelpFormatter
     add = parser.add_argument
     add(
         "cases",
@@ -56,8 +56,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="change an input in every arm; may be repeated",
     )
     add("--prompt", metavar="TEXT", help="for pictures that have none; {name} is the file's name")
-    add("--seeds", type=int, default=1, metavar="N", help="clips a case and arm (default: 1)")
-    add("--seed", type=int, default=0, help="what those seeds are drawn from (default: 0)")
+    add(
+        "--seeds", type=int, default=1, metavar="N", help="clips for each case and arm (default: 1)"
+    )
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        help="the seed that the cases' seeds derive from (default: 0)",
+    )
     add(
         "--server",
         action="append",
@@ -94,19 +101,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Exits with 1 unless every job is done."""
-    from ..study.inference import fewest_units
+    """Returns 1 unless every job is done."""
+    # Imported here, since they load torch and scipy, which --help does not need.
     from ..study.run import Study
     from ..study.servers import Servers
+    from ..study.statistics import min_units
 
     request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
     with Servers(args.server) as servers:
         study = Study(request, servers, say)
-        each, arms = len(study.blocks), [arm.name for arm in study.arms]
-        print(f"{each * len(arms)} jobs, {each} in each arm:", *arms, sep="\n  ")
-        for sentence in study.differences:
-            print(sentence)
-        if each < (needed := fewest_units(len(arms) - 1)):
+        per_arm, arms = len(study.blocks), [arm.name for arm in study.arms]
+        print(f"{per_arm * len(arms)} jobs, {per_arm} in each arm:", *arms, sep="\n  ")
+        for warning in study.warnings:
+            print(warning)
+        if per_arm < (needed := min_units(len(arms) - 1)):
             print(f"Too few to show any difference, which takes {needed} in each arm. Add --seeds.")
         if args.dry_run:
             study.check()
@@ -114,8 +122,8 @@ def run(args: argparse.Namespace) -> int:
         try:
             study.run()
         finally:
-            if study.findings:
-                print(study.findings.text())
+            if study.conclusion:
+                print(study.conclusion)
     if study.left:
         say(f"\n{study.left} jobs are not done. Repeat the command to run them.")
     return 1 if study.left else 0

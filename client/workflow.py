@@ -25,7 +25,8 @@ def shipped_name(name_or_file: str | os.PathLike[str]) -> str | None:
     """The name to look up among the pack's workflows, or None for a user's own file."""
     path = Path(name_or_file)
     if path.is_file():
-        return path.stem if path.resolve().is_relative_to(WORKFLOWS.resolve()) else None
+        in_pack = path.resolve().is_relative_to(WORKFLOWS.resolve())
+        return path.stem if in_pack and path.stem in shipped_workflows() else None
     return str(path).lower().removesuffix(".json")
 
 

@@ -1,41 +1,43 @@
-"""Each arm's means over all its takes, and its differences from the baseline where they pair."""
+"""Each arm's mean of each metric, and its paired difference from the baseline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from .asks import Ask, is_hit
-from .folder import Record
-from .inference import LEVEL, Array, bootstrap, holm, sign_flip
-from .results import Results, Take
+from .folder import JobRecord
+from .results import ResultTable, Take
+from .statistics import SIGNIFICANCE_LEVEL, Array, bootstrap, holm, sign_flip
 
-# With fewer start images than this, resampling images says little, so blocks are the units.
-FEWEST_IMAGES = 10
+# Clips from one start image are correlated, so the statistical unit is the image. With fewer images
+# than this there are too few to resample, and the unit is the block.
+MIN_IMAGES = 10
+_MAX_PLAIN_SECONDS = 99.5  # a longer time is printed in minutes
 
-Reader = Callable[[Record, Ask], float | None]
+ReadMetric = Callable[[JobRecord, Ask], float | None]  # None if the take has no such value
 
 
 class Metric(NamedTuple):
     label: str
-    spec: str  # how to print it
-    read: Reader  # None where a take has no such figure
+    spec: str  # a format specification
+    read: ReadMetric
 
 
-def _score(name: str) -> Reader:
+def _score(name: str) -> ReadMetric:
     return lambda record, _: record.scores.get(name)
 
 
-def _share(*verdicts: str) -> Reader:
+def _verdict_in(*verdicts: str) -> ReadMetric:
     return lambda record, _: record.scores["verdict"] in verdicts if record.scores else None
 
 
-def _hit(record: Record, ask: Ask) -> float | None:
+def _hit(record: JobRecord, ask: Ask) -> float | None:
     return is_hit(ask, record.scores) if ask and record.scores else None
 
 
-def _failed(record: Record, _: Ask) -> float | None:
+def _failed(record: JobRecord, _: Ask) -> float | None:
     return bool(record.error) if record.error or record.scores else None
 
 
@@ -47,11 +49,11 @@ MOTION = {
     "dynamic": Metric("Dynamic Degree", ".0%", _score("dynamic")),
 }
 FAULTS = {
-    "frozen": Metric("Frozen", ".0%", _share("frozen")),
-    "camera_only": Metric("Camera only", ".0%", _share("camera only")),
-    "starts_late": Metric("Starts late", ".0%", _share("starts late")),
-    "stalls": Metric("Stalls", ".0%", _share("stalls")),
-    "broken": Metric("Cut or unreliable", ".0%", _share("cut", "unreliable")),
+    "frozen": Metric("Frozen", ".0%", _verdict_in("frozen")),
+    "camera_only": Metric("Camera only", ".0%", _verdict_in("camera only")),
+    "starts_late": Metric("Starts late", ".0%", _verdict_in("starts late")),
+    "stalls": Metric("Stalls", ".0%", _verdict_in("stalls")),
+    "broken": Metric("Cut or unreliable", ".0%", _verdict_in("cut", "unreliable")),
     "failed": Metric("Failed jobs", ".0%", _failed),
 }
 FIDELITY = {
@@ -69,6 +71,8 @@ METRICS = MOTION | FAULTS | FIDELITY
 
 
 class Interval(NamedTuple):
+    """A mean over `clips`, with its 95% confidence interval."""
+
     mean: float
     low: float | None  # None if there is only one unit
     high: float | None
@@ -76,14 +80,16 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ArmEstimate:
+    """One metric of one arm."""
+
     value: Interval | None
     difference: Interval | None  # from the baseline, over the blocks that both have
-    p: float  # of the difference, adjusted for the number of comparisons
+    p: float  # of the difference, after Holm's adjustment
 
     @property
-    def differs(self) -> bool:
-        return self.p < LEVEL
+    def is_significant(self) -> bool:
+        return self.p < SIGNIFICANCE_LEVEL
 
     @property
     def change(self) -> float:
@@ -91,86 +97,125 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """One arm's counts. The fields are keys of summary.json."""
+
+    takes: int
+    usable: int  # takes that pass the gate
+    failed: int  # jobs that gave no clip to score
+    seconds_a_usable_take: float | None  # the mean run time over the usable share
+    hits: int | None  # None if the arm asks for no intensity
+
+    def describe(self) -> str:
+        parts = ["no takes yet"]
+        if self.takes:
+            parts = [f"{self.usable} of {self.takes} takes usable ({self.usable / self.takes:.0%})"]
+        if self.seconds_a_usable_take is not None:
+            parts.append(f"{_format_duration(self.seconds_a_usable_take)} for each usable take")
+        if self.hits is not None:
+            parts.append(f"{self.hits} of {self.takes} hit the asked motion")
+        if self.failed:
+            parts.append(f"{self.failed} {'job' if self.failed == 1 else 'jobs'} failed")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
 class Analysis:
-    results: Results
-    goal: str
-    by_image: bool  # whether a unit is a start image, or a block
-    unit_of: list[int]  # each row's
+    table: ResultTable
+    goal: str  # the metric that decides the recommendation
+    by_image: bool  # whether the statistical unit is the start image, rather than the block
+    unit_of_row: list[int]
     values: dict[str, Array]  # (rows, arms) by metric; NaN where there is none
-    changes: dict[str, Array]  # the same, less the baseline's
-    estimates: dict[str, list[Estimate]]  # one an arm, by metric
-
-    def mean(self, metric: str, arm: int) -> float | None:
-        """None if no take of the arm has that figure."""
-        value = self.estimates[metric][arm].value if metric in self.estimates else None
-        return value.mean if value else None
-
-    def figure(self, metric: str, arm: int) -> str | None:
-        """Such as "object motion 5.20"."""
-        (label, spec, _), mean = METRICS[metric], self.mean(metric, arm)
-        return None if mean is None else f"{label.lower()} {mean:{spec}}"
+    changes: dict[str, Array]  # the same, minus the baseline's value
+    estimates: dict[str, list[ArmEstimate]]  # by metric, then by arm
 
     @property
     def names(self) -> list[str]:
-        return [arm.name for arm in self.results.arms]
+        return [arm.name for arm in self.table.arms]
+
+    def mean(self, metric: str, arm: int) -> float | None:
+        """None if no take of the arm has that metric."""
+        value = self.estimates[metric][arm].value if metric in self.estimates else None
+        return value.mean if value else None
+
+    def tally(self, arm: int) -> Tally:
+        records = self.table.records(arm)
+        takes = sum(bool(record.scores) for record in records)
+        usable, seconds, hits = (self.mean(name, arm) for name in ("usable", "seconds", "hits"))
+        return Tally(
+            takes=takes,
+            usable=round((usable or 0) * takes),
+            failed=sum(bool(record.error) for record in records),
+            seconds_a_usable_take=seconds / usable if usable and seconds is not None else None,
+            hits=None if hits is None else round(hits * takes),
+        )
+
+    def describe_means(self, arm: int, metrics: Sequence[str]) -> list[str]:
+        """A phrase such as "object motion 5.20" for each of `metrics` that the arm has."""
+        return [
+            f"{METRICS[name].label.lower()} {mean:{METRICS[name].spec}}"
+            for name in metrics
+            if (mean := self.mean(name, arm)) is not None
+        ]
+
+    def describe_arm(self, arm: int) -> str:
+        """Its tally, then its mean of the goal unless the tally has that."""
+        goal = [] if self.goal in ("usable", "hits") else [self.goal]
+        return ", ".join([self.tally(arm).describe(), *self.describe_means(arm, goal)])
 
 
-def analyse(results: Results, goal: str) -> Analysis:
-    done = [row for row in results.rows if any(t and t.record.scores for t in row.takes)]
-    # Clips from one start image are alike, so they are not separate evidence about images at large.
-    by_image = len({row.digest for row in done}) >= FEWEST_IMAGES
-    labels = [row.digest if by_image else str(row.number) for row in results.rows]
-    unit_of = np.unique(labels, return_inverse=True)[1].tolist()
+def analyse(table: ResultTable, goal: str) -> Analysis:
+    scored = [row for row in table.rows if any(t and t.record.scores for t in row.takes)]
+    by_image = len({row.digest for row in scored}) >= MIN_IMAGES
+    labels = [row.digest if by_image else str(row.number) for row in table.rows]
+    unit_of_row = np.unique(labels, return_inverse=True)[1].tolist()
 
     values, changes = {}, {}
     for name in METRICS:
-        own, baseline = _read(results, name)
+        own, baseline = _paired_values(table, name)
         if name == goal or not np.isnan(own).all():
             values[name], changes[name] = own, own - baseline
 
-    arms = len(results.arms)
-    sums, counts = by_unit(np.hstack([*values.values(), *changes.values()]), unit_of)
-    intervals = _intervals(sums, counts)
-    half = len(intervals) // 2
-    p_values = sign_flip(sums[:, half:]).reshape(-1, arms)
-    compared = counts[:, half:].any(axis=0).reshape(-1, arms) & (np.arange(arms) > 0)
-    # The goal decides the recommendation, so its tests are one family and the rest another.
+    # Each (metric, arm) is one column, so that all are resampled in one pass.
+    arms = len(table.arms)
+    means = _intervals(*sum_by_unit(np.hstack([*values.values()]), unit_of_row))
+    sums, counts = sum_by_unit(np.hstack([*changes.values()]), unit_of_row)
+    p_values = sign_flip(sums).reshape(-1, arms)
+    compared = counts.any(axis=0).reshape(-1, arms) & (np.arange(arms) > 0)
+    # The goal decides the recommendation, so its tests are one Holm family and the rest another.
     is_goal = np.array([[name == goal] for name in values])
     for family in (compared & is_goal, compared & ~is_goal):
         p_values[family] = holm(p_values[family])
 
-    flat = list(map(Estimate, intervals[:half], intervals[half:], p_values.ravel().tolist()))
+    flat = list(map(ArmEstimate, means, _intervals(sums, counts), p_values.ravel().tolist()))
     estimates = {name: flat[n * arms : (n + 1) * arms] for n, name in enumerate(values)}
-    return Analysis(results, goal, by_image, unit_of, values, changes, estimates)
+    return Analysis(table, goal, by_image, unit_of_row, values, changes, estimates)
 
 
-def by_unit(table: Array, unit_of: list[int]) -> tuple[Array, Array]:
-    """Each unit's sums of the columns, and how many clips are in each."""
-    sums, counts = np.zeros((2, max(unit_of) + 1, table.shape[1]))
-    np.add.at(sums, unit_of, np.nan_to_num(table))
-    np.add.at(counts, unit_of, ~np.isnan(table))
+def sum_by_unit(values: Array, unit_of_row: list[int]) -> tuple[Array, Array]:
+    """(rows, columns) to each unit's sums and its counts of values, both (units, columns)."""
+    sums, counts = np.zeros((2, max(unit_of_row) + 1, values.shape[1]))
+    np.add.at(sums, unit_of_row, np.nan_to_num(values))
+    np.add.at(counts, unit_of_row, ~np.isnan(values))
     return sums, counts
 
 
-def _read(results: Results, metric: str) -> tuple[Array, Array]:
-    """Each take's figure, and the baseline's that it is compared with."""
+def _paired_values(table: ResultTable, metric: str) -> tuple[Array, Array]:
+    """Each take's value and the baseline's value to compare it with, both (rows, arms)."""
+    read = METRICS[metric].read
 
     def pair(take: Take | None, baseline: Take | None, ask: Ask) -> list[float | None]:
-        read = METRICS[metric].read
-        if take and baseline and metric == "seconds":
+        if metric == "seconds" and take and baseline:  # comparable only on one server
             baseline = baseline if baseline.record.server == take.record.server else None
         # A baseline that asks for nothing shows how often the arm's ask is hit by chance.
-        against = read(baseline.record, results.arms[0].ask or ask) if baseline else None
-        return [read(take.record, ask) if take else None, against]
+        reference = read(baseline.record, table.arms[0].ask or ask) if baseline else None
+        return [read(take.record, ask) if take else None, reference]
 
-    table = [
-        [
-            pair(take, row.takes[0], arm.ask)
-            for take, arm in zip(row.takes, results.arms, strict=True)
-        ]
-        for row in results.rows
+    pairs = [
+        [pair(take, row.takes[0], arm.ask) for take, arm in zip(row.takes, table.arms, strict=True)]
+        for row in table.rows
     ]
-    own, baseline = np.moveaxis(np.array(table, dtype=float), -1, 0)
+    own, baseline = np.moveaxis(np.array(pairs, dtype=float), -1, 0)
     return own, baseline
 
 
@@ -183,3 +228,9 @@ def _intervals(sums: Array, counts: Array) -> list[Interval | None]:
         Interval(total / n, low, high, n) if n else None
         for total, (low, high), n in zip(totals, bounds, clips, strict=True)
     ]
+
+
+def _format_duration(seconds: float) -> str:
+    if seconds < _MAX_PLAIN_SECONDS:
+        return f"{seconds:.2g} s"
+    return "{} min {} s".format(*divmod(round(seconds), 60))

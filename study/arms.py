@@ -1,73 +1,127 @@
-"""Arms: the variants of a workflow that a study compares, written as BASE[,SETTING=VALUE...]."""
+"""Parsing `BASE[,SETTING=VALUE...]` into arms: the variants of a workflow that a study compares."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice, product
 from pathlib import Path
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, InputId, of_class
-from ..client.workflow import load_workflow
+from ..client.graph import ALG_NODES, Graph, InputId, of_class, sources, title
+from ..client.inputs import SEED_INPUTS, find_inputs, prompt_inputs, prompt_nodes
+from ..client.workflow import load_workflow, split_setting, with_setting
 from ..sampler.alg.settings import MODES
 from . import edits
-from .asks import Ask, find_ask
-from .settings import OUR_NAMES, Draft, input_name
+from .asks import find_ask
+from .settings import ALG_INPUT_NAMES, OUR_INPUT_NAMES, OUR_SCHEMAS, input_name
 
-MOST_ARMS = 200
+MAX_ARMS = 200
 BASES = ("stock", "as_is", "rope", *MODES)
 EXTRAS = {"sampler": edits.swap_sampler, "repair": edits.add_repair}
-_PAPERS_GRID = ("duration=0.04/0.1/0.2", "factor=1.6/2.5/4")  # section B.1 of ALG's supplement
-_SWEEP = re.compile(r"([^=]+=)\s*(-?[\d.]+(?:\s*/\s*-?[\d.]+)+)")
+# Two settings belong to the study and to no node, so their node id is empty.
+PROMPT_INPUT, _SEED_OFFSET_INPUT = ("", "prompt"), ("", "seed_offset")
+_PAPER_GRID = ("duration=0.04/0.1/0.2", "factor=1.6/2.5/4")  # section B.1 of ALG's supplement
+_SWEEP = re.compile(r"([^=]+=)\s*(-?[\d.]+(?:\s*/\s*-?[\d.]+)+)")  # such as cfg=1/2/3
+_FILTER_NODE_ID = "study filter"
 
-Load = Callable[[str], Graph]
+LoadWorkflow = Callable[[str], Graph]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Arm:
     name: str
     graph: Graph
     seed_offset: int = 0
-    prompt: str | None = None  # in place of the case's own, which {prompt} stands for
-    ask: Ask = field(default_factory=dict)
-    settings: dict[InputId, str] = field(default_factory=dict)  # those in force
-    named: Collection[InputId] = ()  # where its name, and not --set, has the last word
-    adapters: dict[str, str] = field(default_factory=dict)  # their files' checksums, by name
-    replaced: dict[str, str] = field(default_factory=dict)  # those that have changed since
+    prompt: str | None = None  # replaces the case's prompt, for which it may hold {prompt}
+    settings: dict[InputId, str] = field(default_factory=dict)  # the last to set each input
+    named_inputs: set[InputId] = field(default_factory=set)  # set by its name, and not by --set
+    adapters: dict[str, str] = field(default_factory=dict)  # checksums, by file name
+    changed_adapters: dict[str, str] = field(default_factory=dict)  # since the study began
 
-    def prompt_for(self, own: str | None) -> str | None:
+    def prompt_for(self, case_prompt: str | None) -> str | None:
         if self.prompt is None:
-            return own
-        if own is None and "{prompt}" in self.prompt:
+            return case_prompt
+        if case_prompt is None and "{prompt}" in self.prompt:
             raise WorkflowError(
                 "{prompt} stands for a case's own, and there is none. Give --prompt."
             )
-        return self.prompt.replace("{prompt}", own or "")
+        return self.prompt.replace("{prompt}", case_prompt or "")
+
+    def apply(self, setting: str, *, prefer_alg: bool = False) -> None:
+        """Apply NAME=VALUE. With `prefer_alg`, a bare `strength` is ALG's and no other node's."""
+        target, text = split_setting(setting)
+        name, inputs = target.casefold(), find_inputs(self.graph, target, OUR_SCHEMAS)
+        if name == "seed_offset":
+            if not re.fullmatch(r"\d{1,20}", text):
+                raise WorkflowError(f"seed_offset takes a whole number, not {text[:40]!r}.")
+            self.seed_offset, inputs = int(text), [_SEED_OFFSET_INPUT]
+        elif input_name(setting) in SEED_INPUTS:
+            raise WorkflowError(
+                f"{setting} would be replaced: a study sets every seed itself. Use --seed, a "
+                "seed column in the CSV, or seed_offset in an arm."
+            )
+        elif self._is_prompt(name, inputs):
+            self.prompt, inputs = text, [PROMPT_INPUT]
+        elif self._is_alg_input(name):
+            if name == "strength" and not prefer_alg:
+                self._refuse_ambiguous_strength(inputs)
+            inputs = self._set_alg_input(name.removeprefix("alg."), text)
+        else:
+            self.graph = with_setting(self.graph, target, text, OUR_SCHEMAS)
+        self.settings |= dict.fromkeys(inputs, setting)
+
+    def has_input_for(self, setting: str) -> bool:
+        target, _ = split_setting(setting)
+        return self._is_alg_input(target) or bool(find_inputs(self.graph, target, OUR_SCHEMAS))
+
+    def _is_prompt(self, name: str, inputs: list[InputId]) -> bool:
+        if len(prompt_nodes(self.graph)) != 1:
+            return False
+        return name == "prompt" or inputs == prompt_inputs(self.graph)
+
+    def _is_alg_input(self, target: str) -> bool:
+        name = target.casefold().removeprefix("alg.")
+        return name in ALG_INPUT_NAMES and bool(of_class(self.graph, *ALG_NODES))
+
+    def _refuse_ambiguous_strength(self, inputs: list[InputId]) -> None:
+        for node in (self.graph[key] for key, _ in inputs):
+            if node["class_type"] not in ALG_NODES:
+                raise WorkflowError(
+                    f"Both ALG and {title(node)} have a strength. "
+                    f"Write ALG.strength or {node['class_type']}.strength."
+                )
+
+    def _set_alg_input(self, name: str, text: str) -> list[InputId]:
+        nodes = of_class(self.graph, *ALG_NODES)
+        if name == "factor":  # an input of the filter node, which is added for it
+            for node in nodes.values():
+                node["inputs"]["filter"] = [_FILTER_NODE_ID, 0]
+            nodes = {_FILTER_NODE_ID: {"class_type": "ALGFilterDownUp", "inputs": {}}}
+        self.graph |= with_setting(nodes, name, text, OUR_SCHEMAS)
+        return [(key, name) for key in nodes]
 
 
 def build_arms(
-    texts: Sequence[str], workflow: Graph, common: Sequence[str] = (), load: Load = load_workflow
+    texts: Sequence[str],
+    workflow: Graph,
+    common: Sequence[str] = (),
+    load: LoadWorkflow = load_workflow,
 ) -> list[Arm]:
-    """The arms in order, each once. `common` settings go into all of them."""
+    """The arms in order, without repeats. The `common` settings, from --set, go into each."""
     unique = list(dict.fromkeys(arm for text in texts for arm in _expand(text)))
-    if len(unique) > MOST_ARMS:
-        raise WorkflowError(f"A study may have {MOST_ARMS} arms. Sweep fewer values.")
-    names = [",".join([Path(base).name, *settings]) for base, *settings in unique]
+    if len(unique) > MAX_ARMS:
+        raise WorkflowError(f"A study may have {MAX_ARMS} arms. Sweep fewer values.")
+    short_names = [",".join([Path(base).name, *settings]) for base, *settings in unique]
 
     arms = []
-    for name, (base, *settings) in zip(names, unique, strict=True):
-        whole = ",".join([base, *settings])
+    for short_name, (base, *settings) in zip(short_names, unique, strict=True):
+        full_name = ",".join([base, *settings])
+        name = short_name if short_names.count(short_name) == 1 else full_name
         try:
-            draft = _build(base, settings, workflow, common, load)
+            arms.append(_build_arm(name, base, settings, workflow, common, load))
         except WorkflowError as error:
-            raise WorkflowError(f"Arm {whole}: {error}{_as_sweep(settings)}") from error
-        name, ask = name if names.count(name) == 1 else whole, find_ask(draft.graph)
-        in_force = draft.in_force()
-        named = [
-            p for p, setting in in_force.items() if setting in settings or setting not in common
-        ]
-        arms.append(Arm(name, draft.graph, draft.seed_offset, draft.prompt, ask, in_force, named))
+            raise WorkflowError(f"Arm {full_name}: {error}{_sweep_hint(settings)}") from error
     for setting in common:
         if not any(setting in arm.settings.values() for arm in arms):
             raise WorkflowError(
@@ -78,12 +132,12 @@ def build_arms(
 
 
 def split_arm(text: str) -> list[str]:
-    """At each comma that starts a setting, so that a value or a path may hold one."""
+    """The base and the settings. A comma splits only before NAME=, so a value may hold one."""
     return [part.strip() for part in re.split(r",(?=[^,=]+=)", text)]
 
 
 def split_base(base: str) -> tuple[str, list[str]]:
-    """`full+repair` as `full` and its extras. Extras alone are added to `stock`."""
+    """`full+repair` as ("full", ["repair"]). Extras with no base are added to `stock`."""
     parts, extras = base.split("+"), []
     while parts and parts[-1].strip().casefold() in EXTRAS:
         extras.append(parts.pop().strip().casefold())
@@ -91,7 +145,7 @@ def split_base(base: str) -> tuple[str, list[str]]:
 
 
 def _expand(text: str) -> list[tuple[str, ...]]:
-    """One arm for each member of a group, and for each value of a list such as 0.5/1/1.5."""
+    """Expand `modes`, `grid` and sweeps such as 0.5/1/1.5 into one (base, *settings) each."""
     base, *settings = split_arm(text)
     group, plus, extras = base.partition("+")
     bases = [base]
@@ -100,70 +154,92 @@ def _expand(text: str) -> list[tuple[str, ...]]:
     elif group.casefold() == "grid":
         bases = ["full" + plus + extras]
         if not any(map(_SWEEP.fullmatch, settings)):
-            settings = [*_PAPERS_GRID, *settings]
-    return list(islice(product(bases, *map(_values, settings)), MOST_ARMS + 1))
+            settings = [*_PAPER_GRID, *settings]
+    return list(islice(product(bases, *map(_expand_sweep, settings)), MAX_ARMS + 1))
 
 
-def _as_sweep(settings: Sequence[str]) -> str:
-    """What to write for a list of numbers that has commas where slashes belong."""
-    slashed = (setting.replace(",", "/") for setting in settings if "," in setting)
-    sweep = next(filter(_SWEEP.fullmatch, slashed), None)
-    return f" For one arm a number, write {sweep}." if sweep else ""
-
-
-def _values(setting: str) -> list[str]:
+def _expand_sweep(setting: str) -> list[str]:
     if sweep := _SWEEP.fullmatch(setting):
         return [sweep[1] + value.strip() for value in sweep[2].split("/")]
     return [setting]
 
 
-def _build(
-    base: str, settings: Sequence[str], workflow: Graph, common: Sequence[str], load: Load
-) -> Draft:
+def _sweep_hint(settings: Sequence[str]) -> str:
+    """A hint for a sweep that was written with commas instead of slashes."""
+    slashed = (setting.replace(",", "/") for setting in settings if "," in setting)
+    sweep = next(filter(_SWEEP.fullmatch, slashed), None)
+    return f" For one arm a number, write {sweep}." if sweep else ""
+
+
+def _build_arm(
+    name: str,
+    base: str,
+    settings: Sequence[str],
+    workflow: Graph,
+    common: Sequence[str],
+    load: LoadWorkflow,
+) -> Arm:
     base, extras = split_base(base)
     kind = base.casefold()
     try:
-        draft = Draft(deepcopy(workflow if kind in BASES else load(base)))
+        arm = Arm(name, deepcopy(workflow if kind in BASES else load(base)))
     except (WorkflowError, OSError) as error:
         others = ", ".join([*BASES, "modes", "grid", *EXTRAS])
         raise WorkflowError(f"{error} Other arms: {others}.") from error
-    # First, so that they may name a node that this arm then takes out, unless they are for one
-    # of ours that it may put in.
-    later = [s for s in common if input_name(s) in OUR_NAMES and not draft.has_place_for(s)]
-    for setting in (s for s in common if s not in later):
-        draft.apply(setting)
+    # Common settings go in before the edits, since they may name a node that an edit removes.
+    # Those for one of our nodes that the workflow lacks wait, since an edit may add it.
+    deferred = [s for s in common if input_name(s) in OUR_INPUT_NAMES and not arm.has_input_for(s)]
+    for setting in common:
+        if setting not in deferred:
+            arm.apply(setting)
 
     if kind in MODES:
-        edits.add_alg(draft.graph)
+        edits.add_alg(arm.graph)
     elif kind in ("stock", "rope"):
-        edits.remove_alg(draft.graph)
+        edits.remove_alg(arm.graph)
     if kind == "rope":
-        edits.add_rope(draft.graph)
-    had_ask = find_ask(draft.graph)
+        edits.add_rope(arm.graph)
+    had_ask = find_ask(arm.graph)
     for extra in extras:
-        EXTRAS[extra](draft.graph)
-    for setting in filter(draft.has_place_for, later):
-        draft.apply(setting)
+        EXTRAS[extra](arm.graph)
+    for setting in filter(arm.has_input_for, deferred):
+        arm.apply(setting)
     if kind in MODES:
-        draft.apply(f"ALG.mode={kind}")
+        arm.apply(f"ALG.mode={kind}")
     for setting in settings:
-        draft.apply(setting, names_alg=kind in MODES)
+        arm.apply(setting, prefer_alg=kind in MODES)
 
+    _drop_unused_settings(arm)
     for setting in settings:
-        if setting not in draft.in_force().values():
+        if setting not in arm.settings.values():
             raise WorkflowError(
                 f"{setting} changes nothing: another setting replaces it, or its node is not "
                 "wired. Leave it out."
             )
+    only_common = set(common) - set(settings)
+    arm.named_inputs = {key for key, setting in arm.settings.items() if setting not in only_common}
     if "sampler" in extras and not had_ask:
-        _leave_unasked_axes_free(draft)
-    edits.refuse_several_clips(draft.graph)
-    return draft
+        _leave_unasked_axes_free(arm)
+    edits.refuse_several_clips(arm.graph)
+    return arm
 
 
-def _leave_unasked_axes_free(draft: Draft) -> None:
-    for key, node in of_class(draft.graph, edits.SAMPLER).items():
-        free = [axis for axis in edits.AXES if (key, f"{axis}_motion") not in draft.written]
+def _drop_unused_settings(arm: Arm) -> None:
+    """Forget those whose input an edit has removed, or whose node has no wire."""
+    graph = arm.graph
+    wired = {
+        end for key, node in graph.items() for source in sources(node) for end in (key, source)
+    }
+    arm.settings = {
+        (key, name): setting
+        for (key, name), setting in arm.settings.items()
+        if not key or (key in wired and name in graph[key]["inputs"])
+    }
+
+
+def _leave_unasked_axes_free(arm: Arm) -> None:
+    for key, node in of_class(arm.graph, edits.SAMPLER).items():
+        free = [axis for axis in edits.AXES if (key, f"{axis}_motion") not in arm.settings]
         if len(free) == len(edits.AXES):
             raise WorkflowError("Say what motion to ask for, as in sampler,object_motion=7.")
         for axis in free:

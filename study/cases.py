@@ -1,97 +1,95 @@
-"""What every arm is asked to animate: start images and prompts, from a folder or a CSV."""
+"""Reading a study's cases, its start images and prompts, from a folder or a CSV."""
 
 import hashlib
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from ..media.folders import Say, warn
 from ..media.pictures import PICTURE_SUFFIXES, check_picture, find_pictures
 from ..media.tables import Row, read_table
 from ..media.texts import read_caption
 
-SEEDS = 2**64  # as many as ComfyUI has
+SEED_COUNT = 2**64  # ComfyUI's seeds are 64-bit
 SAMPLES = Path(__file__).with_name("samples") / "cases.csv"
 
-_ALIASES = {
+_COLUMN_ALIASES = {
     "image": ("images", "filename", "file", "picture", "image path", "path"),
     "prompt": ("prompts", "caption", "captions", "text", "positive", "positive prompt"),
 }
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,20})(?:[.,]0{1,2})?")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,20})(?:[.,]0{1,2})?")  # a spreadsheet may write 7.00
+_TYPO_SIMILARITY = 0.8  # difflib's ratio, 0 to 1, from which a column's name is a misspelling
+_SETTING_WORDS = ("prompt", "seed", "negative")
 
 
 @dataclass(frozen=True)
 class Case:
-    """None stands for the workflow's own image or prompt."""
+    """A start image and a prompt. None means the workflow's own."""
 
     image: Path | None = None
-    digest: str = ""  # of the image's bytes, so that moving or renaming it loses no work
+    digest: str = ""  # of the image's bytes, so that moving or renaming it changes no job's key
     prompt: str | None = None
-    seed: int | None = None
-
-
-class _Entry(NamedTuple):
-    where: str
-    image: Path
-    prompt: str | None
-    seed: int | None = None
+    seed: int | None = None  # None derives one from the study's seed
 
 
 def read_cases(
     source: Path,
     default_prompt: str | None,
     needs_prompt: bool,
-    *,
     inputs: Collection[str] = (),
     say: Say = warn,
 ) -> list[Case]:
-    """In `default_prompt`, {name} stands for the image's name.
+    """Read a folder, a picture or a CSV. In `default_prompt`, {name} is the image's file name.
 
-    A column named as one of the workflow's `inputs` is refused. `say` is told what is left out.
+    A column named like one of the workflow's `inputs` is refused. `say` is told what is left out.
     """
-    entries = _entries(source, inputs, say)
-    if default_prompt is not None and all(entry.prompt for entry in entries):
+    rows = _read_rows(source, inputs, say)
+    if default_prompt is not None and all(prompt for _, _, prompt, _ in rows):
         raise ValueError("--prompt would not be used: every picture has its own. Leave it out.")
-    digests = {image: _digest(image) for image in dict.fromkeys(entry.image for entry in entries)}
-    first_at: dict[tuple[str, str, int | None], str] = {}
+    image_digest = cache(_image_digest)
+    first_seen: dict[tuple[str, str, int | None], str] = {}
     cases = []
-    for where, image, own_prompt, seed in entries:
+    for where, image, own_prompt, seed in rows:
+        digest = image_digest(image)
         prompt = own_prompt or (default_prompt or "").replace("{name}", image.stem)
         if needs_prompt and not prompt:
-            place = "the prompt column" if where != str(image) else image.with_suffix(".txt").name
-            raise ValueError(f"{where} has no prompt. Write one in {place}, or give --prompt.")
-        if (first := first_at.setdefault((digests[image], prompt, seed), where)) == where:
-            cases.append(Case(image, digests[image], prompt or None, seed))
-        else:  # it would count one result twice
+            home = "the prompt column" if where != str(image) else image.with_suffix(".txt").name
+            raise ValueError(f"{where} has no prompt. Write one in {home}, or give --prompt.")
+        if (first := first_seen.setdefault((digest, prompt, seed), where)) == where:
+            cases.append(Case(image, digest, prompt or None, seed))
+        else:  # a duplicate would count one result twice
             say(f"Left out {where}: it has the same picture and prompt as {first}.")
     return cases
 
 
-def _entries(source: Path, inputs: Collection[str], say: Say) -> list[_Entry]:
+def _read_rows(
+    source: Path, inputs: Collection[str], say: Say
+) -> list[tuple[str, Path, str | None, int | None]]:
+    """Each case's location for messages, image, prompt and seed."""
     if source == Path("samples") and not source.exists():
         source = SAMPLES
     if source.is_dir() or source.suffix.lower() in PICTURE_SUFFIXES:
         images = find_pictures(source, say) if source.is_dir() else [source]
-        return [_Entry(str(image), image, read_caption(image)) for image in images]
+        return [(str(image), image, read_caption(image), None) for image in images]
     if not source.is_file():
         raise FileNotFoundError(f"There is no folder or CSV {source}. Check the path.")
-    rows = read_table(source, ["image"], ["prompt", "seed"], aliases=_ALIASES)
+    rows = read_table(source, ["image"], ["prompt", "seed"], aliases=_COLUMN_ALIASES)
     _check_other_columns(source, rows, inputs, say)
-    return [_Entry(row.where, _image(row, source), row["prompt"], _seed(row)) for row in rows]
+    return [(row.where, _image_path(row, source), row["prompt"], _parse_seed(row)) for row in rows]
 
 
 def _check_other_columns(
     table: Path, rows: Sequence[Row], inputs: Collection[str], say: Say
 ) -> None:
-    """One that looks meant to change the jobs is refused. The rest are someone's notes."""
+    """Refuse a column that looks like a setting, and list the rest as unused."""
     titles = list(dict.fromkeys(title for row in rows for title in row.others))
     for title in titles:
         words = re.findall(r"[^\W_]+", title.casefold())
-        ours = (get_close_matches(word, ("prompt", "seed", "negative"), 1, 0.8) for word in words)
-        if any(ours) or "_".join(words) in inputs:
+        matches = (get_close_matches(word, _SETTING_WORDS, 1, _TYPO_SIMILARITY) for word in words)
+        if any(matches) or "_".join(words) in inputs:
             raise ValueError(
                 f'{table} has a column "{title}", which a study would not use: it reads image, '
                 "prompt and seed. Rename or remove it. --seeds repeats each row, and --set or an "
@@ -101,7 +99,7 @@ def _check_other_columns(
         say(f"These columns of {table} are not used: {', '.join(titles)}.")
 
 
-def _image(row: Row, table: Path) -> Path:
+def _image_path(row: Row, table: Path) -> Path:
     path = table.parent / Path(row["image"].replace("\\", "/")).expanduser()
     if not path.is_file():
         raise FileNotFoundError(
@@ -111,17 +109,17 @@ def _image(row: Row, table: Path) -> Path:
     return path
 
 
-def _seed(row: Row) -> int | None:
+def _parse_seed(row: Row) -> int | None:
     if not row["seed"]:
         return None
-    if not (match := _WHOLE_NUMBER.fullmatch(row["seed"])) or int(match[1]) >= SEEDS:
+    if not (match := _WHOLE_NUMBER.fullmatch(row["seed"])) or int(match[1]) >= SEED_COUNT:
         raise ValueError(
             f"{row.where}: the seed {row['seed'][:40]!r} is not a plain whole number from 0 to "
-            f"{SEEDS - 1}. Format the column as text, and write digits only."
+            f"{SEED_COUNT - 1}. Format the column as text, and write digits only."
         )
     return int(match[1])
 
 
-def _digest(image: Path) -> str:
+def _image_digest(image: Path) -> str:
     check_picture(image)
     return hashlib.sha256(image.read_bytes()).hexdigest()[:20]

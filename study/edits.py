@@ -1,4 +1,4 @@
-"""Putting our nodes into someone's workflow, and taking them out. Each edit is made in place."""
+"""Adding our nodes to a user's workflow, or removing them. Each edit mutates the graph."""
 
 import re
 from typing import Any
@@ -9,11 +9,12 @@ from ..client.graph import ALG_NODES, Graph, Node, is_link, of_class, sources, t
 SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
 AXES = ("object", "camera")
 
-_ROPE = {f"{kind}_{axis}": v for axis in "xyt" for kind, v in (("scale", 1.0), ("shift", 0.0))}
-_ROPE["scale_t"] = 1.5
-_BY_HAND = "Add the node yourself, and give that file as the arm."
-_SAVER = re.compile("Save|VideoCombine")
-_JOINER = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySide", re.I)
+_ROPE_SCALES = {"scale_x": 1.0, "scale_y": 1.0, "scale_t": 1.5}
+_ROPE_SHIFTS = {"shift_x": 0.0, "shift_y": 0.0, "shift_t": 0.0}
+_DEFAULT_INTENSITY = 5
+_REMEDY = "Add the node yourself, and give that file as the arm."
+_SAVE_CLASSES = re.compile("Save|VideoCombine")
+_STITCH_CLASSES = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySide", re.I)
 
 
 def add_alg(graph: Graph) -> None:
@@ -22,7 +23,7 @@ def add_alg(graph: Graph) -> None:
 
 
 def add_rope(graph: Graph) -> None:
-    _patch_samplers(graph, "ScaleROPE", _ROPE)
+    _patch_samplers(graph, "ScaleROPE", _ROPE_SCALES | _ROPE_SHIFTS)
 
 
 def remove_alg(graph: Graph) -> None:
@@ -38,18 +39,18 @@ def add_repair(graph: Graph) -> None:
         return
     savers = list(of_class(graph, "SaveVideo").values())
     if len(savers) != 1:
-        raise WorkflowError(f"The repair goes before the workflow's one Save Video. {_BY_HAND}")
+        raise WorkflowError(f"The repair goes before the workflow's one Save Video. {_REMEDY}")
     inputs = savers[0]["inputs"]
     graph["study repair"] = {"class_type": REPAIR, "inputs": {"video": inputs.get("video")}}
     inputs["video"] = ["study repair", 0]
 
 
 def swap_sampler(graph: Graph) -> None:
-    """MotionStoneSampler, in place of a KSampler or of the pair that Wan 2.2's experts have."""
+    """Replace a KSampler, or the pair for Wan 2.2's two experts, with MotionStoneSampler."""
     if of_class(graph, SAMPLER):
         return
-    keys = _stages(graph)
-    asked: dict[str, Any] = next(
+    keys = _replaceable_samplers(graph)
+    intensities: dict[str, Any] = next(
         (node["inputs"] for node in of_class(graph, INTENSITY).values()), {}
     )
     _bypass(graph, INTENSITY, "conditioning")
@@ -57,10 +58,10 @@ def swap_sampler(graph: Graph) -> None:
     first, last = graph[keys[0]]["inputs"], graph[keys[-1]]["inputs"]
     shared = ("model", "positive", "negative", "latent_image", "steps", "cfg", "sampler_name")
     inputs = {name: first.get(name) for name in (*shared, "scheduler")}
-    inputs |= {"seed": 0, "vae": _input_of(graph, "VAEDecode", "vae")}
+    inputs |= {"seed": 0, "vae": _first_input(graph, "VAEDecode", "vae")}
     for axis in AXES:
-        inputs[f"{axis}_motion"] = asked.get(f"{axis}_motion", 5)
-    if fps := _input_of(graph, "CreateVideo", "fps"):
+        inputs[f"{axis}_motion"] = intensities.get(f"{axis}_motion", _DEFAULT_INTENSITY)
+    if fps := _first_input(graph, "CreateVideo", "fps"):
         inputs["fps"] = fps
     if first is not last:
         inputs |= {"low_noise_model": last.get("model"), "switch_step": first.get("end_at_step")}
@@ -70,22 +71,24 @@ def swap_sampler(graph: Graph) -> None:
         if not graph.keys() >= set(sources(node)):
             raise WorkflowError(
                 f"{title(node)} reads the first sampler's latent, which {SAMPLER} would not give. "
-                + _BY_HAND
+                + _REMEDY
             )
 
 
 def refuse_several_clips(graph: Graph) -> None:
-    """In one video, where they would be scored as one."""
-    savers = [key for key, node in graph.items() if _SAVER.search(node["class_type"])]
-    savers = savers or list(of_class(graph, "MotionCompare"))  # whose preview would be the video
+    """Refuse a workflow whose video holds several clips, side by side or as a batch."""
+    savers = [key for key, node in graph.items() if _SAVE_CLASSES.search(node["class_type"])]
+    savers = savers or list(of_class(graph, "MotionCompare"))  # its preview would be the video
     for key in upstream(graph, savers, skip=("samples", "latent")):
-        if _JOINER.search(graph[key]["class_type"]):
+        if _STITCH_CLASSES.search(graph[key]["class_type"]):
             raise WorkflowError(
                 f"The video has clips side by side, from {title(graph[key])} (node {key}), and "
                 "would be scored as one. Give a workflow that saves one clip: the study runs it "
                 "in each arm, and its report puts them side by side."
             )
-    for key in () if of_class(graph, "MotionGate") else upstream(graph, savers):
+    if of_class(graph, "MotionGate"):  # it passes on one clip of a batch
+        return
+    for key in upstream(graph, savers):
         batch = graph[key]["inputs"].get("batch_size")
         if isinstance(batch, int) and batch > 1 and "length" in graph[key]["inputs"]:
             raise WorkflowError(
@@ -94,13 +97,8 @@ def refuse_several_clips(graph: Graph) -> None:
             )
 
 
-def wired_nodes(graph: Graph) -> set[str]:
-    """All but the loose ones, such as the filter of an ALG that was taken out."""
-    return {key for own, node in graph.items() for source in sources(node) for key in (own, source)}
-
-
-def _stages(graph: Graph) -> list[str]:
-    """The samplers in order, if one node can do their work."""
+def _replaceable_samplers(graph: Graph) -> list[str]:
+    """The ids of the samplers in running order. Raises unless one node can replace them."""
     keys = [key for key, node in graph.items() if "latent_image" in node["inputs"]]
     keys.sort(key=lambda key: len(list(upstream(graph, [key]))))
     stages = [graph[key]["inputs"] for key in keys]
@@ -117,17 +115,17 @@ def _stages(graph: Graph) -> list[str]:
             return keys
     raise WorkflowError(
         f"{SAMPLER} can take the place of one KSampler at denoise 1, or of two KSamplerAdvanced "
-        f"that share their steps, cfg and sampler. {_BY_HAND}"
+        f"that share their steps, cfg and sampler. {_REMEDY}"
     )
 
 
-def _input_of(graph: Graph, class_prefix: str, name: str) -> Any:
+def _first_input(graph: Graph, class_prefix: str, name: str) -> Any:
     nodes = (node for node in graph.values() if node["class_type"].startswith(class_prefix))
     return next((node["inputs"][name] for node in nodes if name in node["inputs"]), None)
 
 
 def _patch_samplers(graph: Graph, class_type: str, inputs: dict[str, float]) -> None:
-    """Put a node last on every MODEL wire that ends in a sampler or a guider."""
+    """Insert a model patch just before every sampler and guider."""
     wires: list[tuple[Node, str]] = [
         (node, name)
         for node in graph.values()
@@ -137,7 +135,7 @@ def _patch_samplers(graph: Graph, class_type: str, inputs: dict[str, float]) -> 
     if not wires:
         raise WorkflowError(
             f"The workflow has no sampler or guider with a model input to put {class_type} on. "
-            + _BY_HAND
+            + _REMEDY
         )
     for sampler, name in wires:
         source = sampler["inputs"][name]
@@ -147,6 +145,7 @@ def _patch_samplers(graph: Graph, class_type: str, inputs: dict[str, float]) -> 
 
 
 def _bypass(graph: Graph, class_type: str, through: str) -> None:
+    """Remove each node of this class, and wire its input `through` to the nodes that read it."""
     for key, node in of_class(graph, class_type).items():
         del graph[key]
         for inputs in (other["inputs"] for other in graph.values()):

@@ -8,26 +8,27 @@ from pathlib import Path
 from ..media.files import replacing, write_json
 from ..media.tables import write_table
 from .advice import Advice
-from .analysis import METRICS, Analysis, Interval
-from .contents import ArmEntry, Contents
-from .folder import FORMAT_VERSION, Folder
-from .results import Results, Row, Take
-from .tally import tally
+from .analysis import METRICS, Analysis
+from .folder import StudyFolder
+from .manifest import FORMAT_VERSION, Manifest, StoredArm
+from .results import BlockRow, ResultTable, Take
+
+_MAX_FOLDER_NAME_CHARACTERS = 60
 
 
-def write_results(folder: Folder, results: Results) -> None:
-    """One row a job, done or not."""
+def write_csv(folder: StudyFolder, table: ResultTable) -> None:
+    """results.csv, with a row for each job, done or not."""
     rows = [
-        _row(row, arm, take)
-        for row in results.rows
-        for arm, take in zip(results.arms, row.takes, strict=True)
+        _csv_row(row, arm, take)
+        for row in table.rows
+        for arm, take in zip(table.arms, row.takes, strict=True)
         if take
     ]
-    fullest = max(rows, key=len)
+    fullest = max(rows, key=len)  # only a scored job has every column
     write_table(folder.root / "results.csv", list(fullest), rows)
 
 
-def _row(row: Row, arm: ArmEntry, take: Take) -> dict[str, object]:
+def _csv_row(row: BlockRow, arm: StoredArm, take: Take) -> dict[str, object]:
     record = take.record
     scores = {k: v for k, v in record.scores.items() if not isinstance(v, list | dict)}
     steps = record.filtered_steps
@@ -48,53 +49,52 @@ def _row(row: Row, arm: ArmEntry, take: Take) -> dict[str, object]:
     }
 
 
-def write_summary(folder: Folder, contents: Contents, analysis: Analysis, advice: Advice) -> None:
-    def plain(interval: Interval | None) -> dict[str, object] | None:
-        return interval._asdict() if interval else None
-
+def write_summary(
+    folder: StudyFolder, manifest: Manifest, analysis: Analysis, advice: Advice
+) -> None:
     arms = {
         name: {
             metric: estimate.value._asdict()
-            | {"difference": plain(estimate.difference), "p": estimate.p}
+            | {"difference": estimate.difference and estimate.difference._asdict(), "p": estimate.p}
             for metric, estimates in analysis.estimates.items()
             if (estimate := estimates[arm]).value
         }
         for arm, name in enumerate(analysis.names)
     }
-    rows = analysis.results.rows
+    rows = analysis.table.rows
     summary = {
         "version": FORMAT_VERSION,
         "goal": analysis.goal,
         "blocks": sum(all(take and take.record.scores for take in row.takes) for row in rows),
         **asdict(advice),
         "arms": arms,
-        "takes": {name: asdict(tally(analysis, arm)) for arm, name in enumerate(analysis.names)},
-        "commands": contents.commands,
+        "takes": {name: asdict(analysis.tally(arm)) for arm, name in enumerate(analysis.names)},
+        "commands": manifest.commands,
     }
     write_json(folder.root / "summary.json", summary)
 
 
-def write_vbench(folder: Folder, results: Results) -> None:
-    """A folder of MP4s an arm, start images of the same names, and the prompts by file name."""
+def write_vbench(folder: StudyFolder, table: ResultTable) -> None:
+    """vbench/: a folder of MP4s for each arm, start images of the same names, and the prompts."""
     root, prompts = folder.root / "vbench", {}
-    homes = []
-    for place, arm in zip(results.places, results.arms, strict=True):
-        slug = re.sub(r"[^A-Za-z0-9.]+", "_", arm.name)[:60].strip("._")
-        # An arm keeps its folder, whatever a later command calls it.
-        homes.append(next(root.glob(f"{place + 1}_*"), root / f"{place + 1}_{slug}"))
-    for row in results.rows:
+    arm_folders = []
+    for index, arm in zip(table.arm_indices, table.arms, strict=True):
+        slug = re.sub(r"[^A-Za-z0-9.]+", "_", arm.name)[:_MAX_FOLDER_NAME_CHARACTERS].strip("._")
+        # An arm keeps its folder, even if a later command renames the arm.
+        arm_folders.append(next(root.glob(f"{index + 1}_*"), root / f"{index + 1}_{slug}"))
+    for row in table.rows:
         name = f"{row.number:05}"
-        for home, take in zip(homes, row.takes, strict=True):
+        for arm_folder, take in zip(arm_folders, row.takes, strict=True):
             if take and take.record.scores:
                 prompts[f"{name}.mp4"] = row.prompt or ""
-                _copy(folder.playable(take.key), home / f"{name}.mp4")
-                _copy(folder.start_image(row.digest), root / "images" / f"{name}.jpg")
-            elif take and take.record.error:  # VBench scores all that is in a folder
-                (home / f"{name}.mp4").unlink(missing_ok=True)
+                _copy_if_changed(folder.mp4(take.key), arm_folder / f"{name}.mp4")
+                _copy_if_changed(folder.start_image(row.digest), root / "images" / f"{name}.jpg")
+            elif take and take.record.error:  # VBench would score a stale file
+                (arm_folder / f"{name}.mp4").unlink(missing_ok=True)
     write_json(root / "prompts.json", prompts)
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy_if_changed(source: Path, target: Path) -> None:
     if source.exists() and not (target.exists() and target.stat().st_size == source.stat().st_size):
         with replacing(target) as partial:
             shutil.copyfile(source, partial)

@@ -1,8 +1,9 @@
-"""The jobs of a study. A block is one start image, prompt and seed, run once in every arm."""
+"""Planning a study's jobs: every case and seed, in every arm."""
 
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..client.errors import WorkflowError
 from ..client.graph import Graph
@@ -10,77 +11,79 @@ from ..client.inputs import SEED_INPUTS
 from ..client.workflow import with_inputs
 from ..media.files import digest
 from .arms import Arm
-from .cases import SEEDS, Case
+from .cases import SEED_COUNT, Case
 
-MOST_JOBS = 100_000
+MAX_JOBS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    key: str  # a digest of all that makes the clip, so a changed setting never meets an old result
+    """One arm, run on one case with one seed."""
+
     arm: Arm
     case: Case
-    block_seed: int
+    block_seed: int  # before the arm's offset
 
     @property
     def seed(self) -> int:
-        return (self.block_seed + self.arm.seed_offset) % SEEDS
+        return (self.block_seed + self.arm.seed_offset) % SEED_COUNT
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of everything that decides the clip. Stored studies depend on its exact form."""
+        graph = self._with_inputs(self.case.digest or None)
+        nodes = {key: [node["class_type"], node["inputs"]] for key, node in graph.items()}
+        return digest([nodes, self.arm.changed_adapters] if self.arm.changed_adapters else nodes)
 
     def graph(self, uploaded_image: str | None) -> Graph:
-        """What to queue, marked so that ComfyUI reuses the loaded models and nothing else.
+        """The workflow to queue, marked so that ComfyUI's cache serves only the model loaders.
 
         Otherwise a block's first arm would pay for encoding the image and prompt, and a repeated
         job would take no time. An unknown input is part of a node's cache key but never reaches it.
         """
-        graph = _filled(self.arm, uploaded_image, self.case.prompt, self.seed)
+        graph = self._with_inputs(uploaded_image)
         for key, node in graph.items():
             if node != self.arm.graph.get(key) or node["inputs"].keys() & SEED_INPUTS:
                 node["inputs"]["unfreeze_run"] = uuid.uuid4().hex
         return graph
 
+    def _with_inputs(self, image: str | None) -> Graph:
+        try:
+            prompt = self.arm.prompt_for(self.case.prompt)
+            return with_inputs(self.arm.graph, image=image, prompt=prompt, seed=self.seed)
+        except WorkflowError as error:
+            raise WorkflowError(f"Arm {self.arm.name}: {error}") from error
 
-Block = list[Job]
+
+Block = list[Job]  # one case and seed, in each arm
 
 
 def plan(cases: Sequence[Case], arms: Sequence[Arm], seeds: int, study_seed: int) -> list[Block]:
-    """Every case's first seed comes first, so that half a study covers all the cases."""
+    """The blocks, ordered by seed and then by case, so that a partial study covers every case."""
     if len(arms) < 2:
         raise ValueError("A study compares arms with a baseline. Add a different one with --arm.")
-    if not 0 < len(cases) * len(arms) * seeds <= MOST_JOBS:
+    if not 0 < len(cases) * len(arms) * seeds <= MAX_JOBS:
         raise ValueError(
             f"{len(cases)} cases, {len(arms)} arms and {seeds} seeds must make 1 to "
-            f"{MOST_JOBS:,} jobs. Change --seeds, or split the study."
+            f"{MAX_JOBS:,} jobs. Change --seeds, or split the study."
         )
-    blocks: dict[str, Block] = {}
+    blocks: dict[tuple[str, str | None, int], Block] = {}
     for repeat in range(seeds):
         for case in cases:
-            # A seed largely settles the motion, so cases that shared one would not be independent.
-            own = int(digest([study_seed, repeat, case.digest, case.prompt])[:8], 16)
-            seed = own if case.seed is None else (case.seed + repeat) % SEEDS
-            block = [job_for(arm, case, seed) for arm in arms]
-            _refuse_twins(block)
-            blocks.setdefault(digest([case.digest, case.prompt, seed]), block)
+            # The seed largely decides the motion, so cases that shared one would be correlated.
+            derived = int(digest([study_seed, repeat, case.digest, case.prompt])[:8], 16)
+            seed = derived if case.seed is None else (case.seed + repeat) % SEED_COUNT
+            block = [Job(arm, case, seed) for arm in arms]
+            _refuse_identical_arms(block)
+            blocks.setdefault((case.digest, case.prompt, seed), block)
     return list(blocks.values())
 
 
-def job_for(arm: Arm, case: Case, block_seed: int) -> Job:
-    graph = _filled(arm, case.digest or None, case.prompt, (block_seed + arm.seed_offset) % SEEDS)
-    sent = {key: [node["class_type"], node["inputs"]] for key, node in graph.items()}
-    return Job(digest([sent, arm.replaced] if arm.replaced else sent), arm, case, block_seed)
-
-
-def _filled(arm: Arm, image: str | None, prompt: str | None, seed: int) -> Graph:
-    try:
-        return with_inputs(arm.graph, image=image, prompt=arm.prompt_for(prompt), seed=seed)
-    except WorkflowError as error:
-        raise WorkflowError(f"Arm {arm.name}: {error}") from error
-
-
-def _refuse_twins(block: Block) -> None:
+def _refuse_identical_arms(block: Block) -> None:
     seen: dict[str, Job] = {}
     for job in block:
-        if (twin := seen.setdefault(job.key, job)) is not job:
+        if (first := seen.setdefault(job.key, job)) is not job:
             raise ValueError(
-                f"The arms {twin.arm.name} and {job.arm.name} are the same workflow. Drop one, or "
+                f"The arms {first.arm.name} and {job.arm.name} are the same workflow. Drop one, or "
                 "to see what chance alone does, add ,seed_offset=1000 to the second."
             )

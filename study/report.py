@@ -1,6 +1,8 @@
-"""The report: one HTML page that needs only the clips and images beside it."""
+"""report.html: one page that needs only the clips and images beside it."""
 
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,20 +11,34 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..media.files import write_text
 from .advice import Advice
-from .analysis import FAULTS, FEWEST_IMAGES, FIDELITY, MOTION, Analysis
-from .contents import Contents
-from .folder import Folder
-from .plot import plot
+from .analysis import FAULTS, FIDELITY, METRICS, MIN_IMAGES, MOTION, Analysis, Interval
+from .folder import StudyFolder
+from .manifest import Manifest
 from .results import Take
-from .tally import outcome, tally
+
+_PLOT_LEFT, _PLOT_RIGHT, _PLOT_TOP, _PLOT_BOTTOM = 56, 344, 12, 236  # in the SVG's view box
+_PLOT_STEPS = 4  # about this many gaps between an axis's ticks
+_PLOT_MARGIN = 0.2  # at least this share of a gap lies beyond the data
+_MIN_PLOT_SPAN = 0.01  # in the metric's units
+
+
+class _PlotAxis(NamedTuple):
+    label: str
+    ticks: dict[float, str]  # each tick's value and text
+    start: float  # in the SVG's view box
+    end: float
+
+    def position(self, value: float) -> float:
+        share = (value - min(self.ticks)) / (max(self.ticks) - min(self.ticks))
+        return round(self.start + share * (self.end - self.start), 1)
 
 
 class _Measure(NamedTuple):
-    """What cases can be sorted by."""
+    """An option of the page's "Help means" menu, by which cases are sorted."""
 
     label: str
-    digits: int = 0  # a smaller change is neither help nor harm; 0 for a yes or no
-    sign: int = 1  # of a change that helps
+    digits: int = 0  # decimals shown; a change that rounds to 0 neither helps nor harms
+    sign: int = 1  # -1 if less is better
 
 
 _MEASURES = {
@@ -38,7 +54,12 @@ _MEASURES = {
 
 
 def write_report(
-    folder: Folder, title: str, contents: Contents, analysis: Analysis, advice: Advice, brief: str
+    folder: StudyFolder,
+    title: str,
+    manifest: Manifest,
+    analysis: Analysis,
+    advice: Advice,
+    bug_report: str,
 ) -> None:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -47,40 +68,34 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure"] = _figure
-    motion, faults, fidelity = (
-        {name: metric for name, metric in group.items() if name in analysis.estimates}
-        for group in (MOTION, FAULTS, FIDELITY)
-    )
+    environment.filters["number"] = _format_number
     page = environment.get_template("report.html").render(
         title=title,
-        contents=contents,
+        manifest=manifest,
         analysis=analysis,
         advice=advice,
-        brief=brief,
-        tallies=[tally(analysis, arm) for arm in range(len(analysis.names))],
-        outcome=outcome,
-        notes=_notes(folder, contents, analysis),
-        motion=motion,
-        faults=faults,
-        fidelity=fidelity,
-        plot=plot(analysis),
-        data=_cases(folder, analysis, advice),
+        bug_report=bug_report,
+        notes=_notes(folder, manifest, analysis),
+        motion=MOTION,
+        faults=FAULTS,
+        fidelity=FIDELITY,
+        plot=_plot(analysis),
+        data=_page_data(folder, analysis, advice),
     )
     write_text(folder.root / "report.html", page)
 
 
-def _figure(value: float, spec: str) -> str:
-    """With no minus sign on what rounds to zero."""
+def _format_number(value: float, spec: str) -> str:
+    """`format`, but with no minus sign on a value that rounds to zero."""
     return re.sub(r"^-(?=[0.%]+$)", "+", format(value, spec))
 
 
-def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
-    records, notes = [take.record for take in analysis.results.takes], []
-    if left := sum(not record.scores for record in records):
+def _notes(folder: StudyFolder, manifest: Manifest, analysis: Analysis) -> list[str]:
+    records, notes = analysis.table.records(), []
+    if unfinished := sum(not record.scores for record in records):
         failed = sum(bool(record.error) for record in records)
         notes.append(
-            f"Unfinished: {left} of {len(records)} jobs ({failed} failed). "
+            f"Unfinished: {unfinished} of {len(records)} jobs ({failed} failed). "
             "Repeat the command that asked for them."
         )
     if len({tuple(done) for done in np.isnan(analysis.values["object_motion"]).T}) > 1:
@@ -88,18 +103,18 @@ def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
             "The arms don't all have the same cases. A share or a mean is over all of an arm's "
             f"takes, and a change is over the cases that it shares with {analysis.names[0]}."
         )
-    if strays := len(folder.keys() - {k for b in contents.blocks for k in b.jobs.values()}):
+    if unlisted := len(folder.job_keys() - {k for b in manifest.blocks for k in b.jobs.values()}):
         notes.append(
-            f"{strays} more jobs here are from commands that were not recorded. "
+            f"{unlisted} more jobs here are from commands that were not recorded. "
             "Repeat such a command to bring its takes back; none is run again."
         )
-    if len(versions := dict.fromkeys(command["version"] for command in contents.commands)) > 1:
+    if len(versions := dict.fromkeys(command["version"] for command in manifest.commands)) > 1:
         notes.append(
             f"Its takes may be from any of these versions of Unfreeze: {', '.join(versions)}."
         )
     if not analysis.by_image:
         notes.append(
-            f"With fewer than {FEWEST_IMAGES} start images, the result holds for these images only."
+            f"With fewer than {MIN_IMAGES} start images, the result holds for these images only."
         )
     if "seconds" not in analysis.estimates:
         notes.append(
@@ -108,17 +123,48 @@ def _notes(folder: Folder, contents: Contents, analysis: Analysis) -> list[str]:
     return notes
 
 
-def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]:
-    """What the page's script needs to sort, filter and show the cases."""
+def _plot(analysis: Analysis) -> dict[str, Any] | None:
+    """The axes and each arm's point, for the scatter plot of the goal against drift."""
+    drift = "identity_drift" if "identity_drift" in analysis.estimates else "colour_drift"
+    pairs = zip(analysis.estimates[drift], analysis.estimates[analysis.goal], strict=True)
+    points = {arm: (x.value, y.value) for arm, (x, y) in enumerate(pairs) if x.value and y.value}
+    if not points:
+        return None
+    xs, ys = zip(*points.values(), strict=True)
+    return {
+        "x": _plot_axis(drift, xs, _PLOT_LEFT, _PLOT_RIGHT),
+        "y": _plot_axis(analysis.goal, ys, _PLOT_BOTTOM, _PLOT_TOP),
+        "points": points,
+    }
+
+
+def _plot_axis(metric: str, intervals: Sequence[Interval], start: float, end: float) -> _PlotAxis:
+    """An axis that covers every interval, with ticks at 1, 2 or 5 times a power of ten."""
+    values = [v for mean, low, high, _ in intervals for v in (mean, low, high) if v is not None]
+    min_step = max(max(values) - min(values), _MIN_PLOT_SPAN) / _PLOT_STEPS
+    power = 10.0 ** math.floor(math.log10(min_step))
+    step = next(power * m for m in (1, 2, 5, 10) if power * m >= min_step)
+    first = max(math.floor(min(values) / step - _PLOT_MARGIN), 0)
+    last = math.ceil(max(values) / step + _PLOT_MARGIN)
+    label, spec, _ = METRICS[metric]
+    scale, unit = (100, "%") if spec.endswith("%") else (1, "")
+    ticks = {step * n: f"{step * n * scale:g}{unit}" for n in range(first, last + 1)}
+    return _PlotAxis(label, ticks, start, end)
+
+
+def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[str, Any]:
+    """The JSON that report.js reads. What the page calls a case is one block."""
     names, goal = analysis.names, analysis.estimates[analysis.goal]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
     measures = [name for name in _MEASURES if name in analysis.changes]
-    hits = analysis.values.get("hits", np.full((len(analysis.unit_of), len(names)), np.nan))
-    asks = [analysis.mean("hits", arm) is not None for arm in range(len(names))]
+    hits = analysis.values.get("hits", np.full((len(analysis.unit_of_row), len(names)), np.nan))
+    has_ask = [analysis.mean("hits", arm) is not None for arm in range(len(names))]
     return {
         "arms": names,
-        "arm": (advice.recommended and names.index(advice.recommended)) or leader,
-        "goals": ["hits" if own and not asks[0] else analysis.goal for own in asks],
+        "initialArm": (advice.recommended and names.index(advice.recommended)) or leader,
+        "defaultMeasures": [
+            "hits" if asks and not has_ask[0] else analysis.goal for asks in has_ask
+        ],
         "measures": [{"name": name, **_MEASURES[name]._asdict()} for name in measures],
         "cases": [
             {
@@ -126,7 +172,7 @@ def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]
                 "image": row.image,
                 "digest": row.digest if folder.start_image(row.digest).exists() else "",
                 "prompt": row.prompt or "",
-                "takes": list(map(_take, row.takes, hits[index].tolist())),
+                "takes": list(map(_take_data, row.takes, hits[index].tolist())),
                 "gains": {
                     name: [
                         None if np.isnan(change) else round(change * _MEASURES[name].sign, 4)
@@ -135,15 +181,15 @@ def _cases(folder: Folder, analysis: Analysis, advice: Advice) -> dict[str, Any]
                     for name in measures
                 },
             }
-            for index, row in enumerate(analysis.results.rows)
+            for index, row in enumerate(analysis.table.rows)
         ],
     }
 
 
-def _take(take: Take | None, hit: float) -> dict[str, Any] | None:
+def _take_data(take: Take | None, hit: float) -> dict[str, Any] | None:
     if take is None:
         return None
-    seed, scores = str(take.seed), take.record.scores  # a script's numbers hold only 15 digits
+    seed, scores = str(take.seed), take.record.scores  # JavaScript numbers can't hold 64 bits
     if not scores:
         text = take.record.error or "Not run yet"
         return {"seed": seed, "verdict": take.record.status, "text": text}

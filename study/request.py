@@ -1,4 +1,4 @@
-"""What one command asks of a study. Quick to import, since --help needs it."""
+"""The options of one `unfreeze study` command. Imports no torch, since --help needs it."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ..motion.dino import SMALL_DINO
 
-# How far above the baseline's an arm's mean may rise. Any motion costs some drift.
+# An arm is not recommended if its mean exceeds the baseline's by more than this. The drifts are in
+# their scores' units, and any motion adds some; the other two are shares of the takes, 0 to 1.
 HARM_LIMITS = {"identity_drift": 0.15, "colour_drift": 5.0, "broken": 0.15, "failed": 0.15}
-GOALS = {
+GOALS = {  # the metric that each --goal raises
     "object": "object_motion",
     "camera": "camera_motion",
     "dynamic": "dynamic",
@@ -20,12 +21,12 @@ GOALS = {
 
 @dataclass(frozen=True)
 class Request:
-    """The fields are the options of `unfreeze study`."""
+    """Each field is the command-line option of the same name."""
 
     workflow: str
     cases: Path | None = None
     baseline: str = "stock"
-    arm: Sequence[str] = ()  # none stands for modes
+    arm: Sequence[str] = ()  # empty means "modes"
     set: Sequence[str] = ()
     prompt: str | None = None
     seeds: int = 1
@@ -50,6 +51,7 @@ class Request:
         return HARM_LIMITS | {"identity_drift": self.max_drift}
 
     def command(self, servers: Sequence[str]) -> str:
+        """The command line that repeats this request."""
         words = ["unfreeze", "study", *([str(self.cases)] if self.cases else [])]
         for option in fields(self):
             if option.name != "cases" and (value := getattr(self, option.name)) != option.default:

@@ -1,94 +1,122 @@
-"""A study from its request to its report.
-
-with Servers(["127.0.0.1:8188"]) as servers:
-    study = Study(Request("wan22_4step", Path("pictures"), arm=["full"]), servers)
-    study.run()
-print(study.findings.advice.headline)
-"""
+"""Running a study, from its request to its report."""
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from datetime import date
 
 from tqdm import tqdm
 
 from ..client.errors import WorkflowError
+from ..client.graph import Graph
+from ..client.inputs import prompt_nodes
+from ..client.workflow import load_workflow, shipped_name, shipped_workflows
+from ..media.files import locked
 from ..media.folders import Say, warn
 from ..motion.dino import SMALL_DINO, check_encoder, load_encoder
-from .arms import Arm
-from .brief import pack_version
-from .cases import Case
-from .contents import ArmEntry, Contents
-from .design import arms_of, cases_of
-from .differences import unnamed_differences
-from .dispatch import Dispatcher
-from .folder import Folder, Record, open_folder
-from .plan import Block, Job, plan
+from .advice import confound_warnings
+from .arms import build_arms
+from .asks import find_ask
+from .cases import Case, read_cases
+from .folder import StudyFolder
+from .manifest import Manifest, StoredArm, read_manifest, version1_workflows, write_manifest
+from .plan import Block, plan
 from .request import Request
+from .results import collect_results
 from .scoring import Scorer
-from .servers import Servers, adapter_checksum, adapter_names, describe
+from .servers import Dispatcher, Servers, adapter_names, describe_server
 from .settings import check_values, needs_server
-from .write_up import Findings, write_up
+from .write_up import pack_version, write_up
+
+_PROGRESS_LINES = 20  # at most, in place of a bar when the output is redirected
 
 
 class Study:
-    """Making one refuses all that can be refused with no server, and writes nothing."""
+    """The constructor does every check that needs no server, and writes nothing."""
 
     def __init__(self, request: Request, servers: Servers, say: Say = warn) -> None:
         self._request, self._servers, self._say = request, servers, say
-        contents = Folder(request.output).read_contents()
-        self.arms = arms_of(request, contents, say)
-        self.differences = unnamed_differences(
-            list(map(ArmEntry.of, self.arms)), [arm.name for arm in self.arms]
+        self._folder = StudyFolder(request.output)
+        self._manifest = read_manifest(request.output)
+        texts = [request.baseline, *(request.arm or ["modes"])]
+        self.arms = build_arms(texts, self._load(request.workflow), request.set, self._load)
+        if request.goal == "hits" and not any(find_ask(arm.graph) for arm in self.arms[1:]):
+            raise ValueError(
+                "--goal hits needs an arm that asks for motion, such as sampler,object_motion=7."
+            )
+        self.warnings = confound_warnings(
+            [StoredArm.from_arm(arm) for arm in self.arms], [arm.name for arm in self.arms]
         )
-        self._workflows = contents.workflows
-        self._cases = cases_of(request, self.arms, say)
+        self._cases = self._read_cases()
         self.blocks = plan(self._cases, self.arms, request.seeds, request.seed)
-        self.findings: Findings | None = None  # set however a run ends, once any job is done
-        self.left = len(self.blocks) * len(self.arms)  # of the request's jobs
+        self.left = len(self.blocks) * len(self.arms)  # the request's jobs that are not done
+        self.conclusion: str | None = None  # text to print; set even if `run` is interrupted
 
     def check(self) -> None:
-        """Refuse the rest of what `run` would, as far as a server can be had. No job is run."""
+        """A dry run: the remaining checks of `run`, as far as a server is available."""
         if self._request.encoder.casefold() not in (SMALL_DINO, "none"):
             check_encoder(self._request.encoder)
         if any(needs_server(a.graph, a.settings) or adapter_names(a.graph) for a in self.arms):
             try:
-                for arm in self.arms:
-                    self._with_adapters(arm, Contents())
+                self._identify_adapters(Manifest())
                 self._check_values()
             except OSError as error:
                 self._say(f"The settings' values are not checked. {error}")
 
     def run(self) -> None:
-        """Make and score whatever the folder lacks, then write up all that it holds."""
-        request = self._request
-        with open_folder(request.output) as folder:
+        """Run and score the jobs that the folder lacks, then report on all that it holds."""
+        request, folder = self._request, self._folder
+        folder.root.mkdir(parents=True, exist_ok=True)
+        with locked(folder.root):
             scorer = Scorer(folder, request.encoder, load_encoder(request.encoder))
-            contents = folder.read_contents()
-            contents.workflows |= self._workflows
-            if any(adapter_names(arm.graph) for arm in self.arms):
-                self.arms = [self._with_adapters(arm, contents) for arm in self.arms]
+            manifest = read_manifest(folder.root)  # again, now that no other command can write it
+            manifest.workflows |= self._manifest.workflows
+            self._identify_adapters(manifest)
+            if any(arm.changed_adapters for arm in self.arms):  # which changes their jobs' keys
                 self.blocks = plan(self._cases, self.arms, request.seeds, request.seed)
-            wanted = {job.key for block in self.blocks for job in block}
-            if not all(folder.read(key).clip for key in wanted):
+            requested = {job.key for block in self.blocks for job in block}
+            if not all(folder.read(key).clip for key in requested):
                 self._check_values()
-                machines = [*contents.machines, *map(describe, self._servers.answering())]
-                contents.machines = list(dict.fromkeys(machines))
+                machines = [*manifest.machines, *map(describe_server, self._servers.answering())]
+                manifest.machines = list(dict.fromkeys(machines))
 
             text = request.command([client.url for client in self._servers.given.values()])
             command = {"text": text, "date": date.today().isoformat(), "version": pack_version()}
-            places = contents.add(command, self.blocks)
-            folder.write_contents(contents)
+            arm_indices = manifest.add(command, self.blocks)
+            write_manifest(folder.root, manifest)
             try:
-                self._score_again(scorer, contents)
-                self._make(scorer, wanted)
+                self._score_earlier_clips(scorer, manifest)
+                if pending := _pending_jobs(self.blocks, folder):
+                    self._run_jobs(pending, scorer, total=len(requested))
             finally:
-                self.left = sum(not scorer.read(key).scores for key in wanted)
-                self.findings = write_up(request, scorer, contents, places, wanted)
+                self.left = sum(not scorer.read(key).scores for key in requested)
+                table = collect_results(manifest, scorer.read, arm_indices, requested)
+                self.conclusion = write_up(request, folder, manifest, table)
+
+    def _load(self, source: str) -> Graph:
+        """`load_workflow`, but a shipped workflow stays as it was when the study first used it."""
+        if not (name := shipped_name(source)):
+            return load_workflow(source)
+        pinned = self._manifest.workflows
+        if name not in pinned:
+            earlier = version1_workflows() if self._manifest.began_in_version == 1 else {}
+            pinned[name] = earlier.get(name) or load_workflow(source)
+        if name not in shipped_workflows() or pinned[name] != load_workflow(source):
+            self._say(f"This study keeps {name} as it was. For today's, choose another --output.")
+        return pinned[name]
+
+    def _read_cases(self) -> list[Case]:
+        request, arms = self._request, self.arms
+        if request.cases is None:
+            return [Case(prompt=request.prompt)]
+        needs_prompt = any(prompt_nodes(arm.graph) and arm.prompt is None for arm in arms)
+        inputs = {name for arm in arms for node in arm.graph.values() for name in node["inputs"]}
+        cases = read_cases(request.cases, request.prompt, needs_prompt, inputs, self._say)
+        if request.seed and all(case.seed is not None for case in cases):
+            raise ValueError("--seed would not be used: every row has its own. Leave it out.")
+        return cases
 
     def _check_values(self) -> None:
-        """One server that takes them all is enough."""
+        """Raise unless at least one server accepts every arm's settings."""
         refusals = []
         for client in self._servers.answering():
             schemas = client.schemas_for(arm.graph for arm in self.arms)
@@ -100,63 +128,47 @@ class Study:
                 refusals.append(WorkflowError(f"Arm {arm.name}: {error}"))
         raise refusals[0]
 
-    def _with_adapters(self, arm: Arm, contents: Contents) -> Arm:
-        """An adapter is often trained again under its name, so the name is not enough."""
-        adapters = {}
-        for name in adapter_names(arm.graph):
-            found = (adapter_checksum(client, name) for client in self._servers.answering())
-            if not (checksum := next(filter(None, found), None)):
-                raise WorkflowError(
-                    f"No server has an adapter {name}. Put it in ComfyUI's models/motionstone."
-                )
-            adapters[name] = checksum
-            contents.adapters.setdefault(name, checksum)
-        replaced = {name: sha for name, sha in adapters.items() if contents.adapters[name] != sha}
-        return replace(arm, adapters=adapters, replaced=replaced)
+    def _identify_adapters(self, manifest: Manifest) -> None:
+        """Note each adapter's checksum, since an adapter is often retrained under the same name."""
+        for arm in self.arms:
+            for name in adapter_names(arm.graph):
+                checksum = arm.adapters[name] = self._servers.find_adapter(name)
+                if manifest.adapters.setdefault(name, checksum) != checksum:
+                    arm.changed_adapters[name] = checksum
 
-    def _score_again(self, scorer: Scorer, contents: Contents) -> None:
-        """The clips of any command that lack scores by this meter and encoder."""
-        cases = {key: Case(digest=b.digest) for b in contents.blocks for key in b.jobs.values()}
+    def _score_earlier_clips(self, scorer: Scorer, manifest: Manifest) -> None:
+        """Score the clips, from any command, that lack scores by this meter and encoder."""
+        cases = {key: Case(digest=b.digest) for b in manifest.blocks for key in b.jobs.values()}
         cases |= {job.key: job.case for block in self.blocks for job in block}
-        stale = [key for key in cases if (r := scorer.read(key)).clip and not r.scores]
-        for key in tqdm(stale, "Scoring earlier clips", unit="clip", disable=None) if stale else ():
-            scorer.keep_start_image(cases[key])
-            scorer.score(key, scorer.read(key), cases[key])
+        if unscored := [key for key in cases if (r := scorer.read(key)).clip and not r.scores]:
+            for key in tqdm(unscored, "Scoring earlier clips", unit="clip", disable=None):
+                scorer.score(key, cases[key])
 
-    def _make(self, scorer: Scorer, wanted: set[str]) -> None:
-        to_make = _lacking(self.blocks, scorer.folder)
-        if not to_make:
-            return
-        done = len(wanted) - sum(map(len, to_make))
-        dispatcher = Dispatcher(to_make, self._servers, scorer.folder, self._say)
+    def _run_jobs(self, pending: Sequence[Block], scorer: Scorer, total: int) -> None:
+        done = total - sum(map(len, pending))
+        dispatcher = Dispatcher(pending, self._servers, self._folder, self._say)
         with (
-            tqdm(total=len(wanted), initial=done, unit="job", smoothing=0, disable=None) as bar,
-            closing(dispatcher.run()) as ended,
+            tqdm(total=total, initial=done, unit="job", smoothing=0, disable=None) as bar,
+            closing(dispatcher.run()) as finished,
         ):
-            for count, (job, record) in enumerate(ended, done + 1):
-                self._finish(scorer, job, record)
+            for count, job in enumerate(finished, done + 1):
+                if error := scorer.score(job.key, job.case).error:
+                    image = job.case.image or "the workflow's image"
+                    self._say(f"{job.arm.name} failed on {image}, seed {job.seed}: {error}")
                 bar.update()
-                if bar.disable and count % (len(wanted) // 20 + 1) == 0:  # a log gets no bar
-                    self._say(f"{count} of {len(wanted)} jobs have ended.")
-
-    def _finish(self, scorer: Scorer, job: Job, record: Record) -> None:
-        scorer.keep_start_image(job.case)
-        if record.clip:
-            record = scorer.score(job.key, record, job.case)
-        if record.error:
-            image = job.case.image or "the workflow's image"
-            self._say(f"{job.arm.name} failed on {image}, seed {job.seed}: {record.error}")
+                if bar.disable and count % (total // _PROGRESS_LINES + 1) == 0:
+                    self._say(f"{count} of {total} jobs have ended.")
 
 
-def _lacking(blocks: Sequence[Block], folder: Folder) -> list[Block]:
-    """The jobs to make, each once, in the order to make them."""
+def _pending_jobs(blocks: Sequence[Block], folder: StudyFolder) -> list[Block]:
+    """The jobs that have no clip yet, each once, in the order to run them."""
     records = {job.key: folder.read(job.key) for block in blocks for job in block}
     failed = {key for key, record in records.items() if record.error}
-    lacking = []
+    pending = []
     for number, block in enumerate(blocks):
-        # Each arm takes each place in the order equally often, so none gains by going first.
+        # Rotate the arms, so that none has a better run time from always going first or last.
         first = number % len(block)
         jobs = block[first:] + block[:first]
-        lacking.append([j for j in jobs if j.key in records and not records.pop(j.key).clip])
-    # What failed before goes last, so that it cannot hold up the rest.
-    return sorted(filter(None, lacking), key=lambda jobs: jobs[0].key in failed)
+        pending.append([j for j in jobs if j.key in records and not records.pop(j.key).clip])
+    # Jobs that failed before go last, so that they cannot hold up the rest.
+    return sorted(filter(None, pending), key=lambda jobs: jobs[0].key in failed)

@@ -1,4 +1,4 @@
-"""Scoring a clip, by one meter and one encoder for the whole study."""
+"""Scoring a study's clips, so that all scores come from one meter version and one encoder."""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,10 +15,12 @@ from ..motion.frames import ClipError, TimedFrame
 from ..motion.meter import VERSION
 from ..motion.metrics import Encoder, score_clip
 from .cases import Case
-from .folder import Folder, Record
+from .folder import JobRecord, StudyFolder
 
-_FLAT = 3 / 255
-_BLANK = (
+_BLANK_LEVEL = 3 / 255  # pixel values are 0 to 1; a frame is black or flat within this
+_MAX_BLANK_SHARE = 0.5  # of a clip's frames; not 1, since a restored first frame survives NaN
+_SAMPLE_STRIDE = 4  # pixels, for the digest and the blank test
+_BLANK_MESSAGE = (
     "The clip is blank, which is what a latent of NaN decodes to. ComfyUI's log may say why. "
     "Try other settings, or the model in a higher precision."
 )
@@ -26,54 +28,57 @@ _BLANK = (
 
 @dataclass(frozen=True)
 class Scorer:
-    folder: Folder
+    folder: StudyFolder
     encoder_name: str
     encoder: Encoder | None
 
-    def read(self, key: str) -> Record:
-        """A job's record, without scores that this meter and encoder didn't give."""
+    def read(self, key: str) -> JobRecord:
+        """A job's record. Scores from another meter or encoder are moved to `other_scores`."""
         record = self.folder.read(key)
         if not record.scores:
             return record
-        known = record.other_scores | {
-            _method(record.scores.get("meter"), record.encoder): record.scores
+        by_method = record.other_scores | {
+            _method_name(record.scores.get("meter"), record.encoder): record.scores
         }
-        playable = self.folder.playable(key)
-        can_play = playable.is_file() and playable.stat().st_size > 0
-        scores = known.pop(_method(VERSION, self.encoder_name), {})
-        return replace(
-            record, scores=scores if can_play else {}, encoder=self.encoder_name, other_scores=known
-        )
+        scores = by_method.pop(_method_name(VERSION, self.encoder_name), {})
+        mp4 = self.folder.mp4(key)
+        if not (mp4.is_file() and mp4.stat().st_size):
+            scores = {}  # scoring again restores the MP4 copy
+        return replace(record, scores=scores, encoder=self.encoder_name, other_scores=by_method)
 
-    def keep_start_image(self, case: Case) -> None:
-        """For the report, and for scoring again once the original is gone."""
-        if case.image and not self.folder.start_image(case.digest).exists():
-            with replacing(self.folder.start_image(case.digest)) as partial:
+    def score(self, key: str, case: Case) -> JobRecord:
+        """Score a job's clip and store the record. An unreadable or blank clip fails the job."""
+        # The copy is for the report, and for scoring again once the original is gone.
+        start_copy = self.folder.start_image(case.digest)
+        if case.image and not start_copy.exists():
+            with replacing(start_copy) as partial:
                 open_picture(case.image).save(partial, quality=95, subsampling=0)
+        record = self.read(key)
+        if not record.clip:
+            return record
 
-    def score(self, key: str, record: Record, case: Case) -> Record:
-        """Score a job that is made. It has failed if its clip is unreadable or blank."""
-        clip, pixels, blanks = self.folder.clip(record.clip), hashlib.sha256(), []
-        picture = case.image or self.folder.start_image(case.digest)
+        clip, pixels, is_blank = self.folder.clip(record.clip), hashlib.sha256(), []
+        picture = case.image or start_copy
         start = read_image(picture) if picture.exists() else None
-        detailed_start = start is not None and not _is_flat(start)
+        start_has_detail = start is not None and not _is_flat(start)
 
         def frames() -> Iterator[TimedFrame]:
             for seconds, frame in read_frames(clip):
-                sample = frame[::4, ::4]
+                sample = frame[::_SAMPLE_STRIDE, ::_SAMPLE_STRIDE]
                 pixels.update(sample.numpy().tobytes())
-                blanks.append(sample.max() < _FLAT or (detailed_start and _is_flat(sample)))
+                is_black = sample.max() < _BLANK_LEVEL
+                is_blank.append(is_black or (start_has_detail and _is_flat(sample)))
                 yield seconds, frame
 
         try:
             scores = score_clip(frames(), start, subject_encoder=self.encoder)
-            if 2 * sum(blanks) > len(blanks):  # a restored first frame survives NaN
-                raise ClipError(_BLANK)
-            if clip != self.folder.playable(key):
-                convert_video(clip, self.folder.playable(key))
+            if sum(is_blank) > _MAX_BLANK_SHARE * len(is_blank):
+                raise ClipError(_BLANK_MESSAGE)
+            if clip != self.folder.mp4(key):
+                convert_video(clip, self.folder.mp4(key))
         except (VideoError, ClipError) as error:
             cause = str(error).replace(str(clip), "The clip")
-            record = Record(server=record.server, error=cause, other_scores=record.other_scores)
+            record = JobRecord(server=record.server, error=cause, other_scores=record.other_scores)
         else:
             record = replace(
                 record,
@@ -86,9 +91,10 @@ class Scorer:
         return record
 
 
-def _method(meter: object, encoder: str) -> str:
-    return f"meter {meter or 'of no version'}, encoder {encoder}"
+def _method_name(meter_version: object, encoder: str) -> str:
+    return f"meter {meter_version or 'of no version'}, encoder {encoder}"
 
 
 def _is_flat(frame: Tensor) -> bool:
-    return bool((frame.amax((0, 1)) - frame.amin((0, 1))).max() < _FLAT)
+    """Whether an (H, W, 3) frame is one colour."""
+    return bool((frame.amax((0, 1)) - frame.amin((0, 1))).max() < _BLANK_LEVEL)

@@ -1,48 +1,86 @@
-"""Turning all that a folder has done into the report and the exports."""
+"""Writing a study's report and exports, and the text that the command ends with."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from importlib.metadata import version
 from pathlib import Path
 
-from .advice import Advice, advise
-from .analysis import analyse
-from .brief import write_brief
-from .contents import Contents
-from .export import write_results, write_summary, write_vbench
+from ..client.installation import PACK_ROOT
+from ..client.workflow import shipped_name, shipped_workflows
+from ..motion.dino import SMALL_DINO
+from ..motion.meter import VERSION
+from ..motion.target import RULES
+from ..sampler.alg.settings import MODES
+from .advice import advise
+from .analysis import Analysis, analyse
+from .arms import BASES, split_arm, split_base
+from .export import write_csv, write_summary, write_vbench
+from .folder import StudyFolder
+from .manifest import Manifest
 from .report import write_report
 from .request import GOALS, Request
-from .results import gather
-from .scoring import Scorer
-from .tally import outcome
+from .results import ResultTable
+from .settings import input_name
 
-
-@dataclass(frozen=True)
-class Findings:
-    advice: Advice
-    outcomes: dict[str, str]  # by arm
-    brief: str
-    report: Path
-
-    def text(self) -> str:
-        arms = (f"  {name}: {words}" for name, words in self.outcomes.items())
-        advice = "\n".join([self.advice.headline, *arms, *self.advice.reasons])
-        bug_report = "For a bug report, with no paths or prompts:"
-        return f"\n{advice}\n\nReport: {self.report}\n\n{bug_report}\n\n{self.brief}"
+# Values that cannot hold anything private.
+_PUBLIC_VALUE = re.compile("|".join([r"-?[\d.]{1,20}", "true", "false", *MODES, *RULES]), re.I)
+_BUG_REPORT_METRICS = ("object_motion", "camera_motion", "identity_drift", "seconds")
 
 
 def write_up(
-    request: Request, scorer: Scorer, contents: Contents, places: Sequence[int], wanted: set[str]
-) -> Findings | None:
-    """`places` and `wanted` are this command's arms and jobs. None if no job at all is done."""
-    folder, results = scorer.folder, gather(contents, scorer.read, places, wanted)
-    if not any(take.record.scores for take in results.takes):
+    request: Request, folder: StudyFolder, manifest: Manifest, table: ResultTable
+) -> str | None:
+    """Returns the text to print. If no job is done, it writes nothing and returns None."""
+    if not any(record.scores for record in table.records()):
         return None
-    analysis = analyse(results, GOALS[request.goal])
+    analysis = analyse(table, GOALS[request.goal])
     advice = advise(analysis, analysis.names, request.harm_limits)
-    brief = write_brief(request, contents, analysis)
-    write_results(folder, results)
-    write_summary(folder, contents, analysis, advice)
-    write_report(folder, Path(request.workflow).stem, contents, analysis, advice, brief)
-    write_vbench(folder, results)
-    outcomes = {name: outcome(analysis, arm) for arm, name in enumerate(analysis.names)}
-    return Findings(advice, outcomes, brief, folder.root / "report.html")
+    bug_report = _bug_report(request, manifest, analysis)
+    write_csv(folder, table)
+    write_summary(folder, manifest, analysis, advice)
+    write_report(folder, Path(request.workflow).stem, manifest, analysis, advice, bug_report)
+    write_vbench(folder, table)
+
+    arms = [f"  {name}: {analysis.describe_arm(arm)}" for arm, name in enumerate(analysis.names)]
+    paragraphs = [
+        "\n".join([advice.headline, *arms, *advice.reasons]),
+        f"Report: {folder.root / 'report.html'}",
+        "For a bug report, with no paths or prompts:",
+        bug_report,
+    ]
+    return "\n" + "\n\n".join(paragraphs)
+
+
+def pack_version() -> str:
+    project = PACK_ROOT / "pyproject.toml"  # a clone in custom_nodes is not an installed package
+    if project.exists():
+        return str(re.findall(r'(?m)^version = "(.+)"', project.read_text(encoding="utf-8"))[0])
+    return version("unfreeze")
+
+
+def _bug_report(request: Request, manifest: Manifest, analysis: Analysis) -> str:
+    """Figures, versions and hardware, with every path, title and prompt redacted."""
+    name = shipped_name(request.workflow)
+    workflow = name if name and name in shipped_workflows() else "own workflow"
+    encoder = request.encoder if request.encoder in (SMALL_DINO, "none") else "another"
+    lines = [f"Unfreeze {pack_version()}, meter {VERSION}, encoder {encoder}", *manifest.machines]
+    lines.append(f"Workflow: {', '.join([workflow, *map(_redact_setting, request.set)])}")
+    names = [f"Arm {arm + 1}" for arm in range(len(analysis.names))]
+    for arm, index in enumerate(analysis.table.arm_indices):
+        lines.append(f"{names[arm]}: {_redact_arm(manifest.arms[index].name)}")
+        lines.append(f"  {analysis.tally(arm).describe()}")
+        if means := analysis.describe_means(arm, _BUG_REPORT_METRICS):
+            lines.append(f"  {', '.join(means)}")
+    advice = advise(analysis, names, request.harm_limits)
+    return "\n".join([*lines, advice.headline, *advice.reasons])
+
+
+def _redact_arm(name: str) -> str:
+    first, *settings = split_arm(name)
+    base, extras = split_base(first)
+    base = base if base.casefold() in BASES or base in shipped_workflows() else "own"
+    return ",".join(["+".join([base, *reversed(extras)]), *map(_redact_setting, settings)])
+
+
+def _redact_setting(setting: str) -> str:
+    value = setting.partition("=")[2].strip()
+    return f"{input_name(setting)}={value if _PUBLIC_VALUE.fullmatch(value) else '...'}"

@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from unfreeze.media.video import write_video
-from unfreeze.study.folder import Record
+from unfreeze.study.folder import JobRecord
 
 TEXT = '</p></title></script><script>ran = 1</script><img src=x onerror="ran = 1"> $& {{ 1 }} 猫'
 CASES = 1000
@@ -32,16 +32,16 @@ def report(tmp_path_factory):
         clips.append((root / "a.mp4").read_bytes())
     verdicts = np.where(FROZEN, "frozen", "moving").tolist()
     images = [n % 20 for n in range(CASES)]
-    contents, records = made_up_study(MOTION, images, verdict=verdicts, passed=(~FROZEN).tolist())
-    records["1-1"] = Record(error=TEXT)
-    contents.arms[2] = replace(contents.arms[2], name=TEXT, seed_offset=2**63)
-    contents.arms[1].ask = {"object_motion": [4, 6]}
-    contents.blocks = [replace(b, prompt=TEXT, image=f"<b>{b.digest}.png") for b in contents.blocks]
-    contents.commands.append({"text": TEXT, "date": "", "version": ""})
+    manifest, records = made_up_study(MOTION, images, verdict=verdicts, passed=(~FROZEN).tolist())
+    records["1-1"] = JobRecord(error=TEXT)
+    manifest.arms[2] = replace(manifest.arms[2], name=TEXT, seed_offset=2**63)
+    manifest.arms[1].ask = {"object_motion": [4, 6]}
+    manifest.blocks = [replace(b, prompt=TEXT, image=f"<b>{b.digest}.png") for b in manifest.blocks]
+    manifest.commands.append({"text": TEXT, "date": "", "version": ""})
     (root / "study/images").mkdir(parents=True)
     for image in set(images):
         Image.new("RGB", (48, 32)).save(root / f"study/images/{image}.jpg")
-    write_study(root / "study", contents, records, lambda key: clips[int(key[-1])], "<i>mine")
+    write_study(root / "study", manifest, records, lambda key: clips[int(key[-1])], "<i>mine")
     # It must survive being sent to someone else.
     return (root / "study").rename(root / "moved #1") / "report.html"
 
@@ -77,8 +77,8 @@ def playing(page):
 
 def test_users_text_stays_text(page):
     page.select_option("[name=order]", "number")
-    for place in (".prompt", ".missing", "code", ".chosen b", "[name=arm] :checked"):
-        assert page.locator(place).first.text_content() == TEXT
+    for selector in (".prompt", ".missing", "code", ".chosen b", "[name=arm] :checked"):
+        assert page.locator(selector).first.text_content() == TEXT
     assert page.locator("h1").text_content() == f"Recommended: {TEXT}"
     assert page.locator(".name").first.text_content() == "Case 1, <b>0.png"
     assert page.locator("script").count() == 2
@@ -106,7 +106,7 @@ def test_the_best_and_worst_come_first_and_cases_sort_and_filter(page):
     assert shown(page)[:7] == [*worst_first[:-4:-1], *worst_first[:3], worst_first[-4]]
     page.select_option("[name=order]", "worst")
     assert shown(page)[:12] == worst_first[:12]
-    page.select_option("[name=before]", "frozen")
+    page.select_option("[name=baselineVerdict]", "frozen")
     page.select_option("[name=verdict]", "usable")
     rescued = [n for n in worst_first if FROZEN[n, 0] and not FROZEN[n, 2]]
     assert shown(page)[:12] == rescued[:12]

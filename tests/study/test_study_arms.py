@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from unfreeze.client.errors import WorkflowError
 from unfreeze.client.graph import of_class
 from unfreeze.client.workflow import load_workflow
+from unfreeze.study.advice import confound_warnings
 from unfreeze.study.arms import build_arms
-from unfreeze.study.asks import is_hit
+from unfreeze.study.asks import find_ask, is_hit
 from unfreeze.study.cases import Case
-from unfreeze.study.contents import ArmEntry
-from unfreeze.study.differences import unnamed_differences
+from unfreeze.study.manifest import StoredArm
 from unfreeze.study.plan import plan
 
 
@@ -183,7 +183,7 @@ def test_the_sampler_takes_the_place_of_both_experts_samplers():
 def test_an_arm_knows_what_it_asks_for(arm, hit, miss):
     (made,) = build_arms([arm], load_workflow("wan22_4step"))
     takes = [{"verdict": "moving", "object_motion": o, "camera_motion": c} for o, c in (hit, miss)]
-    assert [is_hit(made.ask, take) for take in takes] == [True, False]
+    assert [is_hit(find_ask(made.graph), take) for take in takes] == [True, False]
 
 
 def test_only_the_saved_video_may_not_be_stitched():
@@ -279,7 +279,7 @@ def test_seeds_wrap_round_at_comfyuis_largest():
 )
 def test_a_difference_that_an_arms_name_does_not_give_is_listed(texts, common, listed):
     arms = build_arms(texts, load_workflow("miniature_adapter"), common)
-    found = unnamed_differences(list(map(ArmEntry.of, arms)), [arm.name for arm in arms])
+    found = confound_warnings(list(map(StoredArm.from_arm, arms)), [arm.name for arm in arms])
     assert [listed in sentence for sentence in found] == [True] * bool(listed)
 
 

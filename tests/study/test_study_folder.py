@@ -12,13 +12,14 @@ import torch
 from made_up_studies import made_up_study, results_of, write_study
 
 from unfreeze.cli.main import main
+from unfreeze.media.files import locked
 from unfreeze.media.video import write_video
 from unfreeze.motion.meter import VERSION
-from unfreeze.study import scoring, version1
+from unfreeze.study import scoring
 from unfreeze.study.arms import build_arms
 from unfreeze.study.cases import Case
-from unfreeze.study.contents import Contents
-from unfreeze.study.folder import Folder, Record, open_folder
+from unfreeze.study.folder import JobRecord, StudyFolder
+from unfreeze.study.manifest import Manifest, read_manifest, version1_workflows
 from unfreeze.study.plan import plan
 
 RELEASED = Path(__file__).parents[1] / "data/released/study"
@@ -77,7 +78,7 @@ def test_a_released_study_without_its_report_gets_its_arms_back_when_asked(relea
 def test_every_released_workflow_and_kind_of_arm_keeps_its_jobs_keys():
     old = json.loads((RELEASED / "keys.json").read_bytes())
     case, keys = Case(None, old["digest"], old["prompt"]), {}
-    for name, workflow in version1.workflows().items():
+    for name, workflow in version1_workflows().items():
         (block,) = plan([case], build_arms(old["arms"], workflow, old["set"]), 1, 0)
         keys[name] = " ".join(job.key for job in block)
     assert keys == old["keys"]
@@ -123,81 +124,85 @@ def test_a_dry_run_refuses_by_name_and_writes_nothing(released, capsys, option, 
     assert files(released) == files(RELEASED / "results")
 
 
-def test_a_folder_that_is_foreign_busy_or_newer_is_refused(tmp_path):
-    def enter(path):
-        with open_folder(path):
-            pass
+def test_a_folder_that_is_busy_is_refused(released, capsys):
+    with locked(released):
+        assert resume(*ARMS[1:]) == 1
+    assert "Another command" in capsys.readouterr().err
+    assert files(released) == files(RELEASED / "results")
 
-    with open_folder(tmp_path / "out"), pytest.raises(FileExistsError, match="Another command"):
-        enter(tmp_path / "out")
+
+def test_a_folder_that_is_foreign_newer_or_damaged_is_refused(tmp_path):
+    (tmp_path / "notes.txt").touch()
     with pytest.raises(FileExistsError, match="not a study's"):
-        enter(tmp_path)
+        read_manifest(tmp_path)
     for stored, message in (('"version": 3', "newer Unfreeze"), ('"version": 2', "damaged")):
-        (tmp_path / "out/study.json").write_text(f'{{"format": "unfreeze study", {stored}}}')
+        (tmp_path / "study.json").write_text(f'{{"format": "unfreeze study", {stored}}}')
         with pytest.raises(ValueError, match=message):
-            enter(tmp_path / "out")
+            read_manifest(tmp_path)
 
 
 @pytest.mark.parametrize("content", [None, b"", b"half"])
 def test_a_job_whose_clip_is_gone_or_cut_has_not_been_run(tmp_path, content):
-    folder, record = Folder(tmp_path), Record("a.mp4", size=10)
+    folder, record = StudyFolder(tmp_path), JobRecord("a.mp4", size=10)
     folder.write("a", record)
     (tmp_path / "clips").mkdir()
     folder.clip("a.mp4").write_bytes(b"ten bytes.")
     assert folder.read("a") == record
     folder.clip("a.mp4").unlink() if content is None else folder.clip("a.mp4").write_bytes(content)
-    assert folder.read("a") == Record()
+    assert folder.read("a") == JobRecord()
 
 
 def test_a_job_with_a_damaged_record_is_run_again(tmp_path):
-    folder = Folder(tmp_path)
-    folder.write("a", Record("a.mp4"))
+    folder = StudyFolder(tmp_path)
+    folder.write("a", JobRecord("a.mp4"))
     [stored] = (tmp_path / "jobs").glob("a.json")
     stored.write_text('{"clip": "a')
-    assert folder.read("a") == Record()
+    assert folder.read("a") == JobRecord()
 
 
 @pytest.mark.parametrize(("black", "fails"), [(9, True), (8, True), (3, False)])
 def test_a_blank_clip_is_a_failed_job_and_a_fade_to_black_is_not(tmp_path, black, fails):
     frames = torch.rand(1, 64, 64, 3, generator=torch.Generator().manual_seed(0)).repeat(9, 1, 1, 1)
     frames[-black:] = 0
-    write_video(Folder(tmp_path).playable("a"), frames, 16)
-    record = scoring.Scorer(Folder(tmp_path), "none", None).score("a", Record("a.mp4"), Case())
+    folder = StudyFolder(tmp_path)
+    write_video(folder.mp4("a"), frames, 16)
+    folder.write("a", JobRecord("a.mp4"))
+    record = scoring.Scorer(folder, "none", None).score("a", Case())
     assert ("blank" in record.error, bool(record.scores)) == (fails, not fails)
 
 
 def test_the_same_name_for_another_workflow_is_another_arm():
-    def add(contents, workflow, arms, digests):
+    def add(manifest, workflow, arms, digests):
         blocks = plan([Case(digest=d) for d in digests], build_arms(arms, workflow), 1, 0)
-        return contents.add({"text": str(arms), "date": ""}, blocks)
+        return manifest.add({"text": str(arms), "date": ""}, blocks)
 
     def workflow(seed, steps):
         inputs = {"seed": seed, "steps": steps, "cfg": 1, "start_image": ["1", 0]}
         loader = {"class_type": "LoadImage", "inputs": {"image": f"{seed}.png"}}
         return {"1": loader, "2": {"class_type": "KSampler", "inputs": inputs}}
 
-    contents = Contents()
-    assert add(contents, workflow(1, 4), ["stock", "stock,cfg=2"], "a") == [0, 1]
+    manifest = Manifest()
+    assert add(manifest, workflow(1, 4), ["stock", "stock,cfg=2"], "a") == [0, 1]
     # Exported again, with the seed and picture that were on the canvas.
-    assert add(contents, workflow(2, 4), ["stock,cfg=2", "as_is"], "b") == [1, 0]
-    assert add(contents, workflow(1, 8), ["stock", "stock,cfg=2"], "a") == [2, 3]
-    assert [len(block.jobs) for block in contents.blocks] == [4, 2]
+    assert add(manifest, workflow(2, 4), ["stock,cfg=2", "as_is"], "b") == [1, 0]
+    assert add(manifest, workflow(1, 8), ["stock", "stock,cfg=2"], "a") == [2, 3]
+    assert [len(block.jobs) for block in manifest.blocks] == [4, 2]
 
 
 def test_pictures_of_one_name_are_told_apart():
-    contents, records = made_up_study([[1, 1]] * 5)
+    manifest, records = made_up_study([[1, 1]] * 5)
     paths = ["/home/me/dogs/001.png", "/home/me/cats/001.png", "/home/me/b.png", "c.png", "c.png"]
-    contents.blocks = [replace(b, image=p) for b, p in zip(contents.blocks, paths, strict=True)]
-    names = [row.image for row in results_of(contents, records).rows]
+    manifest.blocks = [replace(b, image=p) for b, p in zip(manifest.blocks, paths, strict=True)]
+    names = [row.image for row in results_of(manifest, records).rows]
     assert names == ["dogs/001.png", "cats/001.png", "b.png", "c.png (3)", "c.png (4)"]
 
 
 def test_the_table_csv_and_json_agree_with_unequal_clips_a_picture(tmp_path):
     random, images = np.random.default_rng(0), [*range(12), *[0] * 9, 1]
     motion, passed = random.uniform(1, 9, (22, 2)), (random.random((22, 2)) < 0.5).tolist()
-    contents, records = made_up_study(motion, images, passed=passed)
-    records["3-1"] = Record(error="out of memory")
-    write_study(tmp_path, contents, records)
+    manifest, records = made_up_study(motion, images, passed=passed)
+    records["3-1"] = JobRecord(error="out of memory")
+    write_study(tmp_path, manifest, records)
     summary = json.loads((tmp_path / "summary.json").read_bytes())
     page = (tmp_path / "report.html").read_text("utf-8")
     for arm in "01":
@@ -212,14 +217,14 @@ def test_the_table_csv_and_json_agree_with_unequal_clips_a_picture(tmp_path):
 
 
 def test_the_summary_to_paste_has_no_paths_or_prompts(tmp_path):
-    contents, records = made_up_study([[1, 5, 5]] * 8)
+    manifest, records = made_up_study([[1, 5, 5]] * 8)
     names = ["stock", "/secret/rival.json+repair,Secret.cfg=2", "full,prompt=secret,strength=1.5"]
-    contents.arms = [
-        replace(arm, name=name) for arm, name in zip(contents.arms, names, strict=True)
+    manifest.arms = [
+        replace(arm, name=name) for arm, name in zip(manifest.arms, names, strict=True)
     ]
-    contents.blocks[0].prompt = "secret"
+    manifest.blocks[0].prompt = "secret"
     options = {"title": "/secret/mine.json", "set": ["lora_name=secret.safetensors", "steps=4"]}
-    brief = write_study(tmp_path, contents, records, **options).brief
+    brief = write_study(tmp_path, manifest, records, **options).partition("For a bug report")[2]
     assert "secret" not in brief.lower()
     assert "own+repair,cfg=2" in brief
     assert "full,prompt=...,strength=1.5" in brief

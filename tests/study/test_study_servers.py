@@ -377,7 +377,7 @@ def test_a_killed_server_loses_nothing(servers, tmp_path, caplog):
     request = Request(
         "noise.json", Path("cases.csv"), arm=["stock,strength=0.02"], seeds=10, encoder="none"
     )
-    with Servers([server.url for server in servers], retries=2) as both:
+    with Servers([server.url for server in servers], patience=2) as both:
         Study(request, both).run()
     assert "Its jobs go to other servers" in caplog.text
     assert_each_job_counts_once(tmp_path, seeds=10)

@@ -7,9 +7,8 @@ from made_up_studies import made_up_study, results_of
 
 from unfreeze.study.advice import NO_DIFFERENCE, advise
 from unfreeze.study.analysis import analyse
-from unfreeze.study.folder import Record
-from unfreeze.study.inference import LEVEL, bootstrap, fewest_units, holm, sign_flip
-from unfreeze.study.tally import tally
+from unfreeze.study.folder import JobRecord
+from unfreeze.study.statistics import SIGNIFICANCE_LEVEL, bootstrap, holm, min_units, sign_flip
 
 
 def motion(gains, blocks=20, seed=0):
@@ -19,8 +18,8 @@ def motion(gains, blocks=20, seed=0):
     return random.uniform(2, 8, (blocks, 1)) + noise + gains
 
 
-def analysed(contents, records, goal="object_motion"):
-    return analyse(results_of(contents, records), goal)
+def analysed(manifest, records, goal="object_motion"):
+    return analyse(results_of(manifest, records), goal)
 
 
 def advised(analysis):
@@ -55,7 +54,7 @@ def test_holm_on_a_worked_example():
 
 @pytest.mark.parametrize("rivals", [1, 3, 13])
 def test_the_stated_smallest_study_is_the_smallest_that_can_find_anything(rivals):
-    needed = fewest_units(rivals)
+    needed = min_units(rivals)
     assert advice(motion([0] + [3] * rivals, needed)).recommended is not None
     too_small = advice(motion([0] + [3] * rivals, needed - 1))
     assert too_small.headline == "Too few clips to tell"
@@ -65,8 +64,8 @@ def test_the_stated_smallest_study_is_the_smallest_that_can_find_anything(rivals
 def test_among_thirteen_equal_arms_chance_seldom_wins():
     studies = [motion([0] * 14, blocks=12, seed=seed) for seed in range(400)]
     raw = np.split(sign_flip(np.hstack([v[:, 1:] - v[:, :1] for v in studies])), 400)
-    assert np.mean([p.min() < LEVEL for p in raw]) > 0.25
-    assert np.mean([holm(p).min() < LEVEL for p in raw]) <= LEVEL
+    assert np.mean([p.min() < SIGNIFICANCE_LEVEL for p in raw]) > 0.25
+    assert np.mean([holm(p).min() < SIGNIFICANCE_LEVEL for p in raw]) <= SIGNIFICANCE_LEVEL
     lucky = next(v for v, p in zip(studies, raw, strict=True) if 0.01 < p.min() < 0.02)
     assert advice(lucky).headline == NO_DIFFERENCE
 
@@ -112,31 +111,31 @@ def test_many_seeds_of_few_images_are_not_evidence_about_all_images():
 
 
 def test_a_mean_has_every_take_and_a_change_only_the_pairs():
-    contents, records = made_up_study([[1, 2], [8, 9], [3, 4]])
-    records["1-1"] = Record(error="out of memory")
-    baseline, arm = analysed(contents, records).estimates["object_motion"]
+    manifest, records = made_up_study([[1, 2], [8, 9], [3, 4]])
+    records["1-1"] = JobRecord(error="out of memory")
+    baseline, arm = analysed(manifest, records).estimates["object_motion"]
     assert (baseline.value.mean, arm.value.mean, arm.change, arm.difference.clips) == (4, 3, 1, 2)
 
 
 def test_an_arm_with_few_takes_takes_no_evidence_from_the_others():
-    contents, records = made_up_study(motion([0, 1, 0.2]))
-    records |= {f"{row}-2": Record() for row in range(2, 20)}
-    assert advised(analysed(contents, records)).recommended == "1"
+    manifest, records = made_up_study(motion([0, 1, 0.2]))
+    records |= {f"{row}-2": JobRecord() for row in range(2, 20)}
+    assert advised(analysed(manifest, records)).recommended == "1"
 
 
 def test_an_arm_that_often_fails_is_passed_over_and_a_failed_baseline_loses_to_none():
-    contents, records = made_up_study(motion([0, 2]))
-    flaky = records | {f"{row}-1": Record(error="blank") for row in range(8)}
-    assert "Failed jobs rises by 40%" in advised(analysed(contents, flaky)).reasons[0]
-    broken = records | {f"{row}-0": Record(error="blank") for row in range(20)}
-    assert advised(analysed(contents, broken)).headline == "Nothing to compare yet"
+    manifest, records = made_up_study(motion([0, 2]))
+    flaky = records | {f"{row}-1": JobRecord(error="blank") for row in range(8)}
+    assert "Failed jobs rises by 40%" in advised(analysed(manifest, flaky)).reasons[0]
+    broken = records | {f"{row}-0": JobRecord(error="blank") for row in range(20)}
+    assert advised(analysed(manifest, broken)).headline == "Nothing to compare yet"
 
 
 def test_run_times_are_compared_only_on_one_machine_after_its_warm_up():
-    contents, records = made_up_study([[1, 1]] * 3)
+    manifest, records = made_up_study([[1, 1]] * 3)
     records["0-0"] = replace(records["0-0"], seconds=None)
     records["1-1"] = replace(records["1-1"], seconds=100.0, server="slow")
-    _, arm = analysed(contents, records).estimates["seconds"]
+    _, arm = analysed(manifest, records).estimates["seconds"]
     assert (arm.value.mean, arm.change, arm.difference.clips) == (40, 0, 1)
 
 
@@ -145,26 +144,27 @@ def test_a_usable_take_costs_the_time_of_the_unusable_ones_too():
         [False] * 2
     ] * 32
     analysis = analysed(*made_up_study([[1, 1]] * 48, passed=passed))
-    assert tally(analysis, 0).details() == []
-    assert tally(analysis, 1).share() == "4 of 48 takes usable (8%)"
-    assert tally(analysis, 1).details() == ["2 min 0 s for each usable take"]
+    assert [analysis.tally(arm).describe() for arm in (0, 1)] == [
+        "0 of 48 takes usable (0%)",
+        "4 of 48 takes usable (8%), 2 min 0 s for each usable take",
+    ]
 
 
 def test_an_ask_is_scored_by_its_hits_against_the_baselines_luck():
     # The second arm moves most, and the first hits what it asked for.
-    contents, records = made_up_study([[3.5, 3, 9]] * 2 + [[6, 3, 9]] * 10)
-    contents.arms[1].ask = {"object_motion": [2, 4]}
-    contents.arms[2].ask = {"object_motion": [6.5, 8.5]}
-    analysis = analysed(contents, records, "hits")
-    assert [tally(analysis, arm).hits for arm in range(3)] == [None, 12, 0]
+    manifest, records = made_up_study([[3.5, 3, 9]] * 2 + [[6, 3, 9]] * 10)
+    manifest.arms[1].ask = {"object_motion": [2, 4]}
+    manifest.arms[2].ask = {"object_motion": [6.5, 8.5]}
+    analysis = analysed(manifest, records, "hits")
+    assert [analysis.tally(arm).hits for arm in range(3)] == [None, 12, 0]
     assert analysis.estimates["hits"][1].change == pytest.approx(10 / 12)
     assert advised(analysis).recommended == "1"
 
 
 def test_an_arm_that_changes_nothing_is_called_out():
-    contents, records = made_up_study([[1, 1]] * 8)
+    manifest, records = made_up_study([[1, 1]] * 8)
     records["3-1"] = replace(records["3-1"], report={"alg": [{"filtered_steps": []}]})
     same = {key: replace(record, pixels="same") for key, record in records.items()}
-    *_, clips, steps = advised(analysed(contents, same)).reasons
+    *_, clips, steps = advised(analysed(manifest, same)).reasons
     assert "does nothing" in clips
     assert steps == "ALG filtered no step in 1 of 8 takes of 1."

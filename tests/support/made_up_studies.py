@@ -3,10 +3,10 @@
 import json
 
 from unfreeze.motion.meter import VERSION
-from unfreeze.study.contents import ArmEntry, BlockEntry, Contents
-from unfreeze.study.folder import Folder, Record
+from unfreeze.study.folder import JobRecord, StudyFolder
+from unfreeze.study.manifest import Manifest, StoredArm, StoredBlock
 from unfreeze.study.request import Request
-from unfreeze.study.results import gather
+from unfreeze.study.results import collect_results
 from unfreeze.study.scoring import Scorer
 from unfreeze.study.write_up import write_up
 
@@ -24,32 +24,33 @@ SCORES = {
 
 
 def made_up_study(object_motion, images=None, **other_scores):
-    """Contents and records from (blocks, arms) arrays. Arms are named 0, 1..., and jobs ROW-ARM."""
-    contents = Contents(arms=[ArmEntry(str(n)) for n in range(len(object_motion[0]))])
+    """A manifest and records from (blocks, arms) arrays. Arms are named 0, 1..., jobs ROW-ARM."""
+    manifest = Manifest(arms=[StoredArm(str(n)) for n in range(len(object_motion[0]))])
     records = {}
     for row, values in enumerate(object_motion):
         digest, jobs = str(images[row] if images else row), {}
-        contents.blocks.append(BlockEntry(f"{digest}.png", digest, None, row, jobs))
+        manifest.blocks.append(StoredBlock(f"{digest}.png", digest, None, row, jobs))
         for arm, value in enumerate(values):
             key = jobs[str(arm)] = f"{row}-{arm}"
             scores = SCORES | {"object_motion": float(value)}
             scores |= {name: table[row][arm] for name, table in other_scores.items()}
-            records[key] = Record(f"{key}.mp4", "gpu", 10.0, scores, "none", pixels=key)
-    return contents, records
+            records[key] = JobRecord(f"{key}.mp4", "gpu", 10.0, scores, "none", pixels=key)
+    return manifest, records
 
 
-def results_of(contents, records):
-    return gather(contents, records.get, range(len(contents.arms)), set(records))
+def results_of(manifest, records):
+    return collect_results(manifest, records.get, range(len(manifest.arms)), set(records))
 
 
-def write_study(root, contents, records, clip=lambda key: b"a clip", title="mine", **options):
+def write_study(root, manifest, records, clip=lambda key: b"a clip", title="mine", **options):
     """The folder, with its report and exports. `clip` gives the content of a job's video."""
-    folder = Folder(root)
+    folder = StudyFolder(root)
     for name in ("clips", "jobs"):
         (root / name).mkdir(parents=True)
     for key, record in records.items():
         if record.clip:
-            folder.playable(key).write_bytes(clip(key))
+            folder.mp4(key).write_bytes(clip(key))
         (root / "jobs" / f"{key}.json").write_text(json.dumps(vars(record)))
     request, scorer = Request(title, encoder="none", **options), Scorer(folder, "none", None)
-    return write_up(request, scorer, contents, range(len(contents.arms)), set(records))
+    table = collect_results(manifest, scorer.read, range(len(manifest.arms)), set(records))
+    return write_up(request, folder, manifest, table)
