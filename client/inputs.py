@@ -19,8 +19,8 @@ def find_inputs(graph: Graph, target: str, schemas: Schemas | None = None) -> li
         (node_id, name)
         for node_id, node in graph.items()
         for name in _input_names(node, schemas)
-        if target.casefold()
-        in (start + name.casefold() for start in ["", *_prefixes(node_id, node)])
+        for prefix in {"", *_prefixes(node_id, node)}
+        if target.casefold() == prefix + name.casefold()
     ]
 
 

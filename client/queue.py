@@ -115,7 +115,7 @@ class Client:
             status, body = self._server.send("view", params=query, allow=404)
             if status == 404:
                 raise JobError(
-                    f"{output.path} is gone from {self.url}, which remembers making it. "
+                    f"{output.path} is gone from {self.url}, though its history lists it. "
                     "Change the seed, or restart ComfyUI."
                 )
             if body.lstrip().startswith(b"<"):
@@ -124,12 +124,9 @@ class Client:
                 file.write_bytes(body)
 
         def validate_download(file: Path) -> None:
+            is_video = output.filename.lower().endswith(VIDEO_SUFFIXES)
             try:
-                (
-                    check_video
-                    if output.filename.lower().endswith(VIDEO_SUFFIXES)
-                    else check_picture
-                )(file)
+                (check_video if is_video else check_picture)(file)
             except ValueError as error:
                 cause = str(error).replace(str(file), output.filename)
                 raise TransientError(

@@ -161,6 +161,13 @@ def test_an_ask_is_scored_by_its_hits_against_the_baselines_luck():
     assert advised(analysis).recommended == "1"
 
 
+def test_a_cut_clip_is_no_hit():
+    verdicts = [["moving", "moving"], ["moving", "cut"]]
+    manifest, records = made_up_study([[6, 3]] * 2, verdict=verdicts)
+    manifest.arms[1].ask = {"object_motion": [2, 4]}
+    assert analysed(manifest, records, "hits").values["hits"][:, 1].tolist() == [1, 0]
+
+
 def test_an_arm_that_changes_nothing_is_called_out():
     manifest, records = made_up_study([[1, 1]] * 8)
     records["3-1"] = replace(records["3-1"], report={"alg": [{"filtered_steps": []}]})
