@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from ..media.weights import load_weights
-from ..sampler.host import SamplerCall, wrap_network, wrap_sampler
+from ..sampler.host.hooks import wrap_network
+from ..sampler.host.sampling import SamplerCall, wrap_sampler
 from .codec import SPATIAL_STRIDE, TEMPORAL_STRIDE, Codec
 from .network import (
     CONFIG,
@@ -94,7 +95,7 @@ def _velocity(
 
 
 def _check_sizes(call: SamplerCall) -> Tensor:
-    latents = call.video, call.first("concat_latent_image")
+    latents = call.video, call.positive_value("concat_latent_image")
     if any(x is not None and x.shape[1:] != (LATENT_CHANNELS, *LATENT_SHAPE) for x in latents):
         raise ValueError(
             f"The miniature makes clips of one size: in WanImageToVideo, set width and height to "

@@ -180,7 +180,7 @@ def denoising_errors(
         device=device,
     )
     options = {"wrappers": base.model.wrappers, "optimized_attention_override": _torch_attention}
-    with base.sites.adding(model.diffusion_model, vectors):
+    with base.sites.add_to_time_embedding(model.diffusion_model, vectors):
         denoised = model.apply_model(
             noisy,
             sigma.flatten(),

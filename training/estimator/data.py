@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...motion import estimator as estimator_format
-from ...motion.estimator import MOMENTS, Estimator
+from ...motion.estimator import PAIRS_PER_VIEW, Estimator
 from ...motion.estimator.cues import stream_cues
 from ...motion.frames import WORKING_FPS, TimedFrame, with_times
 from ..clips import CachedClip, ClipSource, prepare_clips
@@ -85,14 +85,14 @@ def scene_sources(count: int) -> list[ClipSource]:
     @lru_cache(maxsize=1)  # the meter and the cues each read it
     def render_clip(seed: int) -> Tensor:
         rng = random.Random(-seed - 0.5)
-        timing = {"frames": MOMENTS + 1, "fps": WORKING_FPS}
+        timing = {"frames": PAIRS_PER_VIEW + 1, "fps": WORKING_FPS}
         if rng.random() < ROOM_SHARE:
             pace = rng.choice([-1, 1]) * 2 ** rng.uniform(-4, 0.5)
             room = Room(rng.choice(MOVES), pace, rng.choice([0, rng.uniform(0, 2)]), seed)
             return render_room(room, stills, size=(96, 144), **timing)
         scene = random_scene(seed)
         starts_late = rng.random() < LATE_START_SHARE
-        delay = rng.uniform(0, MOMENTS / WORKING_FPS) if starts_late else 0.0
+        delay = rng.uniform(0, PAIRS_PER_VIEW / WORKING_FPS) if starts_late else 0.0
         scene = replace(scene, hold=max(1, scene.hold // 2), still_for=delay)
         size = 128, rng.choice([128, 176, 224])
         return render(scene, stills, size=size, **timing)

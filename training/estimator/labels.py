@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ...media.tables import Row, TableError, read_table
-from ...motion.meter.verdict import STILL
+from ...motion.meter.verdict import STILL_INTENSITY
 
 SLIGHT_GAP, LARGE_GAP = 0.5, 2.0  # points of intensity between two clips for labels 1 and 2
 SLIGHTLY = SLIGHT_GAP
@@ -38,7 +38,7 @@ def pseudo_labels(first: Tensor, second: Tensor) -> Tensor:
     """(..., 2) labels from two clips' (..., 2) object and camera intensities."""
     gap = first - second
     labels = gap.sign() * ((gap.abs() >= SLIGHT_GAP).float() + (gap.abs() >= LARGE_GAP).float())
-    labels[..., 0] *= torch.maximum(first, second)[..., 0] > STILL
+    labels[..., 0] *= torch.maximum(first, second)[..., 0] > STILL_INTENSITY
     return labels
 
 

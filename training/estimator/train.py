@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ...media.weights import checksum
-from ...motion.estimator import MOMENTS, Estimator, load_estimator, moments
-from ...motion.estimator.cues import turn
+from ...motion.estimator import PAIRS_PER_VIEW, Estimator, load_estimator, spread_indices
+from ...motion.estimator.cues import reorient
 from ..clips import CachedClip, fingerprint, oldest_meter_version, video_sources
 from ..loop import Trainer, TrainingStep, training, warmup_cosine
 from ..muon import Muon
@@ -126,7 +126,7 @@ def _fit(
 
 def _augment(cues: Tensor, generator: torch.Generator) -> Tensor:
     """Random time samples of a clip, with flips and time reversal, which keep both intensities."""
-    chosen = moments(len(cues), torch.rand(MOMENTS, generator=generator))
+    chosen = spread_indices(len(cues), torch.rand(PAIRS_PER_VIEW, generator=generator))
     mirror, flip, transpose, reverse = (torch.rand(4, generator=generator) < 0.5).tolist()
     ordered = cues[chosen.flip(0) if reverse else chosen].float()
-    return turn(ordered, mirror=mirror, flip=flip, transpose=transpose)
+    return reorient(ordered, mirror=mirror, flip=flip, transpose=transpose)
