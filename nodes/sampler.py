@@ -1,4 +1,4 @@
-"""The two dials on a stock model: one node in KSampler's place."""
+"""MotionStoneSampler: a KSampler that steers a stock model to asked object and camera motion."""
 
 import json
 from dataclasses import asdict
@@ -6,18 +6,19 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..filters.ranges import check_choice
 from ..motion.target import ABOUT, RULES, Dial, Dials
-from ..sampler.drafts.choice import MAX_DRAFTS
+from ..sampler.drafts.ranking import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
-from ..sampler.steering.run import Steering
-from .inputs import KEEP_BEST, delivered, on_fail_input
+from ..sampler.steering.run import SteeredSampler
+from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
-from .status import shown
+from .status import node_ui
 
 VERSION = 1  # of the report
 
 
-def _rule(axis: str) -> io.Input:
+def _rule_input(axis: str) -> io.Input:
     return io.Combo.Input(
         f"{axis}_rule",
         options=list(RULES),
@@ -47,11 +48,11 @@ class MotionStoneSampler(io.ComfyNode):
                     cfg=1.0, seed_tooltip="The first draft's. It decides the others'."
                 ),
                 *dial_inputs(camera=3.0),
-                _rule("object"),
-                _rule("camera"),
+                _rule_input("object"),
+                _rule_input("camera"),
                 io.Int.Input(
                     "drafts",
-                    default=Steering.drafts,
+                    default=SteeredSampler.drafts,
                     min=1,
                     max=MAX_DRAFTS,
                     optional=True,
@@ -63,7 +64,7 @@ class MotionStoneSampler(io.ComfyNode):
                 ),
                 io.Int.Input(
                     "switch_step",
-                    default=Steering.switch_step,
+                    default=SteeredSampler.switch_step,
                     min=0,
                     max=MOST_STEPS,
                     optional=True,
@@ -77,7 +78,7 @@ class MotionStoneSampler(io.ComfyNode):
                 ),
                 io.Float.Input(
                     "fps",
-                    default=Steering.fps,
+                    default=SteeredSampler.fps,
                     min=0.0,
                     max=MAX_FPS,
                     step=0.01,
@@ -114,15 +115,17 @@ class MotionStoneSampler(io.ComfyNode):
         on_miss: str = KEEP_BEST,
         **inputs: Any,
     ) -> io.NodeOutput:
-        delivered(None, passed=True, on_fail=on_miss, reason="")  # A wrong choice costs no pass.
+        check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
         ask = Dials(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
-        latent, facts, preview = Steering(ask=ask, **inputs).sample()
-        report = json.dumps({"version": VERSION, **asdict(facts), "text": facts.text()})
-        summary = facts.summary() + "\nThe drafts, best first, before steering:" * bool(preview)
+        latent, report, preview = SteeredSampler(ask=ask, **inputs).sample()
+        as_json = json.dumps({"version": VERSION, **asdict(report), "text": report.text()})
+        summary = report.summary()
+        if preview:
+            summary += "\nThe drafts, best first, before steering:"
         return io.NodeOutput(
-            delivered(latent, passed=facts.passed, on_fail=on_miss, reason=facts.summary()),
-            facts.seed,
-            facts.passed,
-            report,
-            ui=shown(facts.text(), preview, report=report, summary=summary),
+            apply_on_fail(latent, passed=report.passed, on_fail=on_miss, reason=report.summary()),
+            report.seed,
+            report.passed,
+            as_json,
+            ui=node_ui(report.text(), preview, report=as_json, summary=summary),
         )

@@ -6,7 +6,7 @@ from comfy_api.latest import io
 from ..motion.scale import HIGHEST, LOWEST
 
 MOST_STEPS = 10000
-_AS_USUAL = "As on KSampler."
+_AS_ON_KSAMPLER = "As on KSampler."
 
 
 def ksampler_inputs(*, cfg: float, seed_tooltip: str) -> list[io.Input]:
@@ -20,7 +20,7 @@ def ksampler_inputs(*, cfg: float, seed_tooltip: str) -> list[io.Input]:
             control_after_generate=True,
             tooltip=seed_tooltip,
         ),
-        io.Int.Input("steps", default=20, min=1, max=MOST_STEPS, tooltip=_AS_USUAL),
+        io.Int.Input("steps", default=20, min=1, max=MOST_STEPS, tooltip=_AS_ON_KSAMPLER),
         io.Float.Input(
             "cfg",
             default=cfg,
@@ -28,10 +28,14 @@ def ksampler_inputs(*, cfg: float, seed_tooltip: str) -> list[io.Input]:
             max=100.0,
             step=0.1,
             round=0.01,
-            tooltip=f"{_AS_USUAL} 1 for a distilled model.",
+            tooltip=f"{_AS_ON_KSAMPLER} 1 for a distilled model.",
         ),
-        io.Combo.Input("sampler_name", options=comfy.samplers.SAMPLER_NAMES, tooltip=_AS_USUAL),
-        io.Combo.Input("scheduler", options=comfy.samplers.SCHEDULER_NAMES, tooltip=_AS_USUAL),
+        io.Combo.Input(
+            "sampler_name", options=comfy.samplers.SAMPLER_NAMES, tooltip=_AS_ON_KSAMPLER
+        ),
+        io.Combo.Input(
+            "scheduler", options=comfy.samplers.SCHEDULER_NAMES, tooltip=_AS_ON_KSAMPLER
+        ),
     ]
 
 

@@ -1,10 +1,10 @@
-"""The intensities on a stock model: draft several seeds and finish the nearest."""
+"""MotionStoneScout: a model patch that drafts several seeds and finishes the nearest to the ask."""
 
 from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampler.drafts.choice import MAX_DRAFTS
+from ..sampler.drafts.ranking import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.drafts.scout import Scout, patch_model
 from .status import PatchNode
@@ -38,7 +38,7 @@ class MotionStoneScout(PatchNode):
                     step=0.01,
                     optional=True,
                     tooltip="The least share of the steps that a draft runs. It always runs on "
-                    "until little enough noise is left to foretell the clip.",
+                    "until little enough noise is left to predict the clip.",
                     advanced=True,
                 ),
                 io.Float.Input(

@@ -1,1 +1,1 @@
-"""Running, reading and ranking drafts, for the scout and for MotionStoneSampler."""
+"""Drafts are the first steps of several seeds. The scout and MotionStoneSampler choose by them."""

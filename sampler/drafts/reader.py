@@ -1,33 +1,41 @@
-"""Turning a predicted latent into a clip that the meter can score, and back."""
+"""Decoding and measuring a sampler's latents, and encoding corrected clips back."""
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ...filters.ranges import check_range
+from ...media.captions import resize
 from ...motion.meter import Measurement, measure
 from ..families import family_of
 from ..families.given import clip_length
-from ..host import SamplerCall
+from ..host.sampling import SamplerCall
 
 MAX_FPS = 240
-# What a latent preview needs for its scores to follow the full clip's.
-TRUSTED_SIDE = 32
-TRUSTED_FPS = 4
+# A latent preview's scores track the decoded clip's only at this resolution and rate, or more.
+MIN_PREVIEW_SIDE = 32  # latent pixels
+MIN_PREVIEW_FPS = 3.99  # latent frames a second; Wan 14B has 4
+THUMBNAIL_FRAMES = 12
+THUMBNAIL_WIDTH = 192  # pixels; two fill a node's width
 
 
-class Reading(NamedTuple):
-    frames: Tensor  # (T, H, W, 3) in 0..1
-    fps: float
+class Thumbnail(NamedTuple):
+    frames: Tensor  # (T, h, w, 3) bytes
+    seconds: float
+
+
+class MeasuredLatent(NamedTuple):
+    latent: Tensor  # packed
     motion: Measurement
+    thumbnail: Thumbnail
+    frames: Tensor | None  # (T, H, W, 3) in 0..1, if the full VAE decoded them
 
 
-class Reader:
-    """Measures through a tiny decoder, else the VAE, else the host's latent preview.
+class LatentReader:
+    """Measures through the tiny decoder if there is one, else the VAE, else the latent preview.
 
-    It refuses at once a latent that it could not read well.
+    The constructor refuses a latent that it could not measure well, before any sampling.
     """
 
     def __init__(self, call: SamplerCall, fps: float, vae: Any, tiny_vae: Any = None) -> None:
@@ -35,14 +43,14 @@ class Reader:
         self.call, self.vae, self.tiny_vae = call, vae, tiny_vae
         self.family = family_of(call.patcher)
         self.format = call.patcher.get_model_object("latent_format")
-        self.fps: float = fps or call.first("frame_rate") or self.family.fps
-        self.spent: Counter[str] = Counter()
+        self.fps: float = fps or call.positive_value("frame_rate") or self.family.fps
+        self.decodes = self.tiny_decodes = self.encodes = 0
         if call.video.ndim != 5:
             raise ValueError("Motion needs a video's latent, and this model makes pictures.")
-        self.length = clip_length(call)
-        self._check()
+        self.length = clip_length(call)  # in latent frames
+        self._check_measurable()
 
-    def _check(self) -> None:
+    def _check_measurable(self) -> None:
         clips, channels, _, height, width = self.call.video.shape
         if clips > 1:
             raise ValueError("Seeds are chosen for one clip at a time. Set batch_size to 1.")
@@ -54,10 +62,10 @@ class Reader:
                     f"`{name}` is for latents of {vae.latent_channels} channels, and this model's "
                     f"have {channels}. Wire the one that goes with this model."
                 )
-        is_coarse = min(height, width) < TRUSTED_SIDE or self._preview_rate() < TRUSTED_FPS - 0.01
+        is_coarse = min(height, width) < MIN_PREVIEW_SIDE or self._preview_fps() < MIN_PREVIEW_FPS
         if self.vae is None and (is_coarse or self.format.latent_rgb_factors is None):
             raise ValueError(
-                f"This model's latent preview, {width}x{height} at {self._preview_rate():.1f} "
+                f"This model's latent preview, {width}x{height} at {self._preview_fps():.1f} "
                 "frames a second, is too coarse to show motion. Wire the model's VAE or a tiny "
                 "decoder to the scout's `vae`."
             )
@@ -66,32 +74,32 @@ class Reader:
     def seconds(self) -> float:
         return (self.family.frames(self.length) - 1) / self.fps
 
-    def _preview_rate(self) -> float:
+    def _preview_fps(self) -> float:
         return (self.length - 1) / self.seconds
 
     def video_of(self, packed: Tensor) -> Tensor:
-        """Without its sound and its appended guides."""
+        """The clip's latent frames, without the audio and any appended guide frames."""
         return self.call.video_of(packed)[:, :, : self.length]
 
-    def read(self, packed: Tensor) -> Reading:
-        fps = self.fps
+    def measure(self, packed: Tensor) -> MeasuredLatent:
+        fps, full_frames = self.fps, None
         if self.vae is None:
-            frames = self._preview(self._shown(packed))
-            fps = (len(frames) - 1) / self.seconds  # Fewer frames, over the same seconds.
+            frames = self._latent_to_rgb(self._decoder_input(packed))
+            fps = (len(frames) - 1) / self.seconds  # The preview has fewer frames.
         elif self.tiny_vae is None:
-            frames = self.decode(packed)
+            frames = full_frames = self.decode(packed)
         else:
-            self.spent["tiny_decodes"] += 1
-            frames = self.tiny_vae.decode(self._shown(packed)).flatten(0, -4)
-        return Reading(frames, fps, measure(frames, fps))
+            self.tiny_decodes += 1
+            frames = self.tiny_vae.decode(self._decoder_input(packed)).flatten(0, -4)
+        return MeasuredLatent(packed, measure(frames, fps), _thumbnail(frames, fps), full_frames)
 
     def decode(self, packed: Tensor) -> Tensor:
-        self.spent["decodes"] += 1
-        frames: Tensor = self.vae.decode(self._shown(packed))
+        self.decodes += 1
+        frames: Tensor = self.vae.decode(self._decoder_input(packed))
         return frames.flatten(0, -4).cpu()
 
     def encode(self, frames: Tensor) -> Tensor:
-        self.spent["encodes"] += 1
+        self.encodes += 1
         video: Tensor = self.vae.encode(frames)
         if video.shape != (expected := self.video_of(self.call.latent_image).shape):
             raise ValueError(
@@ -100,16 +108,25 @@ class Reader:
             )
         return video
 
-    def _shown(self, packed: Tensor) -> Tensor:
+    def _decoder_input(self, packed: Tensor) -> Tensor:
+        """The clip's latent, with the given frames that the model does not predict put back."""
         video = self.video_of(packed).float().cpu().clone()
-        if (given := self.call.first(self.family.unpredicted)) is not None:
+        if (given := self.call.positive_value(self.family.unpredicted)) is not None:
             video[:, :, : given.shape[2]] = given[:1]
         return video
 
-    def _preview(self, video: Tensor) -> Tensor:
+    def _latent_to_rgb(self, video: Tensor) -> Tensor:
+        """ComfyUI's linear latent-to-RGB preview, one picture for each latent frame."""
         video = self.format.process_in(video)
         if self.format.latent_rgb_factors_reshape is not None:
             video = self.format.latent_rgb_factors_reshape(video)
         colours: Tensor = video[0].movedim(0, -1) @ torch.tensor(self.format.latent_rgb_factors)
         colours = colours + torch.tensor(self.format.latent_rgb_factors_bias or 0.0)
         return ((colours + 1) / 2).clamp(0, 1)
+
+
+def _thumbnail(frames: Tensor, fps: float) -> Thumbnail:
+    kept = torch.linspace(0, len(frames) - 1, min(len(frames), THUMBNAIL_FRAMES)).round().long()
+    height = max(1, round(THUMBNAIL_WIDTH * frames.shape[1] / frames.shape[2]))
+    small = torch.stack([resize(frames[index], height, THUMBNAIL_WIDTH) for index in kept])
+    return Thumbnail((small * 255).round().byte(), len(frames) / fps)

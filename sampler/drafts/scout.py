@@ -1,4 +1,4 @@
-"""The scout: draft several seeds, and run the nearest from the start, exactly as a plain run."""
+"""The scout: draft several seeds, then sample the nearest again, exactly as a plain run would."""
 
 import math
 from dataclasses import dataclass
@@ -10,25 +10,29 @@ import torch
 from torch import Tensor
 
 from ...filters.ranges import check_range
+from ...motion.meter import Measurement
+from ...motion.target import Target, bounds_around, has_valid_scores
 from .. import record
 from ..alg.patch import KEY as ALG
-from ..host import SamplerCall, wrap_sampler
-from ..intensity import Intensities, asked_of, honour
-from ..job import running_node
+from ..host.graph import running_node
+from ..host.sampling import SamplerCall, wrap_sampler
+from ..intensity import Intensities, intensities_in, mark_handled
 from ..schedule import Schedule, schedule_of
-from .choice import MAX_DRAFTS, Choice, Draft
-from .reader import MAX_FPS, Reader
-from .segments import SegmentedRun, noise_of
+from .ranking import MAX_DRAFTS, Draft, DraftRanking, Rank
+from .reader import MAX_FPS, LatentReader
+from .segments import SegmentedRun, initial_noise
 
 KEY = "unfreeze_scout"  # names our wrapper, and our settings in the model's options
-MAX_READ_NOISE = 0.85  # a prediction made at more noise than this says little about the clip
+MAX_READ_NOISE = 0.85  # a prediction at a higher noise level says little about the final clip
 
 
 @dataclass(frozen=True, eq=False)
 class Scout:
+    """MotionStoneScout's inputs, under their names."""
+
     drafts: int = 7
-    draft_length: float = 0.25
-    tolerance: float = 1.0
+    draft_length: float = 0.25  # share of the steps
+    tolerance: float = 1.0  # points of the scale
     stop_when_near: bool = True
     steer_alg: bool = True
     fps: float = 0.0
@@ -40,14 +44,18 @@ class Scout:
         check_range("tolerance", self.tolerance, 0, 9)
         check_range("fps", self.fps, 0, MAX_FPS)
 
-    def draft_steps(self, legs: SegmentedRun) -> int:
-        # The first prediction has seen nothing of the seed but its noise.
-        least = max(2, math.ceil(round(self.draft_length * legs.steps, 6)))
-        return max(min(least, legs.stage_end(0)), legs.step_under(MAX_READ_NOISE) + 1)
+    def target(self, asked: Intensities) -> Target:
+        object_bounds, camera_bounds = (bounds_around(value, self.tolerance) for value in asked)
+        return Target(*object_bounds, *camera_bounds)
+
+    def draft_steps(self, run: SegmentedRun) -> int:
+        # At least 2, since the first prediction is made from pure noise.
+        min_steps = max(2, math.ceil(round(self.draft_length * run.steps, 6)))
+        return max(min(min_steps, run.stage_end(0)), run.step_at_noise(MAX_READ_NOISE) + 1)
 
 
 @dataclass(frozen=True)
-class ScoutReport(record.Facts):
+class ScoutReport(record.RunReport):
     kind: ClassVar[str] = "scout"
 
     asked: Intensities
@@ -68,9 +76,9 @@ class ScoutReport(record.Facts):
         winner = self.drafts[self.winner - 1]
         lines = [
             f"Scout: asked for object {self.asked[0]:g}, camera {self.asked[1]:g}. "
-            f"Finished draft {self.winner} of {len(self.drafts)}: {winner.settings()}."
+            f"Finished draft {self.winner} of {len(self.drafts)}: {winner.settings_text()}."
         ]
-        if not winner.is_fit:
+        if not has_valid_scores(winner.verdict):
             lines.append("Every draft had a cut or could not be measured. Try another seed.")
         elif not self.came_near:
             lines.append(
@@ -86,7 +94,7 @@ class ScoutReport(record.Facts):
 
 
 def patch_model(model: Any, scout: Scout) -> Any:
-    """A clone of the model patcher that scouts, in place of any scout it had."""
+    """A clone of the model patcher with this scout, which replaces any earlier one."""
     # Outermost, whatever the order of the nodes, so that ALG and caches start afresh each draft.
     wrapper = record.recorded(partial(_sample, running_node()))
     patched = wrap_sampler(model, KEY, wrapper, outermost=True)
@@ -98,67 +106,78 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     scout: Scout = call.options[KEY]
     alg = call.options.get(ALG)
     schedule = schedule_of(call, alg and alg.sigmas)
-    take = record.so_far()
-    is_settled = take.facts(ScoutReport) and take.honoured.issuperset(asked_of(call.positive))
-    if schedule is None or is_settled:
+    if schedule is None or _seed_is_already_chosen(call):
         return call.run()
 
-    reader = Reader(call, scout.fps, scout.vae)
-    asked = _asked(call)
-    _check_seed_decides(call, schedule)
-    honour([asked])
-    legs = _legs(call, schedule)
-    steps = scout.draft_steps(legs)
+    reader = LatentReader(call, scout.fps, scout.vae)
+    asked = _asked_intensities(call)
+    _check_seed_determines_clip(call, schedule)
+    mark_handled([asked])
+    run = _segmented_run(call, schedule)
+    steps = scout.draft_steps(run)
+    target, came_near = scout.target(asked), False
 
-    def errors(draft: Draft) -> Intensities:
-        return abs(draft.object_motion - asked[0]), abs(draft.camera_motion - asked[1])
+    def rank(motion: Measurement) -> Rank:
+        distance = math.dist((motion.object_motion, motion.camera_motion), asked)
+        return not target.is_met(motion), distance
 
-    def is_near(draft: Draft) -> bool:
-        return draft.is_fit and max(errors(draft)) <= scout.tolerance
-
-    choice = Choice(legs, lambda draft: (not is_near(draft), math.hypot(*errors(draft))))
-    subject = (asked[0] - scout.tolerance, asked[0] + scout.tolerance) if scout.steer_alg else None
-    for start in choice.starts(scout.drafts, steps, subject):
-        prediction = legs.foresee(start, steps)
+    ranking = DraftRanking(run, rank)
+    for start in ranking.starts(scout.drafts, steps, target if scout.steer_alg else None):
+        prediction = run.predict_after(start, steps)
         if not prediction.numel():
             raise ValueError("This sampler shows no prediction while it runs. Choose a stock one.")
-        if is_near(choice.add(start, reader.read(prediction))) and scout.stop_when_near:
+        measured = reader.measure(prediction)
+        ranking.add(start, measured)
+        came_near = came_near or target.is_met(measured.motion)
+        del measured  # Free its frames before the next draft runs.
+        if came_near and scout.stop_when_near:
             break
 
-    winner, draft_passes = choice.winner, legs.passes
-    finished = legs.advance(legs.start(winner.seed, winner.alg_strength), legs.stage_end(0))
-    take.entries, take.seed = list(finished.entries), winner.seed
-    facts = ScoutReport(
+    winner, draft_passes = ranking.winner, run.passes
+    finished = run.advance(run.start(winner.seed, winner.alg_strength), run.stage_end(0))
+    current = record.current()
+    current.entries, current.seed = list(finished.entries), winner.seed
+    report = ScoutReport(
         asked=asked,
         tolerance=scout.tolerance,
         seed=winner.seed,
         alg_strength=winner.alg_strength,
         winner=winner.number,
-        came_near=is_near(winner),
-        drafts=choice.drafts,
+        came_near=came_near,
+        drafts=ranking.drafts,
         draft_steps=steps,
-        noise_level=legs.levels[steps - 1],
-        passes=legs.passes,
+        noise_level=run.noise_levels[steps - 1],
+        passes=run.passes,
         draft_passes=draft_passes,
         fps=reader.fps,
         from_preview=scout.vae is None,
     )
-    record.note(facts, node, choice.preview())
+    record.add(report, node, ranking.preview())
     return finished.samples
 
 
-def _legs(call: SamplerCall, schedule: Schedule) -> SegmentedRun:
-    """Where the sampler hands over to another, a draft can run on, in even steps of Euler's."""
+def _seed_is_already_chosen(call: SamplerCall) -> bool:
+    """Whether this sampler continues a latent that was scouted, or that may have been."""
+    current = record.current()
+    if current.reports(ScoutReport) and current.handled.issuperset(intensities_in(call.positive)):
+        return True
+    return not call.adds_noise and not current.origin_known
+
+
+def _segmented_run(call: SamplerCall, schedule: Schedule) -> SegmentedRun:
+    """If the sampler leaves noise for a later one, add evenly spaced Euler steps for the drafts."""
     if schedule.finishes:
         return SegmentedRun({0: call}, call.sigmas)
-    left = max(2, schedule.total - schedule.numbers[-1])
-    onward = torch.linspace(schedule.sigmas[-1], 0, left + 1)[1:].to(call.sigmas)
-    later = call.but(sampler=comfy.samplers.sampler_object("euler"))
-    return SegmentedRun({0: call, len(call.sigmas) - 1: later}, torch.cat([call.sigmas, onward]))
+    steps_left = max(2, schedule.total - schedule.numbers[-1])
+    extra_sigmas = torch.linspace(schedule.sigmas[-1], 0, steps_left + 1)[1:].to(call.sigmas)
+    later = call.replace(sampler=comfy.samplers.sampler_object("euler"))
+    return SegmentedRun(
+        {0: call, len(call.sigmas) - 1: later}, torch.cat([call.sigmas, extra_sigmas])
+    )
 
 
-def _asked(call: SamplerCall) -> Intensities:
-    asked = asked_of(call.positive)
+def _asked_intensities(call: SamplerCall) -> Intensities:
+    asked = intensities_in(call.positive)
     if not asked:
         raise ValueError(
             "The scout was asked for no motion in particular. Put Ask for Motion "
@@ -172,13 +191,13 @@ def _asked(call: SamplerCall) -> Intensities:
     return asked[0]
 
 
-def _check_seed_decides(call: SamplerCall, schedule: Schedule) -> None:
+def _check_seed_determines_clip(call: SamplerCall, schedule: Schedule) -> None:
     if not call.adds_noise:
         raise ValueError(
             "The scout chooses a seed, but this sampler adds no noise. Put the scout on the model "
             "of the first sampler, the one with add_noise."
         )
-    if call.seed is None or not torch.equal(call.noise.cpu(), noise_of(call, call.seed).cpu()):
+    if call.seed is None or not torch.equal(call.noise.cpu(), initial_noise(call, call.seed).cpu()):
         raise ValueError(
             "The scout tries other seeds, but this sampler's noise does not come from its seed "
             "alone. Use KSampler or RandomNoise on a new latent, or take the scout off the model."

@@ -1,4 +1,4 @@
-"""Sampling one schedule in legs, from any seed. Between legs the VAE may have the GPU."""
+"""Sampling one schedule in segments, from any seed. Between segments the VAE can use the GPU."""
 
 import random
 from collections.abc import Sequence
@@ -14,23 +14,24 @@ import comfy.utils
 import torch
 from torch import Tensor
 
-from .. import host, record
+from .. import record
 from ..alg.patch import KEY as ALG
-from ..host import SamplerCall
+from ..host import hooks
+from ..host.sampling import SamplerCall
 from ..schedule import TOLERANCE
 
-SEEDS = 2**48  # above this a seed would lose digits in a browser
-_NOTHING = torch.empty(0)
+SEED_LIMIT = 2**48  # Seeds stay well under 2**53, where a browser's numbers lose digits.
+_EMPTY = torch.empty(0)
 
 
 def draft_seeds(first: int, count: int) -> list[int]:
-    """The sampler's own seed, then others that it alone decides."""
-    draw = random.Random(first)
-    return [first, *(draw.randrange(SEEDS) for _ in range(count - 1))]
+    """The sampler's own seed, then pseudo-random seeds derived from it."""
+    rng = random.Random(first)
+    return [first, *(rng.randrange(SEED_LIMIT) for _ in range(count - 1))]
 
 
-def noise_of(call: SamplerCall, seed: int) -> Tensor:
-    """What the host's samplers draw from this seed."""
+def initial_noise(call: SamplerCall, seed: int) -> Tensor:
+    """The packed noise that ComfyUI's sampler nodes draw from this seed."""
     parts = comfy.utils.unpack_latents(call.latent_image, call.latent_shapes)
     noise: Tensor
     if len(parts) == 1:
@@ -42,131 +43,140 @@ def noise_of(call: SamplerCall, seed: int) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class State:
-    """How far one seed has come. Its tensors are packed, and scaled as a sampler's output is.
+class SamplingState:
+    """One seed's latent between two steps. Tensors are packed, and scaled as a sampler's output.
 
-    On that scale `samples` is `prediction` plus noise, whatever the model. So adding a change to
-    `samples` changes the clip that is being sampled by just that much.
+    On that scale `samples` is `prediction` plus noise for every model, so a change added to
+    `samples` changes the underlying clean latent by the same amount.
     """
 
     seed: int
-    alg_strength: float | None = None  # in place of the one on the model
-    step: int = 0  # the next one, from 0
-    samples: Tensor = _NOTHING
-    prediction: Tensor = _NOTHING  # the latest
-    entries: Sequence[record.Entry] = ()  # what other patches have noted on the way
+    alg_strength: float | None = None  # overrides the strength on the model
+    step: int = 0  # the next step to run, from 0
+    samples: Tensor = _EMPTY  # the noisy latent
+    prediction: Tensor = _EMPTY  # the last step's denoised latent
+    entries: Sequence[record.RecordEntry] = ()  # the record of this seed so far
 
 
-class _Seen(Exception):  # noqa: N818
-    """Ends a run early."""
+class _StopEarly(Exception):  # noqa: N818
+    """Raised from a step's callback to leave the sampler."""
 
 
 class SegmentedRun:
-    """`stages` gives the sampler's call that takes over at each step, from 0."""
+    """`stages` maps a step, from 0, to the call that takes over there, as Wan 2.2's second does."""
 
     def __init__(self, stages: dict[int, SamplerCall], sigmas: Tensor) -> None:
         self.stages, self.sigmas, self.call = stages, sigmas, stages[0]
         self.steps = len(sigmas) - 1
-        self.levels = [self._noise_level(sigma) for sigma in sigmas.float().cpu()]
+        self.noise_levels = [self._noise_level(sigma) for sigma in sigmas.float().cpu()]
         self.passes = self._steps_run = 0
 
     def _noise_level(self, sigma: Tensor) -> float:
-        """The noise's share of a noisy latent. In a flow model that is sigma itself."""
+        """The noise's share of a noisy latent, from 0 to 1. In a flow model it equals sigma."""
         scaled = self.call.patcher.get_model_object("model_sampling").noise_scaling
         noise, signal = scaled(sigma, torch.tensor([1.0, 0.0]), torch.tensor([0.0, 1.0])).tolist()
         return float(noise / (noise + signal))
 
-    def step_under(self, level: float) -> int:
-        """The first step that starts at this noise level or under it, or else the last."""
-        return next((s for s in range(self.steps) if self.levels[s] <= level), self.steps - 1)
+    def step_at_noise(self, level: float) -> int:
+        """The first step that starts at or under this noise level, or else the last step."""
+        return next((s for s in range(self.steps) if self.noise_levels[s] <= level), self.steps - 1)
 
     def stage_end(self, step: int) -> int:
+        """The first step after the stage that runs `step`."""
         return min((first for first in self.stages if first > step), default=self.steps)
 
-    def start(self, seed: int, alg_strength: float | None = None) -> State:
-        return State(seed, alg_strength, entries=tuple(record.so_far().entries))
+    def start(self, seed: int, alg_strength: float | None = None) -> SamplingState:
+        return SamplingState(seed, alg_strength, entries=tuple(record.current().entries))
 
-    def alg_strength(self, state: State) -> float | None:
-        """The one that this state is sampled with. None without ALG."""
+    def alg_strength(self, state: SamplingState) -> float | None:
+        """The strength that this state is sampled with. None without ALG."""
         alg = self.call.options.get(ALG)
         return state.alg_strength or (alg and alg.strength)
 
-    def advance(self, state: State, stop: int) -> State:
-        """Go on until step `stop` is the next."""
+    def advance(self, state: SamplingState, stop: int) -> SamplingState:
+        """Run the steps from `state.step` up to, but not including, `stop`."""
         while state.step < stop:
-            state = self._leg(state, min(stop, self.stage_end(state.step)))
+            state = self._run_segment(state, min(stop, self.stage_end(state.step)))
         return state
 
-    def foresee(self, state: State, steps: int) -> Tensor:
-        """What the first `steps` steps of a plain run predict."""
+    def predict_after(self, state: SamplingState, steps: int) -> Tensor:
+        """The denoised latent after the first `steps` steps of an unsegmented run."""
         if steps >= self.stage_end(0):
             return self.advance(state, steps).prediction
-        # Fewer sigmas would give some samplers other noise, or other first steps.
-        return self._leg(state, self.stage_end(0), seen_at=steps - 1).prediction
+        # Interrupt the whole stage: given fewer sigmas, some samplers take other first steps.
+        return self._run_segment(state, self.stage_end(0), interrupt_at=steps - 1).prediction
 
-    def skip(self, state: State, step: int) -> State:
-        """As if the steps until `step` would not change the prediction. It costs no pass."""
+    def jump(self, state: SamplingState, step: int) -> SamplingState:
+        """One DDIM step to `step` with the last prediction, which costs no model pass."""
         if step == state.step:
             return state
-        now, then = (self.levels[s] / (1 - self.levels[s]) for s in (state.step, step))
+        now, then = (self.noise_levels[s] / (1 - self.noise_levels[s]) for s in (state.step, step))
         return replace(state, step=step, samples=state.prediction.lerp(state.samples, then / now))
 
-    def _leg(self, state: State, stop: int, seen_at: int | None = None) -> State:
+    def _run_segment(
+        self, state: SamplingState, stop: int, interrupt_at: int | None = None
+    ) -> SamplingState:
         comfy.model_management.throw_exception_if_processing_interrupted()
-        call, before = self._call(state, stop), self._steps_run
+        call, steps_before = self._segment_call(state, stop), self._steps_run
         samples = prediction = state.samples
-        is_part = len(call.sigmas) < len(self.call.sigmas) or state.step > 0
-        # What a patch knows before the first pass is said once, and only of a whole run.
-        told = None if is_part or self.passes else record.so_far().told
-        level = float("inf")
+        is_partial = len(call.sigmas) < len(self.call.sigmas) or state.step > 0
+        # Patches log early only in the first segment, and only if it is the whole run.
+        logged = None if is_partial or self.passes else record.current().logged
+        last_sigma = float("inf")
 
-        def show(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
-            self._steps_run = before + step + 1  # One bar for all the legs.
+        def report_progress(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
+            self._steps_run = steps_before + step + 1  # All the segments share one progress bar.
             if self.call.callback:
                 later = self.stage_end(state.step) - stop
-                self.call.callback(before + step, denoised, x, before + total + later)
+                self.call.callback(steps_before + step, denoised, x, steps_before + total + later)
 
-        def note_level(x: Tensor, sigma: Tensor, predict: Any) -> Any:
-            nonlocal level
-            level = float(sigma.flatten()[0])
+        def keep_sigma(x: Tensor, sigma: Tensor, predict: Any) -> Any:
+            nonlocal last_sigma
+            last_sigma = float(sigma.flatten()[0])
             return predict()
 
-        def keep(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
+        def keep_prediction(step: int, denoised: Tensor, x: Tensor, total: int) -> None:
             nonlocal prediction
             prediction = denoised
-            if seen_at is not None and level <= self.sigmas[seen_at] * (1 + TOLERANCE):
-                raise _Seen
+            if interrupt_at is None:
+                return
+            if last_sigma <= self.sigmas[interrupt_at] * (1 + TOLERANCE):
+                raise _StopEarly
 
-        with record.aside() as take, call.own_options() as options, suppress(_Seen):
-            take.entries, take.told = list(state.entries), told
-            host.on_prediction(options, __name__, note_level)
-            host.on_step(options, __name__, keep)
-            host.on_pass(options, __name__, self._count)
+        with record.scratch_copy() as scratch, call.temporary_options() as options:
+            scratch.entries, scratch.logged = list(state.entries), logged
+            hooks.on_prediction(options, __name__, keep_sigma)
+            hooks.on_step(options, __name__, keep_prediction)
+            hooks.on_pass(options, __name__, self._count_passes)
             if alg := options.get(ALG):
                 options[ALG] = replace(
                     alg,
                     strength=alg.strength if state.alg_strength is None else state.alg_strength,
-                    sigmas=self.sigmas if is_part and alg.sigmas is None else alg.sigmas,
+                    sigmas=self.sigmas if is_partial and alg.sigmas is None else alg.sigmas,
                 )
-            samples = call.but(callback=show).run()
+            with suppress(_StopEarly):
+                samples = call.replace(callback=report_progress).run()
         if prediction is not state.samples:
             prediction = call.patcher.model.process_latent_out(prediction.float())
-        return State(state.seed, state.alg_strength, stop, samples, prediction, take.entries)
+        return replace(
+            state, step=stop, samples=samples, prediction=prediction, entries=scratch.entries
+        )
 
-    def _call(self, state: State, stop: int) -> SamplerCall:
+    def _segment_call(self, state: SamplingState, stop: int) -> SamplerCall:
         call = self.stages[max(first for first in self.stages if first <= state.step)]
         if (state.step, stop) != (0, len(call.sigmas) - 1):
-            call = call.but(sigmas=self.sigmas[state.step : stop + 1].clone())
-            if stop - state.step == 1 and "unipc" in getattr(call.sampler_function, "__name__", ""):
-                call = call.but(sampler=comfy.samplers.sampler_object("euler"))  # It needs two.
+            call = call.replace(sigmas=self.sigmas[state.step : stop + 1].clone())
+            needs_two_steps = "unipc" in getattr(call.sampler_function, "__name__", "")
+            if needs_two_steps and stop - state.step == 1:
+                call = call.replace(sampler=comfy.samplers.sampler_object("euler"))
         if state.step == 0:
-            noise = call.noise if state.seed == call.seed else noise_of(call, state.seed)
-            return call.but(noise=noise, seed=state.seed)
-        # With the same seed, an ancestral sampler would add its first leg's noise again.
-        seed = (state.seed + state.step) % SEEDS
-        resumed = call.sampler_from(state.samples)
-        return call.but(noise=torch.zeros_like(call.noise), sampler=resumed, seed=seed)
+            noise = call.noise if state.seed == call.seed else initial_noise(call, state.seed)
+            return call.replace(noise=noise, seed=state.seed)
+        # With the same seed, an ancestral sampler would add the first segment's noise again.
+        seed = (state.seed + state.step) % SEED_LIMIT
+        resumed = call.resuming_sampler(state.samples)
+        return call.replace(noise=torch.zeros_like(call.noise), sampler=resumed, seed=seed)
 
-    def _count(self, batch: host.Pass) -> Tensor:
+    def _count_passes(self, batch: hooks.ModelPass) -> Tensor:
         self.passes += len(batch.x)
         return batch.run()

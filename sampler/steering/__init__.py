@@ -1,1 +1,1 @@
-"""MotionStoneSampler: correcting the predicted clip while it is sampled."""
+"""MotionStoneSampler: steering a clip's motion by correcting its denoised prediction."""

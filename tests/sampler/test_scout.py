@@ -20,8 +20,8 @@ from tiny_jobs import JOBS, passes_per_step, seeded, watching
 
 from unfreeze.nodes.scout import MotionStoneScout
 from unfreeze.sampler import record
-from unfreeze.sampler.alg.facts import ALGFacts
-from unfreeze.sampler.drafts.choice import SHOWN
+from unfreeze.sampler.alg.report import ALGReport
+from unfreeze.sampler.drafts.ranking import MAX_THUMBNAILS
 from unfreeze.sampler.drafts.scout import MAX_READ_NOISE, ScoutReport
 from unfreeze.sampler.intensity import with_intensity
 
@@ -43,13 +43,13 @@ def scouting(job, asked=(1, 5), clips=SECOND_WINS, **settings):
     return job.but(model=model, positive=with_intensity(job.positive, *asked))
 
 
-def last_take():
+def last_record():
     """The one that was recorded last; a plain run of the same seed has the same checksum."""
-    return next(reversed(record._takes.values()))
+    return next(reversed(record._records.values()))
 
 
-def facts():
-    (found,) = last_take().facts(ScoutReport)
+def scout_report():
+    (found,) = last_record().reports(ScoutReport)
     return found
 
 
@@ -58,7 +58,7 @@ def test_finishes_the_nearest_draft_and_counts_its_passes(job):
     scout = scouting(shifted(job, 1), clips=clips, drafts=4, stop_when_near=False)
     with watching(job) as calls:
         result = scout.sample(10)
-    found = facts()
+    found = scout_report()
     assert (found.winner, len(found.drafts), record.find(result).seed) == (3, 4, found.seed)
     assert torch.equal(result, shifted(job, 1).sample(10, seed=found.seed))
     assert sum(passes_per_step(calls)) == found.passes == 4 * 3 * 2 + 20
@@ -69,15 +69,15 @@ def test_finishes_the_nearest_draft_and_counts_its_passes(job):
 @pytest.mark.parametrize(("tolerance", "tried"), [(1, 3), (2.5, 2)])
 def test_stops_at_the_first_draft_that_is_near(job, tolerance, tried):
     scouting(job, clips=[(1, 1), (1, 7), (1, 5)], tolerance=tolerance).sample()
-    assert facts().winner == len(facts().drafts) == tried
+    assert scout_report().winner == len(scout_report().drafts) == tried
 
 
 def test_passes_over_a_cut_and_says_when_none_came_near(job):
     cut = torch.cat([clip(1, 5), clip(1, 5).flip(1, 2, 3)])
     scouting(job, clips=[cut, (1, 9)], drafts=2).sample()
-    assert facts().winner == 2
-    assert "(cut)" in facts().text()
-    assert "No draft came within 1 of that" in facts().text()
+    assert scout_report().winner == 2
+    assert "(cut)" in scout_report().text()
+    assert "No draft came within 1 of that" in scout_report().text()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_algs_strength_follows_the_subject_alone(first, steer, strength, alg_fir
         scouting(job.with_alg(), **settings) if alg_first else scouting(job, **settings).with_alg()
     )
     result = scout.sample()
-    found, (alg,) = facts(), last_take().facts(ALGFacts)
+    found, (alg,) = scout_report(), last_record().reports(ALGReport)
     assert found.alg_strength == alg.strength == strength
     assert torch.equal(result, job.with_alg(strength=strength).sample(seed=found.seed))
 
@@ -107,19 +107,19 @@ def test_what_alg_knows_before_the_first_pass_is_said_then_and_once(job, caplog)
 def test_does_not_steer_a_window_that_a_later_sampler_shares(job):
     scout = scouting(job.with_alg(duration=0.5), (7, 1), [(1, 1), (7, 1)])
     scout.sample(sigmas=job.sigmas(8)[:3])
-    assert (facts().winner, facts().alg_strength) == (2, 1)
+    assert (scout_report().winner, scout_report().alg_strength) == (2, 1)
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_every_family_equals_a_plain_run(name):
     job = JOBS[name]().with_alg()
     result = scouting(job, steer_alg=False, fps=16).sample(2, 1.0)
-    assert facts().winner == 2
-    assert torch.equal(result, job.sample(2, 1.0, seed=facts().seed))
+    assert scout_report().winner == 2
+    assert torch.equal(result, job.sample(2, 1.0, seed=scout_report().seed))
 
 
 @pytest.mark.parametrize("case", range(27))
-def test_any_schedule_is_drafted_until_it_foretells(job, case):
+def test_any_schedule_is_drafted_until_its_noise_is_low(job, case):
     draw = random.Random(case)
     scheduler = comfy.samplers.SCHEDULER_NAMES[case % 9]
     kind = ("whole", "split", "partial")[case // 9]
@@ -131,7 +131,7 @@ def test_any_schedule_is_drafted_until_it_foretells(job, case):
         sigmas = sigmas[: draw.randint(2, steps)]
     with watching(job) as calls:
         result = scouting(job).sample(cfg=1.0, sigmas=sigmas)
-    found = facts()
+    found = scout_report()
 
     draft = [call.sigma for call in calls[: found.draft_steps]]
     is_whole_run = sigmas[-1] == 0 and len(draft) == len(sigmas) - 1
@@ -147,7 +147,7 @@ def test_a_first_sampler_of_one_step_drafts_on_past_its_end(job):
     with watching(job) as calls:
         stage(scout, scout.latent, "euler", steps=4, end=1)
     assert [call.sigma for call in calls[:3]] == pytest.approx([1, 0.9375, 0.625])
-    assert facts().draft_steps == 3
+    assert scout_report().draft_steps == 3
 
 
 def test_works_under_a_patch_that_replaces_the_callback(job):
@@ -157,8 +157,8 @@ def test_works_under_a_patch_that_replaces_the_callback(job):
     patched = job.but(model=job.model.clone())
     patched.model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "own_preview", own_preview)
     result = scouting(shifted(patched, 1)).sample(8, cfg=1.0)
-    assert facts().passes == 2 * 3 + 8
-    assert torch.equal(result, shifted(job, 1).sample(8, cfg=1.0, seed=facts().seed))
+    assert scout_report().passes == 2 * 3 + 8
+    assert torch.equal(result, shifted(job, 1).sample(8, cfg=1.0, seed=scout_report().seed))
 
 
 @pytest.mark.parametrize("fps", [0, 32])
@@ -172,7 +172,7 @@ def test_previews_are_scored_on_the_final_clips_scale(fps):
     model = job.model.clone()
     model.set_model_sampler_calc_cond_batch_function(lambda call: [latent[None]] * 2)
     scouting(job.but(model=model), drafts=1, fps=fps, vae=None).sample(2)
-    assert facts().drafts[0].camera_motion == pytest.approx(6, abs=0.3)
+    assert scout_report().drafts[0].camera_motion == pytest.approx(6, abs=0.3)
 
 
 def test_guide_frames_are_no_part_of_a_draft():
@@ -196,14 +196,14 @@ def test_split_runs_under_stock_samplers_equal_plain_ones(job, sampler):
         return stage(job, halfway, sampler, 0, start=3)["samples"]
 
     result = split(scouting(job), 1)
-    assert torch.equal(result, split(job, facts().seed))
+    assert torch.equal(result, split(job, scout_report().seed))
 
 
 @pytest.mark.parametrize("sampler", ["uni_pc", "dpmpp_2m_sde", "dpm_fast"])
 def test_a_draft_is_the_very_start_of_its_plain_run(job, sampler):
     with watching(job) as calls:
         scouting(shifted(job, 1), drafts=1).sample(8, 1.0, sampler)
-    count = facts().draft_passes
+    count = scout_report().draft_passes
     assert count < 8
     assert all(torch.equal(calls[i].x, calls[count + i].x) for i in range(count))
 
@@ -211,7 +211,7 @@ def test_a_draft_is_the_very_start_of_its_plain_run(job, sampler):
 def test_a_cache_starts_afresh_for_each_draft(job):
     cached = job.but(model=EasyCacheNode.execute(job.model, 100.0, 0.0, 1.0, False)[0])
     result = scouting(cached).sample(8)
-    assert torch.equal(result, cached.sample(8, seed=facts().seed))
+    assert torch.equal(result, cached.sample(8, seed=scout_report().seed))
 
 
 def test_nothing_is_kept_of_most_drafts(job):
@@ -226,7 +226,7 @@ def test_nothing_is_kept_of_most_drafts(job):
         scouting(job, clips=[clip(frames=3)], drafts=drafts).sample(2, 1.0, callback=count)
         return counts[0]
 
-    assert kept(SHOWN) + 2 >= kept(2 * SHOWN)
+    assert kept(MAX_THUMBNAILS) + 2 >= kept(2 * MAX_THUMBNAILS)
 
 
 def test_cancel_during_a_draft_leaves_nothing_behind(job):
@@ -277,3 +277,12 @@ def test_what_it_cannot_do_is_refused_before_any_pass(job):
         with watching(job) as calls, pytest.raises(ValueError, match=reason):
             attempt()
         assert calls == []
+
+
+def test_a_later_stage_of_unknown_origin_is_sampled_plainly(job, monkeypatch):
+    halfway = stage(job, job.latent, "euler", end=3)
+    plain = stage(job, halfway, "euler", start=3)["samples"]
+    unknown = record.LatentRecord(gaps={record.UNKNOWN_ORIGIN})
+    monkeypatch.setattr(record, "find", lambda _: unknown)
+    monkeypatch.setattr(record, "_continued", lambda *_: None)
+    assert torch.equal(stage(scouting(job), halfway, "euler", start=3)["samples"], plain)

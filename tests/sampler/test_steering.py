@@ -21,8 +21,8 @@ from unfreeze.nodes.report import UnfreezeReport
 from unfreeze.nodes.sampler import MotionStoneSampler
 from unfreeze.sampler.adapter import apply_adapter
 from unfreeze.sampler.drafts.segments import SegmentedRun
-from unfreeze.sampler.host import wrap_sampler
-from unfreeze.sampler.steering.refusals import OWN_STEPS
+from unfreeze.sampler.host.sampling import wrap_sampler
+from unfreeze.sampler.steering.run import ADAPTIVE_SAMPLERS
 
 PANS_LEFT, PANS_RIGHT, SLOW = 0, 1, 4  # scenes, with their own numbers as seeds
 FORGETFUL = "res_multistep_ancestral_cfg_pp"  # loses most of one correction, and needs the loop
@@ -134,7 +134,9 @@ def test_the_loop_lands_under_other_samplers(rig, name, steps):
     assert (found.object_motion, found.camera_motion) == pytest.approx((3, 4), abs=1)
 
 
-@pytest.mark.parametrize("name", sorted({*comfy.samplers.SAMPLER_NAMES} - {*OWN_STEPS, FORGETFUL}))
+@pytest.mark.parametrize(
+    "name", sorted({*comfy.samplers.SAMPLER_NAMES} - {*ADAPTIVE_SAMPLERS, FORGETFUL})
+)
 def test_every_stock_sampler_carries_a_correction_to_the_end(rig, name):
     """The correction is another finished clip, and the measurements are skipped, for speed."""
     inputs = rig.inputs(rig.model, Request(0, 0, steps=6, shift=3)) | {"sampler_name": name}

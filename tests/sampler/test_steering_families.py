@@ -15,7 +15,7 @@ from tiny_jobs import JOBS, pictures, watching
 
 from unfreeze.nodes.sampler import MotionStoneSampler
 from unfreeze.nodes.scout import MotionStoneScout
-from unfreeze.sampler.drafts.choice import SHOWN
+from unfreeze.sampler.drafts.ranking import MAX_THUMBNAILS
 from unfreeze.sampler.intensity import with_intensity
 
 FREE = {"object_rule": "any", "camera_rule": "any"}
@@ -136,7 +136,7 @@ def test_two_models_on_any_are_two_advanced_samplers_bit_for_bit(job):
     assert torch.equal(packed(steer(job, steps=4, low_noise_model=low, **FREE)[0]), packed(plain))
 
 
-def test_an_ancestral_sampler_draws_new_noise_in_each_leg(job):
+def test_an_ancestral_sampler_draws_new_noise_in_each_segment(job):
     """With a model that predicts nothing, lcm's latent is just the noise that it drew last."""
     blank, seen = job.model.clone(), []
     blank.set_model_sampler_post_cfg_function(lambda s: seen.append(s["input"]) or 0 * s["input"])
@@ -159,7 +159,7 @@ def test_memory_does_not_grow_with_the_drafts(job):
         steer(job, (9, 1), steps=2, drafts=drafts, vae=Counting(clip(frames=3)))
         return counts[0]
 
-    assert kept(SHOWN + 2) + 2 >= kept(2 * SHOWN + 2)
+    assert kept(MAX_THUMBNAILS + 2) + 2 >= kept(2 * MAX_THUMBNAILS + 2)
 
 
 def test_nothing_holds_the_model_once_the_node_is_done(job):

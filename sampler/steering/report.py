@@ -1,13 +1,13 @@
-"""What MotionStoneSampler was asked, what it did, and what came out."""
+"""MotionStoneSampler's report: the ask, the drafts, the corrections, the result and the cost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from ...motion.target import Dials
-from ..alg.facts import ALGFacts
-from ..drafts.choice import Draft
-from ..record import Entry, Facts
+from ..alg.report import ALGReport
+from ..drafts.ranking import Draft
+from ..record import RecordEntry, RunReport
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,15 @@ class Correction:
     object_motion: float  # of the clip before it
     camera_motion: float
     tempo: float  # the factor on the subject's speed
-    camera_aim: float | None
-    redoes_ending: bool  # it comes from a finished clip, whose last steps are then run again
+    camera_aim: float | None  # an intensity; None leaves the camera as it is
+    redoes_ending: bool  # made from the finished clip, whose last steps then run again
 
     def text(self) -> str:
-        changes = [f"subject at {self.tempo:.2f} times its speed"] * (self.tempo != 1)
-        changes += [] if self.camera_aim is None else [f"camera to {self.camera_aim:g}"]
+        changes = []
+        if self.tempo != 1:
+            changes.append(f"subject at {self.tempo:.2f} times its speed")
+        if self.camera_aim is not None:
+            changes.append(f"camera to {self.camera_aim:g}")
         return (
             f"{'Again after' if self.redoes_ending else 'After'} step {self.after_step}, from "
             f"object {self.object_motion:.1f}, camera {self.camera_motion:.1f}: "
@@ -31,7 +34,7 @@ class Correction:
 
 
 @dataclass(frozen=True)
-class SamplerFacts(Facts):
+class SamplerReport(RunReport):
     kind: ClassVar[str] = "sampler"
 
     asked: Dials
@@ -41,8 +44,8 @@ class SamplerFacts(Facts):
     seed: int
     alg_strength: float | None
     drafts: list[Draft]
-    corrections: list[Correction]  # those that the result went through
-    free_steps: int
+    corrections: list[Correction]  # only those behind the clip that was kept
+    free_steps: int  # after the last correction
     steps: int
     passes: int
     decodes: int
@@ -54,7 +57,7 @@ class SamplerFacts(Facts):
     def summary(self) -> str:
         got = f"object {self.got['object_motion']:.1f}, camera {self.got['camera_motion']:.1f}"
         remedy = " Raise drafts, try another seed, or put the motion in the prompt."
-        tiny = f" and {self.tiny_decodes} tiny" * bool(self.tiny_decodes)
+        tiny = f" and {self.tiny_decodes} tiny" if self.tiny_decodes else ""
         return (
             f"Asked for {self.asked}.\nGot {got} at {self.fps:g} fps.\n"
             + (f"Passed: {self.reason}." if self.passed else f"Missed: {self.reason}.{remedy}")
@@ -64,25 +67,26 @@ class SamplerFacts(Facts):
 
     def text(self) -> str:
         lines = [self.summary()]
-        lines += [draft.text() + " (chosen)" * (draft.seed == self.seed) for draft in self.drafts]
+        for draft in self.drafts:
+            lines.append(f"{draft.text()} (chosen)" if draft.seed == self.seed else draft.text())
         lines += [correction.text() for correction in self.corrections]
         if self.corrections:
             lines.append(f"The last {self.free_steps} of {self.steps} steps ran free.")
         return "\n".join(lines)
 
 
-def merged(entries: Sequence[Entry]) -> list[Entry]:
-    """What the patches noted leg by leg, as if there had been one run."""
-    whole: dict[tuple[str, str | None], Entry] = {}
+def merge_segment_entries(entries: Sequence[RecordEntry]) -> list[RecordEntry]:
+    """Combine the entries that each patch added in each segment, as if there were one run."""
+    whole: dict[tuple[str, str | None], RecordEntry] = {}
     for entry in entries:
-        key = entry.facts.kind, entry.node
-        before, now = whole.setdefault(key, entry).facts, entry.facts
-        if before is not now and isinstance(before, ALGFacts) and isinstance(now, ALGFacts):
-            whole[key] = replace(entry, facts=_joined(before, now))
+        key = entry.report.kind, entry.node
+        before, now = whole.setdefault(key, entry).report, entry.report
+        if before is not now and isinstance(before, ALGReport) and isinstance(now, ALGReport):
+            whole[key] = replace(entry, report=_merge_alg_reports(before, now))
     return list(whole.values())
 
 
-def _joined(before: ALGFacts, now: ALGFacts) -> ALGFacts:
+def _merge_alg_reports(before: ALGReport, now: ALGReport) -> ALGReport:
     return replace(
         now if now.filtered_steps or not before.filtered_steps else before,
         filtered_steps=[*before.filtered_steps, *now.filtered_steps],
