@@ -25,24 +25,24 @@ def gate(*images, fps=FPS, **inputs):
 
 
 @pytest.mark.parametrize(
-    ("clip", "limits", "reason"),
+    ("clip", "limits", "passes", "reason"),
     [
-        (SLOW, {}, None),
-        (FROZEN, {}, "the subject does not move"),
-        (PAN, {}, "the subject does not move"),
-        (cut_clip(), {}, "cut at 0.6 s"),
-        (PAN, {"min_object": 1, "min_camera": 4}, None),
-        (PAN, {"min_object": 1, "max_camera": 2.5}, "is over 2.5"),
-        (SLOW, {"min_object": 5}, "is under 5"),
-        (FAST, {"max_object": 5}, "is over 5"),
-        (FAST, {"min_camera": 3}, "camera motion 1.0 is under 3"),
+        (SLOW, {}, True, "moving subject"),
+        (FROZEN, {}, False, "the subject does not move"),
+        (PAN, {}, False, "the subject does not move"),
+        (cut_clip(), {}, False, "cut at 0.6 s"),
+        (PAN, {"min_object": 1, "min_camera": 4}, True, "camera only"),
+        (PAN, {"min_object": 1, "max_camera": 2.5}, False, "is over 2.5"),
+        (SLOW, {"min_object": 5}, False, "is under 5"),
+        (FAST, {"max_object": 5}, False, "is over 5"),
+        (FAST, {"min_camera": 3}, False, "camera motion 1.0 is under 3"),
     ],
 )
-def test_one_take_passes_or_fails_with_its_reason(clip, limits, reason):
+def test_one_take_passes_or_fails_with_its_reason(clip, limits, passes, reason):
     images, passed, index, report = gate(clip, **limits).args
     assert images is clip
-    assert (passed, index) == (reason is None, 0)
-    assert (reason or "") in json.loads(report)["takes"][0]["reason"]
+    assert (passed, index) == (passes, 0)
+    assert reason in json.loads(report)["takes"][0]["reason"]
 
 
 def test_a_batch_a_list_and_a_list_of_batches_give_the_same_take():
