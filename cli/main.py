@@ -1,4 +1,8 @@
-"""Dispatch to one command's module, importing no other: most of them need torch or ComfyUI."""
+"""The `unfreeze` entry point. It imports only the module of the command that was given.
+
+Each has `add_arguments(parser)` and `run(args)`, and imports torch only inside `run`, so that
+--help is quick.
+"""
 
 import argparse
 import io
@@ -13,7 +17,7 @@ from importlib import import_module
 
 from tqdm import tqdm
 
-# Each is the module of that name, with a folder for its first word.
+# A name is also its module's path: "train adapter" is train/adapter.py.
 COMMANDS = {
     "run": "make a video from a picture, through ComfyUI's queue",
     "demo": "show the pack at work on the bundled miniature model",
@@ -28,35 +32,36 @@ COMMANDS = {
 
 
 class Terminated(KeyboardInterrupt):
-    """A request to stop, which tidies up as Ctrl-C does."""
+    """Raised for SIGTERM and SIGHUP, so that they run the same clean-up as Ctrl-C."""
 
     def __init__(self, number: int) -> None:
         self.number = number
 
 
 @contextmanager
-def _signals_as_ctrl_c() -> Iterator[None]:
+def _signals_as_interrupts() -> Iterator[None]:
     def stop(number: int, _: object) -> None:
-        signal.signal(number, lambda *_: None)  # `timeout` sends it twice
+        signal.signal(number, lambda *_: None)  # ignore repeats: timeout(1) sends two
         raise Terminated(number)
 
-    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    ours = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]  # not nohup's
+    available = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # A signal that is already handled or ignored, as under nohup, is left alone.
+    handled = [number for number in available if signal.getsignal(number) == signal.SIG_DFL]
     if threading.current_thread() is not threading.main_thread():
-        ours = []
-    for number in ours:
+        handled = []
+    for number in handled:
         signal.signal(number, stop)
     try:
         yield
     finally:
-        for number in ours:
+        for number in handled:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _write_utf8() -> None:
-    """Windows gives redirected output an encoding that cannot hold every file's name."""
-    as_named = sys.getfilesystemencodeerrors()  # so that a printed path can be opened
-    for stream, errors in ((sys.stdout, as_named), (sys.stderr, "backslashreplace")):
+def _use_utf8_output() -> None:
+    """On Windows, redirected output defaults to a code page that lacks most characters."""
+    path_errors = sys.getfilesystemencodeerrors()  # so that a printed path can be opened
+    for stream, errors in ((sys.stdout, path_errors), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=errors)
 
@@ -72,7 +77,7 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _write_utf8()
+    _use_utf8_output()
     words = list(sys.argv[1:] if argv is None else argv)
     name = next((n for n in COMMANDS if words[: len(n.split())] == n.split()), None)
     if name is None:
@@ -83,28 +88,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
     try:
-        with _signals_as_ctrl_c():
+        with _signals_as_interrupts():
             module = import_module(f".{name.replace(' ', '.')}", __package__)
             parser = argparse.ArgumentParser(prog=f"unfreeze {name}", description=COMMANDS[name])
             module.add_arguments(parser)
             code = int(module.run(parser.parse_args(words[len(name.split()) :])))
             sys.stdout.flush()
             return code
-    except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
+    except BrokenPipeError:  # as with `| head`; redirect, or the flush at exit would fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (ValueError, OSError) as error:
-        say(f"unfreeze {name}: {error}")
+        log(f"unfreeze {name}: {error}")
         return 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
 
 
 def printable(text: str) -> str:
-    """A file's name or a server's message must not move the terminal's cursor or reorder a line."""
+    """Replace control and bidirectional characters, which could garble the terminal, with "?"."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", text)
 
 
-def say(text: str) -> None:
-    """On standard error, above any progress bar."""
+def log(text: str) -> None:
+    """Print to standard error, above any progress bar."""
     tqdm.write(printable(text), sys.stderr)
+
+
+say = log

@@ -1,4 +1,4 @@
-"""Types for arguments that are numbers."""
+"""`argparse` types for positive numbers."""
 
 import argparse
 import math

@@ -1,1 +1,1 @@
-"""Files in and out: video, pictures, tables and weights."""
+"""Reading and writing files: video, audio, pictures, tables and weights."""

@@ -13,10 +13,13 @@ from torch.nn.functional import interpolate
 
 from .fonts import Font, font_for
 
-_BACKGROUND = 24
-_GAP = 4
-_MOST_LINES = 8
-_MOST_GROWTH = 1.9  # of the pixels given; with the captions, a grid stays under 3 times its clips
+_BACKGROUND_LEVEL = 24  # of 255
+_HEADING_RGB, _TEXT_RGB = (255, 255, 255), (200, 208, 216)
+_GAP_PIXELS = 4
+_MIN_FONT_PIXELS = 12
+_MAX_LINES, _MAX_PARAGRAPH_CHARS = 8, 300  # of one caption
+# Output pixels per input pixel. With its captions, a grid stays under 3 times its clips' memory.
+_MAX_GROWTH = 1.9
 
 
 class Tile(NamedTuple):
@@ -27,8 +30,8 @@ class Tile(NamedTuple):
 def caption_grid(rows: Sequence[Sequence[Tile]], *, min_side: int = 256) -> Tensor:
     """One RGB clip with even sides that plays all tiles at once.
 
-    Tiles keep their shape and share one height, and small ones are enlarged to `min_side` so that
-    the captions can be read. A short clip holds its last frame.
+    Tiles keep their aspect ratio and share one height, and small ones are enlarged to `min_side`
+    so that the captions can be read. A short clip holds its last frame.
     """
     shapes = [tile.frames.shape for row in rows for tile in row]
     if not shapes or any(len(shape) != 4 or 0 in shape for shape in shapes):
@@ -36,7 +39,7 @@ def caption_grid(rows: Sequence[Sequence[Tile]], *, min_side: int = 256) -> Tens
     length = max(shape[0] for shape in shapes)
     height = _common_height(shapes, min_side)
     widths = [[round(height * t.frames.shape[2] / t.frames.shape[1]) for t in row] for row in rows]
-    font_size = max(12, min(height // 14, *(min(row) // 15 for row in widths)))
+    font_size = max(_MIN_FONT_PIXELS, min(height // 14, *(min(row) // 15 for row in widths)))
 
     placed, top, right = [], 0, 0
     for row, row_widths in zip(rows, widths, strict=True):
@@ -44,10 +47,10 @@ def caption_grid(rows: Sequence[Sequence[Tile]], *, min_side: int = 256) -> Tens
         bar_height, left = max(len(bar) for bar in bars), 0
         for tile, bar in zip(row, bars, strict=True):
             placed.append((tile.frames, bar, top, top + bar_height, left))
-            left += bar.shape[1] + _GAP
-        top, right = top + bar_height + height, max(right, left - _GAP)
+            left += bar.shape[1] + _GAP_PIXELS
+        top, right = top + bar_height + height, max(right, left - _GAP_PIXELS)
 
-    grid = torch.full((length, top + top % 2, right + right % 2, 3), _BACKGROUND / 255)
+    grid = torch.full((length, top + top % 2, right + right % 2, 3), _BACKGROUND_LEVEL / 255)
     for frames, bar, bar_top, clip_top, left in placed:
         column = grid[:, :, left : left + bar.shape[1]]
         column[:, bar_top : bar_top + len(bar)] = bar
@@ -59,13 +62,14 @@ def caption_grid(rows: Sequence[Sequence[Tile]], *, min_side: int = 256) -> Tens
 
 
 def _common_height(shapes: Sequence[torch.Size], min_side: int) -> int:
-    """That of the tallest clip to which all can be brought within `_MOST_GROWTH`."""
+    """The tallest clip's height that all tiles can be scaled to within `_MAX_GROWTH`."""
     length = max(t for t, _, _, _ in shapes)
-    allowed = _MOST_GROWTH * sum(t * h * w for t, h, w, _ in shapes)
-    most = math.isqrt(int(allowed / (length * sum(w / h for _, h, w, _ in shapes))))
-    height = max((h for _, h, _, _ in shapes if h <= most), default=most)
-    tallest_shape = max(h / w for _, h, w, _ in shapes)
-    return max(height, round(min_side * min(2, max(1, tallest_shape))))
+    pixel_budget = _MAX_GROWTH * sum(t * h * w for t, h, w, _ in shapes)
+    max_height = math.isqrt(int(pixel_budget / (length * sum(w / h for _, h, w, _ in shapes))))
+    height = max((h for _, h, _, _ in shapes if h <= max_height), default=max_height)
+    # A portrait tile needs more height, up to double, for its width to reach `min_side`.
+    max_aspect = max(h / w for _, h, w, _ in shapes)
+    return max(height, round(min_side * min(2, max(1, max_aspect))))
 
 
 def resize(frame: Tensor, height: int, width: int) -> Tensor:
@@ -79,26 +83,26 @@ def resize(frame: Tensor, height: int, width: int) -> Tensor:
 
 
 def _caption_bar(caption: str, width: int, font_size: int) -> Tensor:
-    margin, leading = font_size // 2, round(font_size * 1.3)
+    margin, line_height = font_size // 2, round(font_size * 1.3)
     lines = []
-    for number, paragraph in enumerate(caption.splitlines()[:_MOST_LINES]):
-        text = unicodedata.normalize("NFC", paragraph[:300])
-        font, colour = font_for(text, font_size), (200, 208, 216) if number else (255, 255, 255)
+    for number, paragraph in enumerate(caption.splitlines()[:_MAX_LINES]):
+        text = unicodedata.normalize("NFC", paragraph[:_MAX_PARAGRAPH_CHARS])
+        font, colour = font_for(text, font_size), _TEXT_RGB if number else _HEADING_RGB
         lines += [(line, font, colour) for line in _wrap(text, font, width - 2 * margin)]
-    lines = lines[:_MOST_LINES]
-    bar = Image.new("RGB", (width, len(lines) * leading + 2 * margin), (_BACKGROUND,) * 3)
+    lines = lines[:_MAX_LINES]
+    bar = Image.new("RGB", (width, len(lines) * line_height + 2 * margin), (_BACKGROUND_LEVEL,) * 3)
     draw = ImageDraw.Draw(bar)
     for number, (line, font, colour) in enumerate(lines):
-        draw.text((margin, margin + font_size + number * leading), line, colour, font, "ls")
+        draw.text((margin, margin + font_size + number * line_height), line, colour, font, "ls")
     return torch.from_numpy(np.array(bar)) / 255
 
 
 def _wrap(text: str, font: Font, width: int) -> Iterator[str]:
-    """Break at spaces, or anywhere in a run that has none, such as Chinese."""
+    """Wrap to `width` pixels at spaces, or between any characters in text that has no spaces."""
     line = ""
-    for letter in " ".join(text.split()):
-        line += letter
+    for char in " ".join(text.split()):
+        line += char
         if len(line) > 1 and font.getlength(line) > width:
-            full, line = line.rsplit(" ", 1) if " " in line else (line[:-1], letter)
+            full, line = line.rsplit(" ", 1) if " " in line else (line[:-1], char)
             yield full
     yield line

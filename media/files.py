@@ -1,4 +1,4 @@
-"""The one way to write a result, and the one lock."""
+"""Write results safely: atomic replacement, locks, unused names, and early checks."""
 
 import errno
 import hashlib
@@ -13,22 +13,22 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class WriteError(OSError):
-    """A result that could not be written. Whatever was in its place is still there."""
+    """A result could not be written. Any earlier file at its path is unchanged."""
 
 
 class InUseError(FileExistsError):
-    """Another command owns the file or folder."""
+    """Another command holds the lock on the file or folder."""
 
 
 @contextmanager
-def replacing(path: Path, check: Callable[[Path], object] | None = None) -> Iterator[Path]:
-    """Yield a hidden sibling to write to, which becomes `path` once it is whole and on disk.
+def atomic_write(path: Path, check: Callable[[Path], object] | None = None) -> Iterator[Path]:
+    """Yield a hidden temporary path beside `path`, then fsync that file and rename it to `path`.
 
-    `check` reads the sibling, and raises a ValueError if it must not take `path`'s place.
+    `check` is given the temporary file first, and raises ValueError to reject it.
     """
     partial = path.with_name(f".unfreeze-{secrets.token_hex(6)}{path.suffix}")
     try:
@@ -44,8 +44,8 @@ def replacing(path: Path, check: Callable[[Path], object] | None = None) -> Iter
                 raise WriteError(f"{path} was not written: {cause}") from error
         partial.replace(path)
     except OSError as error:
-        if error.errno in _NO_ROOM or partial.name in str(error.filename):
-            raise _unwritable(path, error) from error
+        if error.errno in _DISK_FULL_ERRNOS or partial.name in str(error.filename):
+            raise _write_error(path, error) from error
         raise
     finally:
         with suppress(OSError):
@@ -53,8 +53,8 @@ def replacing(path: Path, check: Callable[[Path], object] | None = None) -> Iter
 
 
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
-    with replacing(path) as partial:
-        # A file's name need not be valid Unicode, and may be part of the text.
+    with atomic_write(path) as partial:
+        # The text may quote a file name that is not valid Unicode.
         partial.write_text(text, encoding=encoding, errors="replace", newline="")
 
 
@@ -64,13 +64,13 @@ def write_json(path: Path, value: object) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Own a file's name, or a folder that exists, for the block. A killed owner holds nothing."""
-    marker = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
-    lock = FileLock(marker)
+    """Lock a file's name or an existing folder. The system releases it if the process dies."""
+    lock_file = path / ".lock" if path.is_dir() else path.with_name(f".{path.name}.lock")
+    lock = FileLock(lock_file)
     try:
-        marker.parent.mkdir(parents=True, exist_ok=True)
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
-        while not marker.exists():  # the last owner removed it as we opened it
+        while not lock_file.exists():  # the previous holder deleted it after we opened it
             lock.release()
             lock.acquire(timeout=0)
     except Timeout:
@@ -78,18 +78,18 @@ def locked(path: Path) -> Iterator[None]:
             f"Another command is writing {path}. Wait for it, or choose another --output."
         ) from None
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise _write_error(path, error) from error
     try:
         yield
     finally:
-        with suppress(OSError):  # Windows refuses, and removes it on release
-            marker.unlink()
+        with suppress(OSError):  # Windows cannot delete an open file; `release` does it there
+            lock_file.unlink()
         lock.release()
 
 
 @contextmanager
-def reserved(path: Path) -> Iterator[Path]:
-    """Lock and yield the first of `path`, `path_2`, `path_3`... that nothing else has taken."""
+def reserve_name(path: Path) -> Iterator[Path]:
+    """Lock and yield the first of `path`, `path_2`, `path_3`... that is free."""
     names = (path.with_stem(f"{path.stem}_{n}") if n > 1 else path for n in count(1))
     for name in filterfalse(os.path.lexists, names):
         with ExitStack() as stack:
@@ -97,13 +97,13 @@ def reserved(path: Path) -> Iterator[Path]:
                 stack.enter_context(locked(name))
             except InUseError:
                 continue
-            if not name.exists():  # its last owner may have just finished
+            if not name.exists():  # the lock's previous holder may have just written it
                 yield name
                 return
 
 
 def check_output(path: Path, suffixes: Sequence[str], *, must_be_new: bool) -> None:
-    """Refuse, before any work is done, a place that the result could not go to."""
+    """Raise, before any work is done, if the result could not be written to `path`."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         endings = " or ".join(suffixes)
         raise ValueError(f"Cannot write {path}. Give --output a file name that ends in {endings}.")
@@ -113,14 +113,17 @@ def check_output(path: Path, suffixes: Sequence[str], *, must_be_new: bool) -> N
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise _write_error(path, error) from error
 
 
-def _unwritable(path: Path, error: OSError) -> WriteError:
-    remedy = "Make room on that disk, or choose" if error.errno in _NO_ROOM else "Choose"
+def _write_error(path: Path, error: OSError) -> WriteError:
+    remedy = "Make room on that disk, or choose" if error.errno in _DISK_FULL_ERRNOS else "Choose"
     return WriteError(f"Cannot write {path} ({error.strerror}). {remedy} another --output.")
 
 
 def digest(value: object) -> str:
-    """A short name for any JSON value, for a file that must go stale when the value changes."""
+    """A short hash of a JSON value, for use as a cache key."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+replacing, reserved = atomic_write, reserve_name

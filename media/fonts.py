@@ -1,4 +1,4 @@
-"""A font for any text. Pillow's own has only basic Latin letters, so the rest need the system's."""
+"""Font fallback: Pillow's built-in font covers only basic Latin, so other text needs a system's."""
 
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -14,28 +14,28 @@ SYSTEM_FONTS = (
     *("DejaVuSans.ttf", "NotoSans-Regular.ttf", "LiberationSans-Regular.ttf"),
     *("NotoSansCJK-Regular.ttc", "NotoSansCJK-VF.ttc", "wqy-microhei.ttc", "wqy-zenhei.ttc"),
 )
-_UNASSIGNED = "\U0010ffff"  # every font draws its box for this
+_NONCHARACTER = "\U0010ffff"  # every font draws its missing-glyph box for it
 
 
 def font_for(text: str, size: int) -> Font:
-    """The first font that has all the letters of `text`, or else the one with most of them."""
-    return _most_complete(text).font_variant(size=size)
+    """The first font that has a glyph for every character, or else the one with the most."""
+    return _best_font(text).font_variant(size=size)
 
 
 def undrawable(text: str) -> set[str]:
-    """The letters that `font_for` would draw as boxes."""
-    return _lacking(_most_complete(text), text)
+    """The characters that `font_for`'s font has no glyph for."""
+    return _missing(_best_font(text), text)
 
 
-def _most_complete(text: str) -> Font:
-    own = _own_font()
-    if not _lacking(own, text):
-        return own
-    return min([own, *_installed(SYSTEM_FONTS)], key=lambda font: len(_lacking(font, text)))
+def _best_font(text: str) -> Font:
+    built_in = _built_in_font()
+    if not _missing(built_in, text):
+        return built_in
+    return min([built_in, *_installed(SYSTEM_FONTS)], key=lambda font: len(_missing(font, text)))
 
 
 @cache
-def _own_font() -> Font:
+def _built_in_font() -> Font:
     font = ImageFont.load_default(16)
     assert isinstance(font, Font)
     return font
@@ -50,11 +50,11 @@ def _installed(names: tuple[str, ...]) -> list[Font]:
     return fonts
 
 
-def _lacking(font: Font, text: str) -> set[str]:
-    box = _drawn(font, _UNASSIGNED)
-    return {letter for letter in text if not letter.isspace() and _drawn(font, letter) == box}
+def _missing(font: Font, text: str) -> set[str]:
+    box = _glyph_bitmap(font, _NONCHARACTER)
+    return {char for char in text if not char.isspace() and _glyph_bitmap(font, char) == box}
 
 
 @lru_cache(maxsize=4096)
-def _drawn(font: Font, letter: str) -> bytes:
-    return bytes(font.getmask(letter))
+def _glyph_bitmap(font: Font, char: str) -> bytes:
+    return bytes(font.getmask(char))

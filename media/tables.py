@@ -1,4 +1,4 @@
-"""CSV files as spreadsheets save them, and CSV files that are safe to open in one."""
+"""Read CSV in the dialects that spreadsheets save, and write CSV with no formula injection."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ class TableError(ValueError):
 class Row(dict[str, str]):
     """Trimmed cells by column name. `where` is "FILE, line N", for messages.
 
-    `others` holds the row's filled cells in the columns that were not asked for.
+    `others` holds the row's non-empty cells in columns that are neither required nor optional.
     """
 
     def __init__(self, cells: Mapping[str, str], where: str, others: Mapping[str, str]) -> None:
@@ -34,33 +34,36 @@ def read_table(
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] | None = None,
 ) -> list[Row]:
-    """The rows under the first line that names every required column.
+    """The rows below the header, which is the first line that names every required column.
 
-    The separator, the order, case and spacing of the names, other columns, title rows and empty
-    rows make no difference. Every row has every asked column; an absent or empty cell is "".
-    `aliases` gives, for an asked column, the other titles that mean it.
+    The separator is detected. Column names match in any order, case and spacing. Empty rows and
+    repeated headers are skipped. Each row has every required and optional column, with "" for a
+    missing cell. `aliases` maps a column's name to other titles that are accepted for it.
     """
-    asked = [*required, *optional]
-    meanings = {_key(t): name for name in asked for t in (name, *(aliases or {}).get(name, ()))}
+    columns = [*required, *optional]
+    aliases = aliases or {}
+    column_of = {
+        _normalise(title): name for name in columns for title in (name, *aliases.get(name, ()))
+    }
     try:
         lines = io.StringIO(read_text(Path(path), '"CSV UTF-8"')).readlines()
     except ValueError as error:
         raise TableError(str(error)) from error
-    start, separator = _find_header(path, lines, required, meanings)
+    start, separator = _find_header(path, lines, required, column_of)
     records = _records(path, lines, start, separator)
     _, titles = next(records)
-    header = [meanings.get(_key(title)) for title in titles]
-    for name in asked:
-        twins = [title for title, meant in zip(titles, header, strict=True) if meant == name]
-        if len(twins) > 1:
+    header = [column_of.get(_normalise(title)) for title in titles]
+    for name in columns:
+        duplicates = [title for title, column in zip(titles, header, strict=True) if column == name]
+        if len(duplicates) > 1:
             raise TableError(
-                f'{path} has two columns for the {name}: "{twins[0]}" and "{twins[1]}". '
+                f'{path} has two columns for the {name}: "{duplicates[0]}" and "{duplicates[1]}". '
                 "Remove or rename one."
             )
 
     rows = []
     for where, cells in records:
-        if not any(cells) or [*map(_key, cells)] == [*map(_key, titles)]:
+        if not any(cells) or [*map(_normalise, cells)] == [*map(_normalise, titles)]:
             continue
         if any(cells[len(header) :]):
             raise TableError(
@@ -71,24 +74,27 @@ def read_table(
         others = {
             title or f"column {number}": cell
             for number, (title, cell) in enumerate(zip(titles, cells, strict=False), 1)
-            if cell and _key(title) not in meanings
+            if cell and _normalise(title) not in column_of
         }
-        rows.append(Row({name: named.get(name, "") for name in asked}, where, others))
+        rows.append(Row({name: named.get(name, "") for name in columns}, where, others))
     if not rows:
         raise TableError(f"{path} has a header but no rows. Add at least one.")
     return rows
 
 
-def _key(name: str) -> str:
+def _normalise(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def _find_header(
-    path: str | Path, lines: Sequence[str], required: Sequence[str], meanings: Mapping[str, str]
+    path: str | Path, lines: Sequence[str], required: Sequence[str], column_of: Mapping[str, str]
 ) -> tuple[int, str]:
+    """The header's line index and the separator."""
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:
-            named = {meanings.get(_key(cell.strip().strip('"'))) for cell in line.split(separator)}
+            named = {
+                column_of.get(_normalise(cell.strip().strip('"'))) for cell in line.split(separator)
+            }
             if named.issuperset(required):
                 return index, separator
     raise TableError(f"{path} has no header. Add a line with the columns {', '.join(required)}.")
@@ -97,7 +103,8 @@ def _find_header(
 def _records(
     path: str | Path, lines: Sequence[str], start: int, separator: str
 ) -> Iterator[tuple[str, list[str]]]:
-    # People type spaces round a quoted cell, which `strict` would refuse.
+    """Yield ("FILE, line N", trimmed cells) from line index `start` on."""
+    # Strip spaces typed around a quoted cell, which the strict parser would reject.
     padded = rf'(?<![^{separator}\n]) *("[^"]*(?:""[^"]*)*") *(?![^{separator}\n])'
     text = re.sub(padded, r"\1", "".join(lines[start:]))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
@@ -117,12 +124,12 @@ def format_table(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -
     """CSV text. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_as_text, columns))
-    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(_escape_formula, columns))
+    writer.writerows([_escape_formula(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
-def _as_text(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if cell is None or isinstance(cell, int | float):
         return cell
     return f"'{cell}" if _FORMULA.match(str(cell)) else str(cell)
@@ -131,5 +138,5 @@ def _as_text(cell: object) -> object:
 def write_table(
     path: str | Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]
 ) -> None:
-    """Save `format_table`, with the byte-order mark by which Excel knows UTF-8."""
+    """Save `format_table`, with the byte-order mark that Excel needs to detect UTF-8."""
     write_text(Path(path), format_table(columns, rows), "utf-8-sig")

@@ -1,4 +1,4 @@
-"""The one file format for everything that we train: safetensors with a kind and a version."""
+"""The file format of all our weights and caches: safetensors with a kind, version and checksum."""
 
 import json
 import zlib
@@ -12,10 +12,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from .files import replacing
+from .files import atomic_write
 
-# One metadata key, because safetensors writes several in any order, and equal weights should
-# give equal files.
+# All metadata is under one key: safetensors writes several keys in arbitrary order, and equal
+# weights should give identical files.
 HEADER_KEY = "unfreeze"
 
 
@@ -31,7 +31,7 @@ class Weights:
 
 
 def checksum(tensors: Mapping[str, Tensor]) -> str:
-    """A short text that changes with any name, shape, dtype or value."""
+    """The CRC-32, in hex, of every tensor's name, dtype, shape and values."""
     crc = 0
     for name in sorted(tensors):
         tensor = tensors[name].detach().cpu().contiguous()
@@ -49,7 +49,7 @@ def save_weights(
     version: int,
     settings: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write `tensors` and JSON `settings`. After a crash `path` is whole: the old or the new."""
+    """Write `tensors` and JSON `settings` atomically."""
     copies = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()
@@ -60,7 +60,7 @@ def save_weights(
         "settings": dict(settings or {}),
         "checksum": checksum(copies),
     }
-    with replacing(path, check=_read_header) as partial:
+    with atomic_write(path, check=_read_header) as partial:
         partial.write_bytes(save(copies, {HEADER_KEY: json.dumps(header, sort_keys=True)}))
 
 
@@ -82,10 +82,10 @@ def load_weights(path: Path, *, kind: str, version: int) -> Weights:
             f"{version} that this Unfreeze reads. Update Unfreeze."
         )
     with safe_open(path, "pt") as file:
-        # Copies, because Windows cannot replace a file that is still mapped.
+        # Copies, because Windows cannot replace a file that is still memory-mapped.
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     if checksum(tensors) != header["checksum"]:
-        raise _damaged(path, "its checksum is wrong")
+        raise _damaged_error(path, "its checksum is wrong")
     return Weights(tensors, header["settings"], header["version"])
 
 
@@ -106,16 +106,16 @@ def _read_header(path: Path) -> dict[str, Any] | None:
             text = (file.metadata() or {}).get(HEADER_KEY)
         header = None if text is None else json.loads(text)
     except (SafetensorError, ValueError) as error:
-        raise _damaged(path, str(error)) from error
+        raise _damaged_error(path, str(error)) from error
     match header:
         case None:
             return None
         case {"kind": str(), "version": int(), "settings": dict(), "checksum": str()}:
             return dict(header)
-    raise _damaged(path, "its header is incomplete")
+    raise _damaged_error(path, "its header is incomplete")
 
 
-def _damaged(path: Path, cause: str) -> WeightsError:
+def _damaged_error(path: Path, cause: str) -> WeightsError:
     return WeightsError(
         f"{path.name} is damaged or not a safetensors file ({cause}). Download or make it again."
     )

@@ -1,6 +1,6 @@
 import torch
 
-from unfreeze.media.components import colour, draw_sheet, principal_components
+from unfreeze.media.components import components_to_rgb, draw_sheet, principal_components
 
 
 def features(seed=0):
@@ -27,7 +27,7 @@ def test_the_global_random_state_is_untouched():
 
 def test_a_change_of_sign_or_scale_keeps_the_colours():
     components = principal_components(features()[0])
-    first, second = colour([components * torch.tensor([-3, 2, -1]), components])
+    first, second = components_to_rgb([components * torch.tensor([-3, 2, -1]), components])
     torch.testing.assert_close(first, second)
     assert (first.min(), first.max()) == (0, 1)
 

@@ -9,9 +9,9 @@ from unfreeze.media import files
 from unfreeze.media.files import (
     InUseError,
     WriteError,
+    atomic_write,
     locked,
-    replacing,
-    reserved,
+    reserve_name,
     write_text,
 )
 
@@ -27,7 +27,7 @@ def test_a_result_that_fails_its_check_leaves_the_old_one(tmp_path):
     write_text(tmp_path / "a.txt", "old")
     with (
         pytest.raises(WriteError, match=r"a\.txt was not written: the new file is a web page"),
-        replacing(tmp_path / "a.txt", refuse) as partial,
+        atomic_write(tmp_path / "a.txt", refuse) as partial,
     ):
         partial.write_text("new")
     assert contents(tmp_path) == {"a.txt": "old"}
@@ -46,7 +46,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_result(tmp_path, monkeypatch):
 
 def test_two_writers_of_the_longest_name_do_not_mix(tmp_path):
     path = tmp_path / f"{'a' * 251}.txt"
-    with replacing(path) as first, replacing(path) as second:
+    with atomic_write(path) as first, atomic_write(path) as second:
         first.write_text("first")
         second.write_text("second")
     assert contents(tmp_path) == {path.name: "first"}
@@ -81,5 +81,5 @@ def test_a_killed_owner_holds_nothing(tmp_path):
 
 def test_a_reserved_name_is_neither_a_file_nor_another_commands(tmp_path):
     (tmp_path / "a.mp4").touch()
-    with reserved(tmp_path / "a.mp4") as first, reserved(tmp_path / "a.mp4") as second:
+    with reserve_name(tmp_path / "a.mp4") as first, reserve_name(tmp_path / "a.mp4") as second:
         assert (first.name, second.name) == ("a_2.mp4", "a_3.mp4")

@@ -1,6 +1,6 @@
 import pytest
 
-from unfreeze.media.texts import MOST_TEXT_BYTES, read_caption
+from unfreeze.media.texts import MAX_TEXT_BYTES, read_caption
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.TXT", "a.png.txt"])
@@ -21,6 +21,6 @@ def test_a_caption_in_another_encoding_is_refused_with_the_remedy(tmp_path, cont
 
 def test_a_huge_file_is_not_read_as_text(tmp_path):
     with (tmp_path / "a.txt").open("wb") as file:
-        file.truncate(MOST_TEXT_BYTES + 1)
+        file.truncate(MAX_TEXT_BYTES + 1)
     with pytest.raises(ValueError, match="limit of 100 MB"):
         read_caption(tmp_path / "a.png")
