@@ -1,17 +1,16 @@
-"""`unfreeze measure`: the scores of video files, with no ComfyUI.
-
-What needs torch is imported late, so that --help is quick.
-"""
+"""`unfreeze measure`: the scores of video files, with no ComfyUI."""
 
 import argparse
 import re
+from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
 from ..motion.dino import SMALL_DINO, load_encoder
-from .main import say
+from ..motion.target import Target
+from .main import log
 
-_LIMITS = ("min_object", "max_object", "min_camera", "max_camera")
+_LIMITS = [field.name for field in fields(Target)]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,15 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FOLDER",
         help=f"a DINO model, such as {SMALL_DINO}, to add consistency and identity drift",
     )
-    only = parser.add_argument_group("list only some clips (no file is moved or deleted)")
-    only.add_argument(
+    filters = parser.add_argument_group("list only some clips (no file is moved or deleted)")
+    filters.add_argument(
         "--verdict",
-        type=_verdicts,
+        type=_parse_verdicts,
         action="extend",
         default=[],
         help="one or more, with commas between, as in frozen,camera-only,starts-late",
     )
-    gate = only.add_mutually_exclusive_group()
+    gate = filters.add_mutually_exclusive_group()
     gate.add_argument(
         "--passed",
         action="store_const",
@@ -58,12 +57,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--failed", dest="passed", action="store_const", const=False, help="the others, with why"
     )
     for name in _LIMITS:
-        only.add_argument(
+        filters.add_argument(
             f"--{name.replace('_', '-')}", type=float, metavar="SCORE", help="1 to 10"
         )
 
 
-def _verdicts(text: str) -> list[str]:
+def _parse_verdicts(text: str) -> list[str]:
     from ..motion.meter.verdict import Verdict
 
     names = [re.sub(r"[-_\s]+", " ", name).strip().lower() for name in text.split(",")]
@@ -75,9 +74,8 @@ def _verdicts(text: str) -> list[str]:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be scored."""
-    from ..motion.files import measure_files
-    from ..motion.selection import Selection
-    from .scores import Row, print_paths, print_scores
+    from ..motion.gate import Selection
+    from .scores import measure_files, print_paths, print_scores
 
     limits = {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}
     selection = Selection.of(args.verdict, limits, args.passed)
@@ -85,22 +83,26 @@ def run(args: argparse.Namespace) -> int:
     if only_paths and args.encoder.casefold() != "none":
         raise ValueError(f"--format {args.format} prints no scores. Leave --encoder out.")
     encoder = load_encoder(args.encoder)
-    errors: list[Row] = []
+    errors: list[dict[str, str]] = []
 
-    def fail(path: Path, message: str) -> None:
+    def record_error(path: Path, message: str) -> None:
         errors.append({"file": str(path), "error": message})
-        say(message)
+        log(message)
 
-    every_score = args.format in ("csv", "json") or bool(encoder)
-    found = list(measure_files(args.paths, say, fail, with_fidelity=every_score, encoder=encoder))
-    clips = [clip for clip in found if selection.takes(clip.motion)]
+    with_fidelity = args.format in ("csv", "json") or bool(encoder)
+    measured = list(
+        measure_files(args.paths, record_error, with_fidelity=with_fidelity, encoder=encoder)
+    )
+    clips = [clip for clip in measured if selection.matches(clip.motion)]
     if selection.verdicts or selection.limits:
-        say(f"{len(clips)} of {len(found)} clips match.")
+        log(f"{len(clips)} of {len(measured)} clips match.")
     if args.sort:
         axis = f"{args.sort}_motion"
         clips.sort(key=lambda c: (c.motion.verdict == "unreliable", -getattr(c.motion, axis)))
     if only_paths:
-        print_paths([clip.file for clip in clips], b"\n" if args.format == "paths" else b"\0", fail)
+        print_paths(
+            [clip.file for clip in clips], b"\n" if args.format == "paths" else b"\0", record_error
+        )
     else:
         print_scores(clips, errors, selection, args.format)
     return int(bool(errors))

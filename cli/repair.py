@@ -2,17 +2,19 @@
 
 import argparse
 import json
+import shutil
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torch import Tensor
 from tqdm import tqdm
 
-from ..motion.repair import Asks
-from ..motion.repair.files import Repaired, check_output_folder, outputs_for, repair_file
-from ..motion.repair.report import VERSION
-from .main import printable, say
+from ..media.files import atomic_write, check_output, reserve_name
+from .main import log, printable
+
+if TYPE_CHECKING:
+    from ..motion.repair import RepairedFile, RepairSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,50 +52,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be read or written, or is frozen throughout."""
-    asks = Asks(args.trim_frozen, args.lock_camera, args.object_motion)
-    check_output_folder(args.output)
+    from ..media.video import VIDEO_SUFFIXES, find_videos
+    from ..motion.repair import RepairSettings
+    from ..motion.repair.report import VERSION
+
+    settings = RepairSettings(args.trim_frozen, args.lock_camera, args.object_motion)
+    folder: Path = args.output
+    if folder.suffix.lower() in VIDEO_SUFFIXES and not folder.is_dir():
+        raise ValueError(f"--output takes a folder, and {folder} is a video's name. Give a folder.")
+    check_output(folder / "a video.mp4", [".mp4"], must_be_new=False)
     clips, errors = [], []
 
-    def fail(path: Path, error: Exception) -> None:
+    def record_error(path: Path, error: Exception) -> None:
         message = str(error) if str(path) in str(error) else f"{path}: {error}"
         errors.append({"file": str(path), "error": message})
-        say(message)
+        log(message)
 
-    stems: dict[Path, tuple[Path, Path]] = {}
+    jobs: dict[Path, tuple[Path, Path]] = {}  # by real path, so that no file is repaired twice
     for path in args.paths:
         try:
-            for file, stem in outputs_for(path, args.output, say):
-                stems.setdefault(file.resolve(), (file, stem))
+            for file, stem in _output_stems(path, find_videos([path], log), folder):
+                jobs.setdefault(file.resolve(), (file, stem))
         except (ValueError, OSError) as error:
-            fail(path, error)
+            record_error(path, error)
 
-    for file, stem in tqdm(stems.values(), unit="clip", leave=False, disable=None):
+    for file, stem in tqdm(jobs.values(), unit="clip", leave=False, disable=None):
         try:
-            repaired = repair_file(file, stem, asks, _with_progress)
+            result = _repair_or_copy(file, stem, settings)
         except (ValueError, OSError) as error:
-            fail(file, error)
+            record_error(file, error)
             continue
-        output = {"file": str(file), "output": repaired.path and str(repaired.path)}
-        clips.append(output | {"lost": list(repaired.lost)} | repaired.report.as_dict())
+        output = str(result.path) if result.path else None
+        clips.append({"file": str(file), "output": output} | result.report.as_dict())
         if args.format == "text":
-            tqdm.write(_described(file, repaired))
+            tqdm.write(_describe(file, result))
     if args.format == "json":
         print(json.dumps({"version": VERSION, "clips": clips, "errors": errors}, indent=2))
     return int(bool(errors) or not all(clip["output"] for clip in clips))
 
 
-def _with_progress(frames: Iterator[Tensor], count: int | None) -> Iterable[Tensor]:
-    stage = "Repairing" if count else "Measuring"
-    yield from tqdm(frames, stage, count, leave=False, unit="frame", disable=None)
+def _output_stems(path: Path, files: list[Path], folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Pair each file found at `path` with its output path, less the suffix, keeping sub-folders."""
+    root = path if path.is_dir() else path.parent
+    output_is_searched = path.resolve() in folder.resolve().parents
+    for file in files:
+        is_earlier_result = output_is_searched and folder.resolve() in file.resolve().parents
+        if not is_earlier_result:
+            yield file, folder / file.relative_to(root).with_suffix("")
 
 
-def _described(file: Path, repaired: Repaired) -> str:
-    lines = [repaired.report.text()]
-    if repaired.lost:
-        lines.append(f"The new file is without {' or '.join(repaired.lost)}.")
-    if repaired.path:
-        verb = "Wrote" if repaired.report.plan.changes else "Copied it as it is to"
-        lines.append(printable(f"{verb} {repaired.path}"))
-    else:
-        lines.append("Not written.")
-    return f"{printable(str(file))}\n" + textwrap.indent("\n".join(lines), "  ")
+def _repair_or_copy(file: Path, stem: Path, settings: "RepairSettings") -> "RepairedFile":
+    """A file that needs nothing is copied, so that the output folder has every usable clip."""
+    from ..motion.repair import repair_file
+
+    with tqdm(unit="frame", leave=False, disable=None) as bar:
+
+        def show_progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        result = repair_file(file, stem, settings, progress=show_progress)
+    if result.path or result.report.frozen:
+        return result
+    with reserve_name(Path(f"{stem}{file.suffix}")) as copy, atomic_write(copy) as partial:
+        shutil.copyfile(file, partial)
+    return result._replace(path=copy)
+
+
+def _describe(file: Path, result: "RepairedFile") -> str:
+    verb = "Wrote" if result.report.plan.changes else "Copied it as it is to"
+    outcome = printable(f"{verb} {result.path}") if result.path else "Not written."
+    details = textwrap.indent(f"{result.report.text()}\n{outcome}", "  ")
+    return f"{printable(str(file))}\n{details}"

@@ -1,29 +1,65 @@
-"""Printing measured clips: as a table, CSV, JSON or paths."""
+"""The work of `unfreeze measure`: measure files, and print a table, CSV, JSON or paths."""
 
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
+from ..media.decoding import VideoError
 from ..media.tables import format_table
-from ..motion.files import Fail, Measured
-from ..motion.gate import judge
-from ..motion.metrics import as_scores
-from ..motion.selection import Selection
-from .main import printable
+from ..media.video import VideoClip, find_videos
+from ..motion.frames import ClipError, validate_frames
+from ..motion.gate import Selection, judge
+from ..motion.meter import Measurement, measure_stream
+from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
+from .main import log, printable
 
 FORMAT_VERSION = 1
-Row = dict[str, Any]
+
+OnError = Callable[[Path, str], object]  # given a file or folder, and a message that names it
 
 
-def print_paths(files: Sequence[Path], end: bytes, fail: Fail) -> None:
-    """As bytes, so that the next program gets each name exactly, with no carriage return."""
+@dataclass(frozen=True)
+class MeasuredFile:
+    file: Path
+    motion: Measurement
+    fidelity: Fidelity | None
+
+
+def measure_files(
+    paths: Iterable[Path], on_error: OnError, *, with_fidelity: bool, encoder: Encoder | None
+) -> Iterator[MeasuredFile]:
+    """Measure each video at these files and folders once. A bad file does not stop the rest."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        try:
+            files |= {os.path.realpath(file): file for file in find_videos([path], log)}
+        except VideoError as error:
+            on_error(path, str(error))
+    for file in tqdm(files.values(), unit="clip", leave=False, disable=None):
+        tally = FidelityTally(subject_encoder=encoder) if with_fidelity else None
+        try:
+            clip = VideoClip.open(file)
+            motion = measure_stream(tally.watch(validate_frames(clip)) if tally else clip)
+            yield MeasuredFile(file, motion, tally.result() if tally else None)
+        except VideoError as error:
+            on_error(file, str(error))
+        except ClipError as error:
+            on_error(file, f"{file}: {error}")
+
+
+def print_paths(files: Sequence[Path], end: bytes, on_error: OnError) -> None:
+    """Written as bytes, so that a pipe gets each name exactly, with no newline translation."""
     for file in files:
-        name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)  # not an option
+        # The next program would take a leading dash for an option.
+        name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)
         if end == b"\n" and name.splitlines() != [name]:
-            fail(file, f"{file} has a line break in its name. Use --format paths0.")
+            on_error(file, f"{file} has a line break in its name. Use --format paths0.")
         else:
             sys.stdout.buffer.write(
                 os.fsencode(printable(name) if sys.stdout.isatty() else name) + end
@@ -31,27 +67,33 @@ def print_paths(files: Sequence[Path], end: bytes, fail: Fail) -> None:
 
 
 def print_scores(
-    clips: Sequence[Measured], errors: list[Row], selection: Selection, form: str
+    clips: Sequence[MeasuredFile],
+    errors: list[dict[str, str]],
+    selection: Selection,
+    output_format: str,
 ) -> None:
     rows = [
         {"file": str(clip.file)} | as_scores(clip.motion, clip.fidelity, selection.gate)
         for clip in clips
         if clip.fidelity
     ]
-    if form == "json":
+    if output_format == "json":
         print(json.dumps({"version": FORMAT_VERSION, "clips": rows, "errors": errors}, indent=2))
     elif clips:
-        text = _as_csv(rows) if form == "csv" else _as_table([_cells(c, selection) for c in clips])
+        if output_format == "csv":
+            text = _as_csv(rows)
+        else:
+            text = _as_table([_table_row(clip, selection) for clip in clips])
         sys.stdout.buffer.write(text.encode(errors="replace"))
 
 
-def _as_csv(rows: Sequence[Row]) -> str:
-    def flat(row: Row) -> Row:
+def _as_csv(rows: Sequence[dict[str, Any]]) -> str:
+    def flatten(row: dict[str, Any]) -> dict[str, Any]:
         cuts = (f"{cut:.2f}" for cut in row["cuts"])
         stalls = (f"{stall['start']:.2f} to {stall['end']:.2f}" for stall in row["stalls"])
         return row | {"cuts": " ".join(cuts), "stalls": ", ".join(stalls)}
 
-    return format_table(list(rows[0]), map(flat, rows))
+    return format_table(list(rows[0]), map(flatten, rows))
 
 
 def _as_table(rows: Sequence[dict[str, str]]) -> str:
@@ -60,13 +102,15 @@ def _as_table(rows: Sequence[dict[str, str]]) -> str:
     return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
 
-def _cells(clip: Measured, selection: Selection) -> dict[str, str]:
+def _table_row(clip: MeasuredFile, selection: Selection) -> dict[str, str]:
     motion = clip.motion
     verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
+    if motion.ambiguous:
+        verdict += " (subject or camera unclear)"
     cells = {
         "object": f"{motion.object_motion:.1f}",
         "camera": f"{motion.camera_motion:.1f}",
-        "verdict": verdict + " (subject or camera unclear)" * motion.ambiguous,
+        "verdict": verdict,
         "camera move": "none" if motion.camera_move == "still" else motion.camera_move,
         "dynamic": "yes" if motion.dynamic else "no",
     }

@@ -1,4 +1,4 @@
-"""Animated pictures, through Pillow: FFmpeg cannot decode WebP, nor give each frame's delay."""
+"""Read animated GIF, WebP, PNG and AVIF with Pillow, since FFmpeg cannot decode animated WebP."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,73 +6,69 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-from PIL import Image, ImageSequence, UnidentifiedImageError
+from PIL import Image, ImageSequence
 
-from .pictures import as_shown, flatten, open_stored
-from .video_limits import (
-    MOST_ANIMATION_SECONDS,
-    VideoError,
-    check_animation,
-    check_length,
-    check_size,
-)
+from .pictures import open_lazily, over_black, to_upright_rgb
 
-_LONGEST_STEP = 0.125  # seconds; an animation's frame that is held for longer is repeated
-_MERGING = ("GIF", "WEBP", "PNG")
+# Browsers play a frame with a delay of 10 ms or less for 100 ms.
+_MIN_DELAY_MS, _DEFAULT_DELAY_MS = 10, 100
+_GIF_TAIL_BYTES = 4096  # searched for the trailer, which may be followed by padding
 
 
-def is_animation(path: Path) -> bool:
-    """By content. A single frame counts, since an encoder merges a frozen clip into one."""
-    try:
-        with open_stored(path) as stored:
-            is_animated = getattr(stored, "is_animated", False)
-            if stored.format not in _MERGING and not (stored.format == "AVIF" and is_animated):
-                raise VideoError(f"{path} is a still picture, not a video.")
-            return True
-    except UnidentifiedImageError:
-        return False
+def is_animation(image: Image.Image) -> bool:
+    """A GIF, WebP or PNG of one frame counts, since encoders merge a frozen clip into one frame."""
+    if image.format == "AVIF":
+        return getattr(image, "is_animated", False)
+    return image.format in ("GIF", "WEBP", "PNG")
 
 
-def survey_animation(path: Path) -> list[float]:
-    """How many seconds each frame is shown for."""
-    delays, seconds = list[float](), 0.0
-    with open_stored(path) as animation:
-        count = getattr(animation, "n_frames", 1)
-        check_animation(path, count, *animation.size)
-        for frame in _played(animation):
-            check_size(path, *frame.size)
-            frame.load()  # WebP knows its delay only once decoded
+def frame_delays(path: Path) -> Iterator[tuple[float, tuple[int, int]]]:
+    """Yield each frame's duration in seconds, and its size. Raises EOFError if truncated."""
+    with open_lazily(path) as animation:
+        for frame in _frames(animation):
+            frame.load()  # a WebP frame's delay is known only once it is decoded
             delay = frame.info.get("duration", 0)
-            delays.append(delay / 1000 if delay > 10 else 0.1)  # as browsers play it
-            check_length(path, count, seconds := seconds + delays[-1], MOST_ANIMATION_SECONDS)
-        if animation.tell() < count - 1:
+            yield (delay if delay > _MIN_DELAY_MS else _DEFAULT_DELAY_MS) / 1000, frame.size
+        if animation.tell() < getattr(animation, "n_frames", 1) - 1:
             raise EOFError
         if animation.format == "GIF" and _lacks_gif_trailer(path):
             raise EOFError
-    return delays
 
 
-def _played(animation: Image.Image) -> Iterator[Image.Image]:
-    """An animated PNG may begin with a poster, for viewers that cannot play it."""
-    posters = 1 if animation.info.get("default_image") else 0
-    return islice(ImageSequence.Iterator(animation), posters, None)
+def animation_pixels(path: Path) -> Iterator[npt.NDArray[np.uint8]]:
+    """Each stored frame once, as (H, W, 3) RGB."""
+    with open_lazily(path) as animation:
+        for frame in _frames(animation):
+            yield np.asarray(over_black(to_upright_rgb(frame)))
+
+
+def has_transparency(path: Path) -> bool:
+    with open_lazily(path) as animation:
+        return animation.convert("RGBA").getchannel("A").getextrema() != (255, 255)
+
+
+def workflow_tags(path: Path) -> dict[str, str]:
+    """ComfyUI's JSON, which it stores as "name:JSON" in a WebP's EXIF and a PNG's comf chunks."""
+    with open_lazily(path) as animation:
+        animation.seek(getattr(animation, "n_frames", 1) - 1)  # the chunks follow the last frame
+        animation.load()
+        texts = [text for text in animation.getexif().values() if isinstance(text, str)]
+        for kind, data, *_ in getattr(animation, "private_chunks", ()):
+            if kind == b"comf":
+                texts.append(data.decode("latin-1").replace("\0", ":", 1))
+    pairs = (text.partition(":") for text in texts)
+    return {name: value for name, _, value in pairs if value.startswith("{")}
+
+
+def _frames(animation: Image.Image) -> Iterator[Image.Image]:
+    """Skips an animated PNG's default image, which is only for viewers that cannot play it."""
+    first = 1 if animation.info.get("default_image") else 0
+    return islice(ImageSequence.Iterator(animation), first, None)
 
 
 def _lacks_gif_trailer(path: Path) -> bool:
     """A GIF states no length. Each frame ends in a 0, and the last is followed by a semicolon."""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 4096))
+        file.seek(max(0, path.stat().st_size - _GIF_TAIL_BYTES))
         tail = file.read()
     return tail.endswith(b"\0") and not tail.rstrip(b"\0").endswith(b"\0;")
-
-
-def animation_pixels(path: Path) -> Iterator[tuple[float, npt.NDArray[np.uint8]]]:
-    """Encoders merge equal frames into one long one, which is unfolded here."""
-    delays, elapsed = survey_animation(path), 0.0
-    with open_stored(path) as animation:
-        for frame, delay in zip(_played(animation), delays, strict=True):
-            pixels = np.asarray(flatten(as_shown(frame)))
-            repeats = max(1, int(delay / _LONGEST_STEP))
-            for repeat in range(repeats):
-                yield elapsed + delay * repeat / repeats, pixels
-            elapsed += delay

@@ -1,4 +1,4 @@
-"""Listing a folder so that each file in it is either taken or named."""
+"""List a folder's files, and report every one that is skipped."""
 
 import logging
 import os
@@ -8,45 +8,50 @@ from pathlib import Path
 
 from .texts import caption_files
 
-Say = Callable[[str], object]
-warn: Say = logging.getLogger("unfreeze").warning
+Log = Callable[[str], object]  # shows one message to the user
+warn: Log = logging.getLogger("unfreeze").warning
 
-_NAMES_SHOWN = 5
+_MAX_NAMES = 5  # in one message
 
 
 def list_folder(
-    folder: Path, wanted: Callable[[Path], bool], noun: str, *, deep: bool, say: Say
+    folder: Path, wanted: Callable[[Path], bool], noun: str, *, recursive: bool, log: Log
 ) -> list[Path]:
-    """The `wanted` files in order. `say` gets a sentence for each kind of thing that is left out.
+    """The `wanted` files, sorted. `log` gets one line for each reason that others were skipped.
 
-    Captions belong to their files, and hidden names such as .DS_Store to the system.
+    The wanted files' captions, and hidden system files such as .DS_Store, are skipped silently.
     """
-    taken: list[Path] = []
-    left_out: defaultdict[str, list[Path]] = defaultdict(list)  # by reason
+    files: list[Path] = []
+    skipped: defaultdict[str, list[Path]] = defaultdict(list)  # by reason
     seen, pending = {folder.resolve()}, [folder]
     while pending:
         try:
             entries = sorted((current := pending.pop()).iterdir())
         except OSError as error:
-            left_out[str(error.strerror).lower()].append(current)
+            skipped[str(error.strerror).lower()].append(current)
             continue
         for entry in entries:
-            is_folder = os.path.isdir(entry)  # noqa: PTH112 (pathlib raises if it may not look)
+            is_folder = os.path.isdir(entry)  # noqa: PTH112 (Path.is_dir raises PermissionError)
             if entry.name.startswith("."):
                 if not is_folder and wanted(entry):
-                    left_out["hidden"].append(entry)
+                    skipped["hidden"].append(entry)
+            elif not is_folder and wanted(entry):
+                files.append(entry)
             elif not is_folder:
-                reason = f"{entry.suffix.lower() or 'no ending'} is not read as {noun}"
-                (taken if wanted(entry) else left_out[reason]).append(entry)
-            elif not deep:
-                left_out["sub-folders are not searched"].append(entry)
-            elif entry.resolve() not in seen:  # a link may lead back
+                suffix = entry.suffix.lower() or "no ending"
+                skipped[f"{suffix} is not read as {noun}"].append(entry)
+            elif not recursive:
+                skipped["sub-folders are not searched"].append(entry)
+            elif entry.resolve() not in seen:  # symbolic links can form a cycle
                 seen.add(entry.resolve())
                 pending.append(entry)
 
-    captions = {caption for file in taken for caption in caption_files(file)}
-    for reason, paths in left_out.items():
+    captions = {caption for file in files for caption in caption_files(file)}
+    for reason, paths in skipped.items():
         if names := [str(path.relative_to(folder)) for path in paths if path not in captions]:
-            more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
-            say(f"Left out of {folder} ({reason}): {', '.join(names[:_NAMES_SHOWN])}{more}")
-    return sorted(taken)
+            more = f" and {len(names) - _MAX_NAMES:,} more" if names[_MAX_NAMES:] else ""
+            log(f"Left out of {folder} ({reason}): {', '.join(names[:_MAX_NAMES])}{more}")
+    return sorted(files)
+
+
+Say = Log

@@ -1,8 +1,9 @@
-"""Video files in and out, a frame at a time. Frames are (H, W, 3) float32 in 0..1."""
+"""Videos as tensors, read and written a frame at a time. A frame is (H, W, C) floats in 0..1."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .decoding import Pixels, decode
+from .decoding import Pixels, VideoError, VideoFile
 from .encoding import encode
-from .folders import Say, list_folder, warn
-from .pictures import DAMAGE, open_picture, open_stored
-from .video_limits import VideoError
+from .folders import Log, list_folder, warn
+from .pictures import DECODE_ERRORS, open_lazily, open_picture
 
 StrPath = str | os.PathLike[str]
 
@@ -25,16 +25,78 @@ VIDEO_SUFFIXES = (
 _SOMETIMES_ANIMATED = (".png", ".avif")
 
 
-def find_videos(paths: Iterable[StrPath], say: Say = warn) -> list[Path]:
-    """Named files as they are, and the videos at any depth of named folders, each once.
+@dataclass(frozen=True)
+class VideoClip:
+    """Frames at a constant rate: a (T, H, W, C) tensor, or a file that is never held whole.
 
-    `say` is told what is left out.
+    Iterating gives (seconds, frame), and can be repeated. `timing` has the rule for uneven files.
+    """
+
+    source: Tensor | VideoFile
+    fps: float
+
+    @classmethod
+    def open(cls, path: StrPath, fps: float | None = None) -> "VideoClip":
+        """A file at its own rate, or resampled to `fps`. Raises VideoError if it is unreadable."""
+        file = VideoFile.open(Path(path))
+        return cls(file, fps or float(file.fps))
+
+    @property
+    def frame_count(self) -> int:
+        """For a file this is an estimate from its timestamps, made without decoding it."""
+        if isinstance(self.source, Tensor):
+            return len(self.source)
+        return round(self.source.seconds * self.fps)
+
+    def frames(self, *, exact: bool = False) -> Iterator[Tensor]:
+        """`exact` is for frames that will be encoded again: see `VideoFile.pixels`."""
+        if isinstance(self.source, Tensor):
+            return iter(self.source)
+        return map(to_tensor, self.source.pixels(self.fps, exact=exact))
+
+    def __iter__(self) -> Iterator[tuple[float, Tensor]]:
+        return ((index / self.fps, frame) for index, frame in enumerate(self.frames()))
+
+
+def read_frames(path: StrPath) -> Iterator[tuple[float, Tensor]]:
+    """Iterate once over a file's `VideoClip`. The file is not opened until the first frame."""
+    yield from VideoClip.open(path)
+
+
+def read_image(path: StrPath) -> Tensor:
+    """A still picture as one frame."""
+    return to_tensor(np.asarray(open_picture(Path(path))))
+
+
+def write_video(path: StrPath, frames: Iterable[Tensor], fps: float) -> None:
+    """Save frames as MP4, MOV, WebM, GIF or animated WebP, by the file's suffix."""
+    encode(Path(path), map(to_pixels, frames), fps)
+
+
+def to_tensor(pixels: Pixels) -> Tensor:
+    return torch.from_numpy(pixels.astype(np.float32, order="C")).div_(np.iinfo(pixels.dtype).max)
+
+
+def to_pixels(frame: Tensor, *, high_bit_depth: bool = False) -> Pixels:
+    """Round to 8-bit or 16-bit RGB. Grey is expanded, and alpha is dropped."""
+    dtype, white = (np.uint16, 65535) if high_bit_depth else (np.uint8, 255)
+    rgb = frame.detach()[..., :3].expand(-1, -1, 3).float().cpu()
+    # A warped frame is planar in memory, so it is quicker to cast first and interleave after.
+    levels = torch.add(0.5, rgb, alpha=white).clamp_(0, white).movedim(-1, 0)
+    planes: Pixels = levels.numpy().astype(dtype)
+    return np.stack(list(planes), -1)
+
+
+def find_videos(paths: Iterable[StrPath], log: Log = warn) -> list[Path]:
+    """The given files and the videos at any depth of the given folders, without duplicates.
+
+    Files that a folder's search skips are reported to `log`.
     """
     found: dict[str, Path] = {}
     for path in map(Path, paths):
         files = [path]
         if path.is_dir():
-            files = list_folder(path, _looks_like_video, "a video", deep=True, say=say)
+            files = list_folder(path, _looks_like_video, "a video", recursive=True, log=log)
         if not files:
             raise VideoError(f"{path} holds no videos. Looked for {', '.join(VIDEO_SUFFIXES)}.")
         for file in files:
@@ -44,34 +106,6 @@ def find_videos(paths: Iterable[StrPath], say: Say = warn) -> list[Path]:
 
 def _looks_like_video(file: Path) -> bool:
     if file.suffix.lower() in _SOMETIMES_ANIMATED and file.is_file():
-        with suppress(Image.DecompressionBombError, *DAMAGE), open_stored(file) as stored:
-            return getattr(stored, "is_animated", False)
+        with suppress(Image.DecompressionBombError, *DECODE_ERRORS), open_lazily(file) as image:
+            return getattr(image, "is_animated", False)
     return file.suffix.lower() in VIDEO_SUFFIXES
-
-
-def read_frames(path: StrPath, *, deep: bool = False) -> Iterator[tuple[float, Tensor]]:
-    """Yield (seconds since the first frame, frame), as a player shows it.
-
-    `deep` keeps the precision of a video of over 8 bits.
-    """
-    for seconds, pixels in decode(Path(path), deep=deep):
-        yield seconds, _to_tensor(pixels)
-
-
-def read_image(path: StrPath) -> Tensor:
-    """A still picture as one frame."""
-    return _to_tensor(np.asarray(open_picture(Path(path))))
-
-
-def write_video(path: StrPath, frames: Iterable[Tensor], fps: float) -> None:
-    """Save frames as MP4, MOV, WebM, GIF or animated WebP, by the file's suffix."""
-    encode(Path(path), map(_to_pixels, frames), fps)
-
-
-def _to_tensor(pixels: Pixels) -> Tensor:
-    return torch.from_numpy(pixels.astype(np.float32, order="C")).div_(np.iinfo(pixels.dtype).max)
-
-
-def _to_pixels(frame: Tensor) -> Pixels:
-    rgb = frame.detach()[..., :3].expand(-1, -1, 3).float()
-    return rgb.clamp(0, 1).mul(255).round().byte().cpu().numpy()

@@ -1,3 +1,5 @@
+"""The Compare Motion node."""
+
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,12 +14,13 @@ from ..media.fonts import undrawable
 from ..media.video import write_video
 from ..motion.frames import ClipError
 from ..motion.meter import Measurement, measure
-from .footage import SCORED_AS_ONE, batch_warning
-from .inputs import fps_input, fps_is_set
-from .status import shown
+from .clip_input import BATCH_CAPTION, batch_warning
+from .inputs import fps_input, validate_fps
+from .status import node_ui
 
-_PREVIEW_SIDE = 1024
-_NO_FONT = (
+_PREVIEW_SIDE = 1024  # pixels on the long side, at most
+_MAX_HEADING_CHARS = 80
+_MISSING_FONT_NOTE = (
     "The picture says {} for this label, since no font on this computer has all its letters. "
     "Install Noto Sans CJK or DejaVu Sans, or change the label."
 )
@@ -52,7 +55,7 @@ class MotionCompare(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, fps: float | None = None) -> bool | str:
-        return fps_is_set(fps)
+        return validate_fps(fps)
 
     @classmethod
     def execute(
@@ -69,23 +72,22 @@ class MotionCompare(io.ComfyNode):
         if images_a.shape == images_b.shape and images_a.equal(images_b):
             difference = "The clips are identical. Check that each comes from its own sampler."
         sides = (("A", label_a, images_a, a), ("B", label_b, images_b, b))
-        tiles, parts = [], []
+        tiles, sections = [], []
         for letter, label, images, motion in sides:
-            heading, note = " ".join(label.split())[:80], None
+            heading, note = " ".join(label.split())[:_MAX_HEADING_CHARS], None
             if undrawable(heading):
-                heading, note = letter, _NO_FONT.format(letter)
+                heading, note = letter, _MISSING_FONT_NOTE.format(letter)
             warning = batch_warning(images)
-            tiles.append(
-                Tile(images, f"{heading}\n{SCORED_AS_ONE if warning else _scores(motion)}")
-            )
+            caption = BATCH_CAPTION if warning else _score_caption(motion)
+            tiles.append(Tile(images, f"{heading}\n{caption}"))
             lines = [label, warning, motion.summary(), note]
-            parts.append("\n".join(filter(None, lines)))
-        report = "\n\n".join([*parts, f"{difference}\nScored at {fps:g} fps."])
+            sections.append("\n".join(filter(None, lines)))
+        report = "\n\n".join([*sections, f"{difference}\nScored at {fps:g} fps."])
         grid = caption_grid([tiles])
-        return io.NodeOutput(grid, report, ui=shown(report, [_preview(grid, fps)]))
+        return io.NodeOutput(grid, report, ui=node_ui(report, [_save_preview(grid, fps)]))
 
 
-def _preview(grid: Tensor, fps: float) -> dict[str, str]:
+def _save_preview(grid: Tensor, fps: float) -> dict[str, str]:
     factor = min(1, _PREVIEW_SIDE / max(grid.shape[1:3]))
     height, width = (round(side * factor) for side in grid.shape[1:3])
     name = f"unfreeze_{uuid4().hex}.mp4"
@@ -102,7 +104,7 @@ def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar
         raise ClipError(f"{name}: {error}") from error
 
 
-def _scores(motion: Measurement) -> str:
+def _score_caption(motion: Measurement) -> str:
     scores = f"object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}"
     verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
     return f"{scores}\n{verdict}"

@@ -1,3 +1,5 @@
+"""The Measure Motion node."""
+
 import json
 from dataclasses import replace
 from functools import partial
@@ -13,25 +15,24 @@ from torch import Tensor
 
 from ..motion.estimator import BUNDLED, KIND, load_estimator
 from ..motion.meter import Flow, Measurement, measure_stream
-from ..motion.meter.raft import raft_flow
 from ..motion.meter.verdict import Verdict
-from ..motion.overlay import Overlay
 from ..motion.plot import plot
 from ..motion.scale import camera_intensity, object_intensity
-from ..sampler.job import output_is_wired
-from .footage import SCORED_AS_ONE, Footage
-from .inputs import fps_input, fps_is_set, mask_inputs
-from .model_folder import find_weights, list_weights, stamp_of
-from .status import shown
+from ..motion.tint import MotionTint
+from ..motion.vision.flow import raft_flow
+from ..sampler.host.graph import output_is_wired
+from .clip_input import BATCH_CAPTION, batch_warning, clip_from_inputs
+from .inputs import fps_input, mask_inputs, validate_fps
+from .model_folder import find_weights, list_weights, weights_fingerprint
+from .status import node_ui
 
 METER = "meter (no weights)"
 BUNDLED_ESTIMATOR = "bundled estimator"
 DATA_VERSION = 1
 
-_OVERLAY = 3  # its place among the outputs
+_OVERLAY_OUTPUT = 3  # index among the outputs
 _NO_OVERLAY = ExecutionBlocker("The overlay was not drawn. Wire it straight from its node.")
-_OWN_RATE = ", the video's own rate"
-_UNWIRED = object()  # while a job is validated, a wired input is None
+_UNWIRED = object()  # a default other than None, which is what validation gets for a wired input
 
 
 class MotionStoneEstimate(io.ComfyNode):
@@ -93,12 +94,11 @@ class MotionStoneEstimate(io.ComfyNode):
     ) -> bool | str:
         if video is _UNWIRED and images is _UNWIRED:
             return "Nothing is wired to measure. Wire a video, or frames to images."
-        return video is not _UNWIRED or fps_is_set(fps)
+        return video is not _UNWIRED or validate_fps(fps)
 
     @classmethod
     def fingerprint_inputs(cls, estimator: str | None = METER, **_: object) -> tuple[bool, str]:
-        stamp = "" if estimator is None or estimator == METER else stamp_of(_file_of(estimator))
-        return output_is_wired(_OVERLAY), stamp
+        return output_is_wired(_OVERLAY_OUTPUT), weights_fingerprint(estimator)
 
     @classmethod
     def execute(
@@ -115,57 +115,61 @@ class MotionStoneEstimate(io.ComfyNode):
             raise ValueError(
                 f"A learned estimator cannot use masks. Unplug them, or set estimator to {METER}."
             )
-        footage = Footage.of(images, fps, video)
+        clip = clip_from_inputs(images, fps, video)
         device = comfy.model_management.get_torch_device()
-        learned = None if estimator == METER else load_estimator(_file_of(estimator)).to(device)
-        overlay = Overlay() if output_is_wired(_OVERLAY) else None
-        bar = comfy.utils.ProgressBar(footage.length * (2 if overlay else 1))
-        count = 0
+        learned = (
+            None if estimator == METER else load_estimator(_estimator_path(estimator)).to(device)
+        )
+        overlay = MotionTint() if output_is_wired(_OVERLAY_OUTPUT) else None
+        bar = comfy.utils.ProgressBar(clip.frame_count * (2 if overlay else 1))
+        frame_count = 0
 
-        def advance(frames_read: int) -> None:
-            nonlocal count
-            count = frames_read
+        def on_progress(frames_read: int) -> None:
+            nonlocal frame_count
+            frame_count = frames_read
             bar.update(1)
 
         scores = motion = measure_stream(
-            footage,
+            clip,
             subject_mask=subject_mask,
             ignore_mask=ignore_mask,
             flow=None if optical_flow is None else _load_raft(optical_flow),
             device=device,
-            progress=advance,
+            progress=on_progress,
             watcher=overlay,
         )
-        notes = [f"Scored at {footage.fps:g} fps{_OWN_RATE if video is not None else ''}."]
+        rate_note = "" if video is None else ", the video's own rate"
+        notes = [f"Scored at {clip.fps:g} fps{rate_note}."]
         if learned:
-            subject, camera = learned.score_stream(footage, progress=partial(bar.update, 0))
+            # The empty update lets ComfyUI raise its interrupt.
+            subject, camera = learned.score_stream(clip, progress=partial(bar.update, 0))
             scores = replace(motion, object_motion=subject, camera_motion=camera)
             notes.append(
                 f"Scores by {estimator}. The verdict and the plot are the meter's, which gives "
                 f"{motion.object_motion:.1f} and {motion.camera_motion:.1f}."
             )
-        warning = footage.warning()
+        warning = batch_warning(clip.source) if isinstance(clip.source, Tensor) else None
         report = "\n".join(filter(None, [warning, scores.summary(), *notes]))
-        facts = {
+        fields = {
             "version": DATA_VERSION,
             **scores.as_dict(),
             "scores_by": estimator,
-            "fps": footage.fps,
-            "frames": count,
+            "fps": clip.fps,
+            "frames": frame_count,
             "warning": warning,
             "timeline": _timeline(motion),
         }
-        data = json.dumps(facts)
-        chart = plot(motion, SCORED_AS_ONE if warning else None)
-        picture = ui.PreviewImage(chart, cls=cls).as_dict()["images"]
+        data = json.dumps(fields)
+        chart = plot(motion, BATCH_CAPTION if warning else None)
+        preview = ui.PreviewImage(chart, cls=cls).as_dict()["images"]
         return io.NodeOutput(
             scores.object_motion,
             scores.camera_motion,
             report,
-            overlay.draw(footage, count, partial(bar.update, 1)) if overlay else _NO_OVERLAY,
+            overlay.draw(clip, frame_count, partial(bar.update, 1)) if overlay else _NO_OVERLAY,
             motion.verdict,
             data,
-            ui=shown(report, picture, report=data),
+            ui=node_ui(report, preview, report=data),
         )
 
 
@@ -181,7 +185,7 @@ def _timeline(motion: Measurement) -> list[dict[str, float]]:
     ]
 
 
-def _file_of(estimator: str) -> Path:
+def _estimator_path(estimator: str) -> Path:
     return BUNDLED if estimator == BUNDLED_ESTIMATOR else find_weights(estimator)
 
 

@@ -1,3 +1,5 @@
+"""The gate node: measure several takes, and pass on the best."""
+
 import json
 from collections.abc import Sequence
 from typing import TypeVar
@@ -9,18 +11,19 @@ from torch import Tensor
 
 from ..motion.batches import split_clips
 from ..motion.frames import ClipError
-from ..motion.gate import Judgement, Limits, best, judge
+from ..motion.gate import Judgement, best, judge
 from ..motion.meter import measure
 from ..motion.scale import HIGHEST, LOWEST
-from .footage import batch_warning, clips_in
-from .inputs import KEEP_BEST, delivered, fps_input, fps_is_set, mask_inputs, on_fail_input
-from .status import shown
+from ..motion.target import Target
+from .clip_input import batch_size_of, batch_warning
+from .inputs import KEEP_BEST, apply_on_fail, fps_input, mask_inputs, on_fail_input, validate_fps
+from .status import node_ui
 
 T = TypeVar("T")
 
 REPORT_VERSION = 1
-_JOINED = "it looks like several clips joined, so set clips to their batch_size"
-_LIMITS = {
+_UNSPLIT_BATCH_REASON = "it looks like several clips joined, so set clips to their batch_size"
+_LIMIT_TOOLTIPS = {
     "min_object": "The least subject motion that passes. 1.5 passes any subject that moves, "
     "however little, and 1 passes a still one too.",
     "max_object": "The most subject motion that passes.",
@@ -40,7 +43,7 @@ class MotionGate(io.ComfyNode):
             "by default, its subject moves and it has no cut.",
             search_aliases=["reject frozen", "best of batch", "retry", "filter takes", "pick best"],
             is_input_list=True,
-            # An output node would force the take behind it to be made, even a lazy retry.
+            # Not an output node: that would force its input to be sampled, even for a lazy retry.
             has_intermediate_output=True,
             inputs=[
                 io.Image.Input("images", tooltip="One clip, a batch of clips, or a list of them."),
@@ -56,14 +59,14 @@ class MotionGate(io.ComfyNode):
                 *(
                     io.Float.Input(
                         name,
-                        default=getattr(Limits, name),
+                        default=getattr(Target, name),
                         min=0.0,
                         max=HIGHEST,
                         step=0.1,
                         optional=True,
                         tooltip=f"{tooltip} Scores run from {LOWEST:g} to {HIGHEST:g}.",
                     )
-                    for name, tooltip in _LIMITS.items()
+                    for name, tooltip in _LIMIT_TOOLTIPS.items()
                 ),
                 on_fail_input(),
                 *mask_inputs(),
@@ -78,7 +81,7 @@ class MotionGate(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, fps: Sequence[float | None] = (None,)) -> bool | str:
-        return fps_is_set(fps[0])
+        return validate_fps(fps[0])
 
     @classmethod
     def execute(
@@ -91,53 +94,60 @@ class MotionGate(io.ComfyNode):
         ignore_mask: Sequence[Tensor | None] = (None,),
         **limits: Sequence[float],
     ) -> io.NodeOutput:
-        asked = Limits(**{name: _only(name, values) for name, values in limits.items()})
+        target = Target(**{name: _single_value(name, values) for name, values in limits.items()})
         bar = comfy.utils.ProgressBar(sum(map(len, images)))
-        takes, rates, judged, warnings = [], [], [], []
+        takes, rates, judgements, warnings = [], [], [], []
         for item, frames in enumerate(images):
-            count, rate = _nth(clips, item), _nth(fps, item)
+            count, rate = _broadcast(clips, item), _broadcast(fps, item)
             warnings.append(warning := batch_warning(frames, count))
-            masks = (_per_clip(_nth(m, item), frames, count) for m in (subject_mask, ignore_mask))
+            masks = (
+                _masks_per_clip(_broadcast(m, item), frames, count)
+                for m in (subject_mask, ignore_mask)
+            )
             for take, subject, ignore in zip(split_clips(frames, count), *masks, strict=True):
                 takes.append(take)
                 rates.append(rate)
-                found = _judge(take, rate, subject, ignore, asked, bar)
-                judged.append(found.failing(_JOINED) if warning or clips_in(take) > 1 else found)
-        if not any(take.motion for take in judged):
-            raise ClipError(f"{judged[0].reason}." if judged else "The list holds no clips.")
+                judgement = _judge_take(take, rate, subject, ignore, target, bar)
+                if warning or batch_size_of(take) > 1:
+                    judgement = judgement.failing(_UNSPLIT_BATCH_REASON)
+                judgements.append(judgement)
+        if not any(take.motion for take in judgements):
+            raise ClipError(
+                f"{judgements[0].reason}." if judgements else "The list holds no clips."
+            )
 
-        index, choice = best(judged), _only("on_fail", on_fail)
-        passed = judged[index].passed
+        index, choice = best(judgements), _single_value("on_fail", on_fail)
+        passed = judgements[index].passed
         warning = next(filter(None, warnings), None)
-        lines = list(map(_line, range(len(takes)), judged))
+        lines = [_describe_take(number, take) for number, take in enumerate(judgements)]
         lines.append(f"Scored at {', '.join(f'{rate:g}' for rate in dict.fromkeys(rates))} fps.")
         reason = "\n".join(filter(None, [warning, "No take passed.", *lines]))
-        frames = delivered(takes[index], passed=passed, on_fail=choice, reason=reason)
+        frames = apply_on_fail(takes[index], passed=passed, on_fail=choice, reason=reason)
         report = {
             "version": REPORT_VERSION,
             "passed": passed,
             "index": index,
-            "limits": vars(asked),
+            "limits": vars(target),
             "warning": warning,
             "takes": [
                 {"index": number, "fps": rate} | take.as_dict()
-                for number, (take, rate) in enumerate(zip(judged, rates, strict=True))
+                for number, (take, rate) in enumerate(zip(judgements, rates, strict=True))
             ],
         }
-        text = "\n".join(filter(None, [warning, _outcome(index, passed, choice), *lines]))
+        text = "\n".join(filter(None, [warning, _describe_outcome(index, passed, choice), *lines]))
         data = json.dumps(report, indent=2)
-        return io.NodeOutput(frames, passed, index, data, ui=shown(text, report=data))
+        return io.NodeOutput(frames, passed, index, data, ui=node_ui(text, report=data))
 
 
-def _judge(
+def _judge_take(
     frames: Tensor,
     fps: float,
     subject: Tensor | None,
     ignore: Tensor | None,
-    limits: Limits,
+    target: Target,
     bar: comfy.utils.ProgressBar,
 ) -> Judgement:
-    """A broken take, such as one of NaN, fails alone."""
+    """A take that cannot be measured, such as one of NaN, fails without stopping the others."""
     try:
         motion = measure(
             frames,
@@ -149,35 +159,35 @@ def _judge(
         )
     except ClipError as error:
         return Judgement.unmeasured(str(error))
-    return judge(motion, limits)
+    return judge(motion, target)
 
 
-def _nth(values: Sequence[T], item: int) -> T:
-    """As the host pairs lists: a short one repeats its last value."""
+def _broadcast(values: Sequence[T], item: int) -> T:
+    """ComfyUI's rule for lists of unequal length: a short one repeats its last value."""
     return values[min(item, len(values) - 1)]
 
 
-def _only(name: str, values: Sequence[T]) -> T:
+def _single_value(name: str, values: Sequence[T]) -> T:
     if len(set(values)) != 1:
         raise ValueError(f"{name} is a list of {len(values)} values. Give one for all the takes.")
     return values[0]
 
 
-def _per_clip(mask: Tensor | None, frames: Tensor, clips: int) -> Sequence[Tensor | None]:
-    """Masks for every frame of a batch are split as it is. Any others serve each clip."""
+def _masks_per_clip(mask: Tensor | None, frames: Tensor, clips: int) -> Sequence[Tensor | None]:
+    """A mask with one frame for each of the batch's is split with it. Any other is shared."""
     if mask is not None and mask.ndim == 3 and len(mask) == len(frames):
         return split_clips(mask, clips)
     return [mask] * clips
 
 
-def _line(index: int, take: Judgement) -> str:
+def _describe_take(index: int, take: Judgement) -> str:
     line = f"Take {index} {'passes' if take.passed else 'fails'}: {take.reason}"
     if motion := take.motion:
         line += f" (object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f})"
     return line
 
 
-def _outcome(index: int, passed: bool, on_fail: str) -> str:
+def _describe_outcome(index: int, passed: bool, on_fail: str) -> str:
     if passed:
         return f"Kept take {index}."
     if on_fail == KEEP_BEST:

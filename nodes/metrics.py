@@ -1,3 +1,5 @@
+"""The Video Metrics node."""
+
 import json
 from typing import Any
 
@@ -9,12 +11,12 @@ from torch import Tensor
 
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
-from .footage import batch_warning
-from .inputs import fps_input, fps_is_set
-from .status import shown
+from .clip_input import batch_warning
+from .inputs import fps_input, validate_fps
+from .status import node_ui
 
 REPORT_VERSION = 1
-_NUMBERS = {
+_SCORE_TOOLTIPS = {
     "dynamic_degree": "How far the fastest parts move. Above 1 the clip counts as dynamic.",
     "temporal_flickering": "1 when no pixel changes between frames. Motion lowers it too.",
     "colour_drift": "How far the last frame's colours are from the start image's, in CIELAB.",
@@ -69,13 +71,16 @@ class VideoMetrics(io.ComfyNode):
             outputs=[
                 io.String.Output("report", tooltip="Every score, as JSON."),
                 io.Boolean.Output("dynamic", tooltip="Dynamic Degree's verdict. A pan passes."),
-                *(io.Float.Output(name, tooltip=tooltip) for name, tooltip in _NUMBERS.items()),
+                *(
+                    io.Float.Output(name, tooltip=tooltip)
+                    for name, tooltip in _SCORE_TOOLTIPS.items()
+                ),
             ],
         )
 
     @classmethod
     def validate_inputs(cls, fps: float | None = None) -> bool | str:
-        return fps_is_set(fps)
+        return validate_fps(fps)
 
     @classmethod
     def execute(
@@ -96,41 +101,41 @@ class VideoMetrics(io.ComfyNode):
             progress=bar.update_absolute,
         )
         warning = batch_warning(images)
-        about = {
+        header = {
             "version": REPORT_VERSION,
             "style": "VBench's formulas on other models; not comparable with published scores",
             "drift_from": "first frame" if start_image is None else "start image",
             "fps": fps,
             "warning": warning,
         }
-        # A score that was not measured stops only a node that asks for it.
-        numbers = [
-            ExecutionBlocker(_why_missing(name)) if scores[name] is None else scores[name]
-            for name in _NUMBERS
+        # A missing score blocks only the nodes that are wired to that output.
+        outputs = [
+            ExecutionBlocker(_missing_score_message(name)) if scores[name] is None else scores[name]
+            for name in _SCORE_TOOLTIPS
         ]
-        report = json.dumps(about | scores, indent=2)
-        # Programs read the JSON from the history's text, so the canvas is given a summary too.
-        ui = shown(report, report=report, summary=_summary(scores, fps, warning))
-        return io.NodeOutput(report, scores["dynamic"], *numbers, ui=ui)
+        report = json.dumps(header | scores, indent=2)
+        # Scripts read the JSON from `text` in /history, so the canvas shows `summary` instead.
+        ui = node_ui(report, report=report, summary=_summary(scores, fps, warning))
+        return io.NodeOutput(report, scores["dynamic"], *outputs, ui=ui)
 
 
 def _as_encoder(clip_vision: Any) -> Encoder | None:
     def encode(pictures: Tensor) -> Tensor:
         # Uncropped, or a subject that walks to the side would count as lost.
         features: Tensor = clip_vision.encode_image(pictures, crop=False).image_embeds
-        return features.mean(1) if features.ndim == 3 else features  # SigLIP gives one a patch
+        return features.mean(1) if features.ndim == 3 else features  # SigLIP's are per patch
 
     return None if clip_vision is None else encode
 
 
-def _why_missing(name: str) -> str:
+def _missing_score_message(name: str) -> str:
     if name == "motion_smoothness":
         return f"{name} needs at least 3 frames. Give Video Metrics a longer clip."
     return f"{name} needs an image encoder. Wire one to Video Metrics."
 
 
 def _summary(scores: dict[str, Any], fps: float, warning: str | None) -> str:
-    lines = [f"{name}: {scores[name]:.3f}" for name in _NUMBERS if scores[name] is not None]
+    lines = [f"{name}: {scores[name]:.3f}" for name in _SCORE_TOOLTIPS if scores[name] is not None]
     lines[0] += " (dynamic)" if scores["dynamic"] else " (static)"
     lines[-1] += f" (at {scores['worst_colour_drift_at']:.1f} s)"
     return "\n".join(filter(None, [warning, *lines, f"Scored at {fps:g} fps."]))

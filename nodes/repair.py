@@ -1,10 +1,13 @@
+"""The Repair Motion node."""
+
 import json
-from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import comfy.model_management
 import comfy.utils
+import folder_paths
 import numpy as np
 import psutil
 import torch
@@ -13,13 +16,15 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, InputImpl, Types, io
 from torch import Tensor
 
-from ..filters.warp import as_frame, as_planes
-from ..media import sound
-from ..media.decoding import decode, frame_rate
-from ..media.video import read_frames
-from ..motion.repair import Asks, repair
-from .footage import batch_warning, whole_file
-from .status import shown
+from ..media.audio import AudioEdit, apply_edit, default_layout
+from ..motion.repair import RepairSettings, repair, repair_file
+from ..motion.vision.warp import as_frame, as_planes
+from ..sampler.host.video import unedited_file
+from .clip_input import batch_warning
+from .status import node_ui
+
+# Three float32 RGB copies: ComfyUI's decoder holds two at its peak, and the result is the third.
+_BYTES_PER_PIXEL = 3 * 3 * 4
 
 
 class MotionRepair(io.ComfyNode):
@@ -84,12 +89,12 @@ class MotionRepair(io.ComfyNode):
         lock_camera: bool | None = False,
         object_motion: float | None = 0.0,
     ) -> bool | str:
-        """Before any sampling. A wired input is None here, and is checked when it runs."""
+        """Runs before any sampling. A wired input is None here, so it is assumed to be on."""
         try:
-            Asks(
-                trim_frozen is not False or object_motion is None,
-                lock_camera is not False,
-                object_motion or 0,
+            RepairSettings(
+                trim_frozen=trim_frozen is not False or object_motion is None,
+                lock_camera=lock_camera is not False,
+                object_motion=object_motion or 0,
             )
         except ValueError as error:
             return str(error)
@@ -104,61 +109,59 @@ class MotionRepair(io.ComfyNode):
         object_motion: float = 0.0,
         interp_model: ModelPatcher | None = None,
     ) -> io.NodeOutput:
-        asks = Asks(trim_frozen, lock_camera, object_motion)
-        if path := whole_file(video):
-            frame_rate(Path(path))  # names what is wrong with a file, as the host's errors do not
-        if isinstance(video, InputImpl.VideoFromFile):
-            _check_room(video)
-        sizes = [pixels.shape[:2] for _, pixels in decode(Path(path))] if path else []
-        parts = video.get_components()
-        # The host's decoder differs by a level, which can move the score from Measure Motion's.
-        as_measured = None
-        if path and sizes == [frame.shape[:2] for frame in parts.images]:
-            as_measured = (frame for _, frame in read_frames(path))
-        bar = comfy.utils.ProgressBar(2 * len(parts.images))
-
-        def watch(frames: Iterable[Tensor]) -> Iterator[Tensor]:
-            for frame in frames:
-                yield frame
-                bar.update(1)
-
-        model = None if interp_model is None else partial(_interpolate, interp_model)
-        fps = float(parts.frame_rate)
-        images, report = repair(parts.images, fps, asks, model, watch, plan_from=as_measured)
-        if report.plan.changes:
-            audio = parts.audio and _edited(parts.audio, report.plan.sound_edit)
-            repaired = Types.VideoComponents(images, parts.frame_rate, audio)
-            video = InputImpl.VideoFromComponents(repaired, bit_depth=video.get_bit_depth())
+        settings = RepairSettings(trim_frozen, lock_camera, object_motion)
+        interpolator = None if interp_model is None else partial(_interpolate, interp_model)
+        progress = comfy.utils.ProgressBar(1).update_absolute
+        warning = None
+        if path := unedited_file(video):
+            # The command's own path. Save Video copies an MP4's streams without encoding again.
+            stem = Path(folder_paths.get_temp_directory(), f"unfreeze_{uuid4().hex}")
+            new_path, report = repair_file(
+                Path(path), stem, settings, interpolator, progress, suffix=".mp4"
+            )
+            if new_path:
+                video = InputImpl.VideoFromFile(str(new_path))
+        else:
+            if isinstance(video, InputImpl.VideoFromFile):
+                _check_fits_in_memory(video)
+            source = video.get_components()
+            warning = batch_warning(source.images)
+            fps = float(source.frame_rate)
+            images, report = repair(source.images, fps, settings, interpolator, progress)
+            if report.plan.changes:
+                audio = _edit_audio(source.audio, report.plan.audio_edit) if source.audio else None
+                repaired = Types.VideoComponents(images, source.frame_rate, audio)
+                video = InputImpl.VideoFromComponents(repaired, bit_depth=video.get_bit_depth())
         data = json.dumps(report.as_dict())
-        text = "\n".join(filter(None, [batch_warning(parts.images), report.text()]))
-        return io.NodeOutput(video, data, ui=shown(text, report=data))
+        text = "\n".join(filter(None, [warning, report.text()]))
+        return io.NodeOutput(video, data, ui=node_ui(text, report=data))
 
 
-def _check_room(video: Input.Video) -> None:
-    """ComfyUI unpacks a whole file as floats, twice over, and the result is one more."""
+def _check_fits_in_memory(video: Input.Video) -> None:
+    """For a trimmed file, which only ComfyUI can decode, and only as a whole."""
     width, height = video.get_dimensions()
-    needed = 3 * video.get_duration() * video.get_frame_rate() * width * height * 12
+    needed = video.get_duration() * video.get_frame_rate() * width * height * _BYTES_PER_PIXEL
     if needed > (memory := psutil.virtual_memory().total):
         raise ValueError(
             f"This video needs {needed / 1e9:.0f} GB of memory here, and there is "
-            f"{memory / 1e9:.0f}. Shorten it with Video Slice, or use the command "
-            "`unfreeze repair`, which takes any length."
+            f"{memory / 1e9:.0f}. Trim it shorter, or wire it straight from Load Video, which "
+            "works at any length."
         )
 
 
-def _edited(audio: Input.Audio, edit: sound.Edit) -> Input.Audio:
+def _edit_audio(audio: Input.Audio, edit: AudioEdit) -> Input.Audio:
     rate, waveform = int(audio["sample_rate"]), audio["waveform"][0].float().cpu().numpy()
-    chunks = sound.edited([waveform], rate, sound.layout_of(len(waveform)), edit)
+    chunks = apply_edit([waveform], rate, default_layout(len(waveform)), edit)
     return {"waveform": torch.from_numpy(np.hstack(list(chunks)))[None], "sample_rate": rate}
 
 
-def _interpolate(patcher: ModelPatcher, first: Tensor, second: Tensor, share: float) -> Tensor:
-    """The host's own node only makes frames at whole fractions, so this calls its model."""
+def _interpolate(patcher: ModelPatcher, first: Tensor, second: Tensor, timestep: float) -> Tensor:
+    """Run RIFE or FILM directly, since ComfyUI's node only multiplies the rate by an integer."""
     network, dtype, (height, width) = patcher.model, patcher.model_dtype(), first.shape[:2]
     needed = network.memory_used_forward((1, *first.shape), dtype)
     comfy.model_management.load_models_gpu([patcher], memory_required=needed)
     align = getattr(network, "pad_align", 1)
     pair = torch.cat([as_planes(first), as_planes(second)])[:, :3].to(patcher.load_device, dtype)
     pair = F.pad(pair, (0, -width % align, 0, -height % align), mode="replicate")
-    made = network(pair[:1], pair[1:], timestep=torch.full_like(pair[:1, :1], share))
-    return as_frame(made[..., :height, :width]).to(first)
+    frame = network(pair[:1], pair[1:], timestep=torch.full_like(pair[:1, :1], timestep))
+    return as_frame(frame[..., :height, :width]).to(first)

@@ -1,4 +1,4 @@
-"""What is asked of a repair, and what it will do to each frame."""
+"""A repair's settings, and its plan: which input frames make each output frame, and how."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -6,19 +6,19 @@ from itertools import chain
 import numpy as np
 from torch import Tensor
 
-from ...media.sound import Edit
+from ...media.audio import AudioEdit
 from .. import scale
-from ..frames import Box
+from ..frames import Bars
 from ..meter import Measurement
 from . import retime
 from .lock import Lock
 
 
 @dataclass(frozen=True)
-class Asks:
+class RepairSettings:
     trim_frozen: bool = True
     lock_camera: bool = False
-    object_motion: float = 0  # 0 keeps the speed
+    object_motion: float = 0  # the score to retime to; 0 keeps the speed
 
     def __post_init__(self) -> None:
         if self.object_motion and not scale.LOWEST <= self.object_motion <= scale.HIGHEST:
@@ -34,65 +34,73 @@ class Asks:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Frames are numbered as in the clip that came in."""
+class RepairPlan:
+    """Every range and index counts the input's frames."""
 
-    asks: Asks
+    settings: RepairSettings
     fps: float
-    count: int
+    input_count: int  # frames
     before: Measurement
-    bars: Box = (0, 0)
-    cut: tuple[range, ...] = ()
-    open_stalls: tuple[range, ...] = ()  # left in, since the join would show
+    bars: Bars = (0, 0)
+    cut: tuple[range, ...] = ()  # frozen frames to remove
+    stalls_left: tuple[range, ...] = ()  # frozen frames that stay, since a cut would be visible
     shots: tuple[range, ...] = ()
-    locks: tuple[Lock, ...] = ()  # one for each shot, if asked for
-    repeats: frozenset[int] = frozenset()
+    locks: tuple[Lock, ...] = ()  # one for each shot, if `lock_camera` is on
+    repeats: frozenset[int] = frozenset()  # duplicated frames, which a retime drops
     speed: float = 1.0
-    at_limit: bool = False
-    own_motion: float | None = None  # object motion once trimmed and locked, if it is retimed
+    at_speed_limit: bool = False
+    unretimed_motion: float | None = None  # the object motion after the trim and lock alone
 
     @property
     def kept(self) -> list[range]:
-        edges = [0, *chain.from_iterable((cut.start, cut.stop) for cut in self.cut), self.count]
-        return [range(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+        """The complement of `cut`."""
+        starts = [0, *(span.stop for span in self.cut)]
+        stops = [*(span.start for span in self.cut), self.input_count]
+        return [range(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
 
     @property
-    def length(self) -> int:
-        """The number of frames that come out."""
+    def output_count(self) -> int:
         return round((sum(map(len, self.kept)) - 1) / self.speed) + 1
 
     @property
-    def sound_edit(self) -> Edit:
-        spans = [(part.start / self.fps, part.stop / self.fps) for part in self.kept]
-        return Edit(spans, self.speed, self.length / self.fps)
+    def audio_edit(self) -> AudioEdit:
+        spans = [(span.start / self.fps, span.stop / self.fps) for span in self.kept]
+        return AudioEdit(spans, self.speed, self.output_count / self.fps)
 
     @property
     def changes(self) -> bool:
+        """Whether the output differs from the input."""
         return bool(self.cut) or self.speed != 1 or any(not lock.reason for lock in self.locks)
 
     @property
     def can_retime(self) -> bool:
-        """The subject moves, and the meter can follow it."""
+        """Whether the subject moves, and the meter can follow it."""
         return self.before.verdict not in ("frozen", "camera only", "unreliable")
 
     def sources(self) -> tuple[list[int], list[float]]:
-        """The frames that the result is made from, and their moments, in frames of the cut clip."""
+        """The input frames that are used, and the time of each, in frames of the trimmed clip.
+
+        A retime drops the repeats, and spaces the remaining frames evenly.
+        """
         kept = list(chain.from_iterable(self.kept))
         dropped = self.repeats - {kept[0], kept[-1]} if self.speed != 1 else frozenset()
-        places = [place for place, index in enumerate(kept) if index not in dropped]
-        return [kept[place] for place in places], retime.even_moments(places).tolist()
+        offsets = [offset for offset, index in enumerate(kept) if index not in dropped]
+        return [kept[offset] for offset in offsets], retime.even_moments(offsets).tolist()
 
     def positions(self) -> list[float]:
-        """For each new frame, where it falls among `sources`."""
-        _, moments = self.sources()
-        found = np.interp(np.arange(self.length) * self.speed, moments, range(len(moments)))
-        return [float(position) for position in found]
+        """For each output frame, a fractional index into `sources`: 2.5 is between two frames."""
+        _, times = self.sources()
+        positions = np.interp(np.arange(self.output_count) * self.speed, times, range(len(times)))
+        return [float(position) for position in positions]
 
     def views(self) -> dict[int, Tensor]:
-        """For each locked frame, the transform to see it through."""
+        """For each locked frame, the (3, 3) transform from output to input coordinates."""
         return {
             index: view
             for lock in self.locks
             if lock.views is not None
             for index, view in zip(lock.shot, lock.views, strict=True)
         }
+
+
+Plan = RepairPlan

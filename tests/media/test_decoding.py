@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from unfreeze.media import video_limits
-from unfreeze.media.conversion import convert_video
-from unfreeze.media.decoding import check_video, decode, frame_rate
+from unfreeze.media import decoding
+from unfreeze.media.decoding import VideoError, VideoFile, check_video
+from unfreeze.media.encoding import convert_video
 from unfreeze.media.video import find_videos
-from unfreeze.media.video_limits import VideoError
 
 # Red rises with time, green from left to right, and blue from top to bottom.
 _TIME, _DOWN, _ACROSS = np.meshgrid(*(np.linspace(30, 220, n) for n in (25, 32, 48)), indexing="ij")
@@ -57,11 +56,16 @@ def animate(path, frames=CLIP, delay=40):
     return path
 
 
+def decode(path, exact=False):
+    return VideoFile.open(path).pixels(exact=exact)
+
+
 def assert_shows(path, expected):
     check_video(path)
-    assert frame_rate(path) == 25
-    times, frames = zip(*decode(path), strict=True)
-    assert times == pytest.approx(np.arange(len(expected)) / 25, abs=0.002)
+    video = VideoFile.open(path)
+    assert video.fps == 25
+    assert video.seconds == pytest.approx(len(expected) / 25, abs=0.002)
+    frames = list(video.pixels())
     assert np.shape(frames) == expected.shape
     assert np.abs(np.array(frames, float) - expected).mean() < 4
 
@@ -152,20 +156,20 @@ def test_colours_follow_the_matrix_and_range(tmp_path, colorspace, red, blue, fu
         for tagged in (stream.codec_context, frame):
             tagged.colorspace, tagged.color_range = colorspace, 1 + full_range
         container.mux([*stream.encode(frame), *stream.encode(None)])
-    assert next(decode(tmp_path / "a.mkv"))[1][16, 16].tolist() == pytest.approx(colour, abs=2)
+    assert next(decode(tmp_path / "a.mkv"))[16, 16].tolist() == pytest.approx(colour, abs=2)
 
 
 def test_pixels_to_be_written_again_are_no_darker(tmp_path):
     path = save(tmp_path / "a.mkv", codec="ffv1")
-    frames = [pixels for _, pixels in decode(path, deep=True)]
+    frames = list(decode(path, exact=True))
     assert np.mean(frames) == pytest.approx(CLIP.mean(), abs=0.3)
 
 
 @pytest.mark.parametrize("pixels", ["yuv420p10le", "yuv444p10le"])
 def test_ten_bits_are_kept_on_request(tmp_path, pixels):
     path = save(tmp_path / "a.mkv", codec="ffv1", pixels=pixels)
-    assert next(decode(path))[1].dtype == np.uint8
-    assert np.abs(next(decode(path, deep=True))[1] / 257 - CLIP[0]).mean() < 1
+    assert next(decode(path)).dtype == np.uint8
+    assert np.abs(next(decode(path, exact=True)) / 257 - CLIP[0]).mean() < 1
 
 
 def test_conversion_keeps_the_sound_and_the_workflow(tmp_path):
@@ -263,7 +267,7 @@ def test_a_poster_and_a_still_picture_are_not_frames(tmp_path):
 
 
 def test_too_many_frames_are_refused_before_the_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(video_limits, "MOST_FRAMES", len(CLIP) - 1)
+    monkeypatch.setattr(decoding, "MAX_FRAMES", len(CLIP) - 1)
     for path in (save(tmp_path / "a.mkv"), save(tmp_path / "a.mp4"), animate(tmp_path / "a.gif")):
         with pytest.raises(VideoError, match="over 24 frames"):
             next(decode(path))

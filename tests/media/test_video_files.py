@@ -6,9 +6,9 @@ import pytest
 import torch
 from PIL import Image
 
-from unfreeze.media.conversion import convert_video
+from unfreeze.media.decoding import VideoError
+from unfreeze.media.encoding import convert_video
 from unfreeze.media.video import find_videos, read_frames, read_image, write_video
-from unfreeze.media.video_limits import VideoError
 
 
 def fade(length=12, height=32, width=48):
@@ -45,9 +45,11 @@ def test_frames_and_times_survive_each_format(tmp_path, suffix):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-def test_uneven_timestamps_are_kept_and_start_at_zero(tmp_path):
+def test_a_held_frame_is_repeated_and_times_start_at_zero(tmp_path):
     encode(tmp_path / "a.mp4", fade(4), [500, 540, 700, 740])
-    assert read(tmp_path / "a.mp4")[0] == pytest.approx([0, 0.04, 0.2, 0.24])
+    times, frames = read(tmp_path / "a.mp4")
+    assert times == pytest.approx([index / 25 for index in range(7)])
+    assert (frames - fade(4)[[0, 1, 1, 1, 1, 2, 3]]).abs().amax() < 0.1
 
 
 def test_wide_pixels_are_made_square(tmp_path):
@@ -59,8 +61,8 @@ def test_wide_pixels_are_made_square(tmp_path):
 def test_a_freeze_that_the_encoder_merged_keeps_its_length(tmp_path, suffix):
     write_video(tmp_path / f"a{suffix}", [*fade(4), *[fade(4)[-1]] * 28], fps=16)
     times, _ = read(tmp_path / f"a{suffix}")
-    assert times[-1] == pytest.approx(2, abs=0.2)
-    assert max(np.diff(times)) < 0.25
+    assert times[-1] == pytest.approx(2, abs=0.1)
+    assert max(np.diff(times)) < 0.07
 
 
 def test_conversion_keeps_a_held_frame_for_as_long(tmp_path):
@@ -91,6 +93,13 @@ def test_a_broken_file_is_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(VideoError, match=name):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.gif"])
+def test_a_clip_of_no_frames_is_not_written(tmp_path, name):
+    with pytest.raises(VideoError, match="no frames"):
+        write_video(tmp_path / name, [], fps=8)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

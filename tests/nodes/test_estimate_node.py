@@ -21,7 +21,7 @@ from unfreeze.media.video import write_video
 from unfreeze.motion import plot
 from unfreeze.motion.estimator import Estimator, load_estimator
 from unfreeze.motion.meter import measure
-from unfreeze.motion.meter.raft import raft_flow
+from unfreeze.motion.vision.flow import raft_flow
 from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
 from unfreeze.nodes.model_folder import FOLDER
 from unfreeze.training.synthetic.scenes import load_stills

@@ -11,9 +11,8 @@ from comfy_extras.frame_interpolation_models.ifnet import IFNet
 from comfy_extras.nodes_frame_interpolation import FrameInterpolate
 from repair_scenes import beeps, film, heard, sliding
 
-from unfreeze.media.video import read_frames, write_video
-from unfreeze.media.video_limits import VideoError
-from unfreeze.motion.meter import measure_stream
+from unfreeze.media.decoding import VideoError
+from unfreeze.media.video import write_video
 from unfreeze.nodes.repair import MotionRepair
 
 FPS, RATE = 16, 44_100
@@ -68,11 +67,12 @@ def test_a_bad_ask_is_refused_before_the_job_runs():
     assert MotionRepair.validate_inputs(trim_frozen=False, object_motion=None) is True
 
 
-def test_a_file_scores_as_it_does_when_measured(tmp_path):
-    write_video(path := tmp_path / "clip.mp4", film(sliding(1, 16)), FPS)
-    report = json.loads(MotionRepair.execute(InputImpl.VideoFromFile(str(path)))[1])
-    measured = measure_stream(read_frames(path)).object_motion
-    assert report["before"]["object_motion"] == pytest.approx(measured, abs=1e-6)
+def test_a_trimmed_file_is_repaired_within_its_trim(tmp_path):
+    write_video(path := tmp_path / "clip.mp4", film(sliding(32, 30)), FPS)
+    trimmed = InputImpl.VideoFromFile(str(path)).as_trimmed(0.5, 3)
+    repaired, report = MotionRepair.execute(trimmed).args
+    assert json.loads(report)["trimmed"] == [{"start": 0, "end": 23 / FPS}]
+    assert len(repaired.get_components().images) == 3 * FPS - 23
 
 
 @pytest.mark.parametrize(("name", "cause"), [("", "is not a file"), ("bad.mp4", "is not a video")])
