@@ -13,7 +13,6 @@ from .network import FPS, FRAMES, PROMPTS, SIZE
 
 # Start images take seeds below this, and the adapter's clips the seeds from here on.
 START_IMAGE_SEEDS = 2**31
-SCENES = START_IMAGE_SEEDS
 
 # The lagoon is a sum of six waves, given as (cycles a frame width, heading in turns).
 WAVES = torch.tensor([[1.8, 0.02], [2.6, 0.1], [2.0, 0.19], [2.4, 0.27], [1.6, 0.35], [2.8, 0.43]])

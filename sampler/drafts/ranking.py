@@ -69,7 +69,7 @@ class DraftRanking:
         window = alg.window(self._run.steps) if alg and alg.strength and alg.duration else ()
         # ALG must act within a draft, and end before a later stage applies its own strength.
         can_adapt = window and min(window) < steps and max(window) < self._run.stage_end(0)
-        strength = alg.strength if can_adapt else None
+        strength = alg.strength if alg and can_adapt else None
         for seed in draft_seeds(self._run.call.seed or 0, count):
             yield self._run.start(seed, strength)
             if strength and target:
