@@ -26,8 +26,7 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    outputs: dict[str, dict[str, Any]]  # each node's UI output, by node id
-    notes: list[tuple[str, str]]  # (node id, its text output), such as Unfreeze Report's
+    outputs: dict[str, dict[str, Any]]  # each node's UI output, in the order of the node ids
     seconds: float  # run time, without the wait in the queue
 
     def report(self, node_id: str | int) -> dict[str, Any]:
@@ -37,12 +36,17 @@ class Result:
         return dict(json.loads(ui["report"][0]))
 
     @property
+    def notes(self) -> list[tuple[str, str]]:
+        """(node id, text) for each node that shows text, such as Unfreeze Report."""
+        return [(key, text) for key, ui in self.outputs.items() if (text := _text_output(ui))]
+
+    @property
     def files(self) -> list[Output]:
         """What the job saved or previewed, in node order."""
         return [
             Output(node_id, item["filename"], item.get("subfolder", ""), item.get("type", "output"))
-            for node_id in _sorted_ids(self.outputs)
-            for items in self.outputs[node_id].values()
+            for node_id, ui in self.outputs.items()
+            for items in ui.values()
             if isinstance(items, list)
             for item in items
             if isinstance(item, dict) and isinstance(item.get("filename"), str)
@@ -87,13 +91,8 @@ def read_history(entry: dict[str, Any], graph: Graph) -> Result:
     if "execution_interrupted" in events:
         raise JobError("The job was cancelled in ComfyUI.")
     elapsed = events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]
-    outputs = {node_id: dict(ui or {}) for node_id, ui in entry["outputs"].items()}
-    notes = [(node_id, _text_output(outputs[node_id])) for node_id in _sorted_ids(outputs)]
-    return Result(outputs, [note for note in notes if note[1]], elapsed / 1000)
-
-
-def _sorted_ids(outputs: dict[str, Any]) -> list[str]:
-    return sorted(outputs, key=lambda node_id: (len(node_id), node_id))
+    node_ids = sorted(entry["outputs"], key=lambda node_id: (len(node_id), node_id))
+    return Result({key: dict(entry["outputs"][key] or {}) for key in node_ids}, elapsed / 1000)
 
 
 def _text_output(ui: dict[str, Any]) -> str:

@@ -12,8 +12,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ..media.files import write_text
 from .advice import Advice
 from .analysis import FAULTS, FIDELITY, METRICS, MIN_IMAGES, MOTION, Analysis, Interval
+from .asks import is_hit
 from .folder import StudyFolder
-from .manifest import Manifest
+from .manifest import Manifest, StoredArm
 from .results import Take
 
 _PLOT_LEFT, _PLOT_RIGHT, _PLOT_TOP, _PLOT_BOTTOM = 56, 344, 12, 236  # in the SVG's view box
@@ -157,7 +158,6 @@ def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[
     names, goal = analysis.names, analysis.estimates[analysis.goal]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
     measures = [name for name in _MEASURES if name in analysis.changes]
-    hits = analysis.values.get("hits", np.full((len(analysis.unit_of_row), len(names)), np.nan))
     has_ask = [analysis.mean("hits", arm) is not None for arm in range(len(names))]
     return {
         "arms": names,
@@ -172,7 +172,7 @@ def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[
                 "image": row.image,
                 "digest": row.digest if folder.start_image(row.digest).exists() else "",
                 "prompt": row.prompt or "",
-                "takes": list(map(_take_data, row.takes, hits[index].tolist())),
+                "takes": list(map(_take_data, row.takes, analysis.table.arms)),
                 "gains": {
                     name: [
                         None if np.isnan(change) else round(change * _MEASURES[name].sign, 4)
@@ -186,20 +186,21 @@ def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[
     }
 
 
-def _take_data(take: Take | None, hit: float) -> dict[str, Any] | None:
+def _take_data(take: Take | None, arm: StoredArm) -> dict[str, Any] | None:
     if take is None:
         return None
     seed, scores = str(take.seed), take.record.scores  # JavaScript numbers can't hold 64 bits
     if not scores:
         text = take.record.error or "Not run yet"
         return {"seed": seed, "verdict": take.record.status, "text": text}
-    hit_or_miss = "" if np.isnan(hit) else ": a hit" if hit else ": a miss"
+    text = "object {object_motion:.1f}, camera {camera_motion:.1f}".format(**scores)
+    if arm.ask:
+        text += ": a hit" if is_hit(arm.ask, scores) else ": a miss"
     return {
         "seed": seed,
         "key": take.key,
         "verdict": scores["verdict"],
         "usable": scores["passed"],
         "reason": scores["reason"],
-        "text": "object {object_motion:.1f}, camera {camera_motion:.1f}".format(**scores)
-        + hit_or_miss,
+        "text": text,
     }
