@@ -15,9 +15,9 @@ from ..client.queue import Client, Progress
 from ..client.replies import Result
 from ..client.server import start_server
 from ..client.workflow import load_workflow, shipped_workflows, with_report
-from ..media.files import check_output, locked, reserved
+from ..media.files import check_output, locked, reserve_name
 from ..media.pictures import check_picture
-from .main import printable, say
+from .main import log, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         for index, video in enumerate(videos):
             # Only the first video can take --output's exact name. The others get a free number.
             exact_name = args.output and index == 0 and (args.overwrite or not output.exists())
-            with nullcontext(output) if exact_name else reserved(output) as path:
+            with nullcontext(output) if exact_name else reserve_name(output) as path:
                 client.save_as_mp4(video, path)
             downloaded[video.path] = True
             print(path, flush=True)
@@ -83,10 +83,10 @@ def _connect(address: str | None) -> Iterator[tuple[Client, dict[str, bool]]]:
         if address:
             client = Client(address)
         else:
-            say("Starting ComfyUI...")
+            log("Starting ComfyUI...")
             server = stack.enter_context(start_server())
             if server.on_cpu:
-                say("No GPU was found, so it runs on the CPU.")
+                log("No GPU was found, so it runs on the CPU.")
             client = server.client()
         try:
             yield client, downloaded
@@ -94,7 +94,7 @@ def _connect(address: str | None) -> Iterator[tuple[Client, dict[str, bool]]]:
             for path in dict.fromkeys([*downloaded, *(server.output_files() if server else ())]):
                 if not downloaded.get(path):
                     where = server.keep(path) if server else f"{path} in ComfyUI at {client.url}"
-                    say(f"Not fetched, but kept as {where}")
+                    log(f"Not fetched, but kept as {where}")
 
 
 def run_with_progress(client: Client, graph: Graph) -> Result:
@@ -106,7 +106,7 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
             nonlocal last
             is_new = (progress.node, progress.total) != (last.node, last.total)
             if is_new and progress.total and bar.disable:  # redirected output has no bar
-                say(f"{progress.node}: {progress.total} steps")
+                log(f"{progress.node}: {progress.total} steps")
             if is_new or progress.done < last.done:
                 bar.set_description_str(printable(progress.node), refresh=False)
                 bar.reset(progress.total)
@@ -116,6 +116,6 @@ def run_with_progress(client: Client, graph: Graph) -> Result:
         result = client.run(graph, show)
     # Each text once, since a preview node may repeat another's.
     for text, node_id in {text: node_id for node_id, text in result.notes}.items():
-        say(f"{title(graph[node_id]) if node_id in graph else node_id}:")
-        say(textwrap.indent(text, "  "))
+        log(f"{title(graph[node_id]) if node_id in graph else node_id}:")
+        log(textwrap.indent(text, "  "))
     return result

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..client.workflow import shipped_workflows
 from ..study.request import GOALS, Request
-from .main import say
+from .main import log
 
 _EPILOG = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
   stock                      the workflow without ALG
@@ -109,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
 
     request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
     with Servers(args.server) as servers:
-        study = Study(request, servers, say)
+        study = Study(request, servers, log)
         per_arm, arms = len(study.blocks), [arm.name for arm in study.arms]
         print(f"{per_arm * len(arms)} jobs, {per_arm} in each arm:", *arms, sep="\n  ")
         for warning in study.warnings:
@@ -125,5 +125,5 @@ def run(args: argparse.Namespace) -> int:
             if study.conclusion:
                 print(study.conclusion)
     if study.left:
-        say(f"\n{study.left} jobs are not done. Repeat the command to run them.")
+        log(f"\n{study.left} jobs are not done. Repeat the command to run them.")
     return 1 if study.left else 0

@@ -16,9 +16,9 @@ from urllib.parse import quote
 
 import aiohttp
 
-from ..media.conversion import convert_video
 from ..media.decoding import check_video
-from ..media.files import replacing
+from ..media.encoding import convert_video
+from ..media.files import atomic_write
 from ..media.pictures import check_picture, portable_picture
 from .connection import SHORT_RETRY_SECONDS, Connection, TransientError
 from .errors import JobError, ServerLostError
@@ -120,7 +120,7 @@ class Client:
                 )
             if body.lstrip().startswith(b"<"):
                 raise self._server.unexpected_reply("view", body)
-            with replacing(Path(path), validate_download) as file:
+            with atomic_write(Path(path), validate_download) as file:
                 file.write_bytes(body)
 
         def validate_download(file: Path) -> None:

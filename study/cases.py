@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
-from ..media.folders import Say, warn
+from ..media.folders import Log, warn
 from ..media.pictures import PICTURE_SUFFIXES, check_picture, find_pictures
 from ..media.tables import Row, read_table
 from ..media.texts import read_caption
@@ -40,13 +40,13 @@ def read_cases(
     default_prompt: str | None,
     needs_prompt: bool,
     inputs: Collection[str] = (),
-    say: Say = warn,
+    log: Log = warn,
 ) -> list[Case]:
     """Read a folder, a picture or a CSV. In `default_prompt`, {name} is the image's file name.
 
-    A column named like one of the workflow's `inputs` is refused. `say` is told what is left out.
+    A column named like one of the workflow's `inputs` is refused. `log` is told what is left out.
     """
-    rows = _read_rows(source, inputs, say)
+    rows = _read_rows(source, inputs, log)
     if default_prompt is not None and all(prompt for _, _, prompt, _ in rows):
         raise ValueError("--prompt would not be used: every picture has its own. Leave it out.")
     image_digest = cache(_image_digest)
@@ -61,28 +61,28 @@ def read_cases(
         if (first := first_seen.setdefault((digest, prompt, seed), where)) == where:
             cases.append(Case(image, digest, prompt or None, seed))
         else:  # a duplicate would count one result twice
-            say(f"Left out {where}: it has the same picture and prompt as {first}.")
+            log(f"Left out {where}: it has the same picture and prompt as {first}.")
     return cases
 
 
 def _read_rows(
-    source: Path, inputs: Collection[str], say: Say
+    source: Path, inputs: Collection[str], log: Log
 ) -> list[tuple[str, Path, str | None, int | None]]:
     """Each case's location for messages, image, prompt and seed."""
     if source == Path("samples") and not source.exists():
         source = SAMPLES
     if source.is_dir() or source.suffix.lower() in PICTURE_SUFFIXES:
-        images = find_pictures(source, say) if source.is_dir() else [source]
+        images = find_pictures(source, log) if source.is_dir() else [source]
         return [(str(image), image, read_caption(image), None) for image in images]
     if not source.is_file():
         raise FileNotFoundError(f"There is no folder or CSV {source}. Check the path.")
     rows = read_table(source, ["image"], ["prompt", "seed"], aliases=_COLUMN_ALIASES)
-    _check_other_columns(source, rows, inputs, say)
+    _check_other_columns(source, rows, inputs, log)
     return [(row.where, _image_path(row, source), row["prompt"], _parse_seed(row)) for row in rows]
 
 
 def _check_other_columns(
-    table: Path, rows: Sequence[Row], inputs: Collection[str], say: Say
+    table: Path, rows: Sequence[Row], inputs: Collection[str], log: Log
 ) -> None:
     """Refuse a column that looks like a setting, and list the rest as unused."""
     titles = list(dict.fromkeys(title for row in rows for title in row.others))
@@ -96,7 +96,7 @@ def _check_other_columns(
                 "arm changes an input."
             )
     if titles:
-        say(f"These columns of {table} are not used: {', '.join(titles)}.")
+        log(f"These columns of {table} are not used: {', '.join(titles)}.")
 
 
 def _image_path(row: Row, table: Path) -> Path:

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from ..media.files import replacing, write_json
+from ..media.files import atomic_write, write_json
 from ..media.tables import write_table
 from .advice import Advice
 from .analysis import METRICS, Analysis
@@ -96,5 +96,5 @@ def write_vbench(folder: StudyFolder, table: ResultTable) -> None:
 
 def _copy_if_changed(source: Path, target: Path) -> None:
     if source.exists() and not (target.exists() and target.stat().st_size == source.stat().st_size):
-        with replacing(target) as partial:
+        with atomic_write(target) as partial:
             shutil.copyfile(source, partial)

@@ -11,7 +11,7 @@ from ..client.graph import Graph
 from ..client.inputs import prompt_nodes
 from ..client.workflow import load_workflow, shipped_name, shipped_workflows
 from ..media.files import locked
-from ..media.folders import Say, warn
+from ..media.folders import Log, warn
 from ..motion.dino import SMALL_DINO, check_encoder, load_encoder
 from .advice import confound_warnings
 from .arms import build_arms
@@ -33,8 +33,8 @@ _PROGRESS_LINES = 20  # at most, in place of a bar when the output is redirected
 class Study:
     """The constructor does every check that needs no server, and writes nothing."""
 
-    def __init__(self, request: Request, servers: Servers, say: Say = warn) -> None:
-        self._request, self._servers, self._say = request, servers, say
+    def __init__(self, request: Request, servers: Servers, log: Log = warn) -> None:
+        self._request, self._servers, self._log = request, servers, log
         self._folder = StudyFolder(request.output)
         self._manifest = read_manifest(request.output)
         texts = [request.baseline, *(request.arm or ["modes"])]
@@ -60,7 +60,7 @@ class Study:
                 self._identify_adapters(Manifest())
                 self._check_values()
             except OSError as error:
-                self._say(f"The settings' values are not checked. {error}")
+                self._log(f"The settings' values are not checked. {error}")
 
     def run(self) -> None:
         """Run and score the jobs that the folder lacks, then report on all that it holds."""
@@ -101,7 +101,7 @@ class Study:
             earlier = version1_workflows() if self._manifest.began_in_version == 1 else {}
             pinned[name] = earlier.get(name) or load_workflow(source)
         if name not in shipped_workflows() or pinned[name] != load_workflow(source):
-            self._say(f"This study keeps {name} as it was. For today's, choose another --output.")
+            self._log(f"This study keeps {name} as it was. For today's, choose another --output.")
         return pinned[name]
 
     def _read_cases(self) -> list[Case]:
@@ -110,7 +110,7 @@ class Study:
             return [Case(prompt=request.prompt)]
         needs_prompt = any(prompt_nodes(arm.graph) and arm.prompt is None for arm in arms)
         inputs = {name for arm in arms for node in arm.graph.values() for name in node["inputs"]}
-        cases = read_cases(request.cases, request.prompt, needs_prompt, inputs, self._say)
+        cases = read_cases(request.cases, request.prompt, needs_prompt, inputs, self._log)
         if request.seed and all(case.seed is not None for case in cases):
             raise ValueError("--seed would not be used: every row has its own. Leave it out.")
         return cases
@@ -146,7 +146,7 @@ class Study:
 
     def _run_jobs(self, pending: Sequence[Block], scorer: Scorer, total: int) -> None:
         done = total - sum(map(len, pending))
-        dispatcher = Dispatcher(pending, self._servers, self._folder, self._say)
+        dispatcher = Dispatcher(pending, self._servers, self._folder, self._log)
         with (
             tqdm(total=total, initial=done, unit="job", smoothing=0, disable=None) as bar,
             closing(dispatcher.run()) as finished,
@@ -154,10 +154,10 @@ class Study:
             for count, job in enumerate(finished, done + 1):
                 if error := scorer.score(job.key, job.case).error:
                     image = job.case.image or "the workflow's image"
-                    self._say(f"{job.arm.name} failed on {image}, seed {job.seed}: {error}")
+                    self._log(f"{job.arm.name} failed on {image}, seed {job.seed}: {error}")
                 bar.update()
                 if bar.disable and count % (total // _PROGRESS_LINES + 1) == 0:
-                    self._say(f"{count} of {total} jobs have ended.")
+                    self._log(f"{count} of {total} jobs have ended.")
 
 
 def _pending_jobs(blocks: Sequence[Block], folder: StudyFolder) -> list[Block]:

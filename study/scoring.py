@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from ..media.conversion import convert_video
-from ..media.files import replacing
+from ..media.decoding import VideoError
+from ..media.encoding import convert_video
+from ..media.files import atomic_write
 from ..media.pictures import open_picture
 from ..media.video import read_frames, read_image
-from ..media.video_limits import VideoError
 from ..motion.frames import ClipError, TimedFrame
 from ..motion.meter import VERSION
 from ..motion.metrics import Encoder, score_clip
@@ -51,7 +51,7 @@ class Scorer:
         # The copy is for the report, and for scoring again once the original is gone.
         start_copy = self.folder.start_image(case.digest)
         if case.image and not start_copy.exists():
-            with replacing(start_copy) as partial:
+            with atomic_write(start_copy) as partial:
                 open_picture(case.image).save(partial, quality=95, subsampling=0)
         record = self.read(key)
         if not record.clip:

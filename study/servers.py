@@ -20,7 +20,7 @@ from ..client.schemas import Schemas
 from ..client.server import start_server
 from ..client.workflow import REPORT_NODE, with_report
 from ..media.files import digest
-from ..media.folders import Say
+from ..media.folders import Log
 from .folder import JobRecord, StudyFolder
 from .plan import Block, Job
 
@@ -79,11 +79,11 @@ class Dispatcher:
     """
 
     def __init__(
-        self, blocks: Sequence[Block], servers: Servers, folder: StudyFolder, say: Say
+        self, blocks: Sequence[Block], servers: Servers, folder: StudyFolder, log: Log
     ) -> None:
         self._queue, self._lock = deque(blocks), threading.Lock()
         self._graphs = {job.arm.name: job.arm.graph for block in blocks for job in block}
-        self._servers, self._folder, self._say = servers, folder, say
+        self._servers, self._folder, self._log = servers, folder, log
         self._job_count = sum(map(len, blocks))
         self._crashes: Counter[str] = Counter()  # by job key
         self._failures: dict[str, dict[str, JobRecord]] = {}  # by job key, then by server
@@ -133,12 +133,12 @@ class Dispatcher:
                 try:
                     client.check()
                     if self._lost_at.pop(server, None) is not None:
-                        self._say(f"{server} is back.")
+                        self._log(f"{server} is back.")
                     self._run_blocks(server, client, client.schemas_for(self._graphs.values()))
                     return
                 except ServerLostError as error:
                     if server not in self._lost_at:
-                        self._say(f"{error} Its jobs go to other servers until it is back.")
+                        self._log(f"{error} Its jobs go to other servers until it is back.")
                         self._lost_at[server] = time.monotonic()
                     self._stop.wait(_RECONNECT_SECONDS)
         except Exception as error:  # such as a full disk; raised again in the caller's thread
@@ -171,7 +171,7 @@ class Dispatcher:
                 self._requeue([job])
                 failed[arm].append(job)
                 if len(failed[arm]) == _MAX_FAILURES:
-                    self._say(
+                    self._log(
                         f"{arm} has failed all {_MAX_FAILURES} times on {server}: {record.error}"
                     )
                     self._requeue(block[index + 1 :])

@@ -58,7 +58,7 @@ def test_notes_and_repeats_are_named(pictures):
     (pictures / "copy.jpg").write_bytes((pictures / "b.jpg").read_bytes())
     (pictures / "c.csv").write_text("image,prompt,Notes\nb.jpg,a,good\ncopy.jpg,a,\n")
     said = []
-    assert len(read_cases(pictures / "c.csv", None, True, say=said.append)) == 1
+    assert len(read_cases(pictures / "c.csv", None, True, log=said.append)) == 1
     assert said[0].endswith("are not used: Notes.")
     assert "line 3: it has the same picture" in said[1]
 
