@@ -9,9 +9,9 @@ from typing import Any
 
 from torch import Tensor
 
+from ..media.decoding import VideoError
 from ..media.files import digest
 from ..media.video import find_videos, read_frames
-from ..media.video_limits import VideoError
 from ..media.weights import WeightsError, checksum, load_weights, save_weights
 from ..motion import meter
 from ..motion.frames import ClipError, TimedFrame

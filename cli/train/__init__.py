@@ -1,1 +1,1 @@
-"""`unfreeze train`."""
+"""`unfreeze train`. The trainers are imported in `run`, so that --help does not load torch."""

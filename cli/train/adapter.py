@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from ...client.installation import import_host
-from ...motion.embedding import EMBEDDINGS
 from ...training.run import RunOptions
 from ..numbers import positive_float, positive_int
 from .options import add_run_arguments, from_args
@@ -54,8 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     adapter.add_argument(
         "--embedding",
-        choices=EMBEDDINGS,
-        default=EMBEDDINGS[0],
+        choices=("decoupled", "merged", "constant"),
+        default="decoupled",
         help="decoupled is the paper's; the others are its ablations",
     )
     adapter.add_argument(

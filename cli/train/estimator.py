@@ -3,9 +3,6 @@
 import argparse
 from pathlib import Path
 
-from ...motion.estimator import BUNDLED, WIDTH
-from ...training.estimator.data import MIN_CLIPS_TO_HOLD_OUT
-from ...training.estimator.train import EstimatorRecipe, train_estimator
 from ...training.run import RunOptions
 from ..numbers import positive_int
 from .options import add_run_arguments, from_args
@@ -28,25 +25,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=0.1,
         metavar="SHARE",
-        help=f"share of {MIN_CLIPS_TO_HOLD_OUT} or more clips kept to test on (default: 0.1)",
+        help="share of 30 or more clips that is kept to test on (default: 0.1)",
     )
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
         "--start-from",
-        type=lambda name: BUNDLED if name == "bundled" else Path(name),
+        type=_estimator_file,
         metavar="FILE",
         help='fine-tune this estimator, or the "bundled" one',
     )
     start.add_argument(
         "--width",
         type=positive_int,
-        default=WIDTH,
+        default=24,
         metavar="N",
-        help=f"channels in a new network's first layer (default: {WIDTH})",
+        help="channels in a new network's first layer (default: %(default)s)",
     )
     add_run_arguments(parser, steps=3000, batch_size=8, learning_rate=0.005)
 
 
+def _estimator_file(name: str) -> Path:
+    from ...motion.estimator import BUNDLED
+
+    return BUNDLED if name == "bundled" else Path(name)
+
+
 def run(args: argparse.Namespace) -> int:
+    from ...training.estimator.train import EstimatorRecipe, train_estimator
+
     train_estimator(from_args(RunOptions, args), from_args(EstimatorRecipe, args))
     return 0

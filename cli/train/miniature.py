@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from ...client.installation import import_host
-from ...training.miniature.bundle import train_miniature
 from ...training.run import RunOptions
 from ..numbers import positive_int
 from .options import add_run_arguments, from_args
@@ -25,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     import_host()
+    from ...training.miniature.bundle import train_miniature
+
     train_miniature(
         from_args(RunOptions, args),
         batch_size=args.batch_size,

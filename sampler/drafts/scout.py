@@ -171,9 +171,8 @@ def _segmented_run(call: SamplerCall, schedule: Schedule) -> SegmentedRun:
     steps_left = max(2, schedule.total - schedule.numbers[-1])
     extra_sigmas = torch.linspace(schedule.sigmas[-1], 0, steps_left + 1)[1:].to(call.sigmas)
     later = call.replace(sampler=comfy.samplers.sampler_object("euler"))
-    return SegmentedRun(
-        {0: call, len(call.sigmas) - 1: later}, torch.cat([call.sigmas, extra_sigmas])
-    )
+    stages = {0: call, len(call.sigmas) - 1: later}
+    return SegmentedRun(stages, torch.cat([call.sigmas, extra_sigmas]))
 
 
 def _asked_intensities(call: SamplerCall) -> Intensities:

@@ -50,7 +50,7 @@ def test_clips_are_scored_and_unusable_ones_named_and_skipped(videos, prepare, c
 def test_the_cache_serves_only_what_is_unchanged_and_whole(videos, prepare):
     first = prepare(videos)
     assert (prepare(videos), prepare.extracted) == (first, 2)
-    first[0].cached.write_bytes(b"damaged")
+    first[0].path.write_bytes(b"damaged")
     assert (prepare(videos), prepare.extracted) == (first, 3)
     film(videos / "still.mp4", camera_speed=4)
     assert fingerprint(prepare(videos)) != fingerprint(first)

@@ -7,8 +7,12 @@ import toy_training
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from toy_training import run_processes, train
 
+from unfreeze.cli.main import main
 from unfreeze.cli.train.options import add_run_arguments, from_args
 from unfreeze.media.weights import load_weights
+from unfreeze.motion.embedding import EMBEDDINGS
+from unfreeze.motion.estimator import WIDTH
+from unfreeze.training.estimator.data import MIN_CLIPS_TO_HOLD_OUT
 from unfreeze.training.loop import training, warmup_cosine
 from unfreeze.training.run import RunOptions
 
@@ -183,3 +187,18 @@ def test_bad_numbers_are_refused(output, words, capsys):
     with pytest.raises(SystemExit):
         parse("-o", output, *words.split())
     assert "above 0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("trainer", "text"),
+    [
+        ("adapter", "{" + ",".join(EMBEDDINGS) + "}"),
+        ("estimator", f"first layer (default: {WIDTH})"),
+        ("estimator", f"share of {MIN_CLIPS_TO_HOLD_OUT} or more"),
+    ],
+)
+def test_help_repeats_the_trainers_own_constants(trainer, text, capsys):
+    """It cannot import them, since that would load torch."""
+    with pytest.raises(SystemExit):
+        main(["train", trainer, "--help"])
+    assert text in " ".join(capsys.readouterr().out.split())
