@@ -60,11 +60,6 @@ def test_its_python_is_what_the_nodes_import_and_no_more(archive):
 def test_it_has_the_help_pages_the_workflows_and_the_bundled_weights(archive, repository):
     weights = ("miniature/*.safetensors", "motion/**/*.safetensors")
     patterns = ("web/**/*.*", "workflows/**/*.*", *weights)
-        "web/**/*.*",
-        "workflows/**/*.*",
-        "miniature/*.safetensors",
-        "motion/**/*.safetensors",
-    )
     files = {file for pattern in patterns for file in repository.glob(pattern)}
     wanted = {file.relative_to(repository).as_posix() for file in files}
     wanted |= {"LICENSE", "README.md", "pyproject.toml", "requirements.txt"}
