@@ -203,13 +203,15 @@ def _probe_container(path: Path) -> VideoFile:
         _check_length(path, max(s.frames for s in streams), _stated_seconds(container))
 
         stats, last_is_corrupt = defaultdict[int, _PacketStats](_PacketStats), False
+        video_indices = {stream.index for stream in streams}
         for packet in container.demux():
             if packet.size:
                 seen, time_base = stats[packet.stream_index], float(packet.time_base or 0)
                 stamp = packet.dts if packet.pts is None else packet.pts
                 seen.count += 1
                 seen.end = max(seen.end, ((stamp or 0) + (packet.duration or 0)) * time_base)
-                if stamp is not None and packet.stream.type == "video" and not packet.is_discard:
+                is_shown = packet.stream_index in video_indices and not packet.is_discard
+                if is_shown and stamp is not None:
                     seen.timestamps.add(stamp * time_base)
                 last_is_corrupt = packet.is_corrupt
 
@@ -291,7 +293,7 @@ def _to_rgb(
     matrix, reformatter = None, VideoReformatter()
     for seconds, frame, (width, height) in frames:
         if matrix is None:
-            stored = frame.side_data.get("DISPLAYMATRIX")
+            stored: Any = frame.side_data.get("DISPLAYMATRIX")  # PyAV 17 mistypes this buffer
             matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
         # Planar, because FFmpeg garbles 4:2:0 when it converts to packed rgb48.
