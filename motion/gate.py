@@ -96,5 +96,3 @@ class Selection:
         if self.passed is not None:
             return self.gate.is_met(motion) == self.passed
         return self.limits is None or self.limits.is_met(motion, allow_cuts=True)
-
-    takes = matches

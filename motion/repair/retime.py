@@ -19,7 +19,6 @@ from .proxy import Proxy, batches
 
 SLOWEST, FASTEST = 0.5, 2.5
 TOLERANCE = 0.3  # points from the ask within which a retime has reached it
-HIT = TOLERANCE
 CLOSE = 0.15  # points from the ask within which the search stops
 MOST_TRIALS = 6
 MIN_EXPONENT = 0.5  # object speed responds to playback if it scales by speed ** this, or more

@@ -1,3 +1,0 @@
-from .gate import Selection
-
-__all__ = ["Selection"]
