@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from scipy.ndimage import center_of_mass, label, uniform_filter1d
 
+from unfreeze.training.synthetic.faults import similarity
+
 SIZE = (128, 192)
 
 
@@ -17,24 +19,25 @@ def texture(seed, side=256):
 
 
 def drift(times, zoom=0.0, pan=0.0, roll=0.0, size=SIZE):
-    """A path at steady rates a second: the picture grows, slides right and turns."""
-    aspect = size[1] / size[0]
-    path = []
-    for t in map(float, times):
-        cos, sin = (math.exp(zoom * t) * f(roll * t) for f in (math.cos, math.sin))
-        path.append([[cos, -sin / aspect, 2 * pan * t / aspect], [sin * aspect, cos, 0], [0, 0, 1]])
-    return torch.tensor(path, dtype=torch.float64)
+    """Homographies on -1..1 for steady rates per second: the picture grows, slides and turns."""
+    times = torch.as_tensor(times, dtype=torch.float64)
+    path = similarity((complex(zoom, roll) * times).exp(), pan * times)
+    to_grid = torch.tensor([2 * size[0] / size[1], 2, 1], dtype=torch.float64).diag()
+    return to_grid @ path @ to_grid.inverse()
 
 
-def film(places, path=None, size=SIZE, seed=0, half=0.25, y=0.1, backdrop=None):
-    """One frame for each x of the square's centre, from -1 to 1 across the first frame."""
-    places = torch.as_tensor(places, dtype=torch.float32)
-    path = drift([0] * len(places)) if path is None else path
+def film(xs, path=None, size=SIZE, seed=0, half=0.25, y=0.1, backdrop=None):
+    """One frame for each x of the square's centre, which is -1 to 1 across the first frame.
+
+    `path` is the camera's, as from `drift`. `half` is half the square's side, in half heights.
+    """
+    xs = torch.as_tensor(xs, dtype=torch.float32)
+    path = drift([0] * len(xs)) if path is None else path
     screen = F.affine_grid(torch.eye(2, 3)[None], (1, 1, *size), align_corners=False)
     scene = F.pad(screen, (0, 1), value=1) @ path.inverse().float().mT[:, None]
     scene = scene[..., :2] / scene[..., 2:]
     aspect = torch.tensor([size[1] / size[0], 1])
-    centres = torch.stack([places, torch.full_like(places, y)], 1)[:, None, None]
+    centres = torch.stack([xs, torch.full_like(xs, y)], 1)[:, None, None]
     on_square = (scene - centres) * aspect
 
     def paint(picture, grid):
@@ -48,14 +51,15 @@ def film(places, path=None, size=SIZE, seed=0, half=0.25, y=0.1, backdrop=None):
 
 
 def error(a, b):
+    """Mean absolute difference."""
     return float((a - b).abs().mean())
 
 
 def sliding(*stretches, step=0.025):
-    """Places for `film`: counts of frames in which the square rests and moves, by turns."""
+    """Positions for `film`, from counts of frames in which the square rests and moves in turn."""
     steps = [step * (n % 2) for n, count in enumerate(stretches) for _ in range(count)]
-    places = torch.tensor(steps).cumsum(0)
-    return places - places[-1] / 2
+    xs = torch.tensor(steps).cumsum(0)
+    return xs - xs[-1] / 2
 
 
 def beeps(times, seconds, rate, pitch=880):
