@@ -1,4 +1,4 @@
-"""`unfreeze demo`: a real generation repaired, then the miniature's dials, in one video."""
+"""`unfreeze demo`: a real generation repaired, then the miniature's scenes, in one video."""
 
 import argparse
 from contextlib import ExitStack
@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> int:
             output = stack.enter_context(reserved(Path("output", "demo.mp4")))
         check_output(output, (".mp4", ".gif", ".webp"), must_be_new=not args.overwrite)
 
-        shown = write_demo(output, picture, args.server, args.seed, run_with_progress, say)
+        scenes = write_demo(output, picture, args.server, args.seed, run_with_progress, say)
 
-    print(f"\nWrote {output}", *(f"{n}. {text}" for n, text in enumerate(shown, 1)), sep="\n")
+    print(f"\nWrote {output}", *(f"{n}. {text}" for n, text in enumerate(scenes, 1)), sep="\n")
     print("The miniature shows that the nodes work, not what they do for a real model.")
     return 0

@@ -1,4 +1,4 @@
-"""Pictures under captions, a frame at a time, so that no scene is held as floats."""
+"""Lays out one frame of the demo at a time, so that no whole scene is held in memory."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from ..media.captions import Tile, caption_grid, resize
 from ..media.fonts import font_for
 
 WIDTH, HEIGHT, FPS = 644, 640, 16
-GAP = 4
-PAPER = 24 / 255
+GAP = 4  # pixels between pictures
+BACKGROUND = 24 / 255  # grey level
 
 
 def row(tiles: Sequence[tuple[Tensor, str]], side: int) -> Tensor:
@@ -23,7 +23,7 @@ def row(tiles: Sequence[tuple[Tensor, str]], side: int) -> Tensor:
 
 
 def heading(title: str, *lines: str) -> Tensor:
-    picture = Image.new("RGB", (WIDTH, 36 + 17 * len(lines)), (round(255 * PAPER),) * 3)
+    picture = Image.new("RGB", (WIDTH, 36 + 17 * len(lines)), (round(255 * BACKGROUND),) * 3)
     draw = ImageDraw.Draw(picture)
     draw.text((8, 6), title, "white", font_for(title, 20))
     for number, line in enumerate(lines):
@@ -32,12 +32,12 @@ def heading(title: str, *lines: str) -> Tensor:
 
 
 def page(title: Tensor, *rows: Tensor) -> Tensor:
-    """A heading, and rows in the middle of the space under it."""
-    centred = [F.pad(r, (0, 0, *_halves(WIDTH - r.shape[1])), value=PAPER) for r in rows]
+    """One (HEIGHT, WIDTH, 3) frame: a heading, and rows centred in the space under it."""
+    centred = [F.pad(r, (0, 0, *_margins(WIDTH - r.shape[1])), value=BACKGROUND) for r in rows]
     body = torch.cat(centred)
-    spare = _halves(HEIGHT - len(title) - len(body))
-    return torch.cat([title, F.pad(body, (0, 0, 0, 0, *spare), value=PAPER)])
+    padding = _margins(HEIGHT - len(title) - len(body))
+    return torch.cat([title, F.pad(body, (0, 0, 0, 0, *padding), value=BACKGROUND)])
 
 
-def _halves(length: int) -> tuple[int, int]:
+def _margins(length: int) -> tuple[int, int]:
     return length // 2, length - length // 2

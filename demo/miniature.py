@@ -1,4 +1,4 @@
-"""The miniature through ComfyUI's queue: the two dials, and a picture with ALG on."""
+"""The miniature's scenes, made through ComfyUI's queue: the two intensities, and ALG."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,19 +18,17 @@ from .layout import GAP, WIDTH, heading, page, row
 
 SAMPLE = SAMPLES.with_name("cameraman.jpg")
 ASKS = ((2, 2), (8, 2), (2, 8), (8, 8))  # object and camera
-# The workflow, and its node that takes the two intensities.
-WAYS = {
+# Each method's workflow, and the node in it that takes the two intensities.
+METHODS = {
     "Sampler": ("miniature_dials", "MotionStoneSampler"),
     "Adapter": ("miniature_adapter", "MotionStoneIntensity"),
 }
-SLOWDOWN = 2
-MINIATURE = (
-    "The miniature is a tiny bundled model that knows only balls over lagoons. At half speed."
-)
+SLOWDOWN = 2  # times that each frame is shown
+CAVEAT = "The miniature is a tiny bundled model that knows only balls over lagoons. At half speed."
 
 
 @dataclass(frozen=True)
-class Miniature:
+class MiniatureScenes:
     """Runs the shipped workflows, with a preview in place of Save Video to get exact frames."""
 
     client: Client
@@ -38,47 +36,50 @@ class Miniature:
     scratch: Path
     seed: int | None
 
-    def dials(self) -> Iterator[Tensor]:
+    def intensities(self) -> Iterator[Tensor]:
         title = heading(
             "The miniature: ask for object and camera motion, from 1 to 10",
-            MINIATURE,
+            CAVEAT,
             "The sampler steers the model as it is. The adapter is trained for it.",
         )
-        takes = [[self._ask(way, *ask) for ask in ASKS] for way in WAYS]
+        grid = [[self._captioned_clip(method, *ask) for ask in ASKS] for method in METHODS]
         side = (WIDTH + GAP) // len(ASKS) - GAP
-        return (
-            page(title, *(row([(clip[n], words) for clip, words in way], side) for way in takes))
-            for n in _played(takes[0][0][0], loops=3)
-        )
+
+        def page_at(index: int) -> Tensor:
+            tiles = ([(clip[index], caption) for clip, caption in clips] for clips in grid)
+            return page(title, *(row(each, side) for each in tiles))
+
+        first_clip, _ = grid[0][0]
+        return map(page_at, _playback_order(first_clip, loops=3))
 
     def with_alg(self, picture: Path) -> Iterator[Tensor]:
         title = heading(
             "A check of the wiring: a picture through the queue, with ALG on",
-            MINIATURE,
+            CAVEAT,
             "It spoils any other picture, so this is not what ALG does for a real model.",
         )
         graph = with_inputs(load_workflow("miniature_compare"), image=self.client.upload(picture))
-        clip, _ = self._frames(graph)
+        clip, _ = self._generate(graph)
         height = WIDTH * clip.shape[1] // clip.shape[2]
-        return (page(title, resize(clip[n], height, WIDTH)) for n in _played(clip, loops=2))
+        return (page(title, resize(clip[n], height, WIDTH)) for n in _playback_order(clip, loops=2))
 
-    def _ask(self, way: str, subject: int, camera: int) -> tuple[Tensor, str]:
-        name, node = WAYS[way]
+    def _captioned_clip(self, method: str, subject: int, camera: int) -> tuple[Tensor, str]:
+        name, node = METHODS[method]
         graph = with_setting(load_workflow(name), f"{node}.object_motion", str(subject))
         graph = with_setting(graph, f"{node}.camera_motion", str(camera))
-        meter = _find(graph, "MotionStoneEstimate")
+        meter = _node_id(graph, "MotionStoneEstimate")
         for slot, axis in enumerate(("object", "camera")):
             graph[axis] = {"class_type": "PreviewAny", "inputs": {"source": [meter, slot]}}
-        frames, result = self._frames(graph)
+        frames, result = self._generate(graph)
         lines = [
             f"{axis} {asked}: got {float(result.outputs[axis]['text'][0]):.1f}"
             for axis, asked in (("object", subject), ("camera", camera))
         ]
-        return frames, "\n".join([way, *lines])
+        return frames, "\n".join([method, *lines])
 
-    def _frames(self, graph: Graph) -> tuple[Tensor, Result]:
-        del graph[_find(graph, "SaveVideo")]
-        images = graph[_find(graph, "CreateVideo")]["inputs"]["images"]
+    def _generate(self, graph: Graph) -> tuple[Tensor, Result]:
+        del graph[_node_id(graph, "SaveVideo")]
+        images = graph[_node_id(graph, "CreateVideo")]["inputs"]["images"]
         graph["frames"] = {"class_type": "PreviewImage", "inputs": {"images": images}}
         result = self.run(with_inputs(graph, seed=self.seed))
         frames = []
@@ -88,9 +89,9 @@ class Miniature:
         return torch.stack(frames), result
 
 
-def _played(clip: Tensor, loops: int) -> list[int]:
+def _playback_order(clip: Tensor, loops: int) -> list[int]:
     return [n // SLOWDOWN for n in range(SLOWDOWN * len(clip))] * loops
 
 
-def _find(graph: Graph, class_type: str) -> str:
+def _node_id(graph: Graph, class_type: str) -> str:
     return next(key for key, node in graph.items() if node["class_type"] == class_type)

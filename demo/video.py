@@ -14,9 +14,9 @@ from ..client.replies import Result
 from ..client.server import start_server
 from ..media.folders import Say
 from ..media.video import write_video
-from . import generation
 from .layout import FPS
-from .miniature import Miniature
+from .miniature import MiniatureScenes
+from .repair import CREDIT, FAULTS, repair_scene
 
 
 def write_demo(
@@ -27,17 +27,17 @@ def write_demo(
     run: Callable[[Client, Graph], Result],
     say: Say,
 ) -> list[str]:
-    """Returns what each scene shows. With no `address`, it starts a ComfyUI of its own."""
-    scenes, shown = [], []
+    """Returns a description of each scene. With no `address`, it starts a ComfyUI of its own."""
+    scenes, descriptions = [], []
     say("Repairing a real generation...")
     try:
-        frames, report = generation.scene()
+        frames, report = repair_scene()
     except ValueError as error:
         say(f"Left out of the demo. {error}")
     else:
         scenes.append(frames)
-        details = "\n".join([generation.CREDIT, generation.FAULTS, report.text()])
-        shown.append(
+        details = "\n".join([CREDIT, FAULTS, report.text()])
+        descriptions.append(
             "A real generation, before and after repair.\n" + textwrap.indent(details, "   ")
         )
 
@@ -47,11 +47,11 @@ def write_demo(
             say("Starting ComfyUI...")
             address = stack.enter_context(start_server(base_directory=scratch, cpu=True)).url
         client = Client(address)
-        miniature = Miniature(client, partial(run, client), scratch, seed)
-        scenes += [miniature.dials(), miniature.with_alg(picture)]
+        miniature = MiniatureScenes(client, partial(run, client), scratch, seed)
+        scenes += [miniature.intensities(), miniature.with_alg(picture)]
     write_video(output, chain(*scenes), FPS)
     return [
-        *shown,
+        *descriptions,
         "The miniature, a tiny bundled model, asked for low and high motion.",
         f"The miniature on {picture.name}, without and with ALG.",
     ]

@@ -1,0 +1,70 @@
+"""The repair's scene: a real generation with two faults put in, beside its repair."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..media.captions import resize
+from ..media.video import read_frames
+from ..motion import plot
+from ..motion.meter import Measurement
+from ..motion.repair import Asks, Report, repair
+from ..training.synthetic.faults import freeze, zoom_towards
+from .layout import BACKGROUND, FPS, GAP, WIDTH, heading, page, row
+
+PACKAGE, CLIP = "comfyui_workflow_templates_media_video", "video_wan2_2_14B_fun_control-1.webp"
+CREDIT = "Clip: Wan 2.2, from ComfyUI's template video_wan2_2_14B_fun_control (Comfy Org, MIT)."
+FAULTS = "Put in: a frozen start of 1.3 s, and a camera drift. The slow motion is the clip's own."
+FROZEN_FRAMES, MOVING_FRAMES = 21, 66
+ZOOM = 0.09  # the share of the width that the drift crops away by the end
+ZOOM_TARGET = 0.5 + 0.25j  # on the right edge, below the middle
+ASKS = Asks(lock_camera=True, object_motion=4)
+SIDE = (WIDTH - GAP) // 2  # pixels
+
+
+def repair_scene() -> tuple[Iterator[Tensor], Report]:
+    """Raises ValueError if ComfyUI's templates lack the clip."""
+    frames = torch.stack([frame for _, frame in islice(read_frames(_find_clip()), MOVING_FRAMES)])
+    scales = 1 - ZOOM * torch.arange(len(frames)) / MOVING_FRAMES
+    before = freeze(zoom_towards(frames, scales, ZOOM_TARGET), at=0, count=FROZEN_FRAMES)
+    after, report = repair(before, FPS, ASKS)
+    return _pages(before, after, report), report
+
+
+def _find_clip() -> Path:
+    spec = find_spec(PACKAGE)
+    if spec and spec.origin and (path := Path(spec.origin).with_name("templates") / CLIP).is_file():
+        return path
+    raise ValueError(
+        f"The real clip {CLIP} is not installed. "
+        "Run: pip install comfyui-workflow-templates==0.11.27"
+    )
+
+
+def _pages(before: Tensor, after: Tensor, report: Report) -> Iterator[Tensor]:
+    """Both clips over their motion charts. The repaired one is shorter, and loops."""
+    title = heading("A real generation, before and after Repair Motion", FAULTS, CREDIT)
+    chart_before, chart_after = _chart(report.plan.before), _chart(report.after)
+    gap = torch.full((len(chart_before), GAP, 3), BACKGROUND)
+    for index, frame in enumerate(before):
+        looped = index % len(after)
+        tiles = (frame, "Before"), (after[looped], "After: trimmed, locked, retimed")
+        left = _with_playhead(chart_before, index / len(before))
+        right = _with_playhead(chart_after, looped / len(after))
+        yield page(title, row(tiles, SIDE), torch.cat([left, gap, right], 1))
+
+
+def _chart(motion: Measurement) -> Tensor:
+    return resize(plot.plot(motion)[0], SIDE * plot.HEIGHT // plot.WIDTH, SIDE)
+
+
+def _with_playhead(chart: Tensor, progress: float) -> Tensor:
+    at_full_size = plot.LEFT + progress * (plot.RIGHT - plot.LEFT), plot.TOP, plot.BOTTOM
+    x, top, bottom = (round(pixels * SIDE / plot.WIDTH) for pixels in at_full_size)
+    chart = chart.clone()
+    chart[top:bottom, x] = 1
+    return chart
