@@ -1,1 +1,1 @@
-"""The measurements behind the figures in the docs."""
+"""The measurements behind docs/evidence.md. Each benchmark's `run` takes its command's options."""

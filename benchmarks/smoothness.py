@@ -1,52 +1,52 @@
 """Whether Motion Smoothness ranks real clips above the same clips made jerky."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
+from statistics import median
 
-import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from tqdm import tqdm
 
 from ..motion.frames import with_times
 from ..motion.smoothness import Smoothness
+from ..training.synthetic import faults
+from .clips import labelled_clips
+from .printing import count_true, print_table
 
-
-def shaken(frames: Tensor) -> Tensor:
-    """Each frame moved at random by up to 1% of the short side."""
-    height, width = frames.shape[1:3]
-    reach = max(1, round(min(height, width) / 100))
-    padded = pad(frames.movedim(-1, 1), (reach,) * 4, "replicate").movedim(1, -1)
-    seeded = torch.Generator().manual_seed(0)
-    corners = torch.randint(2 * reach + 1, (len(frames), 2), generator=seeded).tolist()
-    crops = zip(padded, corners, strict=True)
-    return torch.stack([frame[y : y + height, x : x + width] for frame, (y, x) in crops])
-
-
-def held(frames: Tensor, times: int) -> Tensor:
-    """The same length and pace, with each frame that is kept shown `times` times."""
-    return frames[torch.arange(len(frames)) // times * times]
-
-
+FEWEST_FRAMES = 3  # the score interpolates a frame from its two neighbours
 FAULTS: dict[str, Callable[[Tensor], Tensor]] = {
-    "shaken by up to 1%": shaken,
-    "each frame held twice": lambda frames: held(frames, 2),
-    "each frame held three times": lambda frames: held(frames, 3),
+    "shaken by up to 1%": faults.shake,
+    "each frame held twice": partial(faults.stutter, hold=2),
+    "each frame held three times": partial(faults.stutter, hold=3),
 }
 
 
+def run(frames: int) -> None:
+    moving = [clip for clip in labelled_clips("blind") if clip.object_level or clip.camera_level]
+    clips = (clip.load() for clip in tqdm(moving, unit="clip", leave=False))
+    by_clip = [score_drops(clip.frames[: max(FEWEST_FRAMES, frames)], clip.fps) for clip in clips]
+    rows = [
+        (name, count_true(drop > 0 for drop in drops), f"{median(drops):.4f}")
+        for name, *drops in zip(FAULTS, *by_clip, strict=True)
+    ]
+    title = f"Motion Smoothness of {len(moving)} real generations in which something moves"
+    print_table(title, ("", "scores lower", "median drop"), rows)
+
+
+def score_drops(frames: Tensor, fps: float) -> list[float]:
+    """How much lower the clip scores with each of FAULTS."""
+    original = smoothness(frames, fps)
+    return [original - smoothness(fault(frames), fps) for fault in FAULTS.values()]
+
+
 def smoothness(frames: Tensor, fps: float) -> float:
-    tally = Smoothness()
+    metric = Smoothness()
     for seconds, frame in with_times(frames, fps):
-        tally.add(seconds, frame)
-    score = tally.result()
+        metric.add(seconds, frame)
+    score = metric.result()
     assert score is not None
     return score
 
 
-def drops(clips: Iterable[tuple[Tensor, float]]) -> dict[str, list[float]]:
-    """For each fault, how much lower each clip scores with it."""
-    found: dict[str, list[float]] = {name: [] for name in FAULTS}
-    for frames, fps in clips:
-        real = smoothness(frames, fps)
-        for name, spoil in FAULTS.items():
-            found[name].append(real - smoothness(spoil(frames), fps))
-    return found
+def drops(clips: list[tuple[Tensor, float]]) -> dict[str, tuple[float, ...]]:
+    return dict(zip(FAULTS, zip(*(score_drops(*clip) for clip in clips), strict=True), strict=True))

@@ -1,4 +1,4 @@
-"""A seeded Wan model and the ways of sampling it that `unfreeze bench speed` compares."""
+"""The time and memory of ALG's modes beside stock CFG, on a Wan model with random weights."""
 
 import math
 import threading
@@ -12,19 +12,50 @@ import comfy.model_management
 import comfy.model_patcher
 import comfy.samplers
 import comfy.supported_models
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..filters.lowpass import DownUp
 from ..sampler.alg.patch import patch_model
 from ..sampler.alg.settings import MODES, Settings
-from .peak_memory import peak_bytes
+from .printing import print_table
+from .profiling import peak_bytes
 
 ARMS = ("stock", *MODES, "batch of three")
-DURATION = 0.2  # The paper's setting for Wan 2.1.
-SECONDS_A_PASS = 0.3
+DURATION = 0.2  # the paper's setting for Wan 2.1
+MIN_PASS_SECONDS = 0.3  # on a CPU, so that the model outweighs the sampler's overhead
+MEMORY_STEPS = 6  # enough for ALG to filter two steps
+SET_UP_FRAMES = (81, 801)
+WAN_FOR_CPU = {"dim": 1024, "ffn_dim": 4096, "num_heads": 8}
 WAN_14B = {"dim": 5120, "ffn_dim": 13824, "num_heads": 40, "num_layers": 40}
 CPU = torch.device("cpu")
+
+
+@torch.inference_mode()
+def run(steps: int, cfg: float, repeats: int) -> None:
+    timer = SamplingTimer.for_this_machine(cfg)
+    print(timer.describe(), flush=True)
+    runs = [timer.time_arms(ARMS, steps) for _ in range(repeats)]
+    passes = {arm: runs[0][arm].passes for arm in ARMS}
+    # Each step's best time over the repeats counts.
+    seconds = {arm: np.min([run[arm].steps for run in runs], axis=0).sum() for arm in ARMS}
+    per_pass = {arm: seconds[arm] / passes[arm] for arm in ARMS}
+    memory = {arm: timer.working_memory(arm) for arm in ARMS}
+    rows = [
+        (
+            arm,
+            passes[arm],
+            seconds[arm],
+            f"{per_pass[arm] / per_pass['stock'] - 1:+.1%}",
+            f"{memory[arm] / memory['stock'] - 1:+.1%}",
+        )
+        for arm in ARMS
+    ]
+    header = "", "passes", "seconds", "time per pass", "working memory"
+    print_table(f"{steps} steps at cfg {cfg:g}; percentages are against stock", header, rows)
+    set_up = [(frames, f"{_set_up_seconds(frames):.3f}") for frames in SET_UP_FRAMES]
+    print_table("Set-up and filtering at 720p on the CPU", ("frames", "seconds"), set_up)
 
 
 def seeded_wan(device: torch.device, **sizes: int) -> Any:
@@ -39,7 +70,7 @@ def seeded_wan(device: torch.device, **sizes: int) -> Any:
 
 
 class BatchOfThree(comfy.samplers.CFGGuider):
-    """The authors' way: in the window, all three passes in one batch."""
+    """ALG as in the authors' code: a filtered step runs its three passes as one batch."""
 
     last_filtered_sigma: float
 
@@ -56,75 +87,66 @@ class BatchOfThree(comfy.samplers.CFGGuider):
 
 
 @dataclass
-class Timing:
-    steps: list[float] = field(default_factory=list)
-    in_model: float = 0.0
+class ArmTimes:
+    steps: list[float] = field(default_factory=list)  # seconds
     passes: int = 0
 
 
-@dataclass(frozen=True)
-class Cost:
-    passes: int
-    seconds: float
-    outside_model: float  # a share of the time
-    working_memory: int
-
-
-class _Turns:
+class _RoundRobin:
     """Lets one thread run at a time, a step each, in an order that rotates."""
 
     def __init__(self, arms: Sequence[str], steps: int) -> None:
-        rounds = (r % len(arms) for r in range(steps + 1))
-        self.ahead = [arm for r in rounds for arm in (*arms[r:], *arms[:r])]
+        firsts = (step % len(arms) for step in range(steps + 1))
+        self.queue = [arm for first in firsts for arm in (*arms[first:], *arms[:first])]
         self.changed = threading.Condition()
 
     def wait(self, arm: str) -> None:
         with self.changed:
-            self.changed.wait_for(lambda: self.ahead[0] == arm)
+            self.changed.wait_for(lambda: self.queue[0] == arm)
 
-    def pass_on(self, arm: str, *, for_good: bool = False) -> None:
+    def end_turn(self, arm: str, *, finished: bool = False) -> None:
         with self.changed:
-            self.ahead = [other for other in self.ahead[1:] if not (for_good and other == arm)]
+            self.queue = [other for other in self.queue[1:] if not (finished and other == arm)]
             self.changed.notify_all()
 
 
-class Rig:
+class SamplingTimer:
+    """Samples random noise and prompts with each of ARMS."""
+
     def __init__(self, model: Any, cfg: float, frames: int, height: int, width: int) -> None:
         self.model, self.cfg, self.size = model, cfg, f"{frames} frames of {width}x{height}"
         shape = (1, 16, (frames + 3) // 4, height // 8, width // 8)
-        self.noise, self.image, self.latent = (
-            torch.randn(shape),
-            torch.randn(shape),
-            torch.zeros(shape),
-        )
+        self.noise, self.image = torch.randn(shape), torch.randn(shape)
+        self.latent = torch.zeros(shape)
         self.mask = torch.ones_like(self.image[:, :1]).index_fill(2, torch.tensor(0), 0)
         tokens = 64 if model.load_device == CPU else 512
         self.prompts = {name: torch.randn(1, tokens, 4096) for name in ("positive", "negative")}
 
     @classmethod
-    def for_this_machine(cls, cfg: float) -> "Rig":
+    def for_this_machine(cls, cfg: float) -> "SamplingTimer":
         """Wan's real size on a GPU; on a CPU, as many layers as make a pass slow enough."""
         device = comfy.model_management.get_torch_device()
         if device != CPU:
-            return cls(seeded_wan(device, **WAN_14B), cfg, 81, 480, 832)
+            return cls(seeded_wan(device, **WAN_14B), cfg, frames=81, height=480, width=832)
         layers = 1
         while True:
-            model = seeded_wan(CPU, dim=1024, ffn_dim=4096, num_heads=8, num_layers=layers)
-            rig = cls(model, cfg, 9, 240, 416)
-            if (seconds := rig.seconds_a_pass()) >= SECONDS_A_PASS:
-                return rig
-            layers = math.ceil(layers * SECONDS_A_PASS / seconds)
+            model = seeded_wan(CPU, **WAN_FOR_CPU, num_layers=layers)
+            timer = cls(model, cfg, frames=9, height=240, width=416)
+            if (seconds := timer.seconds_per_pass()) >= MIN_PASS_SECONDS:
+                return timer
+            layers = math.ceil(layers * MIN_PASS_SECONDS / seconds)
 
-    def seconds_a_pass(self) -> float:
-        timing = self.timed(["stock"], 3)["stock"]
-        return min(timing.steps) * 3 / timing.passes
+    def seconds_per_pass(self) -> float:
+        """From the quickest step, since the first includes loading the model."""
+        times = self.time_arms(["stock"], 3)["stock"]
+        return min(times.steps) * len(times.steps) / times.passes
 
     def describe(self) -> str:
         network, device = self.model.model.diffusion_model, self.model.load_device
         where = f"{device}, {torch.get_num_threads()} threads"
         return (
             f"Seeded Wan, {len(network.blocks)} layers of width {network.dim}, {self.size}, "
-            f"on {where}: {self.seconds_a_pass():.2f} s a pass."
+            f"on {where}: {self.seconds_per_pass():.2f} s a pass."
         )
 
     def _conds(self, image: Tensor, prefix: str = "") -> dict[str, Any]:
@@ -154,73 +176,52 @@ class Rig:
             torch.accelerator.synchronize()
         return time.perf_counter()
 
-    def timed(self, arms: Sequence[str], steps: int) -> dict[str, Timing]:
-        """Sample every arm at once, taking turns by step, so that noise reaches all alike."""
-        timings, turns = {arm: Timing() for arm in arms}, _Turns(arms, steps)
+    def time_arms(self, arms: Sequence[str], steps: int) -> dict[str, ArmTimes]:
+        """The arms alternate step by step, so that the machine's load affects all alike."""
+        times, turns = {arm: ArmTimes() for arm in arms}, _RoundRobin(arms, steps)
 
-        def before(module: Any, args: tuple[Tensor, ...]) -> None:
-            timings[turns.ahead[0]].passes += len(args[0])
-            timings[turns.ahead[0]].in_model -= self._now()
-
-        def after(*_: Any) -> None:
-            timings[turns.ahead[0]].in_model += self._now()
+        def count_passes(_network: Any, inputs: tuple[Tensor, ...]) -> None:
+            times[turns.queue[0]].passes += len(inputs[0])
 
         @torch.inference_mode()
-        def run(arm: str) -> None:
+        def time_arm(arm: str) -> None:
             turns.wait(arm)
             started = self._now()
 
             def on_step(*_: Any) -> None:
                 nonlocal started
-                timings[arm].steps.append(self._now() - started)
-                turns.pass_on(arm)
+                times[arm].steps.append(self._now() - started)
+                turns.end_turn(arm)
                 turns.wait(arm)
                 started = self._now()
 
             try:
                 self.sample(arm, steps, on_step)
             finally:
-                turns.pass_on(arm, for_good=True)
+                turns.end_turn(arm, finished=True)
 
         network = self.model.model.diffusion_model
-        with (
-            network.register_forward_pre_hook(before),
-            network.register_forward_hook(after),
-            ThreadPoolExecutor(len(arms)) as pool,
-        ):
-            list(pool.map(run, arms))
-        return timings
-
-    def costs(self, steps: int, repeats: int) -> dict[str, Cost]:
-        """Each step's best time counts."""
-        runs = [self.timed(ARMS, steps) for _ in range(repeats)]
-        return {
-            arm: Cost(
-                runs[0][arm].passes,
-                sum(map(min, zip(*(run[arm].steps for run in runs), strict=True))),
-                min(1 - run[arm].in_model / sum(run[arm].steps) for run in runs),
-                self.working_memory(arm),
-            )
-            for arm in ARMS
-        }
+        with network.register_forward_pre_hook(count_passes), ThreadPoolExecutor(len(arms)) as pool:
+            list(pool.map(time_arm, arms))
+        return times
 
     def working_memory(self, arm: str) -> int:
-        """The peak of live tensors, less the weights, over a run with a window of two steps."""
+        """Peak bytes of tensors during a short run, not counting the weights."""
         if self.model.load_device != CPU:
             torch.accelerator.reset_peak_memory_stats()
             weights = torch.accelerator.memory_allocated()
-            self.sample(arm, 6)
+            self.sample(arm, MEMORY_STEPS)
             return torch.accelerator.max_memory_allocated() - weights
-        return peak_bytes(lambda: self.sample(arm, 6))
+        return peak_bytes(lambda: self.sample(arm, MEMORY_STEPS))
 
 
-def set_up_seconds(frames: int, repeats: int = 5) -> float:
-    """What ALG adds to a one-step run whose passes take no time."""
+def _set_up_seconds(frames: int, repeats: int = 5) -> float:
+    """The time that ALG adds to a one-step run in which the model's passes are skipped."""
     model = seeded_wan(CPU, dim=128, ffn_dim=128, num_heads=1, num_layers=1)
     model.set_model_sampler_calc_cond_batch_function(lambda call: [call["input"]] * 2)
-    rig = Rig(model, 5.0, frames, 720, 1280)
+    timer = SamplingTimer(model, cfg=5.0, frames=frames, height=720, width=1280)
 
     def best(arm: str) -> float:
-        return min(rig.timed([arm], 1)[arm].steps[0] for _ in range(repeats))
+        return min(timer.time_arms([arm], 1)[arm].steps[0] for _ in range(repeats))
 
     return best("filtered_only") - best("stock")

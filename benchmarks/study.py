@@ -1,9 +1,8 @@
-"""Does a study's own work for a job stay flat as the jobs mount up?"""
+"""Whether a study's own CPU time per job stays the same as the number of jobs grows."""
 
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 from ..client.graph import Graph
 from ..client.server import start_server
@@ -11,9 +10,10 @@ from ..media.files import write_json
 from ..study.request import Request
 from ..study.run import Study
 from ..study.servers import Servers
+from .printing import print_table
 
-FEWEST_JOBS = 40
-# Two frames of noise: as little as ComfyUI can be asked for, and the meter can score.
+WARM_UP_JOBS = 4
+# Two frames of noise: the cheapest job whose video the meter can score.
 _WORKFLOW: Graph = {
     "1": {
         "class_type": "EmptyImage",
@@ -28,26 +28,23 @@ _WORKFLOW: Graph = {
 }
 
 
-class Cost(NamedTuple):
-    jobs: int
-    seconds: float  # of the study's own CPU time a job, from planning to the report
-
-
-def costs(jobs: int) -> tuple[Cost, Cost, Cost]:
-    """A study of `jobs`, between two of a tenth the size, since a machine's pace wanders."""
-    if jobs < FEWEST_JOBS:
-        raise ValueError(f"{jobs} jobs are too few to show a trend. Give {FEWEST_JOBS} or more.")
+def run(jobs: int) -> None:
+    # A small study runs before and after the large one, since a machine's speed varies.
+    sizes = jobs // 10, jobs, jobs // 10
     with (
         tempfile.TemporaryDirectory() as scratch,
         start_server(base_directory=Path(scratch), cpu=True) as server,
     ):
-        _warm_up, before, large, after = (
-            _cost(size, server.url) for size in (4, jobs // 10, jobs, jobs // 10)
-        )
-    return before, large, after
+        _time_study(WARM_UP_JOBS, server.url)
+        rows = [_time_study(size, server.url) for size in sizes]
+    title = "CPU time of the study's own process, from planning to the report"
+    print_table(title, ("jobs", "ms per job"), rows)
+    before, large, after = (milliseconds for _, milliseconds in rows)
+    print(f"Large over small: {2 * large / (before + after):.2f}")
 
 
-def _cost(jobs: int, address: str) -> Cost:
+def _time_study(jobs: int, address: str) -> tuple[int, float]:
+    """The number of jobs that ran, and the milliseconds of CPU time for each."""
     with tempfile.TemporaryDirectory() as scratch, Servers([address]) as servers:
         write_json(workflow := Path(scratch, "noise.json"), _WORKFLOW)
         request = Request(
@@ -63,4 +60,4 @@ def _cost(jobs: int, address: str) -> Cost:
         if study.left:
             raise ValueError("Some jobs failed, for the reasons above, so there is no figure.")
         done = 2 * len(study.blocks)
-        return Cost(done, (time.process_time() - started) / done)
+        return done, 1000 * (time.process_time() - started) / done

@@ -1,12 +1,12 @@
-"""The ways of making a clip that `bench control` compares, all through the host's own nodes."""
+"""The ways of making a clip that `bench control` compares, all through ComfyUI's own nodes."""
 
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import comfy.utils
 import nodes
@@ -15,7 +15,7 @@ from comfy_extras.nodes_wan import WanImageToVideo
 from torch import Tensor
 
 from ...miniature.loader import ADAPTER, conditioning, load_miniature
-from ...miniature.network import FPS, FRAMES, SIZE
+from ...miniature.network import FPS, FRAMES, PROMPTS, SIZE
 from ...miniature.scenes import start_image
 from ...motion.meter import measure
 from ...nodes.sampler import MotionStoneSampler
@@ -24,39 +24,69 @@ from ...sampler.adapter import apply_adapter
 from ...sampler.drafts.legs import draft_seeds
 from ...sampler.drafts.scout import Scout, ScoutFacts, patch_model
 from ...sampler.intensity import with_intensity
-from .protocol import Arm, Outcome, Request
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The settings of one clip."""
+
+    scene: int  # picks the start image and the prompt
+    seed: int
+    asked: tuple[float, float] | None = None  # object and camera motion
+    steps: int = 20
+    shift: float = 1.0
+    drafts: int | None = None  # in place of the node's default
+
+    @property
+    def prompt(self) -> str:
+        return PROMPTS[self.scene % len(PROMPTS)]
+
+
+class Outcome(NamedTuple):
+    """The meter's scores of a clip, and what making it cost."""
+
+    object_motion: float
+    camera_motion: float
+    passes: int  # of the diffusion model
+    latent: Tensor
+    decodes: int = 0  # by the VAE, not counting the final one
+    encodes: int = 0
+    passed: bool | None = None  # whether the arm itself reported a hit
+
+
+ArmFunction = Callable[[Trial], Outcome]
 
 
 class Rig:
-    """The miniature, wired as in its workflows."""
+    """The miniature model, wired as in its workflows, with a count of its passes."""
 
     def __init__(self, weights: Path, cfg: float) -> None:
         comfy.utils.set_progress_bar_enabled(False)
         self.model, self.vae = load_miniature(weights)
-        self.model.model.diffusion_model.register_forward_pre_hook(self._count)
+        self.model.model.diffusion_model.register_forward_pre_hook(self._count_passes)
         self.cfg, self.passes = cfg, 0
         self._shifted = cache(lambda model, shift: ModelSamplingSD3().patch(model, shift)[0])
         self._plain = cache(partial(self.make, self.model))
 
-    def _count(self, _network: Any, inputs: tuple[Tensor, ...]) -> None:
+    def _count_passes(self, _network: Any, inputs: tuple[Tensor, ...]) -> None:
         self.passes += len(inputs[0])
 
-    def inputs(self, model: Any, request: Request) -> dict[str, Any]:
-        """KSampler's."""
+    def inputs(self, model: Any, trial: Trial) -> dict[str, Any]:
+        """The keyword arguments for KSampler."""
         positive, negative, latent = WanImageToVideo.execute(
-            positive=conditioning(request.prompt),
+            positive=conditioning(trial.prompt),
             negative=conditioning(""),
             vae=self.vae,
             width=SIZE,
             height=SIZE,
             length=FRAMES,
             batch_size=1,
-            start_image=start_image(request.scene),
+            start_image=start_image(trial.scene),
         ).result
         return {
-            "model": self._shifted(model, request.shift),
-            "seed": request.seed,
-            "steps": request.steps,
+            "model": self._shifted(model, trial.shift),
+            "seed": trial.seed,
+            "steps": trial.steps,
             "cfg": self.cfg,
             "sampler_name": "euler",
             "scheduler": "simple",
@@ -65,10 +95,10 @@ class Rig:
             "latent_image": latent,
         }
 
-    def sample(self, model: Any, request: Request) -> Tensor:
-        inputs = self.inputs(model, request)
-        if request.asked:
-            inputs["positive"] = with_intensity(inputs["positive"], *request.asked)
+    def sample(self, model: Any, trial: Trial) -> Tensor:
+        inputs = self.inputs(model, trial)
+        if trial.asked:
+            inputs["positive"] = with_intensity(inputs["positive"], *trial.asked)
         samples: Tensor = nodes.KSampler().sample(**inputs)[0]["samples"]
         return samples
 
@@ -77,62 +107,70 @@ class Rig:
         return frames
 
     def score(self, latent: Tensor) -> tuple[float, float]:
+        """The meter's object and camera motion."""
         found = measure(self.decode(latent), FPS)
         return found.object_motion, found.camera_motion
 
-    def make(self, model: Any, request: Request) -> Outcome:
+    def make(self, model: Any, trial: Trial) -> Outcome:
         self.passes = 0
-        latent = self.sample(model, request)
+        latent = self.sample(model, trial)
         return Outcome(*self.score(latent), self.passes, latent)
 
-    def plain(self, request: Request) -> Outcome:
-        return self._plain(replace(request, asked=None, drafts=None))
+    def plain(self, trial: Trial) -> Outcome:
+        """Stock sampling of the trial, with nothing asked. Cached."""
+        return self._plain(replace(trial, asked=None, drafts=None))
 
 
-def sampler_arm(rig: Rig) -> Arm:
-    def arm(request: Request) -> Outcome:
-        assert request.asked
+def sampler_arm(rig: Rig) -> ArmFunction:
+    def arm(trial: Trial) -> Outcome:
+        assert trial.asked
         rig.passes = 0
-        inputs = rig.inputs(rig.model, request) | {"vae": rig.vae}
-        inputs["object_motion"], inputs["camera_motion"] = request.asked
-        if request.drafts:
-            inputs["drafts"] = request.drafts
-        latent, _, passed, report = MotionStoneSampler.execute(**inputs).result
-        facts = json.loads(report)
-        scores = facts["got"]["object_motion"], facts["got"]["camera_motion"]
-        spent = facts["decodes"], facts["encodes"]
-        return Outcome(*scores, rig.passes, latent["samples"], *spent, passed)
+        inputs = rig.inputs(rig.model, trial) | {"vae": rig.vae}
+        inputs["object_motion"], inputs["camera_motion"] = trial.asked
+        if trial.drafts:
+            inputs["drafts"] = trial.drafts
+        latent, _, passed, text = MotionStoneSampler.execute(**inputs).result
+        report = json.loads(text)
+        return Outcome(
+            object_motion=report["got"]["object_motion"],
+            camera_motion=report["got"]["camera_motion"],
+            passes=rig.passes,
+            latent=latent["samples"],
+            decodes=report["decodes"],
+            encodes=report["encodes"],
+            passed=passed,
+        )
 
     return arm
 
 
-def adapter_arm(rig: Rig, path: Path = ADAPTER) -> Arm:
+def adapter_arm(rig: Rig, path: Path = ADAPTER) -> ArmFunction:
     return partial(rig.make, apply_adapter(rig.model, path))
 
 
-def scout_arm(rig: Rig) -> Arm:
+def scout_arm(rig: Rig) -> ArmFunction:
     model = patch_model(rig.model, Scout(vae=rig.vae))
 
-    def arm(request: Request) -> Outcome:
-        made = rig.make(model, request)
-        (facts,) = record.find(made.latent).facts(ScoutFacts)
-        return made._replace(decodes=len(facts.drafts))
+    def arm(trial: Trial) -> Outcome:
+        outcome = rig.make(model, trial)
+        (report,) = record.find(outcome.latent).facts(ScoutFacts)
+        return outcome._replace(decodes=len(report.drafts))
 
     return arm
 
 
-def best_of(runs: int, rig: Rig) -> Arm:
-    """Rerolling: whole runs of the scout's own seeds, of which the meter picks the nearest."""
+def best_of(runs: int, rig: Rig) -> ArmFunction:
+    """Best-of-N: full runs of the seeds that the scout would try. The nearest score wins."""
 
-    def arm(request: Request) -> Outcome:
-        made = [rig.plain(replace(request, seed=seed)) for seed in draft_seeds(request.seed, runs)]
-        best = min(made, key=lambda clip: math.dist(clip[:2], request.asked or ()))
+    def arm(trial: Trial) -> Outcome:
+        made = [rig.plain(replace(trial, seed=seed)) for seed in draft_seeds(trial.seed, runs)]
+        best = min(made, key=lambda clip: math.dist(clip[:2], trial.asked or ()))
         return best._replace(passes=sum(clip.passes for clip in made), decodes=runs - 1)
 
     return arm
 
 
-ARMS: dict[str, Callable[[Rig], Arm]] = {
+ARMS: dict[str, Callable[[Rig], ArmFunction]] = {
     "sampler": sampler_arm,
     "adapter": adapter_arm,
     "scout": scout_arm,
@@ -141,7 +179,7 @@ ARMS: dict[str, Callable[[Rig], Arm]] = {
 }
 
 
-def named_arms(rig: Rig, names: Sequence[str]) -> dict[str, Arm]:
+def named_arms(rig: Rig, names: Sequence[str]) -> dict[str, ArmFunction]:
     """A name is one of `ARMS` or an adapter's file. With no name, all of `ARMS`."""
     for name in names:
         if name not in ARMS and not Path(name).is_file():

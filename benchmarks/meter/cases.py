@@ -1,149 +1,134 @@
-"""The kinds of case with a known answer, and which real clips each is made from."""
+"""A test case for the meter: a real clip, altered so that the right answer is known."""
 
-import math
 import random
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
 
 from ...motion import scale
-from ...training.synthetic.rooms import MOVES
-from .alter import LARGE_WIDE, OVERLAYS, PORTRAIT, SQUARE, WIDE, Case, Move
-from .labelled import Source, sources
+from ...motion.meter import Stretch
+from ...training.synthetic import faults
+from ...training.synthetic.faults import SteadyMove
+from ...training.synthetic.rooms import Room, render_room
+from ..clips import LabelledClip, RealClip
 
-MOVE_KINDS: tuple[Literal["pan", "zoom", "roll"], ...] = ("pan", "pan", "zoom", "roll")
-SLOW_ZOOM = Move("zoom", 3 * 0.383, 0)  # 3% a second, at a square's mean radius
-
-
-class _Draw:
-    """Draws the cases of one kind. Each pool of sources is dealt out before any returns."""
-
-    def __init__(self, kind: str, pool: Sequence[Source], seed: int) -> None:
-        self.kind, self.random = kind, random.Random(f"{kind} {seed}")
-        self.pool = self.random.sample(list(pool), len(pool))
-        self.turn = 0
-
-    def _case(self, suits: Callable[[Source], object]) -> Case:
-        source = next(filter(suits, self.pool))
-        self.pool.remove(source)
-        others = [other for other in self.pool if not other.tags & {"blank", "cut", "overlay"}]
-        self.pool.append(source)
-        seed = self.random.getrandbits(31)
-        return Case(self.kind, source, tuple(self.random.sample(others, 4)), seed)
-
-    def live(self, *tags: str, without: str = "", level: int | None = None) -> Case:
-        """A subject that moves throughout."""
-        return self._case(
-            lambda source: (
-                source.object_level
-                and level in (None, source.object_level)
-                and source.tags.issuperset(tags)
-                and not source.tags & {"pauses", without}
-            )
-        )
-
-    def still(self) -> Case:
-        return replace(self._case(lambda source: "blank" not in source.tags), live=False)
-
-    def filmed(self, case: Case) -> Case:
-        """Under a known move, from 2.5 on the scale to 9 for a pan and 5.5 for the others."""
-        kind = self.random.choice(MOVE_KINDS)
-        speed = scale.camera_speed(self.random.uniform(2.5, 9 if kind == "pan" else 5.5))
-        return replace(case, move=Move(kind, speed, self.random.uniform(0, math.tau)))
-
-    def move_on_a_still(self) -> Case:
-        return self.filmed(self.still())
-
-    def action_under_a_move(self) -> Case:
-        return self.filmed(self.live("fixed", without="blank"))
-
-    def any_state(self) -> Case:
-        """In turn: frozen, camera only, moving, and moving under a known move."""
-        return self.in_turn(self.still, self.move_on_a_still, self.live, self.action_under_a_move)
-
-    def in_turn(self, *choices: Callable[[], Case]) -> Case:
-        return choices[self.turn % len(choices)]()
+SQUARE, WIDE, PORTRAIT, LARGE_WIDE = (224, 224), (144, 256), (256, 144), (256, 448)
+OVERLAYS = ("logo", "subtitle", "panel")
+ANIMATION_FPS = 24
+ROOM_FRAMES, ROOM_FPS = 13, 8
 
 
-def _overlay(draw: _Draw, case: Case) -> Case:
-    return replace(case, overlay=draw.random.choice(OVERLAYS))
+class AlteredClip(NamedTuple):
+    frames: Tensor  # (T, H, W, 3) in 0..1
+    fps: float
+    frozen: Stretch | None
 
 
-def _grain(draw: _Draw, case: Case) -> Case:
-    return replace(case, grain=draw.random.uniform(0.015, 0.04))
+@dataclass(frozen=True)
+class MeterCase:
+    kind: str
+    source: LabelledClip
+    others: tuple[LabelledClip, ...]  # for a backdrop, a panel, a second shot or a room's walls
+    seed: int
+    plays: bool = True  # if not, one of its frames is held throughout
+    move: SteadyMove | None = None
+    size: tuple[int, int] = SQUARE  # height and width
+    speed: float = 1.0  # of playback
+    freeze: tuple[float, float] | None = None  # where, from 0 to 1, and for how many seconds
+    drawings_per_second: int | None = None  # each held for several frames, as in animation
+    inset: float | None = None  # the clip's share of the height, pasted on a still picture
+    close_up: bool = False
+    overlay: str | None = None  # one of OVERLAYS
+    fade: bool = False
+    flash: bool = False
+    cut: bool = False
+    room: str | None = None  # a camera move through a 3D room, papered with the clips
+    shrunk_height: int | None = None  # pixels
+    shimmer: float = 0.0  # standard deviation, on 0..1
+    grain: float = 0.004  # the same
+    crf: int | None = None  # of H.264
 
+    @property
+    def verdict(self) -> str:
+        """The right one."""
+        if self.cut:
+            return "cut"
+        if self.freeze:
+            return "stalls" if self.freeze[0] else "starts late"
+        if self.plays:
+            return "moving"
+        return "camera only" if self.move or self.room else "frozen"
 
-def _h264(draw: _Draw, case: Case) -> Case:
-    return replace(case, crf=draw.random.randint(19, 28))
+    @property
+    def camera_motion(self) -> float | None:
+        """The right score, or None if that is unknown or the picture cannot show it."""
+        backdrop_is_still = not self.plays or self.inset or self.close_up
+        move_is_hidden = self.move and "blank" in self.source.tags
+        backdrop_is_fixed = "fixed" in self.source.tags and self.size == SQUARE
+        known = backdrop_is_still or (backdrop_is_fixed and not move_is_hidden)
+        if self.room or self.cut or not known:
+            return None
+        return scale.camera_intensity(self.move.speed if self.move else 0)
 
+    def render(self, load: Callable[[LabelledClip], RealClip]) -> AlteredClip:
+        def first_frame(clip: LabelledClip) -> Tensor:
+            return load(clip).pixels[0] / 255
 
-def _animation(draw: _Draw, case: Case) -> Case:
-    return replace(case, drawn_at=draw.random.choice([12, 12, 8]))
+        if self.room:
+            walls = [first_frame(clip) for clip in (self.source, *self.others)]
+            frames = render_room(Room(self.room, seed=self.seed), walls, frames=ROOM_FRAMES)
+            return AlteredClip(frames, ROOM_FPS, None)
 
+        rng = random.Random(self.seed)
+        (frames, fps, frozen), times = self._retime(load(self.source), rng)
+        if self.cut:
+            second = faults.resize(load(self.others[0]).frames, frames.shape[1:3])
+            frames = torch.cat([frames[: len(frames) // 2], second[: len(second) // 2]])
+            times = torch.arange(len(frames)) / fps
+        if self.inset:
+            frames = faults.inset(frames, first_frame(self.others[0]), self.size, self.inset, rng)
+        if self.close_up:
+            frames = faults.close_up(frames, first_frame(self.others[0]), rng)
+        frames = faults.crop(frames, self.size, self.move, times)
+        if self.overlay == "logo":
+            frames = faults.add_logo(frames, rng)
+        elif self.overlay == "subtitle":
+            frames = faults.add_subtitle(frames)
+        elif self.overlay == "panel":
+            frames = faults.add_panel(frames, first_frame(self.others[1]), rng)
+        return AlteredClip(self._degrade(frames, fps, rng), fps, frozen)
 
-def _fade(_: _Draw, case: Case) -> Case:
-    return replace(case, fade=True)
+    def _retime(self, source: RealClip, rng: random.Random) -> tuple[AlteredClip, Tensor]:
+        """The clip on its new timeline, and the camera's time in seconds at each frame."""
+        last, fps, frozen = len(source.pixels) - 1, self.drawings_per_second or source.fps, None
+        indices = torch.arange(last + 1.0) * self.speed  # into the source, with fractions
+        if not self.plays:
+            indices = torch.full_like(indices, rng.randint(0, last))
+        if self.freeze:
+            at, count = round(self.freeze[0] * last), round(self.freeze[1] * fps)
+            indices = faults.freeze(indices, at, count)
+            frozen = Stretch(at / fps, (at + count) / fps)
+        times = torch.arange(len(indices)) / fps
+        if self.drawings_per_second:
+            fps, repeats = ANIMATION_FPS, ANIMATION_FPS // self.drawings_per_second
+            times, indices = times.repeat_interleave(repeats), indices.repeat_interleave(repeats)
+        before, after = source.frames[indices.floor().long()], source.frames[indices.ceil().long()]
+        frames = before.lerp_(after, indices.frac().view(-1, 1, 1, 1))
+        return AlteredClip(frames, fps, frozen), times
 
-
-def _portrait(_: _Draw, case: Case) -> Case:
-    return replace(case, shape=PORTRAIT)
-
-
-def _mixture(draw: _Draw) -> Case:
-    late = replace(draw.live(), freeze=(draw.random.choice([0, 0.5, 1]), 1.5))
-    case = late if draw.turn % 5 == 4 else draw.any_state()
-    for alter in draw.random.sample([_overlay, _grain, _h264, _animation, _fade, _portrait], 2):
-        case = alter(draw, case)
-    return case
-
-
-def _large(draw: _Draw) -> Case:
-    return draw.in_turn(
-        lambda: draw.live("fixed", "large"),
-        lambda: draw.filmed(draw.live("fixed", "large", without="blank")),
-        lambda: replace(draw.live("large"), figure=True),
-        lambda: draw.filmed(replace(draw.live("large"), figure=True)),
-    )
-
-
-def _small(draw: _Draw) -> Case:
-    level, inset = ((2, 0.25), (1, 0.5))[draw.turn % 2]
-    return replace(draw.live(level=level), inset=inset, shape=LARGE_WIDE)
-
-
-KINDS: dict[str, Callable[[_Draw], Case]] = {
-    "held frame": lambda d: replace(d.still(), shimmer=d.random.uniform(0, 0.01)),
-    "camera move on a still": lambda d: replace(
-        d.move_on_a_still(), shape=d.random.choice([SQUARE, WIDE])
-    ),
-    "action under a camera move": _Draw.action_under_a_move,
-    "large subject": _large,
-    "logo, subtitle or panel": lambda d: _overlay(
-        d, d.in_turn(d.move_on_a_still, d.action_under_a_move)
-    ),
-    "small subject": _small,
-    "slight action in 16:9": lambda d: replace(d.live("fixed", level=1), inset=1, shape=LARGE_WIDE),
-    "frozen start": lambda d: replace(d.live(), freeze=(0, d.random.uniform(1, 2))),
-    "frozen start under a zoom": lambda d: replace(d.live(), freeze=(0, 1.5), move=SLOW_ZOOM),
-    "stall": lambda d: replace(d.live(), freeze=((0.5, 1)[d.turn % 2], (2, 2, 1, 1)[d.turn % 4])),
-    "white frame": lambda d: replace(d.in_turn(d.still, d.still, d.live), flash=True),
-    "parallax": lambda d: replace(d.still(), room=MOVES[d.turn % len(MOVES)]),
-    "32 pixels": lambda d: replace(d.any_state(), side=32),
-    "grain": lambda d: _grain(d, d.any_state()),
-    "H.264": lambda d: _h264(d, d.any_state()),
-    "slow motion": lambda d: replace(d.live(), pace=d.random.uniform(0.25, 0.5)),
-    "held frames of animation": lambda d: _animation(d, d.any_state()),
-    "fade": lambda d: _fade(d, d.any_state()),
-    "water, smoke and hair": lambda d: d.live("fluid"),
-    "portrait frame": lambda d: _portrait(d, d.any_state()),
-    "cut": lambda d: replace(d.live(), cut=True),
-    "two kinds mixed": _mixture,
-}
-
-
-def draw_cases(half: str, each: int, seed: int = 0) -> Iterator[Case]:
-    """`each` cases of every kind, made only of the sources of one half."""
-    for kind, case in KINDS.items():
-        draw = _Draw(kind, sources(half), seed)
-        for draw.turn in range(each):
-            yield case(draw)
+    def _degrade(self, frames: Tensor, fps: float, rng: random.Random) -> Tensor:
+        generator = torch.Generator().manual_seed(self.seed)
+        count, height, width = frames.shape[:3]
+        if self.fade:
+            frames = faults.fade(frames, fps, rng)
+        if self.flash:  # on an even frame, since the meter skips the odd ones at this rate
+            frames = faults.flash(frames, rng.randrange(2, count - 2, 2))
+        if self.shimmer:
+            frames = faults.add_shimmer(frames, self.shimmer, generator)
+        frames = faults.add_grain(frames, self.grain, generator)
+        if small := self.shrunk_height:
+            frames = faults.resize(frames, (small, small * width // height))
+        return faults.compress(frames, fps, self.crf) if self.crf else faults.to_bytes(frames) / 255

@@ -1,25 +1,26 @@
 """The meter on real clips that were altered so that the answer is known."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from torch import Tensor
 from tqdm import tqdm
 
 from ...motion.meter import Measurement, Stretch, measure
-from .alter import Case, make
-from .cases import KINDS, draw_cases
-from .clips import Clip
-from .labelled import Source
+from ..clips import LabelledClip
+from ..printing import count_true, print_table
+from .cases import MeterCase
+from .kinds import KINDS, draw_cases
 
-CAMERA_TOLERANCE = 1.0
-TIME_TOLERANCE = 0.2  # seconds
+CAMERA_TOLERANCE = 1.0  # points of the score
+TIME_TOLERANCE = 0.2 + 1e-6  # seconds, with room for rounding
 
 
 @dataclass(frozen=True)
-class Result:
-    case: Case
+class GradedCase:
+    """A check is None where the case has no known answer to it."""
+
+    case: MeterCase
     frozen: Stretch | None
     found: Measurement
 
@@ -37,10 +38,12 @@ class Result:
         if self.frozen is None:
             return None
         start, end = self.frozen
-        errors = (
-            max(abs(found.start - start), abs(found.end - end)) for found in self.found.frozen
-        )
-        return any(error <= TIME_TOLERANCE + 1e-6 for error in errors)
+        errors = (max(abs(each.start - start), abs(each.end - end)) for each in self.found.frozen)
+        return any(error <= TIME_TOLERANCE for error in errors)
+
+    @property
+    def checks(self) -> tuple[bool | None, ...]:
+        return self.verdict_right, self.camera_right, self.times_right
 
     def __str__(self) -> str:
         case, found = self.case, self.found
@@ -51,57 +54,44 @@ class Result:
         )
 
 
-def known_answers(half: str, each: int, seed: int) -> None:
-    @cache
-    def pixels(source: Source) -> tuple[Tensor, float]:
-        clip = source.load()
-        return (clip.frames * 255).round().byte(), clip.fps
-
-    def load(source: Source) -> Clip:
-        frames, fps = pixels(source)
-        return Clip(frames / 255, fps)
-
-    results = []
+def report_known_answers(half: str, each: int, seed: int) -> None:
+    load, graded = cache(LabelledClip.load), []
     for case in tqdm(list(draw_cases(half, each, seed)), unit="case", leave=False):
-        clip, frozen = make(case, load)
-        results.append(Result(case, frozen, measure(clip.frames, clip.fps)))
-    if half == "tuning":
-        for result in results:
-            if False in (result.verdict_right, result.camera_right, result.times_right):
-                print(result)
-    clips = len({result.case.source for result in results})
-    print(f"{len(results)} cases from {clips} clips of the {half} half")
-    print_results(results)
+        frames, fps, frozen = case.render(load)
+        graded.append(GradedCase(case, frozen, measure(frames, fps)))
+    if half == "tuning":  # Listing the blind half's failures would let them guide the tuning.
+        print(*(g for g in graded if False in g.checks), sep="\n")
+
+    groups = {kind: [g for g in graded if g.case.kind == kind] for kind in KINDS} | {"all": graded}
+    sources = {g.case.source for g in graded}
+    print_table(
+        f"{len(graded)} cases from {len(sources)} clips of the {half} half",
+        ("", "verdict right", "camera within 1", "times within 0.2 s"),
+        [
+            (name, *map(count_true, zip(*(g.checks for g in group), strict=True)))
+            for name, group in groups.items()
+            if group
+        ],
+    )
+    _print_across_kinds(graded)
 
 
-def print_results(results: Sequence[Result]) -> None:
-    print(f"{'':28}{'verdict right':>20}{'camera within 1':>20}{'times within 0.2 s':>20}")
-    groups = {kind: [r for r in results if r.case.kind == kind] for kind in KINDS}
-    for name, group in {**groups, "all": list(results)}.items():
-        columns = zip(
-            *((r.verdict_right, r.camera_right, r.times_right) for r in group), strict=True
-        )
-        print(f"{name:28}" + "".join(f"{_share(column):>20}" for column in columns))
-    moved = [result for result in results if result.case.move]
-    shares = {
+def _print_across_kinds(graded: Sequence[GradedCase]) -> None:
+    with_move = [g for g in graded if g.case.move]
+    outcomes = {
         "frozen, but said to have a moving subject": (
-            r.found.subject_moves for r in results if r.case.verdict == "frozen"
+            g.found.subject_moves for g in graded if g.case.verdict == "frozen"
         ),
-        "moving, but called frozen": (r.found.verdict == "frozen" for r in results if r.case.live),
-        "camera within 1 on a known move": (r.camera_right for r in moved),
-        "  with an overlay": (r.camera_right for r in moved if r.case.overlay),
+        "moving, but called frozen": (g.found.verdict == "frozen" for g in graded if g.case.plays),
+        "camera within 1 on a known move": (g.camera_right for g in with_move),
+        "  with an overlay": (g.camera_right for g in with_move if g.case.overlay),
         "  with a large subject that moves": (
-            r.camera_right for r in moved if r.case.live and "large" in r.case.source.tags
+            g.camera_right for g in with_move if g.case.plays and "large" in g.case.source.tags
         ),
         "ambiguous, where the camera is wrong": (
-            r.found.ambiguous for r in results if r.camera_right is False
+            g.found.ambiguous for g in graded if g.camera_right is False
         ),
-        "ambiguous, where it is right": (r.found.ambiguous for r in results if r.camera_right),
+        "ambiguous, where it is right": (g.found.ambiguous for g in graded if g.camera_right),
     }
-    for name, outcomes in shares.items():
-        print(f"{name:48}{_share(outcomes):>20}")
-
-
-def _share(outcomes: Iterable[bool | None]) -> str:
-    known = [outcome for outcome in outcomes if outcome is not None]
-    return f"{sum(known)} of {len(known)}, {sum(known) / len(known):6.1%}" if known else ""
+    rows = [(name, count_true(values)) for name, values in outcomes.items()]
+    print_table("Across the kinds", ("", "cases"), rows)

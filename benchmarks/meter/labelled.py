@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .clips import Clip, load_clip
 
-LABELS = Path(__file__).with_name("motion_labels.json")
+LABELS = Path(__file__).parents[1] / "motion_labels.json"
 LEVELS = ("none", "slight", "strong")
 HALVES = ("blind", "tuning")
 SECONDS = 3  # the labels are of this much of each clip

@@ -1,5 +1,10 @@
-"""The meter on real generations as they were made, against their model-made labels."""
+"""The meter on unaltered real generations, against their model-made labels."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from kornia.metrics import ssim
@@ -8,87 +13,86 @@ from tqdm import tqdm
 
 from ...motion.frames import WORKING_SIDE, fit, shrink, thinned, with_times
 from ...motion.meter import Measurement, measure
-from .clips import Clip
-from .generated import AXES, gap, print_gaps, resized
-from .labelled import Source, labelled_clips, pairs_ranked_right, sources
+from ..clips import LabelledClip, RealClip, labelled_clips, ranking_accuracy
+from ..printing import AXES, count_true, print_table
+from .synthetic import downsample, print_differences, score_difference
+
+FIXED_CAMERA_BELOW = 2  # camera score
+SSIM_WINDOW = 11  # pixels
+LATENT_SIDES = (16, 24, 32, 48, 64)  # latent cells on the short side
+LATENT_RATES = (3, 4, 6)  # latent frames per second
 
 
-def real_clips(half: str) -> None:
-    """Only the tuning half is listed clip by clip."""
-    clips = sources(half)
-    scores: dict[str, list[tuple[float, float]]] = {"meter": [], "SSIM": [], "frame difference": []}
-    by_size, agreed, ambiguous = [], [], 0
-    for source in tqdm(clips, unit="clip", leave=False):
-        clip = source.load()
+def report_labelled_clips(half: str) -> None:
+    clips = labelled_clips(half)
+    scores, checks, at_half_size = defaultdict(list), defaultdict(list), []
+    for labelled in tqdm(clips, unit="clip", leave=False):
+        clip = labelled.load()
         found = measure(clip.frames, clip.fps)
-        if half == "tuning":
+        if half == "tuning":  # Listing the blind half would let it guide the tuning.
             tqdm.write(
-                f"object {found.object_motion:4.1f} (label {source.object_level})  camera "
-                f"{found.camera_motion:4.1f} (label {source.camera_level})  "
-                f"{found.verdict:13}{source.shows}"
+                f"object {found.object_motion:4.1f} (label {labelled.object_level})  camera "
+                f"{found.camera_motion:4.1f} (label {labelled.camera_level})  "
+                f"{found.verdict:13}{labelled.shows}"
             )
-        by_size.append(gap(found, measure(resized(clip.frames, 2), clip.fps)))
-        agreed += _agrees(source, found)
-        ambiguous += found.ambiguous
-        plain = [(score, score) for score in _plain_scores(clip)]
-        own = found.object_motion, found.camera_motion
-        for column, row in zip(scores.values(), [own, *plain], strict=True):
-            column.append(row)
-    labels = [(source.object_level, source.camera_level) for source in clips]
-    print(f"{len(clips)} clips of the {half} half, model-labelled")
-    print(f"{'pairs ranked right':20}{'object':>8}{'camera':>8}")
-    for name, rows in scores.items():
-        shares = []
-        for axis in (0, 1):
-            both = [(label[axis], row[axis]) for label, row in zip(labels, rows, strict=True)]
-            known = [(level, score) for level, score in both if level is not None]
-            shares.append(pairs_ranked_right(*zip(*known, strict=True)))
-        print(f"{name:20}{shares[0]:8.1%}{shares[1]:8.1%}")
-    for label in sorted({label for label, _ in agreed}):
-        hits = [hit for other, hit in agreed if other == label]
-        print(f"labelled {label}: the meter agrees on {sum(hits)} of {len(hits)}")
-    print(f"said not to show whether subject or camera moves: {ambiguous}")
-    print_gaps("halving the size", by_size)
+        scores["meter"].append((found.object_motion, found.camera_motion))
+        for name, score in _baseline_scores(clip).items():
+            scores[name].append((score, score))
+        for name, passed in _checks(labelled, found):
+            checks[name].append(passed)
+        at_half_size.append(score_difference(found, measure(downsample(clip.frames, 2), clip.fps)))
+
+    rows = [(name, *ranking_accuracy(clips, values)) for name, values in scores.items()]
+    title = f"Pairs ranked right in {len(clips)} clips of the {half} half, model-labelled"
+    print_table(title, ("", *AXES), rows)
+    counts = [(name, count_true(checks[name])) for name in sorted(checks)]
+    print_table("What the meter finds", ("", "clips"), counts)
+    print_differences({"halving the size": at_half_size})
 
 
-def _agrees(source: Source, found: Measurement) -> list[tuple[str, bool]]:
-    if "cut" in source.tags:
-        return [("as having a cut", bool(found.cuts))]
-    checks = [("as one shot", not found.cuts)]
-    if source.object_level is not None:
-        label = "a moving subject" if source.object_level else "camera only"
-        checks.append((label, found.subject_moves == bool(source.object_level)))
-    if "fixed" in source.tags:
-        checks.append(("a fixed camera", found.camera_motion < 2))
-    return checks
+def _checks(clip: LabelledClip, found: Measurement) -> Iterator[tuple[str, bool]]:
+    yield "ambiguous between subject and camera", found.ambiguous
+    if "cut" in clip.tags:
+        yield "as labelled: a cut", bool(found.cuts)
+        return
+    yield "as labelled: one shot", not found.cuts
+    if clip.object_level:
+        yield "as labelled: a moving subject", found.subject_moves
+    elif clip.object_level == 0:
+        yield "as labelled: camera only", not found.subject_moves
+    if "fixed" in clip.tags:
+        yield "as labelled: a fixed camera", found.camera_motion < FIXED_CAMERA_BELOW
 
 
-def _plain_scores(clip: Clip) -> tuple[float, float]:
-    """By SSIM and by frame difference, neither of which can tell the two axes apart."""
+def _baseline_scores(clip: RealClip) -> dict[str, float]:
+    """Two simple measures of change, neither of which tells the subject from the camera."""
     kept = [frame for _, frame in thinned(with_times(clip.frames, clip.fps))]
     small = torch.stack([shrink(frame, WORKING_SIDE, colour=False) for frame in kept])
     grey = fit(small, (0, 0), WORKING_SIDE)
-    return 1 - ssim(grey[:-1], grey[1:], 11).mean().item(), grey.diff(dim=0).abs().mean().item()
+    return {
+        "SSIM": 1 - ssim(grey[:-1], grey[1:], SSIM_WINDOW).mean().item(),
+        "frame difference": grey.diff(dim=0).abs().mean().item(),
+    }
 
 
-def previews() -> None:
-    """The best that a latent preview can do: real clips, averaged over a latent's blocks."""
-    clips = labelled_clips()
-    cases = [(side, rate) for side in (16, 24, 32, 48, 64) for rate in (3, 4, 6)]
-    rows = []
+def report_latent_previews() -> None:
+    """An upper bound for measuring a latent preview: real clips, averaged over latent cells."""
+    clips = [clip for clip in labelled_clips("tuning") if clip.has_both_levels]
+    grids, scores = list(product(LATENT_SIDES, LATENT_RATES)), []
     for clip in tqdm(clips, unit="clip", leave=False):
-        frames = clip.frames()
+        frames = clip.load_full_size().frames
         found = [measure(frames, clip.fps)]
-        for side, rate in cases:
+        for side, rate in grids:
             group = max(1, round(clip.fps / rate))
             size = [round(n * side / min(frames.shape[1:3])) for n in frames.shape[1:3]]
             small = F.interpolate(frames.movedim(-1, 1), size, mode="area").movedim(1, -1)
-            blocks = small.unfold(0, group, group).mean(-1)
-            found.append(measure(blocks, clip.fps / group))
-        rows.append([[getattr(each, axis) for axis in AXES] for each in found])
-    whole, *coarse = torch.tensor(rows).permute(1, 2, 0)
-    print(f"{'side':>5}{'fps':>5}{'Spearman with the clip':>24}{'mean offset':>14}")
-    for (side, rate), scores in zip(cases, coarse, strict=True):
-        ranks = (spearmanr(*pair).statistic for pair in zip(whole, scores, strict=True))
-        offsets = (scores - whole).mean(1).tolist()
-        print("{:5}{:5}{:17.2f}{:7.2f}{:+7.1f}{:+7.1f}".format(side, rate, *ranks, *offsets))
+            found.append(measure(small.unfold(0, group, group).mean(-1), clip.fps / group))
+        scores.append([(motion.object_motion, motion.camera_motion) for motion in found])
+
+    full_size, *previews = np.transpose(scores, (1, 2, 0))  # each (axes, clips)
+    rows = []
+    for (side, rate), preview in zip(grids, previews, strict=True):
+        correlations = [spearmanr(*axis).statistic for axis in zip(full_size, preview, strict=True)]
+        rows.append((side, rate, *correlations, *(preview - full_size).mean(1)))
+    header = "side", "fps", "Spearman: object", "camera", "mean offset: object", "camera"
+    print_table("A preview's scores against the full clip's", header, rows)

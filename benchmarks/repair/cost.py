@@ -1,6 +1,5 @@
 """The repair's time beside vid.stab's, and its memory."""
 
-import os
 import subprocess
 import sys
 import time
@@ -13,81 +12,77 @@ import cv2
 import numpy as np
 import psutil
 import torch
+from torch import Tensor
 
 from ...media.encoding import ENCODERS, encode
 from ...motion.repair import Asks, repair
-from ..meter.clips import load_clip
-from ..peak_memory import peak_bytes
-from . import clips
-from .faults import Frames, with_drift
+from ...training.synthetic.faults import add_drift, to_bytes
+from ..clips import load_clip
+from ..printing import print_table
+from ..profiling import peak_bytes, print_cpu_times
+from . import files
+from .locking import DRIFT_PERCENT, DRIFTS
 
-FRAMES, FPS, SIZE = 81, 16, (832, 480)
+FRAMES, FPS, HEIGHT, WIDTH = 81, 16, 480, 832
 REPEATS = 3
+POLL_SECONDS = 0.02
 LOCK = Asks(lock_camera=True)
 
 
-def _clip() -> Frames:
-    """A squirrel in a fir tree, stretched to Wan's size, with a drift put in."""
-    frames = load_clip("video_ltx2_canny_to_video-1").frames[:FRAMES].mul(255).byte().numpy()
-    wide = [cv2.resize(frame, SIZE, interpolation=cv2.INTER_CUBIC) for frame in frames]
-    return with_drift(np.stack(wide), "zoom in and pan")
-
-
-def speed(folder: Path) -> None:
+def report_speed(folder: Path) -> None:
     frames = _clip()
-    source, images = clips.saved(frames, FPS, folder / "clip.mp4"), torch.from_numpy(frames) / 255
+    source = files.save(frames, FPS, folder / "clip.mp4")
     options = [word for name, value in ENCODERS[".mp4"][1].items() for word in (f"-{name}", value)]
-    faster = Asks(
-        lock_camera=True, object_motion=repair(images, FPS, LOCK)[1].after.object_motion + 1
-    )
-    arms: dict[str, Callable[[], object]] = {
-        "vid.stab, file to file": partial(clips.vidstab, source, *options, "stabilised.mp4"),
-        "trim and lock, file to file": partial(clips.repaired, source, LOCK),
-        "trim, lock and retime, file to file": partial(clips.repaired, source, faster),
-        "vid.stab, with no file written": partial(clips.vidstab, source, "-f", "null", "-"),
-        "trim and lock, in memory": partial(repair, images, FPS, LOCK),
+    _, locked = repair(frames, FPS, LOCK)
+    faster = Asks(lock_camera=True, object_motion=locked.after.object_motion + 1)
+    tasks: dict[str, Callable[[], object]] = {
+        "vid.stab, file to file": partial(files.vidstab, source, *options, "stabilised.mp4"),
+        "trim and lock, file to file": partial(files.run_repair, source, LOCK),
+        "trim, lock and retime, file to file": partial(files.run_repair, source, faster),
+        "vid.stab, with no file written": partial(files.vidstab, source, "-f", "null", "-"),
+        "trim and lock, in memory": partial(repair, frames, FPS, LOCK),
     }
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    # Arms take turns, so that a drift in the machine's speed reaches all alike.
-    best = np.min([[_cpu_seconds(arm) for arm in arms.values()] for _ in range(REPEATS)], 0)
-    torch.set_num_threads(threads)
-    print(f"{FRAMES} frames of {SIZE[0]}x{SIZE[1]}, CPU time, best of {REPEATS}")
-    for name, seconds in zip(arms, best, strict=True):
-        print(f"{name:38}{seconds:6.2f} s{seconds / best[0]:6.2f}")
+    title = f"{FRAMES} frames of {WIDTH}x{HEIGHT}"
+    print_cpu_times(title, tasks, "vid.stab, file to file", REPEATS)
 
 
-def memory(folder: Path) -> None:
+def report_memory(folder: Path) -> None:
     frames = _clip()
-    images = torch.from_numpy(frames) / 255
-    for name, asks in (("locking", LOCK), ("at half speed", Asks(True, True, object_motion=1))):
-        peak = peak_bytes(partial(repair, images, FPS, asks))
-        print(f"The node, {name}: {peak / images.nbytes:.2f} times its input, beside that input")
-    there_and_back = [*frames, *frames[::-1]]
+    settings = {"locking": LOCK, "at half speed": Asks(lock_camera=True, object_motion=1)}
+    ratios = [
+        (name, peak_bytes(partial(repair, frames, FPS, asks)) / frames.nbytes)
+        for name, asks in settings.items()
+    ]
+    print_table("The node's peak tensor memory, beside its input", ("", "times the input"), ratios)
+
+    pixels, rows = to_bytes(frames).numpy(), []
+    there_and_back = [*pixels, *pixels[::-1]]
     for length in (FRAMES, 10 * FRAMES):
         source = folder / f"{length}.mp4"
         encode(source, (there_and_back * 5)[:length], FPS)
-        peak = _peak_of_command("repair", str(source), "--lock-camera", "-o", str(folder / "new"))
-        print(f"The command, {length} frames: {peak / 2**20:.0f} MiB at the peak")
+        rows.append((length, round(_command_peak_bytes(source, folder / "new") / 2**20)))
+    print_table("The command's peak resident memory", ("frames", "MiB"), rows)
 
 
-def _cpu_seconds(job: Callable[[], object]) -> float:
-    """With that of child processes."""
-    start = sum(os.times()[:4])
-    job()
-    return sum(os.times()[:4]) - start
+def _clip() -> Tensor:
+    """A squirrel in a fir tree, stretched to Wan's size, with a drift put in."""
+    pixels = load_clip("video_ltx2_canny_to_video-1").pixels[:FRAMES].numpy()
+    wide = [cv2.resize(frame, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC) for frame in pixels]
+    frames = torch.from_numpy(np.stack(wide)) / 255
+    return to_bytes(add_drift(frames, DRIFTS["zoom in and pan"], DRIFT_PERCENT)) / 255
 
 
-def _peak_of_command(*words: str) -> int:
-    """Start `unfreeze` as this process was started."""
-    program = sys.orig_argv[1 : sys.orig_argv.index("bench")]
+def _command_peak_bytes(source: Path, output: Path) -> int:
+    """Of `unfreeze repair`, started the way that this process was, since it may be a checkout."""
+    unfreeze = [sys.executable, *sys.orig_argv[1 : sys.orig_argv.index("bench")]]
+    command = [*unfreeze, "repair", str(source), "--lock-camera", "-o", str(output)]
     peak = 0
-    with psutil.Popen([sys.executable, *program, *words], stdout=subprocess.PIPE) as child:
+    with psutil.Popen(command, stdout=subprocess.PIPE) as child:
         while child.poll() is None:
             with suppress(psutil.Error):
-                family = [child, *child.children(recursive=True)]
-                peak = max(peak, *(process.memory_info().rss for process in family))
-            time.sleep(0.02)
+                processes = [child, *child.children(recursive=True)]
+                peak = max(peak, *(process.memory_info().rss for process in processes))
+            time.sleep(POLL_SECONDS)
         if b"Locked the camera" not in child.stdout.read():
             raise ValueError("The command did not lock the clip, so its memory says nothing.")
     return peak

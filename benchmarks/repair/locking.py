@@ -1,53 +1,65 @@
-"""How far the backdrop wanders after a lock, beside vid.stab."""
+"""How far the backdrop wanders after the camera is locked, beside vid.stab."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from ...motion.repair import Asks
-from . import clips, judge
-from .faults import DRIFT, MOVES, with_drift
+from ...training.synthetic.faults import CameraDrift, add_drift
+from ..printing import count_true, print_table
+from . import files, judge
+from .inputs import load_opening
 
 SIDE, FPS = 352, 15
-TARGET = 0.3  # percent of the short side
+DRIFT_PERCENT = 7.0  # of the short side, from the first frame to the last
+MAX_WANDER = 0.3  # percent of the short side
+DRIFTS = {
+    "zoom in and pan": CameraDrift(zoom=1, pan=0.5),
+    "zoom out and tilt": CameraDrift(zoom=-1, tilt=0.3),
+    "pan and tilt, shaking": CameraDrift(pan=-1, tilt=0.5, shake=0.04, perspective=True),
+    "zoom in and roll": CameraDrift(zoom=1, roll=0.5),
+}
 
 
-def drift_put_in(names: Sequence[str], folder: Path) -> None:
-    print(f"Wander in percent of the short side, with a drift of {DRIFT:g} put in")
-    _compare(names, list(MOVES), folder)
+def report_added_drift(names: Sequence[str], folder: Path) -> None:
+    _compare(f"with a drift of {DRIFT_PERCENT:g} put in", names, cycle(DRIFTS), folder)
 
 
-def own_drift(names: Sequence[str], folder: Path) -> None:
-    print("Wander in percent of the short side, of clips as they were generated")
-    _compare(names, [""], folder)
+def report_own_drift(names: Sequence[str], folder: Path) -> None:
+    _compare("of clips as they were generated", names, cycle([""]), folder)
 
 
-def _compare(names: Sequence[str], moves: Sequence[str], folder: Path) -> None:
-    print(f"{'clip':38}{'move':23}{'before':>7}{'ours':>7}{'vid.stab':>9}{'crop':>6}")
-    rows = []
-    for name, move in zip(names, cycle(moves), strict=False):
-        original, fps = clips.load(name, SIDE, FPS)
-        frames = with_drift(original, move) if move else original
-        source = clips.saved(frames, fps, folder / f"{name}.mp4")
-        ours, report = clips.repaired(source, Asks(trim_frozen=False, lock_camera=True))
-        theirs = source.with_stem(f"vidstab {name}")
-        clips.vidstab(source, "-crf", 16, theirs.name)
+def _compare(title: str, names: Sequence[str], drifts: Iterable[str], folder: Path) -> None:
+    rows, figures = [], []
+    for name, drift in zip(tqdm(names, unit="clip", leave=False), drifts, strict=False):
+        clip = load_opening(name, SIDE, FPS)
+        frames = add_drift(clip.frames, DRIFTS[drift], DRIFT_PERCENT) if drift else clip.frames
+        source = files.save(frames, clip.fps, folder / f"{name}.mp4")
+        locked, report = files.run_repair(source, Asks(trim_frozen=False, lock_camera=True))
+        stabilised = source.with_stem(f"vidstab {name}")
+        files.vidstab(source, "-crf", 16, stabilised.name)
 
-        backdrop, finder = judge.find_backdrop(original), judge.Finder(original)
-        row = [backdrop.wander(finder.views(clips.read(p)), SIDE) for p in (source, ours, theirs)]
-        locks = report.plan.locks
-        crop = max((lock.crop for lock in locks), default=0)
-        left = next((f"  left: {lock.reason[:30]}" for lock in locks if lock.reason), "")
-        rows.append([*row, crop])
-        print(
-            f"{name:38}{move:23}{row[0]:7.2f}{row[1]:7.2f}{row[2]:9.2f}{crop:6.0%}{left}",
-            flush=True,
-        )
-    before, after, beside, crops = np.array(rows).T
-    middles = np.median([before, after, beside, crops], 1)
-    print("{:61}{:7.2f}{:7.2f}{:9.2f}{:6.0%}".format("median", *middles))
-    ours_within, theirs_within = (np.array([after, beside]) <= TARGET).sum(1)
-    print(f"At most {TARGET}: {ours_within} of {len(rows)}, and vid.stab {theirs_within}")
-    print(f"Less than vid.stab leaves: {(after < beside).sum()} of {len(rows)}")
+        original = clip.pixels.numpy()
+        backdrop = judge.find_backdrop(original)
+        wanders = [
+            backdrop.wander(judge.align(original, files.read(path)), SIDE)
+            for path in (source, locked, stabilised)
+        ]
+        crop = max((lock.crop for lock in report.plan.locks), default=0)
+        refusal = next((lock.reason[:30] for lock in report.plan.locks if lock.reason), "")
+        figures.append([*wanders, crop])
+        rows.append((name, drift, *wanders, f"{crop:.0%}", refusal))
+
+    *wanders, crop = np.median(figures, axis=0)
+    print_table(
+        f"Wander in percent of the short side, {title}",
+        ("clip", "drift", "before", "ours", "vid.stab", "crop", "not locked because"),
+        [*rows, ("median", "", *wanders, f"{crop:.0%}", "")],
+    )
+    _, ours, vidstab, _ = np.transpose(figures)
+    print(f"Ours at most {MAX_WANDER}:", count_true(ours <= MAX_WANDER))
+    print(f"vid.stab at most {MAX_WANDER}:", count_true(vidstab <= MAX_WANDER))
+    print("Ours less than vid.stab's:", count_true(ours < vidstab))

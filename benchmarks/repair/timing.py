@@ -1,114 +1,115 @@
-"""Trim points, retimed speeds, in-between frames and sound, against the clips as they were."""
+"""Trim points, retimed speeds, interpolated frames and sound, against the original clips."""
 
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
+from tqdm import tqdm
 
 from ...motion import scale
 from ...motion.meter import measure
 from ...motion.repair import Asks
 from ...motion.repair.between import between
-from . import clips, judge
-from .faults import Frames, with_grain
+from ...training.synthetic import faults
+from ..printing import count_true, print_table
+from . import files, judge
+from .inputs import load_opening
 
-SIDE = 256
-RATE = 48_000
+SIDE, INTERPOLATION_SIDE = 256, 352  # pixels
+SAMPLE_RATE = 48_000
+FREEZE_NOISE = 2 / 255  # a generated freeze is never an exact copy
 SLOWDOWNS = (1.5, 2.0, 1.25, 0.7)  # the last plays too fast
+DROPPED_FRAMES = 10
+TRIM_TOLERANCE = 0.2  # seconds
+SCORE_TOLERANCE = 0.3  # points
 
 
-def trim(names: Sequence[str], folder: Path) -> None:
-    """A held frame under fresh grain, for 1 to 2 s, at the start, middle or end of each clip."""
-    random, errors, untouched = np.random.default_rng(0), [], 0
-    for name, where in zip(names, cycle((0, 0.5, 1)), strict=False):
-        original, fps = clips.load(name, SIDE, 15)
-        held, extra = round(where * (len(original) - 1)), round(random.uniform(1, 2) * fps)
-        repeats = 1 + extra * (np.arange(len(original)) == held)
-        source = clips.saved(with_grain(original.repeat(repeats, 0)), fps, folder / f"{name}.mp4")
-        cuts = clips.repaired(source, Asks())[1].plan.cut
-        start = held + (where > 0)
-        misses = [max(abs(c.start - start), abs(c.stop - start - extra)) / fps for c in cuts]
-        errors.append(min(misses, default=np.inf))
-        sound = clips.repaired(
-            clips.saved(original, fps, source.with_stem(f"sound {name}")), Asks()
-        )
-        untouched += not sound[1].plan.changes
-        print(f"{name:52} held at {held / fps:.1f} s  off by {errors[-1]:.2f} s", flush=True)
-    within = sum(error <= 0.2 for error in errors)
-    print(f"Both points within 0.2 s: {within} of {len(names)}; median {np.median(errors):.2f} s")
-    print(f"Left untouched without the fault: {untouched} of {len(names)}")
+def report_trim(names: Sequence[str], folder: Path) -> None:
+    """Each clip freezes for 1 to 2 s, at its start, middle or end."""
+    rng, rows, untouched = np.random.default_rng(0), [], []
+    for name, where in zip(tqdm(names, unit="clip", leave=False), cycle((0, 0.5, 1)), strict=False):
+        clip = load_opening(name, SIDE, fps=15)
+        at, count = round(where * (len(clip.pixels) - 1)), round(rng.uniform(1, 2) * clip.fps)
+        frames = faults.add_colour_noise(faults.freeze(clip.frames, at, count), FREEZE_NOISE)
+        _, report = files.run_repair(files.save(frames, clip.fps, folder / f"{name}.mp4"), Asks())
+        # The copy to keep is the last of a frozen start, and the first of any other freeze.
+        start = at + 1 if at else 0
+        misses = [max(abs(c.start - start), abs(c.stop - start - count)) for c in report.plan.cut]
+        rows.append((name, at / clip.fps, min(misses, default=np.inf) / clip.fps))
+
+        intact = files.save(clip.frames, clip.fps, folder / f"intact {name}.mp4")
+        untouched.append(not files.run_repair(intact, Asks())[1].plan.changes)
+
+    errors = np.array([error for *_, error in rows])
+    median = "median", "", np.median(errors)
+    print_table("Trim points, in seconds", ("clip", "frozen at", "off by"), [*rows, median])
+    print(f"Both points within {TRIM_TOLERANCE} s:", count_true(errors <= TRIM_TOLERANCE))
+    print("Left untouched without the fault:", count_true(untouched))
 
 
-def retime(names: Sequence[str], folder: Path) -> None:
-    """Each clip plays at the wrong speed, after a frozen second, and is asked for its own score."""
-    print(f"{'clip':52}{'true':>6}{'speed':>6}{'ask':>6}{'OpenCV':>7}{'meter':>6}{'sound':>6}")
+def report_retime(names: Sequence[str], folder: Path) -> None:
+    """Each clip plays at the wrong speed after a frozen second, and is asked for its own score."""
     rows = []
-    for name, slowdown in zip(names, cycle(SLOWDOWNS), strict=False):
-        original, true_fps = clips.load(name, SIDE)
-        fps = round(true_fps / slowdown)
-        asked = measure(torch.from_numpy(original) / 255, true_fps)
-        marks = [len(original) * n // 4 for n in (1, 2, 3)]
-        frames = np.concatenate([original[[0] * fps], original])
-        source = _with_beeps(
-            frames, fps, [1 + mark / fps for mark in marks], folder / f"{name}.mp4"
-        )
-        path, report = clips.repaired(source, Asks(object_motion=asked.object_motion))
+    for name, slowdown in zip(tqdm(names, leave=False), cycle(SLOWDOWNS), strict=False):
+        clip = load_opening(name, SIDE)
+        original, fps = clip.pixels.numpy(), round(clip.fps / slowdown)
+        asked = measure(clip.frames, clip.fps)
+        beep_frames = [len(original) * quarter // 4 for quarter in (1, 2, 3)]
+        late = faults.freeze(clip.frames, at=0, count=fps)
+        source = _save_with_beeps(late, fps, [1 + n / fps for n in beep_frames], folder / name)
+        path, report = files.run_repair(source, Asks(object_motion=asked.object_motion))
 
-        result = clips.read(path)
-        ratio = judge.subject_speed(result, fps) / judge.subject_speed(original, true_fps)
-        reached = scale.object_intensity(asked.object_speed * ratio), report.after.object_motion
-        samples = np.frombuffer(clips.ffmpeg(folder, "-i", path.name, "-f", "f32le", "-"), "f")
-        beeps = judge.beep_times(samples, RATE)
-        seen = [judge.moment_of(original[mark], result) for mark in marks]
-        slip = np.abs(np.array(beeps) * fps - seen).max() if len(beeps) == len(seen) else np.inf
-        rows.append([*(abs(got - asked.object_motion) for got in reached), slip])
-        figures = true_fps / fps, report.plan.speed, asked.object_motion, *reached, slip
-        print("{:52}{:6.2f}{:6.2f}{:6.1f}{:7.1f}{:6.1f}{:6.1f}".format(name, *figures), flush=True)
-    theirs, ours, slips = np.array(rows).T
-    for who, errors in (("OpenCV", theirs), ("the meter", ours)):
-        hits = f"{(errors <= 0.3).sum()} of {len(rows)}"
-        print(
-            f"Within 0.3 by {who}: {hits}; median {np.median(errors):.2f}, worst {errors.max():.2f}"
-        )
-    print(f"Sound within a frame: {(slips <= 1).sum()} of {len(rows)}; worst {slips.max():.1f}")
+        result = files.read(path)
+        ratio = judge.subject_speed(result, fps) / judge.subject_speed(original, clip.fps)
+        scores = scale.object_intensity(asked.object_speed * ratio), report.after.object_motion
+        sound = np.frombuffer(files.ffmpeg(folder, "-i", path.name, "-f", "f32le", "-"), "<f4")
+        heard = fps * np.array(judge.beep_times(sound, SAMPLE_RATE))
+        seen = [judge.nearest_frame(original[index], result) for index in beep_frames]
+        offset = np.abs(heard - seen).max() if len(heard) == len(seen) else np.inf
+        rows.append((name, clip.fps / fps, report.plan.speed, asked.object_motion, *scores, offset))
 
-
-def in_between(names: Sequence[str], folder: Path, count: int = 10) -> None:
-    """Every other frame is dropped and made again."""
-    print(f"{'PSNR in dB':52}{'ours':>7}{'blend':>7}{'minterpolate':>14}")
-    rows = []
-    for name in names:
-        frames = judge.without_repeats(clips.load(name, 352)[0])
-        kept, dropped = frames[::2][: count + 3], frames[1::2][:count]
-        pictures = torch.from_numpy(kept[: count + 1]) / 255
-        ours = torch.stack([between(*pair) for pair in pictures.unfold(0, 2, 1).movedim(-1, 1)])
-        blend = (pictures[1:] + pictures[:-1]) / 2
-        arms = [*(made.mul(255).round().byte().numpy() for made in (ours, blend))]
-        rows.append([judge.psnr(a, dropped) for a in (*arms, _minterpolate(kept, folder)[:count])])
-        print("{:52}{:7.2f}{:7.2f}{:14.2f}".format(name, *rows[-1]), flush=True)
-    table = np.array(rows)
-    print("{:52}{:7.2f}{:7.2f}{:14.2f}".format("mean", *table.mean(0)))
-    wins = (table[:, :1] > table[:, 1:]).sum(0)
-    print(f"Better than blending in {wins[0]} of {len(rows)}, and than minterpolate in {wins[1]}")
+    header = "clip", "right speed", "speed", "ask", "by OpenCV", "by the meter", "sound offset"
+    print_table("Object motion after retiming, and the sound's offset in frames", header, rows)
+    asks, by_opencv, by_meter, offsets = np.transpose([row[3:] for row in rows])
+    checks = [
+        ("score by OpenCV", np.abs(by_opencv - asks), SCORE_TOLERANCE),
+        ("score by the meter", np.abs(by_meter - asks), SCORE_TOLERANCE),
+        ("sound, in frames", offsets, 1.0),
+    ]
+    summary = [
+        (name, limit, count_true(errors <= limit), np.median(errors), errors.max())
+        for name, errors, limit in checks
+    ]
+    print_table("Errors", ("", "limit", "within it", "median", "worst"), summary)
 
 
-def _minterpolate(frames: Frames, folder: Path) -> Frames:
-    raw = ("-f", "rawvideo", "-pix_fmt", "rgb24")
-    size = f"{frames.shape[2]}x{frames.shape[1]}"
-    doubled = ("-vf", "format=yuv444p,minterpolate=fps=20")
-    data = clips.ffmpeg(
-        folder, *raw, "-s", size, "-r", 10, "-i", "-", *doubled, *raw, "-", data=frames.tobytes()
-    )
-    return np.frombuffer(data, np.uint8).reshape(-1, *frames.shape[1:])[1::2]
-
-
-def _with_beeps(frames: Frames, fps: float, times: Sequence[float], path: Path) -> Path:
-    silent = clips.saved(frames, fps, path.with_stem("silent"))
-    clock = np.arange(round(len(frames) / fps * RATE)) / RATE
-    loudness = sum((1 - ((clock - time) / 0.03) ** 2).clip(min=0) for time in times)
-    samples = (0.5 * loudness * np.sin(2 * np.pi * 880 * clock)).astype("<f4")
-    inputs = ("-i", silent.name, "-f", "f32le", "-ar", RATE, "-i", "-")
-    clips.ffmpeg(path.parent, *inputs, "-c:v", "copy", path.name, data=samples.tobytes())
+def _save_with_beeps(frames: Tensor, fps: float, times: Sequence[float], stem: Path) -> Path:
+    silent, path = files.save(frames, fps, stem.with_name("silent.mp4")), Path(f"{stem}.mp4")
+    sound = faults.beeps(times, len(frames) / fps, SAMPLE_RATE).numpy().tobytes()
+    inputs = ("-i", silent.name, "-f", "f32le", "-ar", SAMPLE_RATE, "-i", "-")
+    files.ffmpeg(path.parent, *inputs, "-c:v", "copy", path.name, stdin=sound)
     return path
+
+
+def report_interpolation(names: Sequence[str], folder: Path) -> None:
+    """Every other frame is dropped, and interpolated from its neighbours."""
+    psnrs = []
+    for name in tqdm(names, unit="clip", leave=False):
+        frames = judge.drop_repeats(load_opening(name, INTERPOLATION_SIDE).pixels.numpy())
+        kept, dropped = frames[::2], frames[1::2][:DROPPED_FRAMES]
+        pictures = torch.from_numpy(kept[: DROPPED_FRAMES + 1]) / 255
+        ours = torch.stack([between(*pair) for pair in pairwise(pictures)])
+        blend = (pictures[1:] + pictures[:-1]) / 2
+        # minterpolate needs two more frames to look ahead.
+        ffmpegs = files.minterpolate(kept[: DROPPED_FRAMES + 3], folder)[:DROPPED_FRAMES]
+        made = faults.to_bytes(ours).numpy(), faults.to_bytes(blend).numpy(), ffmpegs
+        psnrs.append([judge.psnr(each, dropped) for each in made])
+
+    rows = [(name, *row) for name, row in zip(names, psnrs, strict=True)]
+    mean = "mean", *np.mean(psnrs, axis=0)
+    print_table("PSNR in dB", ("clip", "ours", "blend", "minterpolate"), [*rows, mean])
+    print("Better than blending:", count_true(row[0] > row[1] for row in psnrs))
+    print("Better than minterpolate:", count_true(row[0] > row[2] for row in psnrs))

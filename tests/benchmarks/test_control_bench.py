@@ -1,16 +1,22 @@
-"""The judge of `bench control`, checked on rendered scenes, and the command's table."""
+"""`unfreeze bench control`: its judge, its scores on known answers, and each of its reports."""
 
-import subprocess
-import sys
-from pathlib import Path
+from statistics import median
 
 import pytest
 import torch
 
+from unfreeze.benchmarks.control.arms import Outcome, Rig, Trial
+from unfreeze.benchmarks.control.hits import summarise_arm
 from unfreeze.benchmarks.control.judge import judge
+from unfreeze.benchmarks.control.plain_runs import fast_mode_error
+from unfreeze.benchmarks.control.sweeps import score_sweeps
+from unfreeze.miniature.loader import WEIGHTS
 from unfreeze.miniature.scenes import draw_scenes, render
 
-ROOT = Path(__file__).parents[2]
+
+@pytest.fixture(scope="module")
+def rig():
+    return Rig(WEIGHTS, cfg=1.0)
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +50,55 @@ def test_the_judge_sees_each_flaw(clips):
     assert judge(blurred).sharpness < 0.8 * whole.sharpness
 
 
-def test_hits_are_counted_for_each_case():
-    command = [sys.executable, ROOT / "scripts/dev.py", "bench", "control", "--hits", "plain"]
-    printed = subprocess.run(
-        [*command, "--scenes", "1"], capture_output=True, text=True, check=True
-    )
-    rows = [line.split()[1:3] for line in printed.stdout.splitlines() if line.startswith("  plain")]
-    assert [passes for _, passes in rows] == ["20.0", "20.0", "4.0", "20.0", "20.0", "20.0", "20.0"]
-    assert [hits for hits, _ in rows[3:]] == ["0%"] * 4
+@torch.inference_mode()
+def test_a_hit_is_within_1_point_on_both_axes_whatever_the_arm_claims(rig):
+    outcome = rig.plain(Trial(0, 0, steps=4))._replace(passed=True)
+    got = judge(rig.decode(outcome.latent))
+    offsets = [(0, 0), (0.9, -0.9), (1.1, 0), (-1.1, 0), (0, -1.1)]
+    trials = [Trial(0, 0, (got.object_motion + a, got.camera_motion + b)) for a, b in offsets]
+    summary = summarise_arm(rig, lambda _: outcome, trials)
+    assert (summary["hits"], summary["passed but missed"]) == ("40%", "3 of 5, 60.0%")
+
+
+def test_hits_are_counted_for_each_arm_in_each_condition(bench):
+    printed = bench("control", "--hits", "plain", "adapter", "--scenes", "1")
+    plain, adapter = printed.rows("plain"), printed.rows("adapter")
+    assert [row[1] for row in plain] == ["20.0", "20.0", "4.0", "20.0", "20.0", "20.0", "20.0"]
+    assert [row[0] for row in plain[3:]] == ["0%"] * 4
+    assert [row[0] for row in adapter].count("100%") >= 4
+
+
+def test_a_sweep_scores_an_arm_whose_errors_are_known():
+    def arm(trial):
+        subject, camera = trial.asked
+        return Outcome(subject + 1, 11 - camera + subject / 9, passes=3, latent=None)
+
+    subject, camera = (score_sweeps(arm, range(3), axis) for axis in ("object", "camera"))
+    assert (subject.m_srcc, subject.error, subject.crosstalk) == pytest.approx((1, 1, 1))
+    assert (subject.mses, subject.passes) == pytest.approx((80 / 81, 3))
+    assert (camera.m_srcc, camera.crosstalk) == pytest.approx((-1, 0))
+    assert set(subject.crosstalk_by_held) == {2, 6, 10}
+
+
+def test_the_adapter_follows_a_sweep_of_the_camera(bench):
+    m_srcc, *_ = bench("control", "adapter", "--scenes=1").rows("camera")[0]
+    assert float(m_srcc) >= 0.9
+
+
+def test_alg_is_compared_with_stock_sampling(bench):
+    printed = bench("control", "--alg", "--scenes=2")
+    assert printed.numbers("object") == sorted(printed.numbers("object"))
+    assert all("±" in change for change in printed.row("filtered_only"))
+    assert all(0 < share < 1 for share in printed.numbers("50 steps"))
+
+
+def test_a_late_draft_predicts_the_final_clip(bench):
+    printed = bench("control", "--drafts", "--scenes=3")
+    assert abs(float(printed.rows("object, offset")[0][-1])) < 0.5
+    assert printed.rows("camera, Spearman")[0][-1] == "1.00"
+
+
+@torch.inference_mode()
+def test_on_trained_weights_fast_ends_at_most_a_third_as_far_from_full_as_stock(rig):
+    errors = [fast_mode_error(rig, Trial(scene, seed=scene), cfg=1.0) for scene in range(5)]
+    assert 0 < median(errors) < 1 / 3

@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import pytest
 
+from unfreeze.benchmarks.clips import HALVES, labelled_clips, pairs_ranked_right
 from unfreeze.benchmarks.meter import known
-from unfreeze.benchmarks.meter.cases import KINDS, draw_cases
-from unfreeze.benchmarks.meter.labelled import HALVES, labelled_clips, pairs_ranked_right, sources
-from unfreeze.cli.main import main
+from unfreeze.benchmarks.meter.kinds import KINDS, draw_cases
 from unfreeze.motion.meter import measure
 
 
 def test_only_pairs_with_different_labels_count_and_a_tie_is_wrong():
     assert pairs_ranked_right([0, 0, 1, 2], [2.0, 1.0, 3.0, 3.0]) == 4 / 5
     assert pairs_ranked_right([0, 1], [2.0, 1.0]) == 0
+    assert pairs_ranked_right([0, None, 1], [1.0, 9.0, 2.0]) == 1
 
 
 @pytest.mark.parametrize("words", ["round a parked car", "model landscape"])
 def test_real_parallax_scores_object_3_or_less(words):
-    (clip,) = (clip for clip in labelled_clips() if words in clip.shows)
-    motion = measure(clip.frames(), clip.fps)
+    (clip,) = (clip for clip in labelled_clips("tuning") if words in clip.shows)
+    motion = measure(clip.load_full_size().frames, clip.fps)
     assert motion.object_motion <= 3 < motion.camera_motion
 
 
@@ -30,26 +30,40 @@ def test_the_halves_share_no_clip_and_each_is_large_enough():
         assert cases == list(draw_cases(half, 20)) != list(draw_cases(half, 20, seed=1))
         assert (len(cases), {case.kind for case in cases}) == (440, set(KINDS))
         used.append({source.name for case in cases for source in (case.source, *case.others)})
-        assert used[-1] <= {source.name for source in sources(half)}
+        assert used[-1] <= {source.name for source in labelled_clips(half)}
         assert len(used[-1]) >= 60
     assert not used[0] & used[1]
 
 
 @pytest.mark.parametrize("half", HALVES)
-def test_a_wrong_answer_is_counted_and_only_the_tuning_half_names_it(half, monkeypatch, capsys):
+def test_a_wrong_answer_is_counted_and_only_the_tuning_half_names_it(half, monkeypatch, bench):
     stall = next(case for case in draw_cases("tuning", 1) if case.kind == "stall")
-    mislabelled = replace(stall, kind="held frame", live=False)  # said to stall, but never moves
+    mislabelled = replace(stall, kind="held frame", plays=False)  # said to stall, but never moves
     monkeypatch.setattr(known, "draw_cases", lambda *_: [stall, mislabelled])
-    known.known_answers(half, 1, 0)
-    printed = capsys.readouterr().out
-    (total,) = (line for line in printed.splitlines() if line.startswith("all"))
-    assert total.count("1 of 2") == 2
+    printed = bench("meter", "--only", "known", "--half", half)
+    verdicts, _, times = printed.row("all")
+    assert verdicts == times == "1 of 2, 50.0%"
     assert (stall.source.name in printed) == (half == "tuning")
 
 
-def test_the_command_prints_the_part_asked_for(capsys):
-    assert main(["bench", "meter", "--only", "scenes", "--scenes", "4"]) == 0
-    printed = capsys.readouterr().out
+def test_only_the_part_that_was_asked_for_runs(bench):
+    printed = bench("meter", "--only", "scenes", "--scenes", "4")
     assert "over 36 scenes" in printed
-    assert "cuts found: 4 of 4" in printed
+    assert "Cuts found: 4 of 4" in printed
     assert "DIS" not in printed
+
+
+@pytest.mark.usefixtures("three_clips")
+def test_real_clips_are_ranked_against_their_labels(bench):
+    printed = bench("meter", "--only", "real")
+    assert printed.row("meter") == ["100.0%", "100.0%"]
+    assert printed.row("as labelled: a fixed camera") == ["1 of 1, 100.0%"]
+
+
+def test_synthetic_scenes_score_alike_at_any_size_and_rate_and_parallax_is_no_subject(bench):
+    printed = bench("meter", "--only", "invariance", "parallax", "--scenes", "4")
+    assert (
+        0 < max(printed.numbers("8 to 60 fps") + printed.numbers("halving 480p, and again")) < 0.3
+    )
+    at_rest, _, with_a_moving_box = printed.numbers("crane")
+    assert at_rest < 1.5 < with_a_moving_box

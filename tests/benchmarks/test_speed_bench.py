@@ -1,24 +1,27 @@
-"""The speed benchmark's rig counts the right things. Its times belong to the benchmark."""
+"""`bench speed` counts passes and shares the time fairly. No test checks a time itself."""
 
 import pytest
 import torch
 
-from unfreeze.benchmarks.speed import ARMS, CPU, Rig, Timing, seeded_wan
+from unfreeze.benchmarks import speed
+from unfreeze.benchmarks.speed import ARMS, CPU, ArmTimes, SamplingTimer, seeded_wan
 
 
 @pytest.fixture
-def rig():
+def timer():
     with torch.inference_mode():
-        yield Rig(seeded_wan(CPU, dim=128, ffn_dim=32, num_heads=1, num_layers=1), 5.0, 5, 32, 32)
+        yield SamplingTimer(
+            seeded_wan(CPU, dim=128, ffn_dim=32, num_heads=1, num_layers=1), 5.0, 5, 32, 32
+        )
 
 
-def test_each_arm_makes_the_passes_that_the_docs_give(rig):
-    timings = rig.timed(ARMS, 50)
+def test_each_arm_makes_the_passes_that_the_docs_give(timer):
+    timings = timer.time_arms(ARMS, 50)
     assert [timings[arm].passes for arm in ARMS] == [100, 110, 103, 100, 110]
     assert {len(timing.steps) for timing in timings.values()} == {50}
 
 
-def test_the_arms_take_turns_step_by_step_and_none_is_always_first(rig, monkeypatch):
+def test_the_arms_take_turns_step_by_step_and_none_is_always_first(timer, monkeypatch):
     order = []
 
     def sample(arm, steps, on_step):
@@ -26,11 +29,27 @@ def test_the_arms_take_turns_step_by_step_and_none_is_always_first(rig, monkeypa
             order.append(arm)
             on_step()
 
-    monkeypatch.setattr(rig, "sample", sample)
-    rig.timed("abc", 3)
+    monkeypatch.setattr(timer, "sample", sample)
+    timer.time_arms("abc", 3)
     assert "".join(order) == "abcbcacab"
 
 
-def test_the_time_of_a_pass_leaves_out_set_up(rig, monkeypatch):
-    monkeypatch.setattr(rig, "timed", lambda *_: {"stock": Timing([5.0, 0.8, 0.6], passes=6)})
-    assert rig.seconds_a_pass() == pytest.approx(0.3)
+def test_the_time_of_a_pass_leaves_out_set_up(timer, monkeypatch):
+    monkeypatch.setattr(
+        timer, "time_arms", lambda *_: {"stock": ArmTimes([5.0, 0.8, 0.6], passes=6)}
+    )
+    assert timer.seconds_per_pass() == pytest.approx(0.3)
+
+
+def test_the_command_reports_each_arm(bench, monkeypatch):
+    monkeypatch.setattr(speed, "WAN_FOR_CPU", {"dim": 128, "ffn_dim": 32, "num_heads": 1})
+    monkeypatch.setattr(speed, "MIN_PASS_SECONDS", 0)
+    monkeypatch.setattr(speed, "SET_UP_FRAMES", (5,))
+    printed = bench("speed", "--cpu", "--steps", "5")
+    assert [printed.row(arm)[0] for arm in ("stock", "full", "batch of three")] == [
+        "10",
+        "11",
+        "11",
+    ]
+    memory = {arm: float(printed.row(arm)[-1].rstrip("%")) for arm in ARMS}
+    assert memory["stock"] == 0 < memory["batch of three"] > memory["full"]

@@ -1,0 +1,56 @@
+"""Video files for the benchmark: written, repaired, and put through FFmpeg for comparison."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from ...media.decoding import decode
+from ...media.encoding import encode
+from ...motion.repair import Asks, Report
+from ...motion.repair.files import repair_file
+from ...training.synthetic.faults import to_bytes
+from .judge import ByteFrames
+
+
+def save(frames: Tensor, fps: float, path: Path) -> Path:
+    encode(path, to_bytes(frames).numpy(), fps)
+    return path
+
+
+def read(path: Path) -> ByteFrames:
+    return np.stack([pixels for _, pixels in decode(path, deep=True)])
+
+
+def run_repair(source: Path, asks: Asks) -> tuple[Path, Report]:
+    """The repaired file, or the source if the repair wrote none."""
+    result = repair_file(source, source.with_name(f"repaired {source.stem}"), asks)
+    return result.path or source, result.report
+
+
+def ffmpeg(folder: Path, *arguments: object, stdin: bytes | None = None) -> bytes:
+    """Runs in `folder`, since a filter's options cannot hold every path."""
+    command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
+    try:
+        done = subprocess.run(command, input=stdin, capture_output=True, cwd=folder, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = getattr(error, "stderr", b"").decode(errors="replace").strip() or error
+        raise ValueError(f"This needs the ffmpeg command, built with vid.stab: {cause}") from error
+    return done.stdout
+
+
+def vidstab(source: Path, *output_arguments: object) -> None:
+    """vid.stab's two passes in tripod mode, at its defaults."""
+    start = ("-i", source.name, "-vf")
+    ffmpeg(source.parent, *start, "vidstabdetect=tripod=1", "-f", "null", "-")
+    ffmpeg(source.parent, *start, "vidstabtransform=tripod=1", *output_arguments)
+
+
+def minterpolate(frames: ByteFrames, folder: Path) -> ByteFrames:
+    """The frames that FFmpeg's motion-compensated interpolation puts between these."""
+    raw = ("-f", "rawvideo", "-pix_fmt", "rgb24")
+    source = (*raw, "-s", f"{frames.shape[2]}x{frames.shape[1]}", "-r", 10, "-i", "-")
+    doubled = ("-vf", "format=yuv444p,minterpolate=fps=20", *raw, "-")
+    data = ffmpeg(folder, *source, *doubled, stdin=frames.tobytes())
+    return np.frombuffer(data, np.uint8).reshape(-1, *frames.shape[1:])[1::2]

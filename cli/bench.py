@@ -1,0 +1,112 @@
+"""`unfreeze bench`: each subcommand's options, which go to `run` in the benchmark of that name."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from ..client.installation import import_host
+from .numbers import positive_float, positive_int
+
+METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", "speed", "memory")
+REPAIR_PARTS = ("lock", "own-drift", "trim", "retime", "between", "speed", "memory")
+CONTROL_REPORTS = {
+    "hits": "have an independent judge count hits",
+    "correction": "test the sampler's correction on real clips, and count its cost on Wan",
+    "alg": "report the motion of plain runs, and ALG's effect on it",
+    "drafts": "report how well drafts predict the final clip",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    benchmarks = parser.add_subparsers(dest="benchmark", metavar="BENCHMARK", required=True)
+
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        return benchmarks.add_parser(name, help=summary, description=summary)
+
+    speed = add("speed", "time ALG's modes against stock sampling")
+    _add_count(speed, "--steps", 50, "sampling steps", least=5)
+    speed.add_argument("--cfg", type=float, default=5.0, help="default: the paper's 5")
+    _add_count(speed, "--repeats", 1, "runs of each arm; each step's best time counts")
+    speed.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
+
+    meter = add("meter", "check the meter against known motion")
+    _add_parts(meter, METER_PARTS)
+    meter.add_argument(
+        "--half",
+        choices=("blind", "tuning"),
+        default="blind",
+        help="of the real clips; only the tuning half lists its failures (default: blind)",
+    )
+    _add_count(meter, "--cases", 20, "altered real clips of each kind")
+    _add_count(meter, "--scenes", 40, "synthetic scenes of each kind", least=4)
+    meter.add_argument("--seed", type=int, default=0, help="another seed draws other cases")
+
+    repair = add("repair", "check the repair on real clips with known faults")
+    _add_parts(repair, REPAIR_PARTS)
+    _add_count(repair, "--clips", 20, "clips for each part")
+    repair.add_argument(
+        "--tuning", action="store_true", help="use the clips for tuning, not those held out"
+    )
+    repair.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the videos")
+
+    smoothness = add("smoothness", "check that jerky clips score as less smooth")
+    _add_count(smoothness, "--frames", 25, "frames of each clip")
+
+    estimator = add("estimator", "check the learned estimator beside the meter")
+    estimator.add_argument("estimator", nargs="?", type=Path, help="default: the bundled one")
+    _add_count(estimator, "--scenes", 150, "scenes in each set")
+    estimator.add_argument("--skip-real", action="store_true", help="leave out the labelled clips")
+
+    control = add("control", "check that asked intensities come out as measured")
+    control.add_argument(
+        "arms",
+        nargs="*",
+        metavar="ARM",
+        help="sampler, adapter, scout, plain, best-of-8, or an adapter file (default: those five)",
+    )
+    control.add_argument(
+        "--scenes", type=positive_int, metavar="N", help="default: the paper's 30; 60 with --hits"
+    )
+    _add_count(control, "--first-scene", 1000, "the seed of the first scene")
+    control.add_argument("--cfg", type=positive_float, default=1.0, help="default: 1")
+    control.add_argument(
+        "--miniature", type=Path, metavar="FILE", help="your own, from `unfreeze train miniature`"
+    )
+    reports = control.add_mutually_exclusive_group()
+    for name, summary in CONTROL_REPORTS.items():
+        reports.add_argument(
+            f"--{name}", dest="report", action="store_const", const=name, help=f"instead, {summary}"
+        )
+
+    study = add("study", "check that a study's overhead per job stays flat")
+    _add_count(study, "--jobs", 1000, "jobs in the large study", least=40)
+
+
+def _add_parts(parser: argparse.ArgumentParser, parts: tuple[str, ...]) -> None:
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="default: all")
+
+
+def _add_count(
+    parser: argparse.ArgumentParser, option: str, default: int, meaning: str, least: int = 1
+) -> None:
+    def count(text: str) -> int:
+        if positive_int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text} is too few. Give {least} or more")
+        return int(text)
+
+    help_text = f"{meaning} (default: {default})"
+    parser.add_argument(option, type=count, default=default, metavar="N", help=help_text)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = dict(vars(args))
+    name = options.pop("benchmark")
+    if name in ("speed", "control"):
+        import_host(cpu=options.pop("cpu", False))
+    try:
+        import_module(f"..benchmarks.{name}", __package__).run(**options)
+    except ModuleNotFoundError as error:
+        if error.name != "cv2":
+            raise
+        raise ValueError("This needs OpenCV. Run: pip install opencv-python-headless") from error
+    return 0
