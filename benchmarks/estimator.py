@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from ..motion.estimator import BUNDLED, Estimator, load_estimator
 from ..motion.meter import measure
-from ..training.estimator.labels import SLIGHTLY, describe_agreement
+from ..training.estimator.labels import SLIGHT_GAP, describe_agreement
 from ..training.synthetic.scenes import load_stills, random_scene, render
 from .clips import labelled_clips, ranking_accuracy
 from .printing import AXES, print_table
@@ -33,7 +33,7 @@ def _on_scenes(estimator: Estimator, count: int, photos: str, stills: list[Tenso
     clips = ((render(scene, stills, frames=FRAMES, fps=FPS), FPS) for scene in scenes)
     learned, measured, _ = _score_with_both(estimator, clips, count)
     print_table(
-        f"{count} held-out scenes of the {photos} photos; pairs {SLIGHTLY} or more apart",
+        f"{count} held-out scenes of the {photos} photos; pairs {SLIGHT_GAP} or more apart",
         ("", *AXES),
         [
             ("estimator, in the meter's order", *describe_agreement(learned, measured)),

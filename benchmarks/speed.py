@@ -18,7 +18,7 @@ from torch import Tensor
 
 from ..filters.lowpass import DownUp
 from ..sampler.alg.patch import patch_model
-from ..sampler.alg.settings import MODES, Settings
+from ..sampler.alg.settings import MODES, ALGSettings
 from .printing import print_table
 from .profiling import peak_bytes
 
@@ -158,11 +158,11 @@ class SamplingTimer:
         sigmas = comfy.samplers.calculate_sigmas(sampling, "simple", steps)
         conds, model = self._conds(self.image), self.model
         if arm in MODES:
-            model = patch_model(model, Settings(DURATION, mode=arm))
+            model = patch_model(model, ALGSettings(DURATION, mode=arm))
         guider = comfy.samplers.CFGGuider(model)
         if arm == "batch of three":
             guider = BatchOfThree(model)
-            guider.last_filtered_sigma = float(sigmas[max(Settings(DURATION).window(steps))])
+            guider.last_filtered_sigma = float(sigmas[max(ALGSettings(DURATION).window(steps))])
             conds |= self._conds(DownUp()(self.image), "filtered_")
         guider.inner_set_conds(conds)
         guider.set_cfg(self.cfg)

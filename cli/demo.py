@@ -4,11 +4,9 @@ import argparse
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..demo.miniature import SAMPLE
-from ..demo.video import write_demo
-from ..media.files import check_output, locked, reserved
+from ..media.files import check_output, locked, reserve_name
 from ..media.pictures import check_picture
-from .main import say
+from .main import log
 from .run import run_with_progress
 
 
@@ -23,16 +21,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Here, since they load torch and --help should be quick.
+    from ..demo.miniature import SAMPLE
+    from ..demo.video import write_demo
+
     picture = args.image or SAMPLE
     check_picture(picture)
     with ExitStack() as stack:
         if output := args.output:
             stack.enter_context(locked(output))
         else:
-            output = stack.enter_context(reserved(Path("output", "demo.mp4")))
+            output = stack.enter_context(reserve_name(Path("output", "demo.mp4")))
         check_output(output, (".mp4", ".gif", ".webp"), must_be_new=not args.overwrite)
 
-        scenes = write_demo(output, picture, args.server, args.seed, run_with_progress, say)
+        scenes = write_demo(output, picture, args.server, args.seed, run_with_progress, log)
 
     print(f"\nWrote {output}", *(f"{n}. {text}" for n, text in enumerate(scenes, 1)), sep="\n")
     print("The miniature shows that the nodes work, not what they do for a real model.")

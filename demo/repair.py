@@ -12,7 +12,7 @@ from ..media.captions import resize
 from ..media.video import read_frames
 from ..motion import plot
 from ..motion.meter import Measurement
-from ..motion.repair import Asks, Report, repair
+from ..motion.repair import RepairReport, RepairSettings, repair
 from ..training.synthetic.faults import freeze, zoom_towards
 from .layout import BACKGROUND, FPS, GAP, WIDTH, heading, page, row
 
@@ -22,16 +22,16 @@ FAULTS = "Put in: a frozen start of 1.3 s, and a camera drift. The slow motion i
 FROZEN_FRAMES, MOVING_FRAMES = 21, 66
 ZOOM = 0.09  # the share of the width that the drift crops away by the end
 ZOOM_TARGET = 0.5 + 0.25j  # on the right edge, below the middle
-ASKS = Asks(lock_camera=True, object_motion=4)
+SETTINGS = RepairSettings(lock_camera=True, object_motion=4)
 SIDE = (WIDTH - GAP) // 2  # pixels
 
 
-def repair_scene() -> tuple[Iterator[Tensor], Report]:
+def repair_scene() -> tuple[Iterator[Tensor], RepairReport]:
     """Raises ValueError if ComfyUI's templates lack the clip."""
     frames = torch.stack([frame for _, frame in islice(read_frames(_find_clip()), MOVING_FRAMES)])
     scales = 1 - ZOOM * torch.arange(len(frames)) / MOVING_FRAMES
     before = freeze(zoom_towards(frames, scales, ZOOM_TARGET), at=0, count=FROZEN_FRAMES)
-    after, report = repair(before, FPS, ASKS)
+    after, report = repair(before, FPS, SETTINGS)
     return _pages(before, after, report), report
 
 
@@ -45,7 +45,7 @@ def _find_clip() -> Path:
     )
 
 
-def _pages(before: Tensor, after: Tensor, report: Report) -> Iterator[Tensor]:
+def _pages(before: Tensor, after: Tensor, report: RepairReport) -> Iterator[Tensor]:
     """Both clips over their motion charts. The repaired one is shorter, and loops."""
     title = heading("A real generation, before and after Repair Motion", FAULTS, CREDIT)
     chart_before, chart_after = _chart(report.plan.before), _chart(report.after)

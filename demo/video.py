@@ -12,7 +12,7 @@ from ..client.graph import Graph
 from ..client.queue import Client
 from ..client.replies import Result
 from ..client.server import start_server
-from ..media.folders import Say
+from ..media.folders import Log
 from ..media.video import write_video
 from .layout import FPS
 from .miniature import MiniatureScenes
@@ -25,15 +25,15 @@ def write_demo(
     address: str | None,
     seed: int | None,
     run: Callable[[Client, Graph], Result],
-    say: Say,
+    log: Log,
 ) -> list[str]:
     """Returns a description of each scene. With no `address`, it starts a ComfyUI of its own."""
     scenes, descriptions = [], []
-    say("Repairing a real generation...")
+    log("Repairing a real generation...")
     try:
         frames, report = repair_scene()
     except ValueError as error:
-        say(f"Left out of the demo. {error}")
+        log(f"Left out of the demo. {error}")
     else:
         scenes.append(frames)
         details = "\n".join([CREDIT, FAULTS, report.text()])
@@ -44,7 +44,7 @@ def write_demo(
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if not address:
-            say("Starting ComfyUI...")
+            log("Starting ComfyUI...")
             address = stack.enter_context(start_server(base_directory=scratch, cpu=True)).url
         client = Client(address)
         miniature = MiniatureScenes(client, partial(run, client), scratch, seed)

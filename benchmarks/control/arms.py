@@ -21,8 +21,8 @@ from ...motion.meter import measure
 from ...nodes.sampler import MotionStoneSampler
 from ...sampler import record
 from ...sampler.adapter import apply_adapter
-from ...sampler.drafts.legs import draft_seeds
-from ...sampler.drafts.scout import Scout, ScoutFacts, patch_model
+from ...sampler.drafts.scout import Scout, ScoutReport, patch_model
+from ...sampler.drafts.segments import draft_seeds
 from ...sampler.intensity import with_intensity
 
 
@@ -153,7 +153,7 @@ def scout_arm(rig: Rig) -> ArmFunction:
 
     def arm(trial: Trial) -> Outcome:
         outcome = rig.make(model, trial)
-        (report,) = record.find(outcome.latent).facts(ScoutFacts)
+        (report,) = record.find(outcome.latent).reports(ScoutReport)
         return outcome._replace(decodes=len(report.drafts))
 
     return arm

@@ -12,15 +12,15 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ...sampler.alg.patch import patch_model
-from ...sampler.alg.settings import MODES, Settings
-from ...sampler.drafts.scout import FORETELLS
+from ...sampler.alg.settings import MODES, ALGSettings
+from ...sampler.drafts.scout import MAX_READ_NOISE
 from ..printing import AXES, print_table
 from ..speed import DURATION
 from .arms import Rig, Trial
 
 PERCENTILES = (5, 25, 50, 75, 95)
 SHIFTS = (1, 5, 8)
-NOISE_LEVELS = (1.0, 0.97, 0.95, 0.9, FORETELLS, 0.8, 0.65)
+NOISE_LEVELS = (1.0, 0.97, 0.95, 0.9, MAX_READ_NOISE, 0.8, 0.65)
 
 
 def report_alg(rig: Rig, trials: Sequence[Trial]) -> None:
@@ -34,7 +34,7 @@ def report_alg(rig: Rig, trials: Sequence[Trial]) -> None:
 
     rows = []
     for mode in MODES:
-        changes = scores(patch_model(rig.model, Settings(DURATION, mode=mode))) - stock
+        changes = scores(patch_model(rig.model, ALGSettings(DURATION, mode=mode))) - stock
         rows.append((mode, *(f"{axis.mean():+.2f} ± {sem(axis):.2f}" for axis in changes)))
     title = f"ALG at duration {DURATION}: the change from stock, with its standard error"
     print_table(title, ("", *AXES), rows)
@@ -58,7 +58,7 @@ def fast_mode_error(rig: Rig, trial: Trial, cfg: float) -> float:
 
     # Restoring the first frame would add a difference that only stock sampling has.
     full, fast = (
-        sample(patch_model(rig.model, Settings(DURATION, mode=mode, restore_first_frame=False)))
+        sample(patch_model(rig.model, ALGSettings(DURATION, mode=mode, restore_first_frame=False)))
         for mode in ("full", "fast")
     )
     return float((fast - full).norm() / (sample(rig.model) - full).norm())

@@ -6,7 +6,7 @@ from itertools import cycle, islice, pairwise
 
 from torch import Tensor
 
-from ...motion.frames import WORKING_SIDE, TimedFrame, thinned
+from ...motion.frames import WORKING_SIDE, TimedFrame, at_working_rate
 from ...motion.meter import measure_stream
 from ...training.synthetic.scenes import Scene, load_stills, render
 from ..printing import print_table
@@ -23,7 +23,7 @@ def report_speed() -> None:
     def dis_flow(preset: int, frames: Sequence[Tensor]) -> None:
         """Only the flow, on the frames that the meter samples, reduced by OpenCV."""
         flow, size = cv2.DISOpticalFlow.create(preset), (DIS_WIDTH, WORKING_SIDE)
-        kept = (frame for _, frame in thinned(_with_times(frames)))
+        kept = (frame for _, frame in at_working_rate(_with_times(frames)))
         greys = (cv2.cvtColor(frame.numpy(), cv2.COLOR_RGB2GRAY) for frame in kept)
         small = (cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in greys)
         for first, second in pairwise(cv2.convertScaleAbs(grey, alpha=255) for grey in small):

@@ -11,7 +11,13 @@ from kornia.metrics import ssim
 from scipy.stats import spearmanr
 from tqdm import tqdm
 
-from ...motion.frames import WORKING_SIDE, fit, shrink, thinned, with_times
+from ...motion.frames import (
+    WORKING_SIDE,
+    at_working_rate,
+    block_average,
+    crop_and_resize,
+    with_times,
+)
 from ...motion.meter import Measurement, measure
 from ..clips import LabelledClip, RealClip, labelled_clips, ranking_accuracy
 from ..printing import AXES, count_true, print_table
@@ -66,9 +72,9 @@ def _checks(clip: LabelledClip, found: Measurement) -> Iterator[tuple[str, bool]
 
 def _baseline_scores(clip: RealClip) -> dict[str, float]:
     """Two simple measures of change, neither of which tells the subject from the camera."""
-    kept = [frame for _, frame in thinned(with_times(clip.frames, clip.fps))]
-    small = torch.stack([shrink(frame, WORKING_SIDE, colour=False) for frame in kept])
-    grey = fit(small, (0, 0), WORKING_SIDE)
+    kept = [frame for _, frame in at_working_rate(with_times(clip.frames, clip.fps))]
+    small = torch.stack([block_average(frame, WORKING_SIDE, colour=False) for frame in kept])
+    grey = crop_and_resize(small, (0, 0), WORKING_SIDE)
     return {
         "SSIM": 1 - ssim(grey[:-1], grey[1:], SSIM_WINDOW).mean().item(),
         "frame difference": grey.diff(dim=0).abs().mean().item(),

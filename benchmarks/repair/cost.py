@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ...media.encoding import ENCODERS, encode
-from ...motion.repair import Asks, repair
+from ...motion.repair import RepairSettings, repair
 from ...training.synthetic.faults import add_drift, to_bytes
 from ..clips import load_clip
 from ..printing import print_table
@@ -26,7 +26,7 @@ from .locking import DRIFT_PERCENT, DRIFTS
 FRAMES, FPS, HEIGHT, WIDTH = 81, 16, 480, 832
 REPEATS = 3
 POLL_SECONDS = 0.02
-LOCK = Asks(lock_camera=True)
+LOCK = RepairSettings(lock_camera=True)
 
 
 def report_speed(folder: Path) -> None:
@@ -34,7 +34,7 @@ def report_speed(folder: Path) -> None:
     source = files.save(frames, FPS, folder / "clip.mp4")
     options = [word for name, value in ENCODERS[".mp4"][1].items() for word in (f"-{name}", value)]
     _, locked = repair(frames, FPS, LOCK)
-    faster = Asks(lock_camera=True, object_motion=locked.after.object_motion + 1)
+    faster = RepairSettings(lock_camera=True, object_motion=locked.after.object_motion + 1)
     tasks: dict[str, Callable[[], object]] = {
         "vid.stab, file to file": partial(files.vidstab, source, *options, "stabilised.mp4"),
         "trim and lock, file to file": partial(files.run_repair, source, LOCK),
@@ -48,7 +48,7 @@ def report_speed(folder: Path) -> None:
 
 def report_memory(folder: Path) -> None:
     frames = _clip()
-    settings = {"locking": LOCK, "at half speed": Asks(lock_camera=True, object_motion=1)}
+    settings = {"locking": LOCK, "at half speed": RepairSettings(lock_camera=True, object_motion=1)}
     ratios = [
         (name, peak_bytes(partial(repair, frames, FPS, asks)) / frames.nbytes)
         for name, asks in settings.items()

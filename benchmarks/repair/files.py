@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from ...media.decoding import decode
+from ...media.decoding import VideoFile
 from ...media.encoding import encode
-from ...motion.repair import Asks, Report
-from ...motion.repair.files import repair_file
+from ...motion.repair import RepairReport, RepairSettings, repair_file
 from ...training.synthetic.faults import to_bytes
 from .judge import ByteFrames
 
@@ -20,13 +19,13 @@ def save(frames: Tensor, fps: float, path: Path) -> Path:
 
 
 def read(path: Path) -> ByteFrames:
-    return np.stack([pixels for _, pixels in decode(path, deep=True)])
+    return np.stack(list(VideoFile.open(path).pixels(exact=True)))
 
 
-def run_repair(source: Path, asks: Asks) -> tuple[Path, Report]:
+def run_repair(source: Path, settings: RepairSettings) -> tuple[Path, RepairReport]:
     """The repaired file, or the source if the repair wrote none."""
-    result = repair_file(source, source.with_name(f"repaired {source.stem}"), asks)
-    return result.path or source, result.report
+    path, report = repair_file(source, source.with_name(f"repaired {source.stem}"), settings)
+    return path or source, report
 
 
 def ffmpeg(folder: Path, *arguments: object, stdin: bytes | None = None) -> bytes:

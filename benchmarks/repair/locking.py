@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ...motion.repair import Asks
+from ...motion.repair import RepairSettings
 from ...training.synthetic.faults import CameraDrift, add_drift
 from ..printing import count_true, print_table
 from . import files, judge
@@ -16,6 +16,7 @@ from .inputs import load_opening
 SIDE, FPS = 352, 15
 DRIFT_PERCENT = 7.0  # of the short side, from the first frame to the last
 MAX_WANDER = 0.3  # percent of the short side
+LOCK_ONLY = RepairSettings(trim_frozen=False, lock_camera=True)
 DRIFTS = {
     "zoom in and pan": CameraDrift(zoom=1, pan=0.5),
     "zoom out and tilt": CameraDrift(zoom=-1, tilt=0.3),
@@ -38,7 +39,7 @@ def _compare(title: str, names: Sequence[str], drifts: Iterable[str], folder: Pa
         clip = load_opening(name, SIDE, FPS)
         frames = add_drift(clip.frames, DRIFTS[drift], DRIFT_PERCENT) if drift else clip.frames
         source = files.save(frames, clip.fps, folder / f"{name}.mp4")
-        locked, report = files.run_repair(source, Asks(trim_frozen=False, lock_camera=True))
+        locked, report = files.run_repair(source, LOCK_ONLY)
         stabilised = source.with_stem(f"vidstab {name}")
         files.vidstab(source, "-crf", 16, stabilised.name)
 

@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from ...motion import scale
 from ...motion.meter import measure
-from ...motion.repair import Asks
-from ...motion.repair.between import between
+from ...motion.repair import RepairSettings
+from ...motion.vision.interpolate import interpolate_frame
 from ...training.synthetic import faults
 from ..printing import count_true, print_table
 from . import files, judge
@@ -34,14 +34,15 @@ def report_trim(names: Sequence[str], folder: Path) -> None:
         clip = load_opening(name, SIDE, fps=15)
         at, count = round(where * (len(clip.pixels) - 1)), round(rng.uniform(1, 2) * clip.fps)
         frames = faults.add_colour_noise(faults.freeze(clip.frames, at, count), FREEZE_NOISE)
-        _, report = files.run_repair(files.save(frames, clip.fps, folder / f"{name}.mp4"), Asks())
+        source = files.save(frames, clip.fps, folder / f"{name}.mp4")
+        _, report = files.run_repair(source, RepairSettings())
         # The copy to keep is the last of a frozen start, and the first of any other freeze.
         start = at + 1 if at else 0
         misses = [max(abs(c.start - start), abs(c.stop - start - count)) for c in report.plan.cut]
         rows.append((name, at / clip.fps, min(misses, default=np.inf) / clip.fps))
 
         intact = files.save(clip.frames, clip.fps, folder / f"intact {name}.mp4")
-        untouched.append(not files.run_repair(intact, Asks())[1].plan.changes)
+        untouched.append(not files.run_repair(intact, RepairSettings())[1].plan.changes)
 
     errors = np.array([error for *_, error in rows])
     median = "median", "", np.median(errors)
@@ -60,7 +61,7 @@ def report_retime(names: Sequence[str], folder: Path) -> None:
         beep_frames = [len(original) * quarter // 4 for quarter in (1, 2, 3)]
         late = faults.freeze(clip.frames, at=0, count=fps)
         source = _save_with_beeps(late, fps, [1 + n / fps for n in beep_frames], folder / name)
-        path, report = files.run_repair(source, Asks(object_motion=asked.object_motion))
+        path, report = files.run_repair(source, RepairSettings(object_motion=asked.object_motion))
 
         result = files.read(path)
         ratio = judge.subject_speed(result, fps) / judge.subject_speed(original, clip.fps)
@@ -101,7 +102,7 @@ def report_interpolation(names: Sequence[str], folder: Path) -> None:
         frames = judge.drop_repeats(load_opening(name, INTERPOLATION_SIDE).pixels.numpy())
         kept, dropped = frames[::2], frames[1::2][:DROPPED_FRAMES]
         pictures = torch.from_numpy(kept[: DROPPED_FRAMES + 1]) / 255
-        ours = torch.stack([between(*pair) for pair in pairwise(pictures)])
+        ours = torch.stack([interpolate_frame(*pair) for pair in pairwise(pictures)])
         blend = (pictures[1:] + pictures[:-1]) / 2
         # minterpolate needs two more frames to look ahead.
         ffmpegs = files.minterpolate(kept[: DROPPED_FRAMES + 3], folder)[:DROPPED_FRAMES]

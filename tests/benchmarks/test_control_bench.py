@@ -87,7 +87,7 @@ def test_the_adapter_follows_a_sweep_of_the_camera(bench):
 
 def test_alg_is_compared_with_stock_sampling(bench):
     printed = bench("control", "--alg", "--scenes=2")
-    assert printed.numbers("object") == sorted(printed.numbers("object"))
+    assert printed.numbers("camera") == sorted(printed.numbers("camera"))
     assert all("±" in change for change in printed.row("filtered_only"))
     assert all(0 < share < 1 for share in printed.numbers("50 steps"))
 

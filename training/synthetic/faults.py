@@ -79,7 +79,7 @@ def crop(frames: Tensor, size: tuple[int, int], move: SteadyMove | None, times: 
 
 def similarity(scale: Tensor, shift: Tensor) -> Tensor:
     """(T, 3, 3) views that take p to scale * p + shift. A complex scale also rotates."""
-    columns = torch.stack([scale, 1j * scale, shift], -1).cdouble()
+    columns = torch.stack([scale, 1j * scale, shift], -1).to(torch.cdouble)
     last_row = torch.tensor([0, 0, 1]).expand(columns.shape)
     return torch.stack([columns.real, columns.imag, last_row], -2)
 
@@ -110,9 +110,9 @@ def add_drift(frames: Tensor, drift: CameraDrift, percent: float) -> Tensor:
     progress = torch.linspace(-0.5, 0.5, count, dtype=torch.float64)
     jitter = torch.from_numpy(np.random.default_rng(0).normal(0, drift.shake, (count, 2)))
     shifts = complex(drift.pan, drift.tilt) * progress + torch.view_as_complex(jitter)
-    corners = pixel_positions(height, width)[[0, 0, -1, -1], [0, -1, 0, -1]].cdouble()
+    corners = pixel_positions(height, width)[[0, 0, -1, -1], [0, -1, 0, -1]].to(torch.cdouble)
     x, y = (torch.linspace(0, side, 12) - (side - 1) / 2 for side in (width, height))
-    lattice = (x + 1j * y[:, None]).flatten().cdouble() / min(height, width)
+    lattice = (x + 1j * y[:, None]).flatten().to(torch.cdouble) / min(height, width)
 
     def views(amount: float, window: float) -> Tensor:
         scales = (complex(-drift.zoom, drift.roll) * amount * progress).exp()
