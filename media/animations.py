@@ -1,6 +1,6 @@
 """Read animated GIF, WebP, PNG and AVIF with Pillow, since FFmpeg cannot decode animated WebP."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -22,13 +22,14 @@ def is_animation(image: Image.Image) -> bool:
     return image.format in ("GIF", "WEBP", "PNG")
 
 
-def frame_delays(path: Path) -> Iterator[tuple[float, tuple[int, int]]]:
-    """Yield each frame's duration in seconds, and its size. Raises EOFError if truncated."""
+def frame_delays(path: Path, check_size: Callable[[int, int], None]) -> Iterator[float]:
+    """Yield each frame's duration in seconds. Raises EOFError if the file is truncated."""
     with open_lazily(path) as animation:
         for frame in _frames(animation):
+            check_size(*frame.size)  # a GIF's frame can be larger than its header says
             frame.load()  # a WebP frame's delay is known only once it is decoded
             delay = frame.info.get("duration", 0)
-            yield (delay if delay > _MIN_DELAY_MS else _DEFAULT_DELAY_MS) / 1000, frame.size
+            yield (delay if delay > _MIN_DELAY_MS else _DEFAULT_DELAY_MS) / 1000
         if animation.tell() < getattr(animation, "n_frames", 1) - 1:
             raise EOFError
         if animation.format == "GIF" and _lacks_gif_trailer(path):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -173,10 +174,9 @@ def _probe_animation(path: Path) -> VideoFile:
             f"{MAX_ANIMATION_PIXELS // 10**9} billion pixels. Save it as MP4."
         )
     delays, seconds = [], 0.0
-    for delay, size in frame_delays(path):
+    for delay in frame_delays(path, partial(_check_size, path)):
         delays.append(delay)
         seconds += delay
-        _check_size(path, *size)
         _check_length(path, count, seconds, MAX_ANIMATION_SECONDS)
     # A lone frame's delay is the length of a frozen clip, and says nothing of its rate.
     fps = base_frame_rate(delays if len(delays) > 1 else [])
