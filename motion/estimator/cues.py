@@ -23,6 +23,7 @@ from ..frames import (
     validate_frames,
 )
 from ..vision.resample import gaussian_pool, upsample
+from ..vision.warp import flow_grid, sample_zero_padded
 
 GRID = 16
 VECTORS = 3  # the first channels are (x, y) vectors; the rest have no direction
@@ -74,7 +75,7 @@ def _cues(grey: Tensor, ticks: Tensor) -> Tensor:
             shift = pixel * _refine(detail, shift / pixel)
 
     first, second = detail[:-1], detail[1:]
-    moved = _warp(second, upsample(shift, size))
+    moved = sample_zero_padded(second, flow_grid(upsample(shift, size)))
     energies = torch.stack([first, second - first, moved - first], 1).square()
     speed = _on_grid(shift) / ticks[:, None, None, None]
     # Against the typical vector, so that an object looks the same whatever the pan.
@@ -117,7 +118,7 @@ def _refine(detail: Tensor, shift: Tensor) -> Tensor:
     """One damped Gauss-Newton step on each cell's shift, in this level's pixels."""
     size, cells = detail.shape[-2:], shift.shape[-2:]
     dense = upsample(shift, size)
-    moved = _warp(detail[1:], dense)
+    moved = sample_zero_padded(detail[1:], flow_grid(dense))
     dy, dx = torch.gradient((moved + detail[:-1]) / 2, dim=(1, 2))
     along = detail[:-1] - moved + dx * dense[:, 0] + dy * dense[:, 1]
     products = torch.stack([dx * dx, dx * dy, dy * dy, dx * along, dy * along], 1)
@@ -126,14 +127,3 @@ def _refine(detail: Tensor, shift: Tensor) -> Tensor:
     xx, yy, x, y = xx + damping, yy + damping, x + damping * shift[:, 0], y + damping * shift[:, 1]
     solved = torch.stack([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)[:, None]
     return shift + (solved - shift).clamp(-1, 1)
-
-
-def _warp(planes: Tensor, shift: Tensor) -> Tensor:
-    height, width = planes.shape[-2:]
-    x = (torch.arange(width, device=planes.device) + shift[:, 0]) * (2 / (width - 1)) - 1
-    y = (torch.arange(height, device=planes.device)[:, None] + shift[:, 1]) * (2 / (height - 1)) - 1
-    return F.grid_sample(planes[:, None], torch.stack([x, y], -1), align_corners=True)[:, 0]
-
-
-# Old names, until their last callers have followed.
-turn = reorient

@@ -21,7 +21,7 @@ from ..frames import (
     validate_frames,
     with_times,
 )
-from ..vision.flow import CELL
+from ..vision.maps import CELL
 from ..vision.resample import gaussian_pool
 from . import verdict
 from .dynamic_degree import dynamic_degree

@@ -7,8 +7,17 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..vision.camera import backdrop_prior, basis, flow_of, least_squares, outwardness, rim
-from ..vision.maps import blur_in_time, magnitude, ramp, subsample, weighted_squared_norm
+from ..vision.camera import basis, flow_of, least_squares
+from ..vision.maps import (
+    backdrop_prior,
+    border_band,
+    magnitude,
+    ramp,
+    squared_radius,
+    subsample,
+    weighted_squared_norm,
+)
+from ..vision.resample import blur_in_time
 
 GUESSES = 32
 TOLERANCE = 0.05  # working pixels: about the flow's own error on good texture
@@ -40,7 +49,7 @@ class Votes:
         prior = backdrop_prior(rows, columns, device) * self.allowed
         weight = subsample(self.matched * prior) + 1e-9
         # The corners choose between the layers: a large subject leaves little else to the backdrop.
-        ballot = weight * (0.02 + subsample(outwardness(rows, columns, device)) ** 4)
+        ballot = weight * (0.02 + subsample(squared_radius(rows, columns, device)) ** 4)
         total = weight.sum(1, True)
         blank = subsample(self.blank * prior).sum(1, True)
         points = _Points(
@@ -126,7 +135,7 @@ class Votes:
         rests = self.matched * (
             weighted_squared_norm(self.directions, self.flow) < (2 * TOLERANCE) ** 2
         )
-        corners = self.allowed * outwardness(*rests.shape[1:], rests.device) ** 4
+        corners = self.allowed * squared_radius(*rests.shape[1:], rests.device) ** 4
         in_corners = (rests * corners).sum((1, 2)) / (corners.sum((1, 2)) + 1e-6)
         return (
             self.allowed.amax((1, 2))
@@ -144,7 +153,7 @@ class Votes:
         return (moving * self.matched * self.allowed).sum((1, 2)) / (self.matched.sum((1, 2)) + 1)
 
     def _rim_share(self, cells: Tensor) -> Tensor:
-        edge = rim(*cells.shape[-2:], cells.device) * self.allowed
+        edge = border_band(*cells.shape[-2:], cells.device) * self.allowed
         return (edge * cells).sum((1, 2)) / (edge.sum((1, 2)) + 1e-6)
 
 

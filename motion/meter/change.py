@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
-import torch.nn.functional as F
 from einops import rearrange, repeat
 from torch import Tensor
 
 from ..vision.camera import flow_of, least_squares
-from ..vision.flow import CELL
-from ..vision.maps import ramp, subsample, weighted_quantile, weighted_squared_norm
+from ..vision.maps import CELL, ramp, subsample, weighted_quantile, weighted_squared_norm
 from ..vision.resample import binomial_blur, gaussian_pool
+from ..vision.warp import homography_grid, sample_zero_padded
 
 WINDOW = 1.4  # sigma of a cell's window, in pixels of half size
 FAINTEST = 0.005  # the least change in brightness that counts
@@ -128,8 +127,4 @@ def _inner(rows: int, columns: int, softness: float, device: torch.device) -> Te
 
 def _followed(planes: Tensor, moves: Tensor, size: Sequence[int]) -> Tensor:
     """Each plane, read where its homography takes each pixel."""
-    x, y = ((2 * torch.arange(n).to(planes) + 1) / n - 1 for n in reversed(size))
-    rows = moves[:, :, 1, None] * y + moves[:, :, 2, None]
-    points = rows[..., None] + (moves[:, :, 0, None] * x)[:, :, None]
-    grid = (points[:, :2] / points[:, 2:].clamp(min=0.1)).movedim(1, -1)
-    return F.grid_sample(planes[:, None], grid, align_corners=False)[:, 0]
+    return sample_zero_padded(planes, homography_grid(moves, size, planes.device))

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..vision.maps import blur_in_time
+from ..vision.resample import blur_in_time
 
 EDGE = 0.3  # a cell with less of its gradient than this in the weaker direction is partly an edge
 

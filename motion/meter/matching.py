@@ -6,9 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..vision.camera import cell_positions
-from ..vision.flow import CELL, FAINT, Level
-from ..vision.maps import magnitude, ramp, subsample
+from ..vision.flow import FAINT, Level
+from ..vision.maps import CELL, cell_coordinates, magnitude, ramp, subsample
 
 ERROR_FLOOR = 0.003  # of the mismatch, which is about 2 between unrelated textures
 HEAVIEST_GRAIN = 0.025  # any more, and it is the picture that changed
@@ -82,7 +81,7 @@ class Matching:
 def stays_in_view(flow: Tensor) -> Tensor:
     """1 on the cells whose windows lie inside both frames. What enters or leaves has no match."""
     rows, columns = flow.shape[-2:]
-    place = cell_positions(rows, columns, flow.device) * min(rows, columns)
+    place = cell_coordinates(rows, columns, flow.device) * min(rows, columns)
     x, y = torch.maximum(place.abs(), (place + flow / CELL).abs()).unbind(1)
     margin = (1 + magnitude(flow) / 2).clamp(max=3)
     return ((x + margin < columns / 2) & (y + margin < rows / 2)).float()

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..vision.camera import outwardness
-from ..vision.flow import CELL, gradient
-from ..vision.maps import dilate, ramp
+from ..vision.flow import gradient
+from ..vision.maps import CELL, dilate, ramp, squared_radius
 from ..vision.resample import gaussian_pool
 
 SAMPLES = 10  # frames compared
@@ -69,7 +68,7 @@ class Overlays:
         smear = (spread * self.edges).sum(0)
         left_behind = torch.maximum(self.lettering * (smear > 0.3), self.pinned * (smear > 1))
         # A subject that the camera tracks or circles stays too, but in the middle.
-        outward = outwardness(*self.pinned.shape, self.pinned.device)
+        outward = squared_radius(*self.pinned.shape, self.pinned.device)
         if dilate(left_behind, 2)[outward < 0.12].mean() > 0.35:
             return self.panels
         left_behind *= outward > 0.12

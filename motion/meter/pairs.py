@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..frames import WORKING_SIDE, Bars
-from ..vision.camera import backdrop_prior, cell_positions, flow_of, homographies
-from ..vision.flow import Pyramid, estimate_flow, median3
-from ..vision.maps import blur_in_time, magnitude, ramp, top_mean
-from ..vision.resample import gaussian_pool
+from ..vision.camera import flow_of, homographies
+from ..vision.flow import Pyramid, estimate_flow
+from ..vision.maps import backdrop_prior, cell_coordinates, magnitude, median3, ramp, top_mean
+from ..vision.resample import blur_in_time, gaussian_pool
 from .backdrop import STEADY, Votes
 from .change import Frames
 from .exposure import evened_out
@@ -91,7 +91,7 @@ def analyse(
     objects *= subject * ~depth.rigid[:, None, None]
 
     fastest = round(FASTEST_SHARE * objects[0].numel())
-    radius = magnitude(cell_positions(*matching.level.cells, grey.device)[None]).mean().item()
+    radius = magnitude(cell_coordinates(*matching.level.cells, grey.device)[None]).mean().item()
     steps = [
         top_mean(objects, regions.subject_cells(fastest)),
         magnitude(camera.flow).mean((1, 2)),

@@ -11,9 +11,20 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..vision.camera import backdrop_prior, cell_positions, flow_of, outwardness, rim
-from ..vision.flow import median3
-from ..vision.maps import blur_in_time, magnitude, ramp, subsample, top_mean, weighted_quantile
+from ..vision.camera import flow_of
+from ..vision.maps import (
+    backdrop_prior,
+    border_band,
+    cell_coordinates,
+    magnitude,
+    median3,
+    ramp,
+    squared_radius,
+    subsample,
+    top_mean,
+    weighted_quantile,
+)
+from ..vision.resample import blur_in_time
 from .epipolar import Edges, fit_lines, off_the_lines, towards_epipole
 from .matching import Matching
 
@@ -62,7 +73,7 @@ def find_depth(
     if step.max() < NOISE:
         return Depth(magnitude(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
     matched, edges = matching.matched * visible, Edges.of(matching.level.directions)
-    place = cell_positions(rows, columns, vectors.device)
+    place = cell_coordinates(rows, columns, vectors.device)
     weight = subsample(matched * backdrop_prior(rows, columns, vectors.device))
     few = Edges(subsample(edges.doubt), subsample(edges.tangent))
     lines = fit_lines(subsample(vectors), subsample(place), few, weight, terms)
@@ -106,7 +117,7 @@ def find_depth(
 
 def _grounded(apart: Tensor, matched: Tensor) -> Tensor:
     """Per pair, whether what is `apart` from the camera reaches the rim. An island is a subject."""
-    edge = rim(*apart.shape[1:], apart.device)
+    edge = border_band(*apart.shape[1:], apart.device)
     outer, inner = (
         blur_in_time((apart * part).sum((1, 2)) / ((matched * part).sum((1, 2)) + 1), SPAN)
         for part in (edge, 1 - edge)
@@ -139,7 +150,7 @@ def _layers(
 
 def _action(residual: _Residual, layers: _Layers, moving: Tensor, unexplained: Tensor) -> Tensor:
     """Per pair, over 1 if something in a deep scene changes its looks or leaves its line."""
-    middle = ramp(outwardness(*moving.shape[1:], moving.device), 0.5, 0.25)
+    middle = ramp(squared_radius(*moving.shape[1:], moving.device), 0.5, 0.25)
     off_line = residual.across / (residual.error + SLACK * residual.size)
     strays, unlike = (
         blur_in_time(top_mean(median3(cells * middle), 12), SPAN)

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..meter import Measurement
-from ..vision.camera import backdrop_prior
 from ..vision.flow import Pyramid, estimate_flow
+from ..vision.maps import backdrop_prior
 from ..vision.resample import gaussian_pool
 from ..vision.warp import homography_grid, in_view, sample
 from .proxy import Proxy, batches

@@ -19,8 +19,8 @@ import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ..vision.camera import backdrop_prior
-from ..vision.flow import CELL, FAINT
+from ..vision.flow import FAINT
+from ..vision.maps import CELL, backdrop_prior
 from ..vision.resample import gaussian_pool, local_linear_blur, upsample
 from ..vision.warp import homography_grid, in_view, pixel_grid, sample
 from .proxy import Proxy, batches

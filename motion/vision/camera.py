@@ -9,21 +9,15 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from .maps import subsample
+from .maps import cell_coordinates, subsample
 
 STIFFNESS = (1e-6, 1e-6, 1e-5, 1e-5, 5e-4, 5e-4, 5e-4, 5e-4)  # a guard against wild extrapolation
-
-
-def cell_positions(rows: int, columns: int, device: torch.device) -> Tensor:
-    """(2, rows, columns): x and y in short sides from the centre."""
-    x, y = (torch.arange(n, device=device) - (n - 1) / 2 for n in (columns, rows))
-    return torch.stack(torch.meshgrid(x, y, indexing="xy")) / min(rows, columns)
 
 
 @lru_cache(maxsize=16)
 def basis(rows: int, columns: int, device: torch.device) -> Tensor:
     """(8, 2, rows, columns): the flow of each term."""
-    x, y = cell_positions(rows, columns, device)
+    x, y = cell_coordinates(rows, columns, device)
     one, zero = torch.ones_like(x), torch.zeros_like(x)
     flows = (
         (one, zero),
@@ -36,28 +30,6 @@ def basis(rows: int, columns: int, device: torch.device) -> Tensor:
         (x * y, y * y),
     )
     return torch.stack([torch.stack(flow) for flow in flows])
-
-
-@lru_cache(maxsize=16)
-def outwardness(rows: int, columns: int, device: torch.device) -> Tensor:
-    """0 at the centre, a half in the middle of each side, 1 in the corners."""
-    x, y = (torch.linspace(-1, 1, n, device=device) for n in (columns, rows))
-    return (x**2 + y[:, None] ** 2) / 2
-
-
-@lru_cache(maxsize=16)
-def rim(rows: int, columns: int, device: torch.device) -> Tensor:
-    """1 on the cells near the frame's edge, but for the outermost, which see little."""
-    cells = torch.zeros(rows, columns, device=device)
-    cells[1:-1, 1:-1] = 1
-    cells[5:-5, 5:-5] = 0
-    return cells
-
-
-def backdrop_prior(rows: int, columns: int, device: torch.device) -> Tensor:
-    """How likely each cell is to show the background. Subjects keep to the middle and bottom."""
-    top_first = torch.linspace(1.3, 0.7, rows, device=device)[:, None]
-    return (0.03 + outwardness(rows, columns, device) ** 1.5) * top_first
 
 
 def flow_of(terms: Tensor, cells: Sequence[int]) -> Tensor:

@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .maps import CELL, median3
 from .resample import gaussian_pool, local_linear_blur, upsample
+from .warp import flow_grid, sample_zero_padded
 
-CELL = 4
 REACH = 6  # cells searched to each side of the whole picture's shift
 FAINT = 0.008  # contrast below this, 2 levels of 255, is not amplified
 DAMPING = 0.004  # where the squared gradient is smaller, the previous estimate stands
@@ -73,19 +74,9 @@ class Level:
         """`structure` scaled to a trace of 1: in which directions each cell can show motion."""
         return self.structure / (self.structure[:, :1] + self.structure[:, 2:] + 1e-9)
 
-    @cached_property
-    def _grid(self) -> tuple[Tensor, Tensor]:
-        height, width = self.detail.shape[-2:]
-        x, y = ((2 * torch.arange(n) + 1) / n - 1 for n in (width, height))
-        identity = torch.stack(torch.meshgrid(x, y, indexing="xy"))
-        unit = torch.tensor([2 / width, 2 / height]).view(2, 1, 1) / self.pixel
-        return identity.to(self.detail), unit.to(self.detail)
-
     def _difference(self, dense_flow: Tensor) -> Tensor:
-        identity, unit = self._grid
-        grid = torch.addcmul(identity, dense_flow, unit).movedim(1, -1)
-        warped = F.grid_sample(self.detail[1:, None], grid, align_corners=False)
-        return warped[:, 0].sub_(self.detail[:-1])
+        grid = flow_grid(dense_flow, 1 / self.pixel)
+        return sample_zero_padded(self.detail[1:], grid).sub_(self.detail[:-1])
 
     def mismatch(self, flow: Tensor) -> Tensor:
         """Per cell, the mean squared difference that is left after following `flow`."""
@@ -125,15 +116,6 @@ def estimate_flow(pyramid: Pyramid) -> Tensor:
     flow = flow.repeat_interleave(2, -1).repeat_interleave(2, -2)
     flow = _adopt_neighbours(pyramid.coarse, pyramid.coarse.refine(flow))
     return pyramid.fine.refine(median3(pyramid.fine.refine(flow)))
-
-
-def median3(planes: Tensor) -> Tensor:
-    """Medians of three along rows, then columns: drops lone outliers and keeps edges."""
-    planes = F.pad(planes, (1, 1, 1, 1), mode="replicate")
-    for axis in (-1, -2):
-        a, b, c = (planes.narrow(axis, start, planes.shape[axis] - 2) for start in range(3))
-        planes = torch.maximum(torch.minimum(a, b), torch.minimum(torch.maximum(a, b), c))
-    return planes
 
 
 def _picture_shifts(detail: Tensor) -> list[list[int]]:

@@ -16,7 +16,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..frames import WORKING_SIDE, block_average, crop_and_resize
-from .flow import CELL, Pyramid, estimate_flow, median3
+from .flow import Pyramid, estimate_flow
+from .maps import CELL, median3
 from .resample import gaussian_pool, upsample
 from .warp import as_frame, as_planes, homography_grid, in_view, pixel_grid, sample, transform_grid
 

@@ -1,4 +1,4 @@
-"""Blur and resize (..., H, W) planes with two small matrix products.
+"""Blur and resize (..., H, W) planes, as one matrix product for each axis.
 
 At the meter's sizes this is several times faster than convolution, pooling or interpolation.
 """
@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+KERNEL_RADIUS = 3.5  # sigmas. Longer tails would hold denormal numbers, which slow a CPU down
+
 
 def gaussian_pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
     """Gaussian-weighted means on a grid of `size`. `sigma` is in input pixels."""
@@ -20,6 +22,10 @@ def gaussian_pool(planes: Tensor, size: Sequence[int], sigma: float) -> Tensor:
     return rows @ (planes @ columns.T)
 
 
+def gaussian_blur(planes: Tensor, sigma: float) -> Tensor:
+    return gaussian_pool(planes, planes.shape[-2:], sigma)
+
+
 def upsample(planes: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear interpolation to `size`."""
     rows = _weights(planes.shape[-2], size[0], None, planes.device)
@@ -28,7 +34,7 @@ def upsample(planes: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def binomial_blur(planes: Tensor, radius: int) -> Tensor:
-    """Of variance `radius / 2`, over a surround of zeros. At small radii, faster than `pool`."""
+    """A zero-padded blur of variance `radius / 2`. At small radii it beats `gaussian_blur`."""
     planes = F.pad(planes, (radius,) * 4)
     for axis in (-1, -2) * (2 * radius):
         length = planes.shape[axis] - 1
@@ -36,13 +42,14 @@ def binomial_blur(planes: Tensor, radius: int) -> Tensor:
     return planes
 
 
-def blur_first_axis(rows: Tensor, sigma: float) -> Tensor:
-    """(N, M) values, blurred along their first axis."""
-    return _weights(len(rows), len(rows), sigma, rows.device) @ rows
+def blur_in_time(values: Tensor, sigma: float) -> Tensor:
+    """A Gaussian blur along the first axis."""
+    weights = _weights(len(values), len(values), sigma, values.device)
+    return (weights @ values.reshape(len(values), -1)).view_as(values)
 
 
 def local_linear_blur(planes: Tensor, sigma: float) -> Tensor:
-    """A blur that keeps a gradient straight up to the border, where a plain one would bend it."""
+    """Local linear regression: a Gaussian blur that keeps a ramp straight up to the border."""
     rows, columns = (_line_fit(length, sigma, planes.device) for length in planes.shape[-2:])
     return rows @ planes @ columns.T
 
@@ -50,8 +57,8 @@ def local_linear_blur(planes: Tensor, sigma: float) -> Tensor:
 @lru_cache(maxsize=32)
 def _line_fit(length: int, sigma: float, device: torch.device) -> Tensor:
     weights = _weights(length, length, sigma, device)
-    place = torch.arange(length, device=device)
-    offset = place - place[:, None]
+    index = torch.arange(length, device=device)
+    offset = index - index[:, None]
     mean = (weights * offset).sum(1, True)
     variance = (weights * (offset - mean) ** 2).sum(1, True)
     return weights * (1 - mean * (offset - mean) / variance)
@@ -59,11 +66,11 @@ def _line_fit(length: int, sigma: float, device: torch.device) -> Tensor:
 
 @lru_cache(maxsize=128)
 def _weights(source: int, target: int, sigma: float | None, device: torch.device) -> Tensor:
+    """(target, source): a Gaussian kernel in each row, or a bilinear one if `sigma` is None."""
     centres = (torch.arange(target) + 0.5) * source / target - 0.5
     distance = (torch.arange(source) - centres[:, None]).abs()
     if sigma is None:
         weights = (1 - distance).clamp(min=0)
     else:
-        # Cut the tails off: denormal numbers slow a CPU down many times over.
-        weights = torch.exp(-0.5 * (distance / sigma) ** 2) * (distance < 3.5 * sigma)
+        weights = torch.exp(-0.5 * (distance / sigma) ** 2) * (distance < KERNEL_RADIUS * sigma)
     return (weights / weights.sum(1, keepdim=True)).to(device)

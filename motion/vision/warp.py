@@ -1,7 +1,8 @@
-"""Resample (N, C, H, W) pictures at other places.
+"""Sampling grids, and pictures warped by them.
 
-A place is x and y, from -1 at the left or top edge to 1 at the other. A transform is a 3x3
-homography on the CPU, from places in the result to the places that they are read from.
+Coordinates are normalised: x and y run from -1 at the left or top edge to 1 at the other. A grid
+is (N, 2, H, W): for each pixel of the result, the coordinates that it is read from. A transform is
+a 3x3 homography in the same direction, from the result to the source.
 """
 
 from collections.abc import Sequence
@@ -12,38 +13,62 @@ import torch.nn.functional as F
 from torch import Tensor
 
 SHARPENING = 1.25  # over 1, since the derivative is taken from the blurred result
+MIN_DENOMINATOR = 0.1  # of a projection: keeps points from passing behind the camera
 
 
 @lru_cache(maxsize=16)
 def pixel_grid(height: int, width: int, device: torch.device) -> Tensor:
-    """(2, H, W): each pixel's own place."""
+    """(2, H, W): the coordinates of each pixel's centre."""
     x, y = ((2 * torch.arange(n, device=device) + 1) / n - 1 for n in (width, height))
     return torch.stack(torch.meshgrid(x, y, indexing="xy"))
 
 
+@lru_cache(maxsize=16)
+def pixel_size(height: int, width: int, device: torch.device) -> Tensor:
+    """(2, 1, 1): a pixel's width and height in coordinates."""
+    return torch.tensor([2 / width, 2 / height], device=device).view(2, 1, 1)
+
+
+def flow_grid(flow: Tensor, scale: float = 1) -> Tensor:
+    """The grid that follows an (N, 2, H, W) flow, which times `scale` is in pixels."""
+    size = flow.shape[-2:]
+    unit = pixel_size(*size, flow.device) * scale
+    return torch.addcmul(pixel_grid(*size, flow.device), flow, unit)
+
+
 def homography_grid(transforms: Tensor, size: Sequence[int], device: torch.device) -> Tensor:
-    """(N, 2, H, W): the places at which (N, 3, 3) transforms read each pixel."""
+    """The grid of (N, 3, 3) transforms."""
     x, y = pixel_grid(size[0], size[1], device)
     return _project(transforms, x[:1], y[:, :1])
 
 
 def transform_grid(grid: Tensor, transforms: Tensor) -> Tensor:
-    """An (N, 2, H, W) grid's places, each taken through its transform."""
+    """Each of a grid's points, mapped by its picture's transform."""
     return _project(transforms, grid[:, :1], grid[:, 1:])
 
 
 def _project(transforms: Tensor, x: Tensor, y: Tensor) -> Tensor:
     matrices = transforms.float().to(x.device)[..., None, None]
     points = matrices[:, :, 0] * x + (matrices[:, :, 1] * y + matrices[:, :, 2])
-    return points[:, :2].div_(points[:, 2:])
+    return points[:, :2].div_(points[:, 2:].clamp_(min=MIN_DENOMINATOR))
+
+
+def in_view(grid: Tensor) -> Tensor:
+    """(N, H, W): which of a grid's points lie inside the picture."""
+    return torch.maximum(grid[:, 0].abs(), grid[:, 1].abs()) <= 1
+
+
+def sample_zero_padded(planes: Tensor, grid: Tensor) -> Tensor:
+    """Bilinear samples of (N, h, w) planes, which are 0 beyond their edges."""
+    return F.grid_sample(planes[:, None], grid.movedim(1, -1), align_corners=False)[:, 0]
 
 
 def sample(pictures: Tensor, grid: Tensor, *, sharp: bool = False) -> Tensor:
-    """The pictures at an (N, 2, h, w) grid of about their own scale. Past an edge, they repeat it.
+    """Bilinear samples of (N, C, h, w) pictures, whose edges repeat outwards.
 
-    Bilinear sampling at a fraction f of a pixel blurs by f (1 - f) / 2 of the second derivative,
-    which would pulse as a camera drifts. `sharp` takes that back. It is about as exact as torch's
-    bicubic, which takes twice the time, and which Apple's GPUs lack.
+    Sampling at a fraction f of a pixel blurs by f (1 - f) / 2 of the second derivative, which would
+    pulse as a camera drifts. `sharp` subtracts that, given a grid of about the pictures' scale. It
+    is about as exact as torch's bicubic, which takes twice the time, and which Apple's GPUs lack.
     """
     height, width = pictures.shape[-2:]
     sides = grid.new_tensor([width, height])[:, None, None]
@@ -61,13 +86,8 @@ def sample(pictures: Tensor, grid: Tensor, *, sharp: bool = False) -> Tensor:
     return result
 
 
-def in_view(grid: Tensor) -> Tensor:
-    """(N, h, w): which places of a grid lie inside the picture."""
-    return torch.maximum(grid[:, 0].abs(), grid[:, 1].abs()) <= 1
-
-
 def warp(frame: Tensor, transform: Tensor) -> Tensor:
-    """An (H, W, C) frame in 0..1, resampled once."""
+    """An (H, W, C) frame in 0..1, sampled sharply through one transform."""
     grid = homography_grid(transform[None], frame.shape[:2], frame.device)
     return as_frame(sample(as_planes(frame), grid, sharp=True)).to(frame.dtype)
 
@@ -78,5 +98,5 @@ def as_planes(frame: Tensor) -> Tensor:
 
 
 def as_frame(planes: Tensor) -> Tensor:
-    """The other way. Sharp sampling overshoots, so this clamps, in place."""
+    """(1, C, H, W) planes as (H, W, C). Sharp sampling overshoots, so this clamps, in place."""
     return planes[0].clamp_(0, 1).movedim(0, -1)

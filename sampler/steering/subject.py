@@ -9,7 +9,7 @@ from torch import Tensor
 from ...motion.frames import LUMA, WORKING_SIDE, block_average, crop_and_resize
 from ...motion.vision.flow import Pyramid, estimate_flow
 from ...motion.vision.resample import gaussian_pool, upsample
-from ...motion.vision.warp import homography_grid, in_view, pixel_grid, sample
+from ...motion.vision.warp import homography_grid, in_view, pixel_grid, pixel_size, sample
 
 FAINTEST = 0.02  # a vector that explains less of a change in colour is noise
 BODY = 6.0  # sigma, in cells, of what is taken to move as one
@@ -43,7 +43,7 @@ def find_subject(frame: Tensor, other: Tensor, camera: Tensor) -> Subject:
     aligned = sample(later, homography_grid(camera[None], size, own.device), sharp=True)
     grey = torch.cat([own, aligned]).movedim(1, -1) @ own.new_tensor(LUMA)
     flow = estimate_flow(Pyramid.of(grey))
-    flow = flow * flow.new_tensor([2 / size[1], 2 / size[0]])[:, None, None]
+    flow = flow * pixel_size(*size, own.device)
     cells = flow.shape[-2:]
     followed = sample(aligned, pixel_grid(*size, own.device) + upsample(flow, size))
     still, moving = (
