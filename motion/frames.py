@@ -19,6 +19,7 @@ BLACK_LEVEL = 0.08  # above video black (16 / 255) and the ringing that codecs l
 Frame = TypeVar("Frame")
 TimedFrame = tuple[float, Tensor]
 Bars = tuple[float, float]  # the shares of the height and the width that each bar takes
+NO_BARS: Bars = (0.0, 0.0)
 
 
 class ClipError(ValueError):

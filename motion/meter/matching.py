@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..vision.flow import FAINT, Level
+from ..vision.flow import MIN_CONTRAST, PyramidLevel
 from ..vision.maps import CELL, cell_coordinates, magnitude, ramp, subsample
 
 ERROR_FLOOR = 0.003  # of the mismatch, which is about 2 between unrelated textures
@@ -17,7 +17,7 @@ HEAVIEST_GRAIN = 0.025  # any more, and it is the picture that changed
 class Matching:
     """Every map is (pairs, rows, columns)."""
 
-    level: Level
+    level: PyramidLevel
     flow: Tensor
 
     @cached_property
@@ -68,7 +68,7 @@ class Matching:
     def match_and_stray(self, camera_error: Tensor, in_view: Tensor) -> tuple[Tensor, Tensor]:
         """The two figures of `Pair`, over the cells whose contrast stands above the grain."""
         contrast = torch.maximum(self.level.contrast[1:], self.level.contrast[:-1])
-        weight = ramp(contrast**2 - FAINT**2 - 3 * self.grain, 0, 0.05**2) * in_view
+        weight = ramp(contrast**2 - MIN_CONTRAST**2 - 3 * self.grain, 0, 0.05**2) * in_view
         error = torch.minimum(self.error, camera_error)
         unrelated = self.level.energy[:-1] + self.level.energy[1:]
         changed = (camera_error > 0.6 * unrelated) * weight

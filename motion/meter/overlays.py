@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..vision.flow import gradient
+from ..vision.flow import central_gradient
 from ..vision.maps import CELL, dilate, ramp, squared_radius
 from ..vision.resample import gaussian_pool
 
@@ -35,12 +35,12 @@ class Overlays:
     def of(cls, grey: Tensor) -> "Overlays":
         grey = grey[:: max(1, len(grey) // SAMPLES)]
         cells = [side // CELL for side in grey.shape[-2:]]
-        slopes = gradient(grey, 1)
+        slopes = central_gradient(grey)
         x, y = mean = slopes.mean(0)
         power, lasting = slopes.square_().mean(0).sum(0), mean.square().sum(0)
         share = lasting / (power + 1e-6)
         stays, exactly = ramp(share, 0.7, 0.9), ramp(share, 0.9, 0.97)
-        bend = gradient(mean, 1).square().sum((0, 1))
+        bend = central_gradient(mean).square().sum((0, 1))
         planes = [x * x * stays, x * y * stays, y * y * stays, bend * stays, bend * exactly, power]
         xx, xy, yy, bent, exactly_bent, whole = gaussian_pool(torch.stack(planes), cells, 2.5)
         strength = xx + yy + 1e-9

@@ -127,7 +127,7 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
     allowed = regions.backdrop * (1 - overlays.suspected())
     if allowed.sum() < 0.3 * regions.backdrop.sum():  # Then what stays is the backdrop itself.
         allowed = regions.backdrop
-    votes = Votes(matching.flow, level.directions, matching.matched, matching.blank, allowed)
+    votes = Votes(matching.flow, level.unit_structure, matching.matched, matching.blank, allowed)
     terms = votes.camera()
     flow = flow_of(terms, level.cells)
     error = level.mismatch(flow)
@@ -139,7 +139,7 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
     seen = regions.seen(overlays.confirmed(flow))
 
     # Flow is read cell by cell. Aligning the backdrop's pixels as a whole is more exact.
-    frames = Frames(grey, level.broad, softness)
+    frames = Frames(grey, level.shading, softness)
     trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
     near = frames.compare(homographies(terms, size), seen, 1)
     correction = near.correction(trust)

@@ -72,7 +72,7 @@ def find_depth(
     step = magnitude(flow_of(terms, (rows, columns))).mean((1, 2), True)
     if step.max() < NOISE:
         return Depth(magnitude(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
-    matched, edges = matching.matched * visible, Edges.of(matching.level.directions)
+    matched, edges = matching.matched * visible, Edges.of(matching.level.unit_structure)
     place = cell_coordinates(rows, columns, vectors.device)
     weight = subsample(matched * backdrop_prior(rows, columns, vectors.device))
     few = Edges(subsample(edges.doubt), subsample(edges.tangent))

@@ -19,7 +19,7 @@ import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ..vision.flow import FAINT
+from ..vision.flow import MIN_CONTRAST
 from ..vision.maps import CELL, backdrop_prior
 from ..vision.resample import gaussian_pool, local_linear_blur, upsample
 from ..vision.warp import homography_grid, in_view, pixel_grid, sample
@@ -138,7 +138,7 @@ class _Reference:
         size = [side // self.pixel for side in pictures.shape[-2:]]
         smooth = gaussian_pool(pictures, size, 0.7 * self.pixel)
         detail = smooth - local_linear_blur(smooth, 3.0)
-        contrast = (gaussian_pool(detail.square(), self.cells, 4.0) + FAINT**2).sqrt()
+        contrast = (gaussian_pool(detail.square(), self.cells, 4.0) + MIN_CONTRAST**2).sqrt()
         return detail.mul_(upsample(1 / contrast, size))
 
     @cached_property
