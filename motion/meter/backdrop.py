@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..vision.camera import basis, flow_of, least_squares
+from ..vision.camera import basis, camera_flow, fit_terms
 from ..vision.maps import (
     backdrop_prior,
     border_band,
@@ -81,10 +81,12 @@ class Votes:
         steadiness = 1 / (1 + astray / (TOLERANCE + 0.1 * magnitude(course)) ** 2) ** 2
         steady = replace(self, flow=course, matched=total * steadiness).camera(bold=False)
         # This is to calm a camera, or find a slow one. A much faster one is a steady subject.
-        old, new = (magnitude(flow_of(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady))
+        old, new = (
+            magnitude(camera_flow(t, total.shape[1:])).mean((1, 2)) for t in (terms, steady)
+        )
         taken = (new < 2 * old + 0.6) & (self._left_out(moving) > 0.003)
         # Nor is a camera still merely because nothing is steady, as over waves or blurred grass.
-        net = magnitude(flow_of(terms.mean(0, True), total.shape[1:])).mean()
+        net = magnitude(camera_flow(terms.mean(0, True), total.shape[1:])).mean()
         if self.restless.mean() > 0.5 and (
             old.median() > 0.9 or (net > 0.8 * old.mean() and old.all())
         ):
@@ -248,4 +250,4 @@ class _Points:
         weight = self.weight / (1 + error / typical) ** 2
         metric = self.metric * weight[:, None]
         (xx, xy, yy), (u, v) = metric.unbind(1), self.flow.unbind(1)
-        return least_squares(metric, torch.stack([xx * u + xy * v, xy * u + yy * v], 1), self.cells)
+        return fit_terms(metric, torch.stack([xx * u + xy * v, xy * u + yy * v], 1), self.cells)

@@ -12,7 +12,7 @@ import torch
 from einops import rearrange, repeat
 from torch import Tensor
 
-from ..vision.camera import flow_of, least_squares
+from ..vision.camera import camera_flow, fit_terms
 from ..vision.maps import CELL, ramp, subsample, weighted_quantile, weighted_squared_norm
 from ..vision.resample import binomial_blur, gaussian_pool
 from ..vision.warp import homography_grid, sample_zero_padded
@@ -50,7 +50,7 @@ class Comparison:
         for _ in range(2):
             weight = (trust * self.seen / noise / (1 + error / noise) ** 2)[:, None]
             metric, target = subsample(self.structure * weight), subsample(-self.pull * weight)
-            terms = least_squares(metric, target, error.shape[-2:])
+            terms = fit_terms(metric, target, error.shape[-2:])
             error = self._error_after(terms)
         return terms
 
@@ -60,7 +60,7 @@ class Comparison:
         return error / self.noise(error) * self.seen
 
     def _error_after(self, terms: Tensor) -> Tensor:
-        shift = flow_of(terms, self.error.shape[-2:])
+        shift = camera_flow(terms, self.error.shape[-2:])
         return (
             self.error
             + 2 * (shift * self.pull).sum(1)

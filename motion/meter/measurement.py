@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..vision.camera import chain_steps
 from .pairs import Pair
 from .verdict import Stretch, Verdict
 
@@ -109,15 +110,12 @@ class Measurement:
         in `grid_sample` with `align_corners=False`. The camera rests across a cut. Steps are
         chained, so their errors add up: refine against a frame where a pixel matters.
         """
-        path = [torch.eye(3, dtype=torch.float64)]
-        for pair in self.pairs:
-            reached = path[0].new_tensor(pair.step).view(3, 3) @ path[-1]
-            path.append(reached / reached[2, 2])
-        known = path[0].new_tensor([self.pairs[0].start, *(pair.end for pair in self.pairs)])
+        steps = torch.tensor([pair.step for pair in self.pairs], dtype=torch.float64)
+        poses = chain_steps(steps.view(-1, 3, 3))
+        known = steps.new_tensor([self.pairs[0].start, *(pair.end for pair in self.pairs)])
         asked = torch.as_tensor(times, dtype=torch.float64, device="cpu")
         index = (torch.bucketize(asked, known) - 1).clamp(0, len(self.pairs) - 1)
         share = (asked - known[index]) / (known[index + 1] - known[index])
-        poses = torch.stack(path)
         return poses[index].lerp(poses[index + 1], share[:, None, None]).float()
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..frames import WORKING_SIDE, Bars
-from ..vision.camera import flow_of, homographies
+from ..vision.camera import camera_flow, homographies, inner_scale
 from ..vision.flow import Pyramid, estimate_flow
 from ..vision.maps import backdrop_prior, cell_coordinates, magnitude, median3, ramp, top_mean
 from ..vision.resample import blur_in_time, gaussian_pool
@@ -113,8 +113,7 @@ def analyse(
     spans = list(pairwise(times))
     to_speed = grey.new_tensor([100 / WORKING_SIDE / (end - start) for start, end in spans])
     rows = torch.stack([*(step * to_speed for step in steps), *figures], 1).tolist()
-    inside = grey.new_tensor([1 - 2 * bars[1], 1 - 2 * bars[0], 1])
-    moves = (camera.steps * inside[:, None] / inside).flatten(1).tolist()
+    moves = (camera.steps * inner_scale(bars, grey)).flatten(1).tolist()
     pairs = [
         Pair(*span, *row, rigid=rigid, step=tuple(move))  # type: ignore[misc]
         for span, row, rigid, move in zip(spans, rows, depth.rigid.tolist(), moves, strict=True)
@@ -129,12 +128,12 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
         allowed = regions.backdrop
     votes = Votes(matching.flow, level.unit_structure, matching.matched, matching.blank, allowed)
     terms = votes.camera()
-    flow = flow_of(terms, level.cells)
+    flow = camera_flow(terms, level.cells)
     error = level.mismatch(flow)
     moving = matching.moving(error)
     if wavers := votes.wavers(flow, moving, matching.helped(error, votes.followed)):
         terms = votes.steadied(terms, moving)
-        flow = flow_of(terms, level.cells)
+        flow = camera_flow(terms, level.cells)
         error = level.mismatch(flow)
     seen = regions.seen(overlays.confirmed(flow))
 
@@ -146,7 +145,7 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
     terms = terms + terms.any(1, True) * (
         blur_in_time(correction, STEADY) if wavers else correction
     )
-    flow, steps = flow_of(terms, level.cells), homographies(terms, size)
+    flow, steps = camera_flow(terms, level.cells), homographies(terms, size)
     far = frames.compare(steps, seen, LAG)
     changes = near.change(correction), far.change(far.correction(trust))
     return _Camera(terms, flow, steps, error, seen, *changes, votes.doubt(flow))

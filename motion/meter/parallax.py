@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..vision.camera import flow_of
+from ..vision.camera import camera_flow
 from ..vision.maps import (
     backdrop_prior,
     border_band,
@@ -69,7 +69,7 @@ def find_depth(
 ) -> Depth:
     """Split the `vectors` that the camera's `terms` leave of the flow."""
     rows, columns = vectors.shape[-2:]
-    step = magnitude(flow_of(terms, (rows, columns))).mean((1, 2), True)
+    step = magnitude(camera_flow(terms, (rows, columns))).mean((1, 2), True)
     if step.max() < NOISE:
         return Depth(magnitude(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
     matched, edges = matching.matched * visible, Edges.of(matching.level.unit_structure)

@@ -7,12 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..meter import Measurement
+from ..vision.camera import inner_scale, mean_displacement
 from ..vision.flow import Pyramid, estimate_flow
 from ..vision.maps import backdrop_prior
 from ..vision.resample import gaussian_pool
 from ..vision.warp import homography_grid, in_view, sample
 from .proxy import Proxy, batches
-from .tracking import SURE_MOVE, Track, distances, track
+from .tracking import SURE_MOVE, Track, track
 
 MOST_CROP = 0.25  # of the width and of the height
 MOST_FILLED = 0.4  # of a frame: any more, and the clip is mostly a still picture
@@ -45,16 +46,16 @@ class Lock:
 
 def plan_lock(proxy: Proxy, motion: Measurement, shot: range) -> Lock:
     # Black bars stay where they are, so places are those of the picture inside them.
-    inner = torch.tensor([1 - 2 * proxy.bars[1], 1 - 2 * proxy.bars[0], 1], dtype=torch.float64)
-    guess = motion.camera_path(torch.tensor(shot) / proxy.fps).double() * inner / inner[:, None]
+    guess = motion.camera_path(torch.tensor(shot) / proxy.fps).double()
+    guess = guess / inner_scale(proxy.bars, guess)
     guess = guess @ guess[0].inverse()
     size = proxy.pictures(shot[:1]).shape[-2:]
-    guessed = float(distances(guess, size).max())
+    guessed = float(mean_displacement(guess, size).max())
     if _shown(guess).min() < 0.5:
         return Lock(shot, guessed, TOO_FAR)
 
     tracked = track(proxy, shot, guess)
-    moved, support = distances(tracked.path, size), _support(tracked)
+    moved, support = mean_displacement(tracked.path, size), _support(tracked)
     drift = float(moved.max())
     if drift < FIXED and guessed < SURE_MOVE:
         return Lock(shot, drift, ALREADY_FIXED)

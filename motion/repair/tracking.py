@@ -8,7 +8,6 @@ A transform has eight terms: a shift in x and y, zoom, roll, and the four that b
 of shear and two of perspective.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -19,6 +18,7 @@ import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
+from ..vision.camera import mean_displacement
 from ..vision.flow import MIN_CONTRAST
 from ..vision.maps import CELL, backdrop_prior
 from ..vision.resample import gaussian_pool, local_linear_blur, upsample
@@ -61,7 +61,7 @@ def track(proxy: Proxy, shot: range, guess: Tensor) -> Track:
         onward = (EYE + step * (mark - last)) @ surveyed[-1]
         paths, match = fine.align(picture, torch.stack([rough[0], onward]), trust, bend=True)
         theirs, own = fine.fit(match, trust)
-        apart = distances(paths[:1] @ paths[1].inverse(), fine.cells) > APART
+        apart = mean_displacement(paths[:1] @ paths[1].inverse(), fine.cells) > APART
         best = int(own * (CLEARLY if apart else 1) > theirs)
         step = (paths[best] @ surveyed[-1].inverse() - EYE) / (mark - last)
         surveyed.append(paths[best])
@@ -101,15 +101,9 @@ def track(proxy: Proxy, shot: range, guess: Tensor) -> Track:
     return Track(path, scenery * matches / views * fine.texture * (views > 1))
 
 
-def distances(path: Tensor, size: Sequence[int]) -> Tensor:
-    """How far each frame's picture is from the first's, in percent of the short side."""
-    moves = homography_grid(path, (6, 6), path.device) - pixel_grid(6, 6, path.device)
-    return torch.hypot(moves[:, 0] * size[1], moves[:, 1] * size[0]).mean((1, 2)) * 50 / min(size)
-
-
 def _scenery(proxy: Proxy, shot: range, guess: Tensor, reference: "_Reference") -> Tensor:
     """0 on a logo or subtitle. It stays put as the camera moves, and would hold the track to it."""
-    moved = distances(guess, reference.cells)
+    moved = mean_displacement(guess, reference.cells)
     if moved.max() < SURE_MOVE:
         return torch.ones(reference.cells)
     furthest = reference.detail(proxy.pictures([shot[int(moved.argmax())]]))

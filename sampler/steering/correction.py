@@ -5,7 +5,6 @@ are as in `motion.repair.camera`.
 """
 
 from collections.abc import Callable
-from itertools import accumulate
 
 import torch
 import torch.nn.functional as F
@@ -13,9 +12,18 @@ from torch import Tensor
 
 from ...motion.meter import Measurement
 from ...motion.repair.camera import Moved, move_camera
+from ...motion.vision.camera import (
+    SIMILARITY_RIDGE,
+    camera_flow,
+    chain_steps,
+    fit_terms,
+    homographies,
+    terms_of,
+)
 from ...motion.vision.interpolate import frames_at
-from ...motion.vision.resample import gaussian_pool, upsample
-from ...motion.vision.warp import as_frame, as_planes, homography_grid, in_view, pixel_grid, sample
+from ...motion.vision.maps import magnitude
+from ...motion.vision.resample import blur_in_time, gaussian_pool, upsample
+from ...motion.vision.warp import as_frame, as_planes, homography_grid, in_view, sample
 from .subject import Subject, find_subject, persistence
 
 STEADY = 0.5  # seconds over which the camera's direction is averaged
@@ -99,26 +107,15 @@ def _backdrop(frames: Tensor, path: Tensor, stride: int) -> Tensor:
 
 def steady_path(path: Tensor, fps: float, size: torch.Size, speed: float) -> Tensor:
     """The way that the camera goes, without its shake, at `speed` on the meter's scale."""
-    stretch = torch.tensor([size[1] / min(size), size[0] / min(size), 1.0]).double()
-    places = pixel_grid(8, 8, path.device).double()
-    moves = homography_grid(path[1:] @ path[:-1].inverse(), (8, 8), path.device) - places
-    points, moves = (
-        torch.complex(xy[:, 0] * stretch[0], xy[:, 1] * stretch[1]).flatten(1)
-        for xy in (places[None], moves)
-    )
-    # Each step as growth * point + shift, where the imaginary part of growth is the roll.
-    growth = (moves * points.conj()).mean(1) / points.abs().square().mean()
-    times = torch.arange(len(moves)).double() / fps
-    weights = (-0.5 * ((times - times[:, None]) / STEADY) ** 2).softmax(1).to(moves)
-    # A camera that has chosen no direction zooms in, which leaves nothing to fill.
-    growth, shift = weights @ growth + 1e-9, weights @ moves.mean(1)
-    own_speed = 50 * fps * (growth[:, None] * points + shift[:, None]).abs().mean()
-
-    zero = torch.zeros_like(times)
-    rows = growth.real, -growth.imag, shift.real, growth.imag, growth.real, shift.imag
-    rates = torch.stack([*rows, zero, zero, zero], 1).view(-1, 3, 3) * (speed / own_speed)
-    steps = torch.linalg.matrix_exp(rates * stretch / stretch[:, None])
-    return torch.stack([*accumulate(steps, lambda pose, step: step @ pose, initial=path[0])])
+    cells = [round(8 * side / min(size)) for side in size]
+    flow = camera_flow(terms_of(path[1:] @ path[:-1].inverse(), size).float(), cells).flatten(2)
+    isotropic = flow.new_tensor([[1], [0], [1]]).expand(len(flow), 3, flow.shape[-1])
+    terms = fit_terms(isotropic, flow, cells, stride=1, ridge=SIMILARITY_RIDGE)
+    terms = blur_in_time(terms, STEADY * fps)
+    terms[:, 2] += 1e-7  # A camera that has chosen no direction zooms in, leaving nothing to fill.
+    own_speed = 100 * fps * magnitude(camera_flow(terms, cells)).mean() / min(size)
+    rates = homographies((terms * speed / own_speed).double(), size) - torch.eye(3)
+    return chain_steps(torch.linalg.matrix_exp(rates)) @ path[0]
 
 
 def _subject(frames: Tensor, path: Tensor, index: int, other: int) -> Subject:
