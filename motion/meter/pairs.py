@@ -14,7 +14,7 @@ from ..vision.flow import Pyramid, estimate_flow
 from ..vision.maps import backdrop_prior, cell_coordinates, magnitude, median3, ramp, top_mean
 from ..vision.resample import blur_in_time, gaussian_pool
 from .backdrop import STEADY, Votes
-from .change import Frames
+from .change import ChangeDetector
 from .exposure import evened_out
 from .masks import Regions
 from .matching import Matching, stays_in_view
@@ -138,16 +138,16 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
     seen = regions.seen(overlays.confirmed(flow))
 
     # Flow is read cell by cell. Aligning the backdrop's pixels as a whole is more exact.
-    frames = Frames(grey, level.shading, softness)
+    frames = ChangeDetector(grey, level.shading, softness)
     trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
     near = frames.compare(homographies(terms, size), seen, 1)
-    correction = near.correction(trust)
+    correction = near.camera_correction(trust)
     terms = terms + terms.any(1, True) * (
         blur_in_time(correction, STEADY) if wavers else correction
     )
     flow, steps = camera_flow(terms, level.cells), homographies(terms, size)
     far = frames.compare(steps, seen, LAG)
-    changes = near.change(correction), far.change(far.correction(trust))
+    changes = near.change(correction), far.change(far.camera_correction(trust))
     return _Camera(terms, flow, steps, error, seen, *changes, votes.doubt(flow))
 
 

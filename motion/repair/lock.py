@@ -13,7 +13,7 @@ from ..vision.maps import backdrop_prior
 from ..vision.resample import gaussian_pool
 from ..vision.warp import homography_grid, in_view, sample
 from .proxy import Proxy, batches
-from .tracking import SURE_MOVE, Track, track
+from .tracking import CERTAIN_DRIFT, CameraTrack, track_camera
 
 MOST_CROP = 0.25  # of the width and of the height
 MOST_FILLED = 0.4  # of a frame: any more, and the clip is mostly a still picture
@@ -54,17 +54,17 @@ def plan_lock(proxy: Proxy, motion: Measurement, shot: range) -> Lock:
     if _shown(guess).min() < 0.5:
         return Lock(shot, guessed, TOO_FAR)
 
-    tracked = track(proxy, shot, guess)
+    tracked = track_camera(proxy, shot, guess)
     moved, support = mean_displacement(tracked.path, size), _support(tracked)
     drift = float(moved.max())
-    if drift < FIXED and guessed < SURE_MOVE:
+    if drift < FIXED and guessed < CERTAIN_DRIFT:
         return Lock(shot, drift, ALREADY_FIXED)
     # Where the meter and the track disagree, either may have followed the subject.
     unseen = guessed < FIXED and support < AMPLE_BACKDROP
-    if unseen and drift < SURE_MOVE:
+    if unseen and drift < CERTAIN_DRIFT:
         return Lock(shot, guessed, ALREADY_FIXED)
-    disputed = unseen or (guessed >= SURE_MOVE and drift < guessed / 3)
-    sure = drift >= SURE_MOVE and _surrounds(tracked)
+    disputed = unseen or (guessed >= CERTAIN_DRIFT and drift < guessed / 3)
+    sure = drift >= CERTAIN_DRIFT and _surrounds(tracked)
     if not support >= LEAST_BACKDROP or (disputed and not sure):
         return Lock(shot, guessed, NO_BACKDROP)
     if _parallax(proxy, shot, tracked, moved) > max(MOST_PARALLAX, 4 * support):
@@ -90,21 +90,21 @@ def _shown(path: Tensor) -> Tensor:
     )
 
 
-def _support(tracked: Track) -> float:
+def _support(tracked: CameraTrack) -> float:
     """How much backdrop there is to hold on to, from 0 to 1."""
     rows, columns = tracked.backdrop.shape
     prior = backdrop_prior(rows, columns, tracked.backdrop.device)
     return float((tracked.backdrop**2 * prior).sum() / prior.sum())
 
 
-def _surrounds(tracked: Track) -> bool:
+def _surrounds(tracked: CameraTrack) -> bool:
     """The backdrop reaches the top and both sides, as a subject does not."""
     held, depth = tracked.backdrop**2, min(tracked.backdrop.shape) // 6
     edges = held[:depth], held[:, :depth], held[:, -depth:]
     return all(edge.mean() >= LEAST_BACKDROP for edge in edges)
 
 
-def _parallax(proxy: Proxy, shot: range, tracked: Track, moved: Tensor) -> float:
+def _parallax(proxy: Proxy, shot: range, tracked: CameraTrack, moved: Tensor) -> float:
     """The share of the picture that, once locked, still slides in step with the camera."""
     path, furthest = tracked.path, int(moved.argmax())
     stops = [
