@@ -12,13 +12,13 @@ from ..frames import WORKING_SIDE, Bars
 from ..vision.camera import camera_flow, homographies, inner_scale
 from ..vision.flow import Pyramid, estimate_flow
 from ..vision.maps import backdrop_prior, cell_coordinates, magnitude, median3, ramp, top_mean
+from ..vision.overlays import Overlays
 from ..vision.resample import blur_in_time, gaussian_pool
 from .backdrop import STEADY, Votes
 from .change import ChangeDetector
 from .exposure import evened_out
 from .masks import Regions
 from .matching import Matching, stays_in_view
-from .overlays import Overlays
 from .parallax import find_depth
 
 IDENTITY_STEP = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
@@ -135,7 +135,7 @@ def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: R
         terms = votes.steadied(terms, moving)
         flow = camera_flow(terms, level.cells)
         error = level.mismatch(flow)
-    seen = regions.seen(overlays.confirmed(flow))
+    seen = regions.seen(overlays.confirmed(flow.cumsum(0)))
 
     # Flow is read cell by cell. Aligning the backdrop's pixels as a whole is more exact.
     frames = ChangeDetector(grey, level.shading, softness)

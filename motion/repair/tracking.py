@@ -15,9 +15,17 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from ..vision.align import AlignmentError, downweight_outliers, geometric_mean
-from ..vision.camera import SIMILARITY_RIDGE, TERM_REACH, homographies, mean_displacement, terms_of
+from ..vision.camera import (
+    SIMILARITY_RIDGE,
+    TERM_REACH,
+    camera_flow,
+    homographies,
+    mean_displacement,
+    terms_of,
+)
 from ..vision.flow import normalise_contrast, structure_tensor
-from ..vision.maps import backdrop_prior, cells_of, dilate
+from ..vision.maps import backdrop_prior, cells_of
+from ..vision.overlays import SAMPLE_FRAMES, Overlays
 from ..vision.resample import gaussian_pool, local_linear_blur
 from ..vision.warp import homography_grid, in_view, pixel_size, sample
 from .proxy import Proxy, batches
@@ -49,12 +57,12 @@ def track_camera(proxy: Proxy, shot: range, guess: Tensor) -> CameraTrack:
     coarse, fine = _Template(first, scale=2, max_steps=12), _Template(first, scale=1, max_steps=4)
     spacing = max(1, round(proxy.fps / KEYFRAME_RATE))
     keys = [*range(0, len(shot) - 1, spacing), len(shot) - 1]
-    scenery = 1 - _overlay_cells(proxy, shot, guess, fine)
+    history = _MatchHistory(scenery=1 - _overlay_cells(proxy, shot, guess))
 
     poses, matches = [IDENTITY], []
     meter_error, velocity = IDENTITY, torch.zeros_like(IDENTITY)
     for last, key in pairwise(keys):
-        picture, trust = proxy.pictures([shot[key]]), _trust(scenery, matches)
+        picture, trust = proxy.pictures([shot[key]]), history.trust()
         from_meter, _ = coarse.align(picture, guess[key, None] @ meter_error, trust)
         extrapolated = (IDENTITY + velocity * (key - last)) @ poses[-1]
         starts = torch.stack([from_meter[0], extrapolated])
@@ -68,6 +76,7 @@ def track_camera(proxy: Proxy, shot: range, guess: Tensor) -> CameraTrack:
         meter_error = guess[key].inverse() @ found[best]
         poses.append(found[best])
         matches.append(match[best])
+        history.add(match[best])
 
     terms = _interpolated(terms_of(torch.stack(poses), fine.size), keys)
     # Shear and perspective are the least certain, and would wobble. They stay as smoothed here.
@@ -77,7 +86,7 @@ def track_camera(proxy: Proxy, shot: range, guess: Tensor) -> CameraTrack:
     terms[:, :4] += (meter_terms - _interpolated(meter_terms[keys], keys))[:, :4]
     with_jolts = homographies(terms, fine.size)
 
-    trust = _trust(scenery, matches)
+    trust = history.trust()
     key_scores = [float(fine.score(match[None], trust)) for match in matches]
     for batch in map(list, batches(range(1, len(shot)))):
         pictures = proxy.pictures(shot[index] for index in batch)
@@ -91,29 +100,37 @@ def track_camera(proxy: Proxy, shot: range, guess: Tensor) -> CameraTrack:
             better = fine.score(match, trust) > score[lost]
             found[lost] = torch.where(better[:, None, None], again, found[lost])
         path[batch] = found
-
-    mean_match, times_seen = _mean_match(matches, fine.cells)
-    return CameraTrack(path, scenery * mean_match * fine.texture * (times_seen > 0))
+    return CameraTrack(path, history.backdrop() * fine.texture)
 
 
-def _overlay_cells(proxy: Proxy, shot: range, guess: Tensor, template: "_Template") -> Tensor:
-    moved = mean_displacement(guess, template.cells)
-    if moved.max() < CERTAIN_DRIFT:
-        return torch.zeros(template.cells)
-    furthest = template._normalised(proxy.pictures([shot[int(moved.argmax())]]))
-    error = gaussian_pool((template.detail - furthest).square(), template.cells, WINDOW)[:, 0]
-    offset = (error + 1e-3) / (template.energy + 1e-2)
-    return dilate(((offset < (3 * MATCH_TOLERANCE) ** 2) & (template.texture > 0.5)).float(), 1)[0]
+def _overlay_cells(proxy: Proxy, shot: range, guess: Tensor) -> Tensor:
+    """1 on logos, subtitles and panels, which would hold the track to the screen."""
+    stride = max(1, len(shot) // SAMPLE_FRAMES)
+    grey = proxy.pictures(shot[::stride])[:, 0]
+    size, cells = grey.shape[-2:], cells_of(grey.shape)
+    if mean_displacement(guess, size).max() < CERTAIN_DRIFT:
+        return torch.zeros(cells)
+    travel = camera_flow(terms_of(guess[::stride], size).float(), cells)
+    # A wider margin would cost backdrop that the alignment needs.
+    return Overlays.of(grey).confirmed(travel, margin=1)
 
 
-def _mean_match(matches: Sequence[Tensor], cells: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Each cell's mean over the keyframes that show it and a prior of 1/2; and how many show it."""
-    stacked = torch.stack([torch.full(cells, 0.5), *matches])
-    return stacked.nanmean(0), (~stacked[1:].isnan()).sum(0)
+class _MatchHistory:
+    """Each cell's mean match over the keyframes that showed it, from a prior of a half."""
 
+    def __init__(self, scenery: Tensor) -> None:
+        self.scenery = scenery  # 0 on overlays
+        self.total, self.count = torch.full_like(scenery, 0.5), torch.ones_like(scenery)
 
-def _trust(scenery: Tensor, matches: Sequence[Tensor]) -> Tensor:
-    return scenery * _mean_match(matches, scenery.shape)[0] ** 3
+    def add(self, match: Tensor) -> None:
+        self.total += match.nan_to_num()
+        self.count += ~match.isnan()
+
+    def trust(self) -> Tensor:
+        return self.scenery * (self.total / self.count) ** 3
+
+    def backdrop(self) -> Tensor:
+        return self.scenery * self.total / self.count * (self.count > 1)
 
 
 def _interpolated(terms: Tensor, keys: Sequence[int]) -> Tensor:
