@@ -37,7 +37,6 @@ class Pair:
     object_speed: float
     camera_speed: float
     fastest_speed: float  # of the whole flow, camera and object together
-    parallax: float  # the fastest of what was put down to depth, which no warp can undo
     pan: float  # the camera's parts, positive for right, down, in and clockwise
     tilt: float
     zoom: float
@@ -96,7 +95,6 @@ def analyse(
         top_mean(objects, regions.subject_cells(fastest)),
         magnitude(camera.flow).mean((1, 2)),
         top_mean(magnitude(camera.flow + residual * moving[:, None]), fastest),
-        top_mean(depth.parallax * moving * matching.matched, fastest),
         # The picture slides and turns against the camera, but grows with its zoom.
         *(camera.terms[:, :4] * grey.new_tensor([-1, -1, radius, -radius])).T,
     ]

@@ -40,7 +40,6 @@ SPAN = 6.0  # sigma of the pairs over which a scene is judged
 @dataclass(frozen=True)
 class Depth:
     objects: Tensor  # per cell, the length of its residual vector less what depth accounts for
-    parallax: Tensor  # and what it does account for
     rigid: Tensor  # per pair, whether depth explains all that the camera's fit leaves
 
 
@@ -71,7 +70,7 @@ def find_depth(
     rows, columns = vectors.shape[-2:]
     step = magnitude(camera_flow(terms, (rows, columns))).mean((1, 2), True)
     if step.max() < NOISE:
-        return Depth(magnitude(vectors), torch.zeros_like(moving), step.flatten() > NOISE)
+        return Depth(magnitude(vectors), step.flatten() > NOISE)
     matched, edges = matching.matched * visible, Edges.of(matching.level.unit_structure)
     place = cell_coordinates(rows, columns, vectors.device)
     weight = subsample(matched * backdrop_prior(rows, columns, vectors.device))
@@ -112,7 +111,7 @@ def find_depth(
     objects = torch.maximum(astray, size - allowance)
     # A runner whom the camera tracks keeps to the lines too, but is far from rigid.
     objects = torch.maximum(objects, TRACKED * size * ramp(action, 2, 4)[:, None, None])
-    return Depth((objects - wobble).relu(), size - objects, deep & (action < 1))
+    return Depth((objects - wobble).relu(), deep & (action < 1))
 
 
 def _grounded(apart: Tensor, matched: Tensor) -> Tensor:

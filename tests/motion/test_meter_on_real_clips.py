@@ -41,8 +41,8 @@ def test_slow_action_under_a_moving_camera_is_seen(name):
 def test_a_dolly_over_a_landscape_is_camera_only_and_shows_parallax():
     dolly, zoom = as_made(LANDSCAPE), altered(LANDSCAPE, live=False, move=Move("zoom", 4, 0))[0]
     assert dolly.verdict == zoom.verdict == "camera only"
-    depths = [sum(pair.parallax for pair in found.pairs) for found in (dolly, zoom)]
-    assert depths[0] > 3 * depths[1]
+    assert all(pair.rigid for pair in dolly.pairs)
+    assert not any(pair.rigid for pair in zoom.pairs)
 
 
 @pytest.mark.parametrize("name", ["video_wan2.1_alpha_t2v_14B", "api_kling_avatar2"])
