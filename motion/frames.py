@@ -152,6 +152,11 @@ def crop_bars(planes: Tensor, bars: Bars) -> Tensor:
     return planes[..., top : height - top, left : width - left]
 
 
+def inside_bars(frame: Tensor, bars: Bars) -> Tensor:
+    """`crop_bars` for an (H, W, C) frame. Both return views."""
+    return crop_bars(frame.movedim(-1, 0), bars).movedim(0, -1)
+
+
 def crop_and_resize(frames: Tensor, bars: Bars, side: int) -> Tensor:
     """Crop the bars off (N, C, h, w) frames and resize them to a short side of `side`."""
     frames = crop_bars(frames, bars)

@@ -13,7 +13,6 @@ from ..frames import (
     TimedFrame,
     block_average,
     crop_and_resize,
-    crop_bars,
     find_bars,
 )
 
@@ -68,11 +67,6 @@ def _dark(grey: Tensor, bars: Bars) -> bool:
     return not any(
         bar.mean() > 2 * BLACK_LEVEL for bar in (grey[:top], grey[:, :left]) if bar.numel()
     )
-
-
-def inside_bars(frame: Tensor, bars: Bars) -> Tensor:
-    """A view of an (H, W, C) frame's picture."""
-    return crop_bars(frame.movedim(-1, 0), bars).movedim(0, -1)
 
 
 # Old names, until their last callers have followed.

@@ -1,4 +1,4 @@
-"""Make a plan's frames, in one more reading of the clip, holding three frames at a time."""
+"""Render a plan's frames in one pass over the clip, holding three frames at a time."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,15 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..frames import Bars
+from ..frames import Bars, inside_bars
+from ..vision.border import fill_border
 from ..vision.interpolate import Interpolator, bracketing_frames, interpolate_frame
-from ..vision.resample import gaussian_pool, upsample
-from ..vision.warp import homography_grid, in_view, warp
+from ..vision.warp import warp
 from .plan import Plan
-from .proxy import inside_bars
-
-SEAM_CELLS = 96  # on the short side
-FEATHER = 1.0  # sigma, in those cells, of the fade from a frame into what fills its border
 
 
 def render(
@@ -24,35 +20,33 @@ def render(
     positions: Iterable[float],
     model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
-    """The frames at some of `plan.positions`. `model` makes new ones in place of the flow."""
-    for first, second, share in bracketing_frames(_kept(frames, plan), positions):
+    """The frames at some of `plan.positions`. `model` replaces the built-in interpolation."""
+    for first, second, share in bracketing_frames(_source_frames(frames, plan), positions):
         if share == 1 or first.shot is not second.shot:
-            yield (first if share < 0.5 else second).alone()
+            yield (first if share < 0.5 else second).rendered()
         elif model:
-            yield model(first.alone(), second.alone(), share)
+            yield model(first.rendered(), second.rendered(), share)
         elif first.view is None or second.view is None:
             yield interpolate_frame(first.frame, second.frame, share)
         else:
             views = torch.stack([first.view, second.view])
-            pictures = (inside_bars(source.frame, plan.bars) for source in (first, second))
-            made = interpolate_frame(next(pictures), next(pictures), share, views)
-            yield second.shot.finish(made, views, second.frame)
+            before, after = (inside_bars(source.frame, plan.bars) for source in (first, second))
+            picture = interpolate_frame(before, after, share, views)
+            yield second.shot.compose(picture, views, second.frame)
 
 
 @dataclass
-class _Shot:
-    """A locked camera sees each place where the last frame had it, so that frame fills this."""
+class _ShotCanvas:
+    """Under a locked camera all of a shot's pictures align, so each fills the next one's border."""
 
     bars: Bars
-    last: Tensor | None = None
+    previous: Tensor | None = None
 
-    def finish(self, picture: Tensor, views: Tensor, source: Tensor) -> Tensor:
-        """Fill what `views` lack, and put the picture between the source's bars."""
-        corners = torch.tensor([[-1, 1, -1, 1], [-1, -1, 1, 1], [1, 1, 1, 1]]).to(views)
-        reached = views @ corners
-        if self.last is not None and (reached[:, :2].abs() > reached[:, 2:]).any():
-            picture.lerp_(self.last, _lacking(views, picture)[..., None].to(picture))
-        self.last = picture
+    def compose(self, picture: Tensor, views: Tensor, source: Tensor) -> Tensor:
+        """Fill the border that `views` left empty, and put the source's black bars back."""
+        if self.previous is not None:
+            fill_border(picture, views, self.previous)
+        self.previous = picture
         if picture.shape == source.shape:
             return picture
         frame = source.clone()
@@ -60,35 +54,25 @@ class _Shot:
         return frame
 
 
-class _Source(NamedTuple):
+class _SourceFrame(NamedTuple):
     frame: Tensor
-    view: Tensor | None
-    shot: _Shot
+    view: Tensor | None  # the lock's transform
+    shot: _ShotCanvas
 
-    def alone(self) -> Tensor:
+    def rendered(self) -> Tensor:
         if self.view is None:
             return self.frame
         picture = warp(inside_bars(self.frame, self.shot.bars), self.view)
-        return self.shot.finish(picture, self.view[None], self.frame)
+        return self.shot.compose(picture, self.view[None], self.frame)
 
 
-def _kept(frames: Iterable[Tensor], plan: Plan) -> Iterator[_Source]:
+def _source_frames(frames: Iterable[Tensor], plan: Plan) -> Iterator[_SourceFrame]:
     kept, views = set(plan.sources()[0]), plan.views()
-    starts, shot = {shot.start for shot in plan.shots}, _Shot(plan.bars)
+    starts, shot = {shot.start for shot in plan.shots}, _ShotCanvas(plan.bars)
     for index, frame in enumerate(frames):
         if index in starts:
-            # The first frame has the whole picture, and a retime may skip it.
+            # Only a shot's first frame has no empty border, and a retime may skip that frame.
             whole = warp(inside_bars(frame, plan.bars), views[index]) if index in views else None
-            shot = _Shot(plan.bars, whole)
+            shot = _ShotCanvas(plan.bars, whole)
         if index in kept:
-            yield _Source(frame, views.get(index), shot)
-
-
-def _lacking(views: Tensor, picture: Tensor) -> Tensor:
-    """(H, W): 1 where a view has no picture, fading to 0 a little way inside."""
-    size = picture.shape[:2]
-    cells = [round(side * SEAM_CELLS / min(size)) for side in size]
-    # Sampled from edge to edge, so that a gap thinner than a cell is found too.
-    to_edges = torch.diag(views.new_tensor([n / (n - 1) for n in cells[::-1]] + [1]))
-    missing = ~in_view(homography_grid(views @ to_edges, cells, picture.device) * 0.9999).all(0)
-    return upsample(gaussian_pool(missing.float(), cells, FEATHER).mul_(4).clamp_(max=1), size)
+            yield _SourceFrame(frame, views.get(index), shot)

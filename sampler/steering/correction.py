@@ -1,17 +1,18 @@
 """A clip with another subject speed and another camera speed: a reference for the model.
 
 It may be crude, since the model samples on from it. Clips are (T, H, W, 3) on the CPU, and paths
-are as in `motion.repair.camera`.
+are as in `motion.vision.camera`.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ...motion.meter import Measurement
-from ...motion.repair.camera import Moved, move_camera
+from ...motion.vision.border import fill_border
 from ...motion.vision.camera import (
     SIMILARITY_RIDGE,
     camera_flow,
@@ -23,7 +24,7 @@ from ...motion.vision.camera import (
 from ...motion.vision.interpolate import frames_at
 from ...motion.vision.maps import magnitude
 from ...motion.vision.resample import blur_in_time, gaussian_pool, upsample
-from ...motion.vision.warp import as_frame, as_planes, homography_grid, in_view, sample
+from ...motion.vision.warp import as_frame, as_planes, homography_grid, in_view, sample, warp
 from .subject import Subject, find_subject, persistence
 
 STEADY = 0.5  # seconds over which the camera's direction is averaged
@@ -31,6 +32,11 @@ BRISK = 30.0  # an object speed from which the flow can follow only 1/8 s, and n
 FORESEEN = 0.25  # seconds for which a subject that half keeps its heading may be dragged on
 CHANGED = 0.25  # a colour that differs from the first frame's by this much is not still
 CELLS = 32  # on the short side of a map of what is still
+
+
+class Moved(NamedTuple):
+    frames: Tensor  # (T, H, W, C). Where nothing is known, the nearest edge is repeated
+    known: Tensor  # (T, H, W), 1 where some frame showed that part of the scene
 
 
 @torch.inference_mode()
@@ -65,16 +71,31 @@ def corrected(
     goes_on = bool(ending) and persistence(ending) ** (int(beyond.sum()) / fps / FORESEEN) > 0.5
     shown = positions.clamp(max=last) if goes_on else last - (positions % (2 * last) - last).abs()
 
-    retimed = torch.empty_like(frames)
+    # The first and last frames fill the borders: their pictures, then 1 where no subject is.
+    donors = {
+        end: torch.cat(
+            [as_planes(frames[end]), 1 - _subject(frames, path, end, near).mask(size)], 1
+        )
+        for end, near in ((last, last - stride), (0, stride))
+    }
+    moved = Moved(torch.empty_like(frames), torch.empty_like(frames[..., 0]))
+    old_path = motion.camera_path(shown / fps).double()
     for index, position in enumerate(shown.tolist()):
         on_frame()
-        before = min(int(position), last - 1)
-        retimed[index] = frames_at(frames[before : before + 2], [position - before])[0]
-    moved = move_camera(retimed, motion.camera_path(shown / fps), new_path)
-    del retimed
+        before, to_scene = min(int(position), last - 1), new_path[index, None].inverse()
+        view = old_path[index] @ to_scene
+        frame = warp(frames_at(frames[before : before + 2], [position - before])[0], view[0])
+        known = in_view(homography_grid(view, size, frames.device))[0]
+        for end in sorted(donors, key=lambda end: -abs(end - position)):
+            grid = homography_grid(path[end] @ to_scene, size, frames.device)
+            lent = sample(donors[end], grid)
+            usable = (lent[0, 3] > 0.5) & in_view(grid)[0]
+            fill_border(frame, view, as_frame(lent[:, :3]), usable)
+            known |= usable
+        moved.frames[index], moved.known[index] = frame, known
     moved.known[beyond] = 0
 
-    backdrop = _backdrop(frames, path, stride)
+    backdrop = _backdrop(donors[0], donors[last], path[last:])
     for index in range(last, 0, -1):  # Backwards, since each looks at the frames before it.
         on_frame()
         view = new_path[index].inverse()
@@ -94,15 +115,12 @@ def corrected(
     return moved
 
 
-def _backdrop(frames: Tensor, path: Tensor, stride: int) -> Tensor:
-    """The first frame without its subject, as far as the last shows that, then a plane of where."""
-    last, size = len(frames) - 1, frames.shape[1:3]
-    covered = _subject(frames, path, 0, stride).mask(size)
-    ending = _subject(frames, path, last, last - stride).mask(size)
-    grid = homography_grid(path[last:], size, frames.device)
-    later, busy = sample(torch.cat([as_planes(frames[last]), ending], 1), grid).split([3, 1], 1)
-    uncovered = covered * (1 - busy) * in_view(grid)
-    return torch.cat([as_planes(frames[0]).lerp(later, uncovered), 1 - covered + uncovered], 1)
+def _backdrop(first: Tensor, last: Tensor, transform: Tensor) -> Tensor:
+    """The first donor without its subject, as far as the last shows that, then a plane of where."""
+    grid = homography_grid(transform, first.shape[-2:], first.device)
+    later, clear = sample(last, grid).split([3, 1], 1)
+    uncovered = (1 - first[:, 3:]) * clear * in_view(grid)
+    return torch.cat([first[:, :3].lerp(later, uncovered), first[:, 3:] + uncovered], 1)
 
 
 def steady_path(path: Tensor, fps: float, size: torch.Size, speed: float) -> Tensor:

@@ -1,10 +1,9 @@
-"""In-between frames and moved cameras, against frames rendered at that moment or from there."""
+"""In-between frames and warps, against frames rendered at that moment or from there."""
 
 import pytest
 import torch
 from repair_scenes import drift, error, film
 
-from unfreeze.motion.repair.camera import move_camera
 from unfreeze.motion.vision.interpolate import frames_at, interpolate_frame
 from unfreeze.motion.vision.warp import warp
 
@@ -37,18 +36,3 @@ def test_whole_frame_numbers_give_the_real_frames():
     assert torch.equal(made[[0, 2, 3]], frames[[0, 3, 6]])
     truth = film([-0.15, 0.35])
     assert error(made[[1, 4]], truth) < 0.5 * error(frames[[1, 6]], truth)
-
-
-def test_a_locked_clip_is_filled_from_other_frames():
-    places, path = torch.linspace(-0.4, 0.4, 9), drift(range(9), zoom=0.02, pan=0.01)
-    frames, known = move_camera(film(places, path), path, drift([0] * 9))
-    assert known.mean() > 0.98
-    assert error(frames, film(places)) < 0.004
-
-
-def test_what_no_frame_showed_is_marked_unknown():
-    places, still, pan = torch.zeros(5), drift([0] * 5), drift(range(5), pan=0.075)
-    frames, known = move_camera(film(places), still, pan)
-    assert known[-1].mean() == pytest.approx(0.8, abs=0.01)
-    assert known[-1, :, :30].max() == 0
-    assert ((frames - film(places, pan)) * known[..., None]).abs().mean() < 0.003

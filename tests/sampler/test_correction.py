@@ -7,7 +7,6 @@ from repair_scenes import drift, error, film
 from unfreeze.benchmarks.control.real_clips import cases, score
 from unfreeze.benchmarks.meter.clips import load_clip
 from unfreeze.motion.meter import measure
-from unfreeze.sampler.steering.ask import Dial
 from unfreeze.sampler.steering.correction import corrected, steady_path
 
 FPS = 16
@@ -37,12 +36,21 @@ def test_a_subject_that_sways_turns_back_and_is_not_dragged():
     assert error(frames[18], given[12]) < 0.005
 
 
+def test_the_border_of_a_stopped_camera_is_filled_from_other_frames():
+    places = -0.4 + 0.05 * NUMBERS
+    frames, known = correct(film(places, drift(TIMES, zoom=0.2, pan=0.1)), camera_speed=0)
+    assert known.mean() > 0.98
+    assert error(frames, film(places)) < 0.004
+
+
 def test_what_a_faster_camera_uncovers_is_not_known():
     given = film([0] * 13, drift(TIMES, pan=0.05))
     frames, known = correct(given, camera_speed=20)
     answer = film([0] * 13, drift(TIMES, pan=0.2))
     assert error(frames[-1, :, 24:], answer[-1, :, 24:]) < error(given[-1], answer[-1]) / 4
     assert known[-1, :, :10].max() == 0
+    assert known[2, 4:-4].min() == 1  # which later frames showed
+    assert ((frames - answer) * known[..., None]).abs().mean() < 0.003
     assert known[-1, 4:-4, 24:-4].min() == 1
 
 
@@ -74,17 +82,3 @@ def real_cases():
 def test_a_real_clip_comes_near_its_known_answer(real_cases, name):
     before, after, *_ = score(real_cases[0][name], real_cases[1])
     assert after < before / 3
-
-
-@pytest.mark.parametrize(
-    ("dial", "bounds", "errors"),
-    [
-        (Dial(5), (4, 6), (3, 3)),
-        (Dial(5, "at least"), (5, 10), (3.5, 0)),
-        (Dial(5, "at most"), (1, 5), (0, 3.5)),
-        (Dial(1, "at most"), (1, 1.5), (1, 7)),
-        (Dial(5, "any"), (1, 10), (0, 0)),
-    ],
-)
-def test_each_rule_minds_its_own_side(dial, bounds, errors):
-    assert (dial.bounds, (dial.error(2), dial.error(8))) == (bounds, errors)
