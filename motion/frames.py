@@ -1,4 +1,7 @@
-"""Bring any clip to the meter's fixed terms: about 8 fps, no black bars, a short side of 128."""
+"""Validate a clip, and bring it to the working format that all analysis uses.
+
+Working frames are grey, about 8 a second, without black bars, and 128 pixels on the short side.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -9,16 +12,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .vision.maps import weighted_quantile
+from .vision.resample import gaussian_pool
+
 WORKING_FPS = 8
 WORKING_SIDE = 128
-SMALLEST_SIDE = 16
-WIDEST_ASPECT = 16
+MIN_SIDE = 16  # pixels
+MAX_ASPECT = 16
 LUMA = (0.299, 0.587, 0.114)
+MIN_OVERSAMPLING = 1.25  # how much larger than its target `block_average` leaves a frame
+
 BLACK_LEVEL = 0.08  # above video black (16 / 255) and the ringing that codecs leave on it
+MAX_BAR = 0.4  # of the frame's side
+MAX_BAR_ASYMMETRY = 0.03  # of the frame's side, beyond 2 pixels
+MIN_LIT_EDGE = 0.55  # the share of the row beside a bar that is brighter than black
+
+EXPOSURE_PATCHES = 16, 16
+BLANK_CONTRAST = 0.15  # of the clip's usual contrast: a frame with less shows nothing
+MIN_GAIN = 0.5
+FULL_SLOPE = 0.03  # brightness per patch: a patch with this much counts fully towards the gain
 
 Frame = TypeVar("Frame")
 TimedFrame = tuple[float, Tensor]
-Bars = tuple[float, float]  # the shares of the height and the width that each bar takes
+Bars = tuple[float, float]  # each black bar's share of the height, and of the width
 NO_BARS: Bars = (0.0, 0.0)
 
 
@@ -37,7 +53,7 @@ def with_times(frames: Tensor, fps: float) -> Iterator[TimedFrame]:
 
 
 def validate_frames(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-    """Pass the frames on, and stop at the first that cannot be measured."""
+    """Yield the frames unchanged. Raises `ClipError` at the first that cannot be measured."""
     shape, count = None, 0
     for count, (seconds, frame) in enumerate(timed_frames, 1):
         if shape is None:
@@ -65,39 +81,39 @@ def _check_format(frame: Tensor) -> None:
             f"{tuple(frame.shape)} of {frame.dtype}. Decode latents first."
         )
     height, width = frame.shape[:2]
-    if min(height, width) < SMALLEST_SIDE:
+    if min(height, width) < MIN_SIDE:
         raise ClipError(
             f"The picture is {width}x{height}, too small to show motion. "
-            f"Give at least {SMALLEST_SIDE} pixels a side."
+            f"Give at least {MIN_SIDE} pixels a side."
         )
-    if max(height, width) > WIDEST_ASPECT * min(height, width):
+    if max(height, width) > MAX_ASPECT * min(height, width):
         raise ClipError(
             f"The picture is {width}x{height}, a strip. "
-            f"Crop it until the long side is at most {WIDEST_ASPECT} times the short one."
+            f"Crop it until the long side is at most {MAX_ASPECT} times the short one."
         )
 
 
 def at_working_rate(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tuple[float, Frame]]:
-    """Keep the frames that lie nearest to an eighth of a second apart."""
+    """Subsample in time: keep the frames that lie nearest to 1/8 s apart."""
     step = 1 / WORKING_FPS
     kept_at = previous = -math.inf
-    kept, leftover = 0, None
+    kept, skipped = 0, None
     for seconds, frame in timed_frames:
         if seconds <= previous:
             continue
         half_interval, previous = (seconds - previous) / 2, seconds
-        leftover = seconds, frame
+        skipped = seconds, frame
         if seconds - kept_at + half_interval > step + 1e-6:
-            yield leftover
-            kept, kept_at, leftover = kept + 1, seconds, None
-    if leftover is not None and (kept == 1 or previous - kept_at > step / 2):
-        yield leftover
+            yield skipped
+            kept, kept_at, skipped = kept + 1, seconds, None
+    if skipped is not None and (kept == 1 or previous - kept_at > step / 2):
+        yield skipped
     elif kept == 1:
         raise ClipError("All frames carry the same time. Encode the clip again with a frame rate.")
 
 
 def to_rgb(frame: Tensor) -> Tensor:
-    """An (H, W, C) frame as RGB, without what lies under transparent pixels."""
+    """An (H, W, C) frame as RGB, with any alpha composited away."""
     frame = frame.float()
     if frame.shape[-1] in (2, 4):
         # Over grey, since black could pass for bars.
@@ -106,12 +122,12 @@ def to_rgb(frame: Tensor) -> Tensor:
 
 
 def block_average(frame: Tensor, side: int, *, colour: bool) -> Tensor:
-    """Average an (H, W, C) frame in blocks to (3 or 1, h, w), still larger than `side`.
+    """Box-downsample an (H, W, C) frame to (3 or 1, h, w), with a short side still over `side`.
 
     This is the only step that reads full-size frames, so it takes one pass over them.
     """
     frame = to_rgb(frame)
-    block = max(1, int(min(frame.shape[:2]) / (1.25 * side)))
+    block = max(1, int(min(frame.shape[:2]) / (MIN_OVERSAMPLING * side)))
     height, width = frame.shape[0] // block, frame.shape[1] // block
     frame = frame[: height * block, : width * block]
     first, *others = frame.unflatten(0, (height, block)).unbind(1)
@@ -127,23 +143,23 @@ def _block_mix(block: int, colour: bool, device: torch.device) -> Tensor:
 
 
 def find_bars(frames: Tensor) -> Bars:
-    """The black bars round (N, C, h, w) frames."""
+    """The letterbox or pillarbox of (N, C, h, w) frames."""
     lit = frames.amax((0, 1)) > BLACK_LEVEL
-    return _bar(frames, lit) / lit.shape[0], _bar(frames.mT, lit.T) / lit.shape[1]
+    return _bar_rows(frames, lit) / lit.shape[0], _bar_rows(frames.mT, lit.T) / lit.shape[1]
 
 
-def _bar(frames: Tensor, lit: Tensor) -> int:
-    """Bars are alike in size and end in a long straight edge. A dark backdrop seldom does both."""
+def _bar_rows(frames: Tensor, lit: Tensor) -> int:
+    """Bars are of equal size and end in a long straight edge, unlike most dark backdrops."""
     rows = lit.any(1).nonzero().flatten().tolist()
     if not rows:
         return 0
     top, bottom = int(rows[0]), len(lit) - 1 - int(rows[-1])
     bar = min(top, bottom)
-    if not 0 < bar < 0.4 * len(lit) or abs(top - bottom) > 2 + 0.03 * len(lit):
+    if not 0 < bar < MAX_BAR * len(lit) or abs(top - bottom) > 2 + MAX_BAR_ASYMMETRY * len(lit):
         return 0
     edges = frames[:, :, [top + 1, -bottom - 2]].amax(1) > BLACK_LEVEL
     # One row more: the last is part bar and part picture.
-    return bar + 1 if edges.float().mean(-1).max() > 0.55 else 0
+    return bar + 1 if edges.float().mean(-1).max() > MIN_LIT_EDGE else 0
 
 
 def crop_bars(planes: Tensor, bars: Bars) -> Tensor:
@@ -161,11 +177,33 @@ def crop_and_resize(frames: Tensor, bars: Bars, side: int) -> Tensor:
     """Crop the bars off (N, C, h, w) frames and resize them to a short side of `side`."""
     frames = crop_bars(frames, bars)
     short = min(frames.shape[-2:])
-    unit = side // 16  # the coarsest grid of the flow divides every side
+    unit = side // 16  # so that the flow's coarsest blocks tile the frame
     size = [round(length * 16 / short) * unit for length in frames.shape[-2:]]
     mode = "bilinear" if short > side else "bicubic"
     # On the CPU, since Apple's GPUs have no antialiased resize. These frames are small already.
     return F.interpolate(frames.cpu(), size, mode=mode, antialias=short > side).to(frames.device)
+
+
+def normalise_exposure(grey: Tensor) -> Tensor:
+    """(N, h, w) frames at one gain and offset, so that fades and flashes don't pass for motion.
+
+    A blank frame is replaced by the last that shows anything.
+    """
+    patches = gaussian_pool(grey[:, ::2, ::2], EXPOSURE_PATCHES, sigma=2.0)
+    contrast = patches.std((1, 2)) + 1e-4
+    shown = (contrast >= BLANK_CONTRAST * contrast.quantile(0.75)).cpu()
+    numbers = torch.arange(len(grey))
+    source = torch.where(shown, numbers, numbers[shown][0]).cummax(0).values.to(grey.device)
+    patches = patches[source]
+
+    # By medians over the patches, so that a subject which comes or goes changes nothing.
+    slopes = torch.hypot(*torch.gradient(patches, dim=(1, 2))) + 1e-3
+    usual = slopes.median(0).values.expand_as(slopes)
+    gain = weighted_quantile(usual / slopes, usual.clamp(max=FULL_SLOPE), 0.5)
+    gain = gain.clamp(MIN_GAIN, 1 / BLANK_CONTRAST)
+    patches *= gain
+    offset = weighted_quantile(patches.median(0).values - patches, torch.ones_like(patches), 0.5)
+    return grey[source].mul_(gain).add_(offset)
 
 
 # Old names, until their last callers have followed.

@@ -1,4 +1,4 @@
-"""How steady a clip is and how far it strays from its start image, by VBench's formulas.
+"""Temporal consistency and fidelity to the start image, by VBench's formulas.
 
 Frames are (H, W, C) in 0..1 and arrive one at a time, and only their features are kept.
 """
@@ -103,7 +103,7 @@ def colour_drift(start: Tensor, end: Tensor) -> float:
 
 
 def palette(frame: Tensor) -> Tensor:
-    """The quantiles of each CIELAB channel, which moving things about does not change."""
+    """The sorted values of each CIELAB channel: a colour distribution, which motion preserves."""
     size = (_PALETTE_SIDE, _PALETTE_SIDE)
     small = interpolate(frame.movedim(-1, 0)[None], size, mode="bilinear", antialias=True)
     return rgb_to_lab(small)[0].flatten(1).sort(dim=1).values
@@ -115,7 +115,7 @@ class _Similarities:
     def __init__(self, encoder: Encoder, start: Tensor | None) -> None:
         self._encoder = encoder
         self._start = None if start is None else self._encode([start])[0]
-        self._waiting: list[Tensor] = []
+        self._pending: list[Tensor] = []
         self._features: list[Tensor] = []
 
     @torch.inference_mode()
@@ -123,13 +123,13 @@ class _Similarities:
         return normalize(self._encoder(torch.stack(frames)).float().cpu(), dim=-1)
 
     def add(self, frame: Tensor) -> None:
-        if len(self._waiting) == _BATCH:
-            self._features.append(self._encode(self._waiting))
-            self._waiting = []
-        self._waiting.append(frame)
+        if len(self._pending) == _BATCH:
+            self._features.append(self._encode(self._pending))
+            self._pending = []
+        self._pending.append(frame)
 
     def result(self) -> tuple[Tensor, Tensor, Tensor]:
-        features = torch.cat([*self._features, self._encode(self._waiting)])
+        features = torch.cat([*self._features, self._encode(self._pending)])
         start = features[0] if self._start is None else self._start
         to_previous = (features[1:] * features[:-1]).sum(-1)
         to_first, to_start = features[1:] @ features[0], features @ start
@@ -156,25 +156,27 @@ class FidelityTally:
         self._differences: list[float] = []
         self._drifts: list[tuple[float, float]] = []  # with their times
         self._smoothness = Smoothness()
-        self._ends: tuple[Tensor, Tensor] | None = None  # the start's palette and the latest frame
+        self._palette_and_previous: tuple[Tensor, Tensor] | None = None
 
     def add(self, seconds: float, frame: Tensor) -> None:
         frame = _rgb(frame)
-        if self._ends is None:
-            given = None if self._start_image is None else _crop(_rgb(self._start_image), frame)
+        if self._palette_and_previous is None:
+            given = (
+                None if self._start_image is None else _centre_crop(_rgb(self._start_image), frame)
+            )
             self._similarities = [_Similarities(encoder, given) for encoder in self._encoders]
             start = palette(frame if given is None else given)
         else:
-            start, previous = self._ends
+            start, previous = self._palette_and_previous
             self._differences.append(float((frame - previous).abs_().mean()))
-        self._ends = start, frame
+        self._palette_and_previous = start, frame
         self._drifts.append((colour_drift(start, palette(frame)), seconds))
         self._smoothness.add(seconds, frame)
         for similarities in self._similarities:
             similarities.add(frame)
 
     def watch(self, timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-        """Count frames on their way to the meter, so that a file is decoded once."""
+        """Add each frame and yield it on to the meter, so that a file is decoded once."""
         for seconds, frame in timed_frames:
             self.add(seconds, frame)
             yield seconds, frame
@@ -207,8 +209,8 @@ def _rgb(frame: Tensor) -> Tensor:
     return to_rgb(frame).cpu().clamp(0, 1)
 
 
-def _crop(image: Tensor, like: Tensor) -> Tensor:
-    """The middle of `image` in the shape of `like`, which is what image-to-video nodes keep."""
+def _centre_crop(image: Tensor, like: Tensor) -> Tensor:
+    """Crop `image` to the aspect of `like`, as the image-to-video nodes do."""
     scale = min(image.shape[0] / like.shape[0], image.shape[1] / like.shape[1])
     height, width = (max(1, round(side * scale)) for side in like.shape[:2])
     top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2

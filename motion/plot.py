@@ -18,9 +18,11 @@ from .meter.pairs import Pair
 WIDTH, HEIGHT = 760, 440
 LEFT, TOP, RIGHT, BOTTOM = 60, 150, WIDTH - 36, HEIGHT - 52
 TITLE, LEGEND, LABEL = 36, 30, 26  # font sizes
-PAPER, GRID, FAINT, INK = "#1b1d21", "#3d414a", "#aab2bb", "#f2f4f6"
+BACKGROUND, GRID, AXIS_TEXT, INK = "#1b1d21", "#3d414a", "#aab2bb", "#f2f4f6"
 LOST, FROZEN = "#45362b", "#27364a"
 OBJECT, CAMERA = "#ff5cc0", "#4cc3ff"
+MAX_TIME_TICKS = 6
+LABEL_GAP = 6  # pixels
 OVERSAMPLE = 2  # Pillow draws lines without antialiasing
 
 Point = tuple[float, float]
@@ -37,13 +39,13 @@ def plot(motion: Measurement, title: str | None = None) -> Tensor:
 
     across_cuts = {pair for cut in verdict.find_cuts(motion.pairs) for pair in cut}
 
-    def is_doubtful(pair: Pair) -> bool:
+    def is_too_fast(pair: Pair) -> bool:
         return pair not in across_cuts and (verdict.lost_picture(pair) or verdict.lost_object(pair))
 
     for start, end in motion.frozen:
         chart.band(start, end, FROZEN, "frozen")
-    for doubtful, run in groupby(motion.pairs, is_doubtful):
-        if doubtful:
+    for too_fast, run in groupby(motion.pairs, is_too_fast):
+        if too_fast:
             pairs = list(run)
             chart.band(pairs[0].start, pairs[-1].end, LOST, "too fast")
     chart.axes()
@@ -64,7 +66,7 @@ def plot(motion: Measurement, title: str | None = None) -> Tensor:
 class _Chart:
     def __init__(self, start: float, end: float) -> None:
         self.start, self.end = start, end
-        self.image = Image.new("RGB", (WIDTH * OVERSAMPLE, HEIGHT * OVERSAMPLE), PAPER)
+        self.image = Image.new("RGB", (WIDTH * OVERSAMPLE, HEIGHT * OVERSAMPLE), BACKGROUND)
         self.draw = ImageDraw.Draw(self.image)
         self.labelled: list[tuple[float, float]] = []  # the middle and half the width of each label
 
@@ -76,21 +78,21 @@ class _Chart:
 
     def text(self, at: Point, words: str, colour: str, size: int, anchor: str = "lm") -> None:
         font = ImageFont.load_default(size * OVERSAMPLE)
-        self.draw.text(_enlarged([at])[0], words, colour, font, anchor)
+        self.draw.text(_oversampled([at])[0], words, colour, font, anchor)
 
     def line(self, points: list[Point], colour: str, width: int) -> None:
-        self.draw.line(_enlarged(points), colour, width * OVERSAMPLE, joint="curve")
+        self.draw.line(_oversampled(points), colour, width * OVERSAMPLE, joint="curve")
 
     def band(self, start: float, end: float, colour: str, words: str) -> None:
-        self.draw.rectangle(_enlarged([(self.x(start), TOP), (self.x(end), BOTTOM)]), colour)
+        self.draw.rectangle(_oversampled([(self.x(start), TOP), (self.x(end), BOTTOM)]), colour)
         self.label((start + end) / 2, words)
 
     def label(self, seconds: float, words: str) -> None:
-        """Above the plot, unless another is in the way."""
-        reach = _width(words, LABEL) / 2 + 6
-        middle = min(self.x(seconds), WIDTH - reach)
-        if all(abs(middle - other) > reach + its_reach for other, its_reach in self.labelled):
-            self.labelled.append((middle, reach))
+        """Draw a label above the plot, unless it would overlap an earlier one."""
+        half_width = _width(words, LABEL) / 2 + LABEL_GAP
+        middle = min(self.x(seconds), WIDTH - half_width)
+        if all(abs(middle - x) > half_width + half for x, half in self.labelled):
+            self.labelled.append((middle, half_width))
             self.text((middle, TOP - 20), words, INK, LABEL, "mm")
 
     def curve(
@@ -107,18 +109,18 @@ class _Chart:
     def axes(self) -> None:
         for intensity in (1, 4, 7, 10):
             self.line([(LEFT, self.y(intensity)), (RIGHT, self.y(intensity))], GRID, 2)
-            self.text((LEFT - 14, self.y(intensity)), str(intensity), FAINT, LABEL, "rm")
-        least = (self.end - self.start) / 6
-        unit = 10 ** np.floor(np.log10(least))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
+            self.text((LEFT - 14, self.y(intensity)), str(intensity), AXIS_TEXT, LABEL, "rm")
+        min_step = (self.end - self.start) / MAX_TIME_TICKS
+        unit = 10 ** np.floor(np.log10(min_step))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= min_step)
         for tick in np.arange(np.ceil(self.start / step) * step, self.end + step / 1e3, step):
             self.line([(self.x(tick), TOP), (self.x(tick), BOTTOM)], GRID, 2)
-            self.text((self.x(tick), BOTTOM + 28), f"{tick:g} s", FAINT, LABEL, "mm")
+            self.text((self.x(tick), BOTTOM + 28), f"{tick:g} s", AXIS_TEXT, LABEL, "mm")
 
 
 def _width(words: str, size: int) -> float:
     return ImageFont.load_default(size).getlength(words)
 
 
-def _enlarged(points: list[Point]) -> list[Point]:
+def _oversampled(points: list[Point]) -> list[Point]:
     return [(x * OVERSAMPLE, y * OVERSAMPLE) for x, y in points]

@@ -10,20 +10,20 @@ SIDE = 192  # larger frames are shrunk to this, so that size sets neither the co
 
 
 class Smoothness:
-    """Drop every other frame, make it again from its neighbours, and compare."""
+    """Drop every other frame, interpolate it from its neighbours, and measure the error."""
 
     def __init__(self) -> None:
-        self._held: list[TimedFrame] = []
+        self._window: list[TimedFrame] = []
         self._errors: list[float] = []
 
     def add(self, seconds: float, frame: Tensor) -> None:
         """Take the next (H, W, 3) frame."""
-        self._held.append((seconds, _small(frame)))
-        if len(self._held) == 3:
-            (start, first), (moment, dropped), (end, last) = self._held
+        self._window.append((seconds, _downscaled(frame)))
+        if len(self._window) == 3:
+            (start, first), (moment, dropped), (end, last) = self._window
             share = (moment - start) / (end - start) if start < moment < end else 0.5
             self._errors.append(_error(first, dropped, last, share))
-            del self._held[:2]
+            del self._window[:2]
 
     def result(self) -> float | None:
         """1 minus the mean absolute error. None for under 3 frames."""
@@ -31,20 +31,22 @@ class Smoothness:
 
 
 def _error(first: Tensor, dropped: Tensor, last: Tensor, share: float) -> float:
-    """At least the difference between the steps into and out of the frame, which VBench lacks.
+    """The interpolation error, or the imbalance of the steps into and out of the frame if larger.
 
-    Where motion is too fast to follow, interpolation gives back a neighbour, and a repeated
-    frame would match that perfectly.
+    VBench lacks the second. Where motion is too fast to follow, interpolation returns a neighbour,
+    which a repeated frame would match perfectly.
     """
-    uneven = 2 * abs((1 - share) * _distance(first, dropped) - share * _distance(dropped, last))
-    return max(_distance(interpolate_frame(first, last, share), dropped), uneven)
+    uneven = 2 * abs(
+        (1 - share) * _mean_difference(first, dropped) - share * _mean_difference(dropped, last)
+    )
+    return max(_mean_difference(interpolate_frame(first, last, share), dropped), uneven)
 
 
-def _distance(one: Tensor, other: Tensor) -> float:
+def _mean_difference(one: Tensor, other: Tensor) -> float:
     return float((one - other).abs_().mean())
 
 
-def _small(frame: Tensor) -> Tensor:
+def _downscaled(frame: Tensor) -> Tensor:
     factor = SIDE / min(frame.shape[:2])
     if factor >= 1:
         return frame

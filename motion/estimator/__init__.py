@@ -45,12 +45,12 @@ class Estimator(nn.Module):
 
     @torch.no_grad()
     def score_cues(self, cues: Tensor) -> tuple[float, float]:
-        """Every pair takes part, in views that each span the clip as a training example does."""
+        """Average the features of enough views to cover every pair. Each view spans the clip."""
         count = -(-len(cues) // PAIRS_PER_VIEW)
         views = spread_indices(len(cues), (torch.arange(count)[:, None] + 0.5) / count)
         cues = cues.to(self.network.stem.weight)
-        pooled = torch.cat([self.network.pool(cues[some]) for some in views.split(16)])
-        scores = self.network.rate(pooled.mean(0))
+        pooled = torch.cat([self.network.features(cues[batch]) for batch in views.split(16)])
+        scores = self.network.intensities(pooled.mean(0))
         if not scores.isfinite().all():
             raise WeightsError("The estimator overflowed. Train it again, or use the meter.")
         subject, camera = scores.clamp(LOWEST, HIGHEST).tolist()
@@ -62,11 +62,8 @@ class Estimator(nn.Module):
 
 def spread_indices(pairs: int, phase: Tensor) -> Tensor:
     """One pair's index from each equal part of a clip, `phase` (0 to 1) of the way through it."""
-    return (
-        ((torch.arange(PAIRS_PER_VIEW) + phase) * pairs / PAIRS_PER_VIEW)
-        .long()
-        .clamp(max=pairs - 1)
-    )
+    positions = (torch.arange(PAIRS_PER_VIEW) + phase) * pairs / PAIRS_PER_VIEW
+    return positions.long().clamp(max=pairs - 1)
 
 
 def load_estimator(path: Path = BUNDLED) -> Estimator:

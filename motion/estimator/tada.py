@@ -40,7 +40,7 @@ class TAdaConv(nn.Module):
 class TAdaNet(nn.Module):
     """From (B, T, C, H, W) cues to (B, 2) intensities: object motion, then camera motion.
 
-    There is no normalisation layer: how large the activations are is the answer.
+    There is no normalisation layer: the activations' magnitude carries the speed.
     """
 
     def __init__(self, channels: int, width: int) -> None:
@@ -59,16 +59,16 @@ class TAdaNet(nn.Module):
             for _ in range(2)
         )
 
-    def pool(self, cues: Tensor) -> Tensor:
+    def features(self, cues: Tensor) -> Tensor:
         x = F.relu(self.stem(rearrange(cues, "b t c h w -> b t h w c"))).movedim(-1, 2)
         for layer in self.layers:
             y = F.relu(layer(x))
             x = x + y if y.shape == x.shape else y
         return x.mean((1, 3, 4))
 
-    def rate(self, pooled: Tensor) -> Tensor:
+    def intensities(self, pooled: Tensor) -> Tensor:
         # Outputs of about -1 to 1 span the scale.
         return 5.5 + 4.5 * cat([head(pooled) for head in self.heads], -1).float()
 
     def forward(self, cues: Tensor) -> Tensor:
-        return self.rate(self.pool(cues))
+        return self.intensities(self.features(cues))

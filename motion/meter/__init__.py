@@ -1,4 +1,8 @@
-"""The meter: object and camera motion of a clip, apart, with no weights."""
+"""The meter: a clip's object motion and camera motion, separately, with no learned weights.
+
+`pairs` analyses consecutive frames, `verdict` classifies the results over time, and `measurement`
+holds the answer.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +14,7 @@ from torch import Tensor
 
 from .. import scale
 from ..frames import (
+    NO_BARS,
     WORKING_SIDE,
     Bars,
     TimedFrame,
@@ -21,21 +26,22 @@ from ..frames import (
     validate_frames,
     with_times,
 )
-from ..vision.maps import CELL
+from ..vision.maps import CELL, cells_of
 from ..vision.resample import gaussian_pool
 from . import verdict
-from .dynamic_degree import dynamic_degree
 from .masks import Masks
 from .measurement import VERSION, Measurement
-from .pairs import IDENTITY_STEP, Pair, analyse
+from .pairs import IDENTITY_STEP, Pair, analyse_pairs
 from .verdict import Stretch
 
 __all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
 
 BATCH = 40  # pairs analysed at once; working memory depends on this, not on the clip's length
-CONTEXT = 6  # of them, those that are analysed again as the start of the next batch
-FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
-SHARP_SIDE = 56  # a clip smaller than this needs wider windows
+OVERLAP = 6  # pairs that are analysed again as the start of the next batch
+LEARNED_FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
+MIN_SHARP_SIDE = 56  # pixels: a smaller clip is soft once upsampled, and gets wider windows
+MAX_SKIPPED = 0.3  # the share of a clip's time that may be left unscored as untrackable
+MIN_AMBIGUITY = 0.5  # the mean `Pair.ambiguity` over which a clip is called ambiguous
 
 Device = torch.device | str | None
 # From (N + 1, 3, h, w) consecutive frames in 0..1 to (N, 2, h, w) flows in pixels.
@@ -46,11 +52,11 @@ OnProgress = Callable[[int], object]
 Watcher = Callable[[Pair, Tensor, Bars], object]
 
 
-class _Kept(NamedTuple):
+class _WorkingFrame(NamedTuple):
     seconds: float
     number: int  # among all the clip's frames
     picture: Tensor
-    flow: Tensor | None  # a learned one, from the frame before, in its own grid's steps
+    learned_flow: Tensor | None  # from the frame before, pooled by cell and in units of cells
 
 
 def measure(
@@ -93,19 +99,19 @@ def measure_stream(
 ) -> Measurement:
     """Measure (seconds, (H, W, C) frame) items as they come, holding a few seconds at a time."""
     masks = Masks.of(subject_mask, ignore_mask)
-    numbered = at_working_rate(_numbered(validate_frames(timed_frames), masks, progress))
-    kept = _shrunk(numbered, flow, device)
+    numbered = _numbered(validate_frames(timed_frames), masks, progress)
+    frames = _working_frames(at_working_rate(numbered), flow, device)
     pairs: list[Pair] = []
-    context = [next(kept)]
-    while fresh := list(islice(kept, BATCH + 1 - len(context))):
-        found, maps, bars = _analyse([*context, *fresh], masks, device)
-        found, maps = found[-len(fresh) :], maps[-len(fresh) :]
+    overlap = [next(frames)]
+    while new := list(islice(frames, BATCH + 1 - len(overlap))):
+        found, maps, bars = _analyse_batch([*overlap, *new], masks, device)
+        found, maps = found[-len(new) :], maps[-len(new) :]
         pairs += found
         if watcher:
             for pair, speeds in zip(found, maps.cpu(), strict=True):
                 watcher(pair, speeds, bars)
-        context = [*context, *fresh][-CONTEXT - 1 :]
-    return _conclude(pairs)
+        overlap = [*overlap, *new][-OVERLAP - 1 :]
+    return _summarise(pairs)
 
 
 def _numbered(
@@ -119,83 +125,82 @@ def _numbered(
     masks.require_frames(count)
 
 
-def _shrunk(
+def _working_frames(
     frames: Iterable[tuple[float, tuple[int, Tensor]]], flow: Flow | None, device: Device
-) -> Iterator[_Kept]:
+) -> Iterator[_WorkingFrame]:
     """A learned flow is slow, so it runs here, a pair at a time, between reports of progress."""
     before = None
     for seconds, (number, frame) in frames:
         vectors = None
         if flow:
-            small = block_average(frame, FLOW_SIDE, colour=True)
-            after = crop_and_resize(small[None], (0, 0), FLOW_SIDE).to(device)
+            small = block_average(frame, LEARNED_FLOW_SIDE, colour=True)
+            after = crop_and_resize(small[None], NO_BARS, LEARNED_FLOW_SIDE).to(device)
             if before is not None:
                 vectors = flow(torch.cat([before, after]))[0].to(after)
-                height, width = after.shape[-2:]
-                vectors = gaussian_pool(vectors, (height // 4, width // 4), 2.0) / 4
+                vectors = gaussian_pool(vectors, cells_of(after.shape), sigma=2.0) / CELL
             before = after
-        yield _Kept(seconds, number, block_average(frame, WORKING_SIDE, colour=False), vectors)
+        picture = block_average(frame, WORKING_SIDE, colour=False)
+        yield _WorkingFrame(seconds, number, picture, vectors)
 
 
-def _analyse(
-    kept: Sequence[_Kept], masks: Masks, device: Device
+def _analyse_batch(
+    batch: Sequence[_WorkingFrame], masks: Masks, device: Device
 ) -> tuple[list[Pair], Tensor, Bars]:
-    times, numbers, pictures, flows = zip(*kept, strict=True)
+    times, numbers, pictures, learned_flows = zip(*batch, strict=True)
     frames = torch.stack(pictures)
     bars = find_bars(frames)
     grey = crop_and_resize(frames, bars, WORKING_SIDE)[:, 0].to(device)
-    cells = [side // CELL for side in grey.shape[-2:]]
-    vectors = None
-    if flows[-1] is not None:
-        vectors = crop_bars(torch.stack(flows[1:]), bars)
-        vectors = gaussian_pool(vectors, cells, 1.0) * WORKING_SIDE / min(vectors.shape[-2:])
-    softness = max(1.0, SHARP_SIDE / min(crop_bars(frames, bars).shape[-2:]))
+    cells = cells_of(grey.shape)
+    flow = None
+    if learned_flows[-1] is not None:
+        flow = crop_bars(torch.stack(learned_flows[1:]), bars)
+        flow = gaussian_pool(flow, cells, sigma=1.0) * WORKING_SIDE / min(flow.shape[-2:])
+    softness = max(1.0, MIN_SHARP_SIDE / min(crop_bars(frames, bars).shape[-2:]))
     regions = masks.regions(numbers, bars, cells, grey.device)
-    return *analyse(times, grey, bars, softness, regions, vectors), bars
+    return *analyse_pairs(times, grey, bars, softness, regions, flow), bars
 
 
-def _conclude(pairs: Sequence[Pair]) -> Measurement:
-    dips = verdict.find_cuts(pairs)
-    cuts = tuple((dip[0].start + dip[-1].end) / 2 for dip in dips)
-    across_cuts = {pair.start for dip in dips for pair in dip}
-    scored = verdict.without_cuts(pairs, dips)
+def _summarise(pairs: Sequence[Pair]) -> Measurement:
+    cuts = verdict.find_cuts(pairs)
+    across_cuts = {pair.start for cut in cuts for pair in cut}
+    scored = verdict.without_cuts(pairs, cuts)
     unreliable = verdict.is_unreliable(scored)
     if unreliable:
-        scored = [_at_its_limits(pair) for pair in scored]
-    elif verdict.over_time(scored, verdict.lost_picture) < 0.3:
+        scored = [_saturated(pair) for pair in scored]
+    elif verdict.time_average(scored, verdict.lost_picture) < MAX_SKIPPED:
         scored = [pair for pair in scored if not verdict.lost_picture(pair)]
     resting = verdict.at_rest(scored)
     moves = verdict.subject_moves(scored, resting)
-    frozen = verdict.find_frozen(scored, resting, moves)
-    object_speed = verdict.over_time(scored, lambda pair: pair.object_speed)
-    camera_speed = verdict.over_time(scored, lambda pair: pair.camera_speed)
+    frozen = verdict.frozen_stretches(scored, resting, moves)
+    object_speed = verdict.time_average(scored, lambda pair: pair.object_speed)
+    camera_speed = verdict.time_average(scored, lambda pair: pair.camera_speed)
 
-    word: verdict.Verdict = "camera only" if verdict.camera_moves(scored) else "frozen"
+    label: verdict.Verdict = "camera only" if verdict.camera_moves(scored) else "frozen"
     if unreliable:
-        word = "unreliable"
+        label = "unreliable"
     elif cuts:
-        word = "cut"
+        label = "cut"
     elif frozen:
-        word = "starts late" if frozen[0].start <= pairs[0].start else "stalls"
+        label = "starts late" if frozen[0].start <= pairs[0].start else "stalls"
     elif moves:
-        word = "moving"
+        label = "moving"
     return Measurement(
         object_motion=scale.object_intensity(object_speed),
         camera_motion=scale.camera_intensity(camera_speed),
         object_speed=object_speed,
         camera_speed=camera_speed,
-        verdict=word,
+        verdict=label,
         subject_moves=moves,
         camera_move=verdict.name_camera_move(scored),
-        cuts=cuts,
+        cuts=tuple((cut[0].start + cut[-1].end) / 2 for cut in cuts),
         frozen=frozen,
-        ambiguous=verdict.over_time(scored, lambda pair: pair.doubt) > 0.5,
-        dynamic_degree=dynamic_degree(pairs),
+        ambiguous=verdict.time_average(scored, lambda pair: pair.ambiguity) > MIN_AMBIGUITY,
+        dynamic_degree=verdict.dynamic_degree(pairs),
         pairs=tuple(replace(p, step=IDENTITY_STEP) if p.start in across_cuts else p for p in pairs),
     )
 
 
-def _at_its_limits(pair: Pair) -> Pair:
+def _saturated(pair: Pair) -> Pair:
     """What was too fast to follow counts as the top of the scale, so it never ranks as frozen."""
     if verdict.lost_picture(pair):
         return replace(pair, camera_speed=max(pair.camera_speed, scale.camera_speed(scale.HIGHEST)))

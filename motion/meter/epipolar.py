@@ -1,4 +1,8 @@
-"""The lines along which parallax points: all pass through one point, the epipole."""
+"""Fit the epipole, through which all parallax points, to what the camera's flow leaves.
+
+A model is (pairs, 9): the epipole in homogeneous coordinates, then six terms of a quadratic in x
+and y. The camera's fit need not be any real plane's flow, and the quadratic absorbs the difference.
+"""
 
 from dataclasses import dataclass
 
@@ -8,92 +12,99 @@ from torch import Tensor
 
 from ..vision.resample import blur_in_time
 
-EDGE = 0.3  # a cell with less of its gradient than this in the weaker direction is partly an edge
+MIN_CORNERNESS = 0.3  # the weaker direction's share of a cell's gradient: less is partly an edge
+MAX_EDGENESS = 0.98
+SCATTER_SIGMA = 0.7  # pairs
+RIDGES = 0.1, 1e-2, 1e-4  # on the quadratic, in each round of the fit
+# A vector's allowed squared distance from its line: working pixels, and a share of its own length.
+INLIER_VARIANCE, INLIER_RELATIVE_VARIANCE = 0.01, 0.02
 
 
 @dataclass(frozen=True)
-class Edges:
-    """Motion along an edge cannot be seen, so whatever the flow claims there is discounted."""
+class Aperture:
+    """The aperture problem: motion along an edge cannot be seen, so the flow's is discounted."""
 
-    doubt: Tensor  # 0 on texture, near 1 on a straight edge
+    edgeness: Tensor  # 0 on texture, near 1 on a straight edge
     tangent: Tensor
 
     @classmethod
-    def of(cls, directions: Tensor) -> "Edges":
-        xx, xy, yy = directions.unbind(1)
-        weaker = (1 - ((xx - yy) ** 2 + 4 * xy**2).sqrt()) / 2
+    def of(cls, unit_structure: Tensor) -> "Aperture":
+        xx, xy, yy = unit_structure.unbind(1)
+        least_eigenvalue = (1 - ((xx - yy) ** 2 + 4 * xy**2).sqrt()) / 2
         normal = torch.atan2(2 * xy, xx - yy) / 2
         tangent = torch.stack([-normal.sin(), normal.cos()], 1)
-        return cls((1 - weaker / EDGE).clamp(0, 0.98), tangent)
+        return cls((1 - least_eigenvalue / MIN_CORNERNESS).clamp(0, MAX_EDGENESS), tangent)
 
-    def length(self, vectors: Tensor) -> Tensor:
+    def visible_length(self, vectors: Tensor) -> Tensor:
         x, y = vectors.unbind(1)
         along = x * self.tangent[:, 0] + y * self.tangent[:, 1]
-        return (x * x + y * y - self.doubt * along * along).clamp(min=1e-12).sqrt()
+        return (x * x + y * y - self.edgeness * along * along).clamp(min=1e-12).sqrt()
 
 
-def _terms(residual: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
-    """The epipolar constraint is linear in these: three terms a vector and six a place.
-
-    The camera fit need not be any real plane's flow. The six, a quadratic, take up the difference.
-    """
-    (x, y), (u, v) = place, residual.unbind(1)
-    bends = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y])
-    return torch.stack([v, -u, y * u - x * v], 1).flatten(2), bends.flatten(1)
-
-
-def fit_lines(
-    residual: Tensor, place: Tensor, edges: Edges, weight: Tensor, camera: Tensor
+def fit_epipole(
+    residual: Tensor, coordinates: Tensor, aperture: Aperture, weight: Tensor, camera: Tensor
 ) -> Tensor:
-    """(pairs, 9): the epipole that most vectors agree on, then the quadratic.
+    """The model that most vectors agree on, by Taubin's method with reweighting.
 
-    `camera` holds the terms of the fit that left `residual`.
+    Maps are subsampled. `camera` holds the terms of the fit that left `residual`.
     """
-    crosses, bends = _terms(residual, place)
-    terms = torch.cat([crosses, bends.expand(len(crosses), -1, -1)], 1)
-    size = edges.length(residual)
-    x, y = place
+    features, monomials = _constraint_features(residual, coordinates)
+    features = torch.cat([features, monomials.expand(len(features), -1, -1)], 1)
+    length = aperture.visible_length(residual)
+    x, y = coordinates
     one, zero = torch.ones_like(x), torch.zeros_like(x)
-    slopes = torch.stack([torch.stack([one, zero, -x]), torch.stack([zero, one, -y])])
-    noises = (slopes[:, :, None] * slopes[:, None]).sum(0).flatten(0, 1).T
+    jacobian = torch.stack([torch.stack([one, zero, -x]), torch.stack([zero, one, -y])])
+    covariances = (jacobian[:, :, None] * jacobian[:, None]).sum(0).flatten(0, 1).T
 
-    def solve(trust: Tensor, stiffness: float) -> Tensor:
+    def solve(trust: Tensor, ridge: float) -> Tensor:
         trust = (trust + 1e-9) / (trust + 1e-9).sum(1, True)
-        scatter = blur_in_time((terms * trust[:, None]) @ terms.mT, 0.7).cpu().double()
-        bend = torch.linalg.solve(scatter[:, 3:, 3:] + stiffness * torch.eye(6), scatter[:, 3:, :3])
-        unbent = scatter[:, :3, :3] - scatter[:, :3, 3:] @ bend
-        # Against what noise would leave (Taubin), or noise would draw the epipole to the centre.
-        noise = (trust @ noises).view(-1, 3, 3).cpu().double() + 1e-6 * torch.eye(3)
+        scatter = (features * trust[:, None]) @ features.mT
+        scatter = blur_in_time(scatter, SCATTER_SIGMA).cpu().double()
+        quadratic = torch.linalg.solve(
+            scatter[:, 3:, 3:] + ridge * torch.eye(6), scatter[:, 3:, :3]
+        )
+        schur = scatter[:, :3, :3] - scatter[:, :3, 3:] @ quadratic
+        # Whitened by the noise's covariance, or noise would draw the epipole to the centre.
+        noise = (trust @ covariances).view(-1, 3, 3).cpu().double() + 1e-6 * torch.eye(3)
         whiten = torch.linalg.cholesky(noise).inverse()
-        epipole = whiten.mT @ torch.linalg.eigh(whiten @ unbent @ whiten.mT).eigenvectors[..., :1]
-        return torch.cat([epipole, -bend @ epipole], 1)[..., 0].float().to(place.device)
+        epipole = whiten.mT @ torch.linalg.eigh(whiten @ schur @ whiten.mT).eigenvectors[..., :1]
+        return torch.cat([epipole, -quadratic @ epipole], 1)[..., 0].float().to(residual.device)
 
-    def misfit(lines: Tensor) -> Tensor:
-        across = torch.minimum(size, off_the_lines(lines, residual, place, edges))
-        return across**2 / (0.01 + 0.02 * size**2)
+    def misfit(model: Tensor) -> Tensor:
+        distance = torch.minimum(length, epipolar_distance(model, residual, coordinates, aperture))
+        return distance**2 / (INLIER_VARIANCE + INLIER_RELATIVE_VARIANCE * length**2)
 
     def better(one: Tensor, other: Tensor) -> Tensor:
-        first, second = ((weight / (1 + misfit(lines))).sum(1, True) for lines in (one, other))
+        first, second = ((weight / (1 + misfit(model))).sum(1, True) for model in (one, other))
         return torch.where(first >= second, one, other)
 
-    trust = weight * (1 - edges.doubt) / (size**2 + 0.2)
+    trust = weight * (1 - aperture.edgeness) / (length**2 + 0.2)
     # A camera that travels without turning has its epipole where its own flow vanishes.
-    straight = F.pad(camera[:, :3] * camera.new_tensor([1, 1, -1]) + 1e-6, (0, 6))
-    lines = better(F.normalize(straight), solve(trust, 0.1))
-    for stiffness in (1e-2, 1e-4):
-        lines = better(lines, solve(trust / (1 + misfit(lines)), stiffness))
-    return lines
+    no_rotation = F.pad(camera[:, :3] * camera.new_tensor([1, 1, -1]) + 1e-6, (0, 6))
+    model = better(F.normalize(no_rotation), solve(trust, RIDGES[0]))
+    for ridge in RIDGES[1:]:
+        model = better(model, solve(trust / (1 + misfit(model)), ridge))
+    return model
 
 
-def off_the_lines(lines: Tensor, residual: Tensor, place: Tensor, edges: Edges) -> Tensor:
-    """How far each vector is from the line that joins its place to the epipole."""
-    crosses, bends = _terms(residual, place)
-    error = (lines[:, None, :3] @ crosses)[:, 0] + lines[:, 3:] @ bends
-    towards = towards_epipole(lines, place)
-    return error.view_as(edges.doubt).abs() * (1 - edges.doubt).sqrt() / edges.length(towards)
+def epipolar_distance(
+    model: Tensor, residual: Tensor, coordinates: Tensor, aperture: Aperture
+) -> Tensor:
+    """How far each vector's tip is from the line that joins its cell to the epipole."""
+    features, monomials = _constraint_features(residual, coordinates)
+    error = (model[:, None, :3] @ features)[:, 0] + model[:, 3:] @ monomials
+    error = error.view_as(aperture.edgeness).abs() * (1 - aperture.edgeness).sqrt()
+    return error / aperture.visible_length(towards_epipole(model, coordinates))
 
 
-def towards_epipole(lines: Tensor, place: Tensor) -> Tensor:
-    """From each place to the epipole, up to a common factor, so that it may lie at infinity."""
-    towards = lines[:, :2, None] - place.flatten(1) * lines[:, 2:3, None]
-    return torch.unflatten(towards, -1, place.shape[1:])
+def towards_epipole(model: Tensor, coordinates: Tensor) -> Tensor:
+    """From each cell to the epipole, up to a common factor, so that it may lie at infinity."""
+    towards = model[:, :2, None] - coordinates.flatten(1) * model[:, 2:3, None]
+    return torch.unflatten(towards, -1, coordinates.shape[1:])
+
+
+def _constraint_features(residual: Tensor, coordinates: Tensor) -> tuple[Tensor, Tensor]:
+    """What multiplies the model's first three terms, and its last six, in the constraint."""
+    (x, y), (u, v) = coordinates, residual.unbind(1)
+    monomials = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y])
+    return torch.stack([v, -u, y * u - x * v], 1).flatten(2), monomials.flatten(1)

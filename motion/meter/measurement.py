@@ -1,4 +1,4 @@
-"""What the meter says of a clip, as numbers, as words and as data."""
+"""The meter's result for a clip, with its text and JSON forms."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from ..vision.camera import chain_steps
 from .pairs import Pair
 from .verdict import Stretch, Verdict
 
-# Names the method. Scores of two versions share a scale, but must not be compared or mixed.
+# The method's version. Scores of two versions share a scale, but must not be compared or mixed.
 VERSION = 4
-MOST_TIMES = 5  # in a headline
+MAX_LISTED = 5  # cuts or stalls in a headline
 HEADLINES = {
     "frozen": "frozen",
     "camera only": "camera only",
@@ -112,13 +112,13 @@ class Measurement:
         """
         steps = torch.tensor([pair.step for pair in self.pairs], dtype=torch.float64)
         poses = chain_steps(steps.view(-1, 3, 3))
-        known = steps.new_tensor([self.pairs[0].start, *(pair.end for pair in self.pairs)])
-        asked = torch.as_tensor(times, dtype=torch.float64, device="cpu")
-        index = (torch.bucketize(asked, known) - 1).clamp(0, len(self.pairs) - 1)
-        share = (asked - known[index]) / (known[index + 1] - known[index])
+        pair_times = steps.new_tensor([self.pairs[0].start, *(pair.end for pair in self.pairs)])
+        wanted = torch.as_tensor(times, dtype=torch.float64, device="cpu")
+        index = (torch.bucketize(wanted, pair_times) - 1).clamp(0, len(self.pairs) - 1)
+        share = (wanted - pair_times[index]) / (pair_times[index + 1] - pair_times[index])
         return poses[index].lerp(poses[index + 1], share[:, None, None]).float()
 
 
 def _listed(items: Sequence[str], unit: str = "") -> str:
-    more = f" and {len(items) - MOST_TIMES} more" if len(items) > MOST_TIMES else ""
-    return ", ".join(items[:MOST_TIMES]) + unit + more
+    more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
+    return ", ".join(items[:MAX_LISTED]) + unit + more

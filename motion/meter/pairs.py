@@ -1,38 +1,43 @@
-"""What moved between each frame and the next."""
+"""Analyse each pair of consecutive frames: its flow, the camera's part of it, and the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..frames import WORKING_SIDE, Bars
+from ..frames import WORKING_SIDE, Bars, normalise_exposure
 from ..vision.camera import camera_flow, homographies, inner_scale
 from ..vision.flow import Pyramid, estimate_flow
 from ..vision.maps import backdrop_prior, cell_coordinates, magnitude, median3, ramp, top_mean
 from ..vision.overlays import Overlays
 from ..vision.resample import blur_in_time, gaussian_pool
-from .backdrop import STEADY, Votes
+from .backdrop import STEADY_SIGMA, CameraVotes
 from .change import ChangeDetector
-from .exposure import evened_out
 from .masks import Regions
-from .matching import Matching, stays_in_view
-from .parallax import find_depth
+from .matching import FlowMatch, stays_in_view
+from .parallax import discount_parallax
 
 IDENTITY_STEP = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
-LAG = 5  # pairs over which slow action is left to build up
-FASTEST_SHARE = 0.05
-FEWEST_CELLS = 6  # a change must show in this many: a mouth is enough
-UNTRACKED = 4.0  # working pixels that a thing is taken to move when no vector can follow it
+SLOW_CHANGE_LAG = 5  # pairs
+FASTEST_SHARE = 0.05  # of the cells: their mean speed is the pair's
+MIN_CHANGED_CELLS = 6  # a mouth is enough
+MIN_VOTING_SHARE = 0.3  # of the backdrop: if overlays would leave less, they are the backdrop
+# A cell that changes and that no vector explains is taken to move this far, in working pixels,
+UNTRACKED_STEP = 4.0
+UNTRACKED_ERROR, UNTRACKED_CHANGE = (0.4, 1.2), (1, 3)  # by ramps of its error and its change.
+VIEW_OVERLAP = 0.02, 0.1  # ramp of the share of cells that the camera's fit keeps in view
+LAYOUT_SIZE = 8, 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Pair:
     """Two frames about 1/8 s apart. Speeds are in percent of the short side per second."""
 
-    start: float
+    start: float  # seconds
     end: float
     object_speed: float
     camera_speed: float
@@ -41,13 +46,13 @@ class Pair:
     tilt: float
     zoom: float
     roll: float
-    match: float  # the frames' correlation once the flow is undone
-    stray: float  # of what changed wholly, the share that no vector explains
-    jump: float  # how unlike the frames are from afar: 0 for the same, 1 for unrelated
+    correlation: float  # of the frames, once warped by the flow
+    unmatched: float  # of the cells that changed entirely, the share that no vector explains
+    layout_change: float  # between 8x8 thumbnails: 0 for the same, 1 for unrelated
     change: float  # over 1 if the picture changed by more than the camera and noise explain
-    slow_change: float  # the same, over the last `LAG` pairs
-    doubt: float  # 0 to 1: that subject and camera may have been swapped
-    rigid: bool  # depth explains the change: the camera travels through a scene at rest
+    slow_change: float  # the same, over the last `SLOW_CHANGE_LAG` pairs
+    ambiguity: float  # 0 to 1: how likely it is that subject and camera were swapped
+    rigid: bool  # parallax explains the change: the camera travels through a scene at rest
     step: tuple[float, ...]  # the camera's homography, row by row: see `Measurement.camera_path`
 
     @property
@@ -55,8 +60,8 @@ class Pair:
         return self.end - self.start
 
 
-@dataclass(frozen=True)
-class _Camera:
+@dataclass(frozen=True, kw_only=True)
+class _CameraFit:
     terms: Tensor
     flow: Tensor
     steps: Tensor  # homographies
@@ -64,10 +69,10 @@ class _Camera:
     seen: Tensor  # 0 on overlays and on what the user ignores
     change: Tensor  # per cell, as in `Pair`
     slow_change: Tensor
-    doubt: Tensor
+    ambiguity: Tensor
 
 
-def analyse(
+def analyse_pairs(
     times: Sequence[float],
     grey: Tensor,
     bars: Bars,
@@ -76,82 +81,96 @@ def analyse(
     flow: Tensor | None = None,
 ) -> tuple[list[Pair], Tensor]:
     """The pairs of (N, h, w) working frames, and each pair's map of object speed by cell."""
-    grey = evened_out(grey)
+    grey = normalise_exposure(grey)
     pyramid = Pyramid.of(grey, softness)
-    matching = Matching(pyramid.fine, estimate_flow(pyramid) if flow is None else flow)
-    camera = _follow_camera(grey, softness, matching, regions)
+    match = FlowMatch(pyramid.fine, estimate_flow(pyramid) if flow is None else flow)
+    camera = _fit_camera(grey, softness, match, regions)
 
-    in_view, subject = stays_in_view(camera.flow), regions.subject * camera.seen
-    visible = in_view * camera.seen
-    moving, residual = matching.moving(camera.error) * in_view, matching.flow - camera.flow
-    depth = find_depth(residual, camera.terms, matching, moving, visible)
-    untracked = UNTRACKED * ramp(matching.unexplained, 0.4, 1.2) * ramp(camera.change, 1, 3)
-    objects = median3(torch.maximum(depth.objects * moving, untracked))
-    objects *= subject * ~depth.rigid[:, None, None]
+    overlap, subject = stays_in_view(camera.flow), regions.subject * camera.seen
+    visible = overlap * camera.seen
+    moving, residual = match.moving(camera.error) * overlap, match.flow - camera.flow
+    own_motion, rigid = discount_parallax(residual, camera.terms, match, moving, visible)
+    untracked = UNTRACKED_STEP * ramp(match.relative_error, *UNTRACKED_ERROR)
+    untracked *= ramp(camera.change, *UNTRACKED_CHANGE)
+    objects = median3(torch.maximum(own_motion * moving, untracked))
+    objects *= subject * ~rigid[:, None, None]
 
-    fastest = round(FASTEST_SHARE * objects[0].numel())
-    radius = magnitude(cell_coordinates(*matching.level.cells, grey.device)[None]).mean().item()
-    steps = [
-        top_mean(objects, regions.subject_cells(fastest)),
-        magnitude(camera.flow).mean((1, 2)),
-        top_mean(magnitude(camera.flow + residual * moving[:, None]), fastest),
-        # The picture slides and turns against the camera, but grows with its zoom.
-        *(camera.terms[:, :4] * grey.new_tensor([-1, -1, radius, -radius])).T,
-    ]
-    match, stray = matching.match_and_stray(camera.error, visible)
-    figures = [
-        # A wild fit leaves nothing in view, which is no match at all.
-        match * ramp(in_view.mean((1, 2)), 0.02, 0.1),
-        stray,
-        _jumps(grey, camera.seen),
-        top_mean(camera.change * subject, FEWEST_CELLS),
-        top_mean(camera.slow_change * subject, FEWEST_CELLS),
-        camera.doubt * (not regions.given),
-    ]
     spans = list(pairwise(times))
     to_speed = grey.new_tensor([100 / WORKING_SIDE / (end - start) for start, end in spans])
-    rows = torch.stack([*(step * to_speed for step in steps), *figures], 1).tolist()
-    moves = (camera.steps * inner_scale(bars, grey)).flatten(1).tolist()
+    fastest = round(FASTEST_SHARE * objects[0].numel())
+    radius = magnitude(cell_coordinates(*match.level.cells, grey.device)[None]).mean().item()
+    # The picture slides and turns against the camera, but grows with its zoom.
+    pan, tilt, zoom, roll = (camera.terms[:, :4] * grey.new_tensor([-1, -1, radius, -radius])).T
+    pixels = {
+        "object_speed": top_mean(objects, regions.scored_cells(fastest)),
+        "camera_speed": magnitude(camera.flow).mean((1, 2)),
+        "fastest_speed": top_mean(magnitude(camera.flow + residual * moving[:, None]), fastest),
+        "pan": pan,
+        "tilt": tilt,
+        "zoom": zoom,
+        "roll": roll,
+    }
+    correlation, unmatched = match.correlation_and_unmatched(camera.error, visible)
+    fields = {name: values * to_speed for name, values in pixels.items()} | {
+        # A wild fit leaves nothing in view, which must not pass for a good match.
+        "correlation": correlation * ramp(overlap.mean((1, 2)), *VIEW_OVERLAP),
+        "unmatched": unmatched,
+        "layout_change": _layout_change(grey, camera.seen),
+        "change": top_mean(camera.change * subject, MIN_CHANGED_CELLS),
+        "slow_change": top_mean(camera.slow_change * subject, MIN_CHANGED_CELLS),
+        "ambiguity": camera.ambiguity * (not regions.has_subject_mask),
+        "rigid": rigid,
+    }
+    columns: dict[str, list[Any]] = {name: values.tolist() for name, values in fields.items()}
+    columns["step"] = [*map(tuple, (camera.steps * inner_scale(bars, grey)).flatten(1).tolist())]
     pairs = [
-        Pair(*span, *row, rigid=rigid, step=tuple(move))  # type: ignore[misc]
-        for span, row, rigid, move in zip(spans, rows, depth.rigid.tolist(), moves, strict=True)
+        Pair(start=start, end=end, **{name: column[index] for name, column in columns.items()})
+        for index, (start, end) in enumerate(spans)
     ]
     return pairs, objects * to_speed[:, None, None]
 
 
-def _follow_camera(grey: Tensor, softness: float, matching: Matching, regions: Regions) -> _Camera:
-    level, size, overlays = matching.level, grey.shape[-2:], Overlays.of(grey)
+def _fit_camera(grey: Tensor, softness: float, match: FlowMatch, regions: Regions) -> _CameraFit:
+    level, size, overlays = match.level, grey.shape[-2:], Overlays.of(grey)
     allowed = regions.backdrop * (1 - overlays.suspected())
-    if allowed.sum() < 0.3 * regions.backdrop.sum():  # Then what stays is the backdrop itself.
+    if allowed.sum() < MIN_VOTING_SHARE * regions.backdrop.sum():
         allowed = regions.backdrop
-    votes = Votes(matching.flow, level.unit_structure, matching.matched, matching.blank, allowed)
-    terms = votes.camera()
+    votes = CameraVotes(match.flow, level.unit_structure, match.confidence, match.blank, allowed)
+    terms = votes.fit()
     flow = camera_flow(terms, level.cells)
     error = level.mismatch(flow)
-    moving = matching.moving(error)
-    if wavers := votes.wavers(flow, moving, matching.helped(error, votes.followed)):
-        terms = votes.steadied(terms, moving)
+    moving, explained = match.moving(error), match.explained_by_camera(error, votes.usable_pairs)
+    if refit := votes.followed_subject(flow, moving, explained):
+        terms = votes.refit_to_steady_cells(terms, moving)
         flow = camera_flow(terms, level.cells)
         error = level.mismatch(flow)
     seen = regions.seen(overlays.confirmed(flow.cumsum(0)))
 
-    # Flow is read cell by cell. Aligning the backdrop's pixels as a whole is more exact.
-    frames = ChangeDetector(grey, level.shading, softness)
+    # Aligning the backdrop's pixels directly is more exact than a fit to the cells' vectors.
+    detector = ChangeDetector(grey, level.shading, softness)
     trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
-    near = frames.compare(homographies(terms, size), seen, 1)
+    near = detector.compare(homographies(terms, size), seen, lag=1)
     correction = near.camera_correction(trust)
-    terms = terms + terms.any(1, True) * (
-        blur_in_time(correction, STEADY) if wavers else correction
-    )
+    update = blur_in_time(correction, STEADY_SIGMA) if refit else correction
+    terms = terms + terms.any(1, True) * update  # A fixed camera stays exactly fixed.
     flow, steps = camera_flow(terms, level.cells), homographies(terms, size)
-    far = frames.compare(steps, seen, LAG)
-    changes = near.change(correction), far.change(far.camera_correction(trust))
-    return _Camera(terms, flow, steps, error, seen, *changes, votes.doubt(flow))
+    far = detector.compare(steps, seen, lag=SLOW_CHANGE_LAG)
+    return _CameraFit(
+        terms=terms,
+        flow=flow,
+        steps=steps,
+        error=error,
+        seen=seen,
+        change=near.change(correction),
+        slow_change=far.change(far.camera_correction(trust)),
+        ambiguity=votes.ambiguity(flow),
+    )
 
 
-def _jumps(grey: Tensor, seen: Tensor) -> Tensor:
-    layout = gaussian_pool(grey[:, ::2, ::2], (8, 8), 4.0).flatten(1)
-    weight = gaussian_pool(seen, (8, 8), 2.0).flatten(1) ** 2 + 1e-6
+def _layout_change(grey: Tensor, seen: Tensor) -> Tensor:
+    """1 minus the correlation of consecutive thumbnails, weighted to leave overlays out."""
+    layout = gaussian_pool(grey[:, ::2, ::2], LAYOUT_SIZE, sigma=4.0).flatten(1)
+    weight = gaussian_pool(seen, LAYOUT_SIZE, sigma=2.0).flatten(1) ** 2 + 1e-6
     weight /= weight.mean(1, True)
     first, second = (
         F.normalize((part - (part * weight).mean(1, True)) * weight.sqrt(), eps=0.05)

@@ -1,8 +1,10 @@
-"""Tell depth from motion. When the camera travels, near things slide past far ones.
+"""Keep parallax out of object motion. When the camera travels, near things slide past far ones.
 
-Parallax points along the lines through the epipole. So does any rigid thing that slides past, so
-direction alone would erase every tracking shot. The scene must also show depth: one compact layer
-over a flat backdrop is a subject, while many depths, spread over the frame, are scenery.
+Parallax points along epipolar lines. So does any rigid thing that slides past, so direction alone
+would erase every tracking shot. The scene must also show depth: one compact layer over a flat
+backdrop is a subject, while many depths, spread over the frame, are scenery.
+
+Lengths are in working pixels per pair. The foreground is what moves apart from the camera.
 """
 
 import math
@@ -25,136 +27,185 @@ from ..vision.maps import (
     weighted_quantile,
 )
 from ..vision.resample import blur_in_time
-from .epipolar import Edges, fit_lines, off_the_lines, towards_epipole
-from .matching import Matching
+from .epipolar import Aperture, epipolar_distance, fit_epipole, towards_epipole
+from .matching import FlowMatch
 
-DEPTH_RANGE = 12.0  # the nearest things, against the scene's typical parallax
-MOST_PARALLAX = 5.0  # against the camera's own flow
-SLACK = 0.15  # radians that parallax may stray from its line: generated geometry is approximate
-NOISE = 0.03  # working pixels of spread that the flow shows on a flat scene
-TRACKED = 0.25  # the share of its parallax that a lively subject is given as its own
-TRAVEL = 0.2  # working pixels a pair: a slower camera shows no depth
-SPAN = 6.0  # sigma of the pairs over which a scene is judged
+FLOW_NOISE = 0.03  # the spread that the flow shows on a flat scene
+FIT_ERROR = 0.04  # of the camera's speed
+MIN_TRAVEL = 0.2  # a slower camera shows no depth
+SCENE_SIGMA = 6.0  # pairs, over which a scene is judged
+
+# How much of a vector may be put down to parallax.
+DEPTH_RANGE = 12.0  # times the scene's typical parallax
+MAX_PARALLAX = 5.0  # times the camera's speed
+ANGLE_TOLERANCE = 0.15  # radians from the epipolar line, since generated geometry is approximate
+MAX_WOBBLE = 0.2  # of the camera's speed
+
+# Whether the foreground is scenery.
+MIN_BORDER_RATIO = 0.35  # its share of the frame's border, over its share of the inside
+INLIER_ANGLE = 0.25  # radians from the epipolar line
+LAYER_TOLERANCE = 0.3  # of the main layer's speed: a cell further from it is at another depth
+MIN_OTHER_DEPTHS = 0.08  # of the foreground
+MIN_SCATTER, WIDE_SCATTER = 1.6, 6  # its variance in position, over that of a disc of its area
+SLIGHT_PARALLAX = 0.6  # of the camera's speed
+MIN_SLIGHT_SHARE = 0.6  # of the inliers
+THIN_FOREGROUND = 0.025, 0.08  # the range of its share of the trusted cells
+RIGID_INLIERS, WIDE_RIGID_INLIERS = 0.8, 0.7  # the share of the foreground, in a scene at rest
+MAX_INLIER_DEFICIT = 0.2
+
+# Whether something in a deep scene moves by itself.
+MIDDLE = 0.5, 0.25  # ramp of `squared_radius`
+WELL_MATCHED = 0.15, 0.05  # ramp of `FlowMatch.relative_error`
+SUBJECT_CELLS = 12
+OCCLUSION_ERROR, OCCLUSION_PER_FOREGROUND = 0.13, 0.25  # the relative error that depth explains
+OFF_LINE = 2, 3.5  # distances from the line, in tolerances, that score 0 and 1
+LIVELY = 2, 4  # ramp of `_non_rigidity`
+TRACKED_SHARE = 0.25  # of a lively subject's parallax, which counts as its own motion
 
 
-@dataclass(frozen=True)
-class Depth:
-    objects: Tensor  # per cell, the length of its residual vector less what depth accounts for
-    rigid: Tensor  # per pair, whether depth explains all that the camera's fit leaves
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Residual:
-    """What the camera's fit leaves of each cell's vector, in working pixels."""
+    """What the camera's fit leaves of each cell's vector."""
 
-    size: Tensor
-    across: Tensor  # its distance from its line
-    off_layer: Tensor  # and from the commonest vector that is not the camera's
-    error: Tensor  # per pair, how large the fit's own error may be
-    step: Tensor  # and the camera's mean flow
+    length: Tensor
+    off_line: Tensor  # its distance from its epipolar line
+    off_layer: Tensor  # its distance from the main layer's vector, the foreground's median
+    layer_speed: Tensor  # per pair, as are the next two
+    camera_speed: Tensor
+    fit_error: Tensor
 
 
 @dataclass(frozen=True)
-class _Layers:
-    """Per pair, of the cells that move apart from the camera."""
+class _Foreground:
+    """Per pair."""
 
-    share: Tensor  # of all that were matched
-    out_of_line: Tensor  # how far their share on the lines falls short of a rigid scene's
-    scenery: Tensor  # whether they look like depth
+    share: Tensor  # of the trusted cells
+    inlier_deficit: Tensor  # how far its share of epipolar inliers falls short of a rigid scene's
+    is_scenery: Tensor
 
 
-def find_depth(
-    vectors: Tensor, terms: Tensor, matching: Matching, moving: Tensor, visible: Tensor
-) -> Depth:
-    """Split the `vectors` that the camera's `terms` leave of the flow."""
-    rows, columns = vectors.shape[-2:]
-    step = magnitude(camera_flow(terms, (rows, columns))).mean((1, 2), True)
-    if step.max() < NOISE:
-        return Depth(magnitude(vectors), step.flatten() > NOISE)
-    matched, edges = matching.matched * visible, Edges.of(matching.level.unit_structure)
-    place = cell_coordinates(rows, columns, vectors.device)
-    weight = subsample(matched * backdrop_prior(rows, columns, vectors.device))
-    few = Edges(subsample(edges.doubt), subsample(edges.tangent))
-    lines = fit_lines(subsample(vectors), subsample(place), few, weight, terms)
-    size, error = edges.length(vectors), 2 * NOISE + 0.04 * step
-    across = torch.minimum(size, off_the_lines(lines, vectors, place, edges))
-    apart = matched * moving * (size > error)
-    layer = torch.stack(
-        [weighted_quantile(part, apart * size + 1e-3 * matched, 0.5) for part in vectors.unbind(1)],
-        1,
+def discount_parallax(
+    vectors: Tensor, terms: Tensor, match: FlowMatch, moving: Tensor, visible: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The length of each vector, less what depth explains; and per pair, whether it explains all.
+
+    `vectors` are what the camera's `terms` leave of the flow.
+    """
+    cells, device = vectors.shape[-2:], vectors.device
+    speed = magnitude(camera_flow(terms, cells)).mean((1, 2), True)
+    if speed.max() < FLOW_NOISE:
+        return magnitude(vectors), speed.new_zeros(len(speed), dtype=torch.bool)
+    trusted, aperture = match.confidence * visible, Aperture.of(match.level.unit_structure)
+    coordinates = cell_coordinates(*cells, device)
+    model = fit_epipole(
+        subsample(vectors),
+        subsample(coordinates),
+        Aperture(subsample(aperture.edgeness), subsample(aperture.tangent)),
+        subsample(trusted * backdrop_prior(*cells, device)),
+        terms,
     )
-    residual = _Residual(size, across, edges.length(vectors - layer), error, step)
+    length, fit_error = aperture.visible_length(vectors), 2 * FLOW_NOISE + FIT_ERROR * speed
+    off_line = torch.minimum(length, epipolar_distance(model, vectors, coordinates, aperture))
+    in_front = trusted * moving * (length > fit_error)
+    weight = in_front * length + 1e-3 * trusted
+    layer = torch.stack([weighted_quantile(part, weight, 0.5) for part in vectors.unbind(1)], 1)
+    residual = _Residual(
+        length=length,
+        off_line=off_line,
+        off_layer=aperture.visible_length(vectors - layer),
+        layer_speed=magnitude(layer),
+        camera_speed=speed,
+        fit_error=fit_error,
+    )
+    foreground = _judge_foreground(residual, in_front, trusted, coordinates)
+    at_border = _reaches_border(in_front, trusted)
+    deep = foreground.is_scenery & at_border
+    liveliness = _non_rigidity(
+        residual, foreground, trusted * moving, match.relative_error * visible
+    )
 
-    layers, grounded = (
-        _layers(residual, magnitude(layer), apart, matched, place),
-        _grounded(apart, matched),
+    # Noise and flapping limbs spread every way. Depth spreads along the epipolar lines only.
+    off_both_layers = torch.minimum(length, residual.off_layer)
+    spread = weighted_quantile(off_both_layers, trusted, 0.75)
+    spread = spread - weighted_quantile(off_line, trusted, 0.75)
+    allowance = torch.where(
+        deep[:, None, None], math.inf, DEPTH_RANGE * (spread - FLOW_NOISE).relu()
     )
-    deep = layers.scenery & grounded
-    action = _action(residual, layers, matched * moving, matching.unexplained * visible)
-    beyond_layers = torch.minimum(size, residual.off_layer)
-    # Noise and flapping limbs spread every way. Depth spreads along the lines only.
-    spread = weighted_quantile(beyond_layers, matched, 0.75) - weighted_quantile(
-        across, matched, 0.75
-    )
-    allowance = torch.where(deep[:, None, None], math.inf, DEPTH_RANGE * (spread - NOISE).relu())
-    allowance = torch.where(grounded[:, None, None], allowance, 0)
-    # Parallax dies away towards the epipole, whatever the depth.
-    reach = magnitude(towards_epipole(lines, place))
-    reach = (reach / reach.mean((1, 2), True)).clamp(max=1)
-    allowance = torch.minimum(allowance, MOST_PARALLAX * step) * reach
-    astray = across - SLACK * torch.minimum(size, allowance)
-    # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
-    wobble = weighted_quantile(torch.minimum(across, beyond_layers), matched, 0.5)
-    wobble = torch.minimum(2 * (wobble - NOISE).relu(), 0.2 * step)
-    # With no depth to mistake, a vector along an edge is as good as any.
-    size = torch.lerp(magnitude(vectors), size, allowance.clamp(max=1))
-    objects = torch.maximum(astray, size - allowance)
+    allowance = torch.where(at_border[:, None, None], allowance, 0)
+    # Parallax falls to 0 at the epipole, whatever the depth.
+    distance = magnitude(towards_epipole(model, coordinates))
+    falloff = (distance / distance.mean((1, 2), True)).clamp(max=1)
+    allowance = torch.minimum(allowance, MAX_PARALLAX * speed) * falloff
+
+    sideways = off_line - ANGLE_TOLERANCE * torch.minimum(length, allowance)
+    # With no depth to mistake it for, motion along an edge counts in full.
+    length = torch.lerp(magnitude(vectors), length, allowance.clamp(max=1))
+    own = torch.maximum(sideways, length - allowance)
     # A runner whom the camera tracks keeps to the lines too, but is far from rigid.
-    objects = torch.maximum(objects, TRACKED * size * ramp(action, 2, 4)[:, None, None])
-    return Depth((objects - wobble).relu(), deep & (action < 1))
+    own = torch.maximum(own, TRACKED_SHARE * length * ramp(liveliness, *LIVELY)[:, None, None])
+    # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
+    wobble = weighted_quantile(torch.minimum(off_line, off_both_layers), trusted, 0.5)
+    wobble = torch.minimum(2 * (wobble - FLOW_NOISE).relu(), MAX_WOBBLE * speed)
+    return (own - wobble).relu(), deep & (liveliness < 1)
 
 
-def _grounded(apart: Tensor, matched: Tensor) -> Tensor:
-    """Per pair, whether what is `apart` from the camera reaches the rim. An island is a subject."""
-    edge = border_band(*apart.shape[1:], apart.device)
+def _reaches_border(in_front: Tensor, trusted: Tensor) -> Tensor:
+    """Per pair. Scenery does, and a foreground that is an island is a subject."""
+    border = border_band(*in_front.shape[1:], in_front.device)
     outer, inner = (
-        blur_in_time((apart * part).sum((1, 2)) / ((matched * part).sum((1, 2)) + 1), SPAN)
-        for part in (edge, 1 - edge)
+        blur_in_time(
+            (in_front * part).sum((1, 2)) / ((trusted * part).sum((1, 2)) + 1), SCENE_SIGMA
+        )
+        for part in (border, 1 - border)
     )
-    return outer > 0.35 * inner
+    return outer > MIN_BORDER_RATIO * inner
 
 
-def _layers(
-    residual: _Residual, layer: Tensor, apart: Tensor, matched: Tensor, place: Tensor
-) -> _Layers:
+def _judge_foreground(
+    residual: _Residual, in_front: Tensor, trusted: Tensor, coordinates: Tensor
+) -> _Foreground:
     def total(cells: Tensor) -> Tensor:
-        return blur_in_time(cells.sum((1, 2)), SPAN) + 1e-6
+        return blur_in_time(cells.sum((1, 2)), SCENE_SIGMA) + 1e-6
 
-    lined = apart * (residual.across < 0.25 * residual.size + residual.error / 2)
-    count = total(apart) + 0.5
-    in_line = total(lined) / count
-    area = lined.sum((1, 2), True) + 1e-6
-    centre = ((lined / area)[:, None] * place).sum((2, 3), True)
-    as_a_disc = area / min(lined.shape[1:]) ** 2 / math.tau
-    scatter = total(lined * (place - centre).square().sum(1)) / total(lined * as_a_disc)
-    varied = total(lined * (residual.off_layer > residual.error + 0.3 * layer)) > 0.08 * count
-    slight = total(lined * (residual.size < 0.6 * residual.step)) > 0.6 * total(lined)
-    share = count / total(matched)
-    scenery = (varied & (scatter > 1.6)) | (slight & (share > 0.025) & (share < 0.08))
-    travels = blur_in_time(residual.step.flatten(), SPAN) > TRAVEL
+    tolerance = INLIER_ANGLE * residual.length + residual.fit_error / 2
+    inliers = in_front * (residual.off_line < tolerance)
+    count = total(in_front) + 0.5
+    share = count / total(trusted)
+
+    area = inliers.sum((1, 2), True) + 1e-6
+    centre = ((inliers / area)[:, None] * coordinates).sum((2, 3), True)
+    disc_variance = area / min(inliers.shape[1:]) ** 2 / math.tau
+    scatter = total(inliers * (coordinates - centre).square().sum(1)) / total(
+        inliers * disc_variance
+    )
+    other_depth = residual.off_layer > residual.fit_error + LAYER_TOLERANCE * residual.layer_speed
+    many_depths = (total(inliers * other_depth) > MIN_OTHER_DEPTHS * count) & (
+        scatter > MIN_SCATTER
+    )
+
+    slight = inliers * (residual.length < SLIGHT_PARALLAX * residual.camera_speed)
+    thin = (share > THIN_FOREGROUND[0]) & (share < THIN_FOREGROUND[1])
+    thin_foreground = thin & (total(slight) > MIN_SLIGHT_SHARE * total(inliers))
+
+    travels = blur_in_time(residual.camera_speed.flatten(), SCENE_SIGMA) > MIN_TRAVEL
     # A dolly's parallax lies thinly all round the frame, where it is hard to measure.
-    out_of_line = (torch.where(scatter > 6, 0.7, 0.8) - in_line).relu()
-    return _Layers(share, out_of_line, travels & scenery & (out_of_line < 0.2))
+    expected = torch.where(scatter > WIDE_SCATTER, WIDE_RIGID_INLIERS, RIGID_INLIERS)
+    deficit = (expected - total(inliers) / count).relu()
+    is_scenery = travels & (many_depths | thin_foreground) & (deficit < MAX_INLIER_DEFICIT)
+    return _Foreground(share, deficit, is_scenery)
 
 
-def _action(residual: _Residual, layers: _Layers, moving: Tensor, unexplained: Tensor) -> Tensor:
-    """Per pair, over 1 if something in a deep scene changes its looks or leaves its line."""
-    middle = ramp(squared_radius(*moving.shape[1:], moving.device), 0.5, 0.25)
-    off_line = residual.across / (residual.error + SLACK * residual.size)
-    strays, unlike = (
-        blur_in_time(top_mean(median3(cells * middle), 12), SPAN)
-        for cells in (off_line * moving * ramp(unexplained, 0.15, 0.05), unexplained)
+def _non_rigidity(
+    residual: _Residual, foreground: _Foreground, moving: Tensor, relative_error: Tensor
+) -> Tensor:
+    """Per pair, over 1 if something near the middle changes its looks or leaves its line."""
+    middle = ramp(squared_radius(*moving.shape[1:], moving.device), *MIDDLE)
+    off_line = residual.off_line / (residual.fit_error + ANGLE_TOLERANCE * residual.length)
+    worst_off_line, worst_error = (
+        blur_in_time(top_mean(median3(cells * middle), SUBJECT_CELLS), SCENE_SIGMA)
+        for cells in (off_line * moving * ramp(relative_error, *WELL_MATCHED), relative_error)
     )
     # Near things hide and uncover what lies behind them, which no vector explains either.
-    uncovered = 0.13 + 0.25 * layers.share
-    return unlike / uncovered + 2 * layers.out_of_line + (strays - 2).relu() / 1.5
+    changes_looks = worst_error / (OCCLUSION_ERROR + OCCLUSION_PER_FOREGROUND * foreground.share)
+    leaves_line = (worst_off_line - OFF_LINE[0]).relu() / (OFF_LINE[1] - OFF_LINE[0])
+    return changes_looks + 2 * foreground.inlier_deficit + leaves_line

@@ -1,4 +1,4 @@
-"""Put a clip's pairs into words: verdict, cuts, frozen stretches and the camera's move."""
+"""Classify a clip's pairs over time: cuts, frozen stretches, and the camera's move."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,25 +7,44 @@ from statistics import median, median_high
 from typing import Literal, NamedTuple
 
 from .. import scale
-from .pairs import LAG, Pair
+from .pairs import SLOW_CHANGE_LAG, Pair
 
 Verdict = Literal["frozen", "camera only", "starts late", "stalls", "cut", "moving", "unreliable"]
 
-STILL_INTENSITY = 1.5  # an intensity under this counts as no motion
-DRIFT = 2.5  # a camera under this is too slow to see
-SLOW_CAMERA = 4.5  # and under this, too slow to carry a frozen subject
-SURE = 1.5  # a slow change over this is action
-LEAST_ACTION = 0.25  # the share of a clip that must show it: more than a blink
-LATE = 0.75  # seconds: the shortest frozen stretch
-CONTRAST = 9  # how many times livelier than a frozen stretch the rest of its clip is
-LEAST_MATCH = 0.66  # the search matches two unrelated pictures to about 0.5
-DOUBTFUL = 0.75  # a match under this may be a cut
-DIP = 0.2  # and is one, if it lies this far under its neighbours
-NEW_LAYOUT = 0.55  # a jump over this is another picture
-UPSET = 0.14  # and over this, too much of the picture has moved to guess at
-UNRELATED = 0.54  # a match no better than chance
-MOST_STRAY = 0.65
-MOVES = {
+# Intensities, on the scale of 1 to 10.
+STILL_INTENSITY = 1.5  # less counts as no motion
+DRIFT_INTENSITY = 2.5  # a slower camera is too slow to see
+SLOW_CAMERA_INTENSITY = 4.5  # a slower camera doesn't make up for a frozen subject
+
+ACTION_CHANGE = 1.5  # a `Pair.slow_change` over this is action
+MIN_ACTION_SHARE = 0.25  # of a clip's time, which is more than a blink
+MIN_FROZEN_SECONDS = 0.75
+MIN_ACTIVITY = 1.5  # slow change or camera speed, outside a frozen stretch
+MIN_ACTIVITY_RATIO = 9  # the same, over that inside it
+
+# Values of `Pair.correlation`. The block search matches unrelated pictures to about 0.5.
+CHANCE_CORRELATION = 0.54
+LOST_CORRELATION = 0.66
+MAX_CUT_CORRELATION = 0.75
+CUT_DIP = 0.2  # how far a cut lies under its neighbours; half as far for a new layout
+BROKEN_CORRELATION, CLEAN_CORRELATION = (
+    0.6,
+    0.88,
+)  # a cut's and its neighbours', whatever the layout
+
+# Values of `Pair.layout_change`.
+UPSET_LAYOUT = 0.14  # too much of the picture has moved to guess its speed
+NEW_LAYOUT = 0.55  # another picture
+NEW_LAYOUT_RATIO, CUT_LAYOUT_RATIO = 3, 4  # times the neighbours' median, and their largest
+CUT_NEIGHBOURS = 2  # pairs to each side
+
+MAX_UNMATCHED = 0.65  # of `Pair.unmatched`
+MAX_LOST_PICTURE, MAX_LOST_OBJECT = 0.4, 0.5  # shares of a reliable clip's time
+VBENCH_STEP = 100 * 6 / 256  # percent of the short side, from one working frame to the next
+
+# A part of the camera's move is named from these shares of its speed, and of its largest part.
+MIN_PART_OF_SPEED, MIN_PART_OF_LARGEST = 0.25, 0.5
+MOVE_NAMES = {
     "pan": ("pan left", "pan right"),
     "tilt": ("tilt up", "tilt down"),
     "zoom": ("zoom out", "zoom in"),
@@ -38,13 +57,13 @@ class Stretch(NamedTuple):
     end: float
 
 
-def over_time(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
+def time_average(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
     total = sum(pair.seconds for pair in pairs)
     return sum(value(pair) * pair.seconds for pair in pairs) / total if pairs else 0.0
 
 
 def find_cuts(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
-    """Sudden changes of picture, one pair long, or two where a frame blends both shots."""
+    """The pairs across each cut: one, or two where a frame blends both shots."""
     cuts, first = [], 0
     while first < len(pairs):
         count = next((count for count in (2, 1) if _is_cut(pairs, first, first + count)), 0)
@@ -55,78 +74,86 @@ def find_cuts(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
 
 
 def _is_cut(pairs: Sequence[Pair], first: int, stop: int) -> bool:
-    """A quick gesture breaks the match too, but builds up and leaves the picture's layout."""
+    """A quick gesture lowers the correlation too, but gradually, and it keeps the layout."""
     inside = pairs[first:stop]
-    around = [*pairs[max(0, first - 2) : first], *pairs[stop : stop + 2]]
-    if stop > len(pairs) or not around or any(pair.match >= DOUBTFUL for pair in inside):
+    around = [*pairs[max(0, first - CUT_NEIGHBOURS) : first], *pairs[stop : stop + CUT_NEIGHBOURS]]
+    if stop > len(pairs) or not around or any(p.correlation >= MAX_CUT_CORRELATION for p in inside):
         return False
-    jump, most = min(pair.jump for pair in inside), max(pair.jump for pair in around)
-    match, least = min(pair.match for pair in inside), min(pair.match for pair in around)
-    if jump > NEW_LAYOUT and jump > 3 * median_high(pair.jump for pair in around):
-        return lost_picture(inside[0]) and match < median_high(p.match for p in around) - DIP / 2
-    return match < least - DIP and (jump > 4 * most or (match < 0.6 and least > 0.88))
+    layout, layouts = min(p.layout_change for p in inside), [p.layout_change for p in around]
+    correlation, correlations = min(p.correlation for p in inside), [p.correlation for p in around]
+    if layout > NEW_LAYOUT and layout > NEW_LAYOUT_RATIO * median_high(layouts):
+        return lost_picture(inside[0]) and correlation < median_high(correlations) - CUT_DIP / 2
+    layout_jumps = layout > CUT_LAYOUT_RATIO * max(layouts)
+    clean_break = correlation < BROKEN_CORRELATION and min(correlations) > CLEAN_CORRELATION
+    return correlation < min(correlations) - CUT_DIP and (layout_jumps or clean_break)
 
 
 def lost_picture(pair: Pair) -> bool:
-    return pair.match < LEAST_MATCH
+    """The flow could not follow the picture as a whole."""
+    return pair.correlation < LOST_CORRELATION
 
 
 def lost_object(pair: Pair) -> bool:
-    return pair.stray > MOST_STRAY
+    """The flow could not follow what moves in the picture."""
+    return pair.unmatched > MAX_UNMATCHED
 
 
 def is_unreliable(pairs: Sequence[Pair]) -> bool:
-    """Blurred grass or spray cannot be matched either, but leaves the layout as it was."""
-    upset = [pair for pair in pairs if pair.jump > UPSET or pair.match < UNRELATED]
+    """Blurred grass or spray cannot be followed either, but it keeps the layout, and is let off."""
+    upset = [
+        p for p in pairs if p.layout_change > UPSET_LAYOUT or p.correlation < CHANCE_CORRELATION
+    ]
     seconds = sum(pair.seconds for pair in pairs)
     picture, subject = (
         sum(pair.seconds for pair in upset if lost(pair)) for lost in (lost_picture, lost_object)
     )
-    return picture > 0.4 * seconds or subject > 0.5 * seconds
+    return picture > MAX_LOST_PICTURE * seconds or subject > MAX_LOST_OBJECT * seconds
 
 
 def without_cuts(pairs: Sequence[Pair], cuts: Sequence[Sequence[Pair]]) -> list[Pair]:
-    """The other pairs. Just after a cut, a slow change would reach back into the shot before."""
+    """The other pairs. Just after a cut, `slow_change` spans two shots, so `change` replaces it."""
     starts = {pair.start for cut in cuts for pair in cut}
-    kept, since = [], LAG
+    kept, since_cut = [], SLOW_CHANGE_LAG
     for pair in pairs:
-        since = 0 if pair.start in starts else since + 1
-        if since:
-            kept.append(pair if since >= LAG else replace(pair, slow_change=pair.change))
+        since_cut = 0 if pair.start in starts else since_cut + 1
+        if since_cut >= SLOW_CHANGE_LAG:
+            kept.append(pair)
+        elif since_cut:
+            kept.append(replace(pair, slow_change=pair.change))
     return kept
 
 
 def at_rest(pairs: Sequence[Pair]) -> list[bool]:
     """Per pair, whether it lies in a run over which nothing but the camera changes the picture."""
-    calm = [
-        pair.change < 1 and pair.object_speed < scale.object_speed(STILL_INTENSITY)
-        for pair in pairs
-    ]
+    still_speed = scale.object_speed(STILL_INTENSITY)
+    calm = [pair.change < 1 and pair.object_speed < still_speed for pair in pairs]
     resting = [False] * len(pairs)
-    for stop in range(min(LAG, len(pairs)) or 1, len(pairs) + 1):
-        first = max(0, stop - LAG)
+    for stop in range(min(SLOW_CHANGE_LAG, len(pairs)) or 1, len(pairs) + 1):
+        first = max(0, stop - SLOW_CHANGE_LAG)
         if pairs[stop - 1].slow_change < 1 and all(calm[first:stop]):
             resting[first:stop] = [True] * (stop - first)
     return resting
 
 
 def subject_moves(pairs: Sequence[Pair], resting: Sequence[bool]) -> bool:
+    """Whether something moves fast enough to score, or keeps changing too slowly to."""
     active = [pair for pair, rests in zip(pairs, resting, strict=True) if not (rests or pair.rigid)]
     seconds = sum(pair.seconds for pair in pairs)
     travel = sum(pair.object_speed * pair.seconds for pair in active)
-    changing = sum(pair.seconds for pair in active if pair.slow_change > SURE)
-    return (
-        travel > scale.object_speed(STILL_INTENSITY) * seconds or changing > LEAST_ACTION * seconds
-    )
+    changing = sum(pair.seconds for pair in active if pair.slow_change > ACTION_CHANGE)
+    fast_enough = travel > scale.object_speed(STILL_INTENSITY) * seconds
+    return fast_enough or changing > MIN_ACTION_SHARE * seconds
 
 
-def find_frozen(pairs: Sequence[Pair], resting: Sequence[bool], moves: bool) -> tuple[Stretch, ...]:
+def frozen_stretches(
+    pairs: Sequence[Pair], resting: Sequence[bool], moves: bool
+) -> tuple[Stretch, ...]:
     """The stretches in which nothing happens, in a clip in which something does.
 
-    If the subject `moves` elsewhere, a slow camera does not save a stretch. If not, any camera does
-    that can be seen.
+    If the subject `moves` elsewhere, a stretch is frozen even under a slow camera. If not, any
+    visible camera move counts as something happening.
     """
-    limit = scale.camera_speed(SLOW_CAMERA if moves else DRIFT)
+    limit = scale.camera_speed(SLOW_CAMERA_INTENSITY if moves else DRIFT_INTENSITY)
     runs: list[list[Pair]] = []
     others = []
     for pair, rests in zip(pairs, resting, strict=True):
@@ -137,31 +164,43 @@ def find_frozen(pairs: Sequence[Pair], resting: Sequence[bool], moves: bool) -> 
         else:
             runs.append([pair])
     activity = attrgetter("slow_change" if moves else "camera_speed")
-    usual = over_time(others, activity)
-    # The slow change of a run's first pairs reaches back into the motion before it.
-    return tuple(
-        Stretch(run[0].start, run[-1].end)
-        for run in runs
-        if run[-1].end - run[0].start >= LATE
-        and usual > max(1.5, CONTRAST * median(map(activity, run[LAG - 1 :] or run[-1:])))
-    )
+    outside = time_average(others, activity)
+
+    def stands_out(run: Sequence[Pair]) -> bool:
+        # The slow change of a run's first pairs reaches back into the motion before it.
+        inside: float = median(map(activity, run[SLOW_CHANGE_LAG - 1 :] or run[-1:]))
+        return outside > max(MIN_ACTIVITY, MIN_ACTIVITY_RATIO * inside)
+
+    long_runs = (run for run in runs if run[-1].end - run[0].start >= MIN_FROZEN_SECONDS)
+    return tuple(Stretch(run[0].start, run[-1].end) for run in long_runs if stands_out(run))
 
 
 def camera_moves(pairs: Sequence[Pair]) -> bool:
-    return over_time(pairs, attrgetter("camera_speed")) > scale.camera_speed(STILL_INTENSITY)
+    return time_average(pairs, attrgetter("camera_speed")) > scale.camera_speed(STILL_INTENSITY)
 
 
 def name_camera_move(pairs: Sequence[Pair]) -> str:
     """Such as "zoom in and pan left", largest part first."""
     if not camera_moves(pairs):
         return "still"
-    speed = over_time(pairs, attrgetter("camera_speed"))
-    if speed < scale.camera_speed(DRIFT):
+    speed = time_average(pairs, attrgetter("camera_speed"))
+    if speed < scale.camera_speed(DRIFT_INTENSITY):
         return "drift"
-    net = {part: over_time(pairs, attrgetter(part)) for part in MOVES}
-    least = max(0.25 * speed, 0.5 * max(map(abs, net.values())))
+    net = {part: time_average(pairs, attrgetter(part)) for part in MOVE_NAMES}
+    least = max(MIN_PART_OF_SPEED * speed, MIN_PART_OF_LARGEST * max(map(abs, net.values())))
     parts = sorted((p for p in net if abs(net[p]) >= least), key=lambda p: -abs(net[p]))
-    return " and ".join(MOVES[part][net[part] > 0] for part in parts[:2]) or "unsteady"
+    return " and ".join(MOVE_NAMES[part][net[part] > 0] for part in parts[:2]) or "unsteady"
+
+
+def dynamic_degree(pairs: Sequence[Pair]) -> float:
+    """VBench's Dynamic Degree on our flow, which cannot tell the camera from the subject.
+
+    This is the step that the fastest quarter of the pairs reach, over VBench's threshold. So a clip
+    is dynamic if it is over 1.
+    """
+    steps = sorted((pair.fastest_speed * pair.seconds for pair in pairs), reverse=True)
+    quarter = max(1, round((len(pairs) + 1) / 4))
+    return steps[quarter - 1] / VBENCH_STEP
 
 
 # Old names, until their last callers have followed.

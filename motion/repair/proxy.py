@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..frames import (
     BLACK_LEVEL,
+    NO_BARS,
     WORKING_SIDE,
     Bars,
     TimedFrame,
@@ -16,8 +17,9 @@ from ..frames import (
     find_bars,
 )
 
-MAX_BYTES_IN_MEMORY = 16_000_000  # bytes; a longer clip's copy goes to a temporary file
-BATCH = 8
+MAX_BYTES_IN_MEMORY = 16_000_000  # a longer clip's copy goes to a temporary file
+BATCH = 8  # frames
+MAX_BAR_BRIGHTNESS = 2 * BLACK_LEVEL  # its mean, in the frames after the first
 
 
 class Proxy:
@@ -27,23 +29,23 @@ class Proxy:
         self.file, self.fps = file, fps
         self.count = 0
         self.size = (0, 0)
-        self.bars: Bars = (0.0, 0.0)
+        self.bars: Bars = NO_BARS
 
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-        """Copy the frames as they pass."""
+        """Yield the frames unchanged, storing a small copy of each."""
         for seconds, frame in frames:
             small = block_average(frame, WORKING_SIDE, colour=False)[0]
             if not self.count:
                 self.size = small.shape[0], small.shape[1]
                 self.bars = find_bars(frame[None, ..., :3].movedim(-1, 1))
-            elif not _dark(small, self.bars):  # the first frame only had dark edges
-                self.bars = (0.0, 0.0)
+            elif not _bars_are_black(small, self.bars):  # the first frame only had dark edges
+                self.bars = NO_BARS
             self.file.write(small.half().cpu().numpy().tobytes())
             self.count += 1
             yield seconds, frame
 
     def read(self, indices: Iterable[int]) -> Tensor:
-        """(N, 1, h, w), bars and all."""
+        """(N, 1, h, w), with any black bars."""
         length, data = 2 * self.size[0] * self.size[1], bytearray()
         for index in indices:
             self.file.seek(index * length)
@@ -62,11 +64,10 @@ def batches(frames: range) -> Iterator[range]:
     return (frames[start : start + BATCH] for start in range(0, len(frames), BATCH))
 
 
-def _dark(grey: Tensor, bars: Bars) -> bool:
+def _bars_are_black(grey: Tensor, bars: Bars) -> bool:
     top, left = (int(share * side) for share, side in zip(bars, grey.shape, strict=True))
-    return not any(
-        bar.mean() > 2 * BLACK_LEVEL for bar in (grey[:top], grey[:, :left]) if bar.numel()
-    )
+    strips = (strip for strip in (grey[:top], grey[:, :left]) if strip.numel())
+    return not any(strip.mean() > MAX_BAR_BRIGHTNESS for strip in strips)
 
 
 # Old names, until their last callers have followed.

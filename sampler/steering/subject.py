@@ -16,7 +16,7 @@ BODY = 6.0  # sigma, in cells, of what is taken to move as one
 
 
 class Subject(NamedTuple):
-    """On a coarse grid of cells, in the places of `filters.warp`."""
+    """On a coarse grid of cells, in the coordinates of `motion.vision.warp`."""
 
     flow: Tensor  # (1, 2, h, w): towards the other frame, with the camera's part taken out
     evidence: Tensor  # (1, 1, h, w): the change in colour that the flow explains
