@@ -118,6 +118,13 @@ def test_a_lock_does_not_slip_along_a_pattern_that_repeats():
     assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
 
 
+def test_a_jolt_between_the_keyframes_is_locked_too():
+    path = drift(TIMES, pan=0.03)
+    path[[6, 22], 1, 2] += 0.1  # 6 pixels, for one frame. Every fourth frame is a keyframe.
+    (lock,) = repair(film(STEADY, path), FPS, LOCK)[1].plan.locks
+    assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
+
+
 def test_a_drift_that_the_meter_misses_is_locked_if_the_backdrop_surrounds(monkeypatch):
     def blind(frames):
         motion = measure_stream(frames)
