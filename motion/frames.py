@@ -204,12 +204,3 @@ def normalise_exposure(grey: Tensor) -> Tensor:
     patches *= gain
     offset = weighted_quantile(patches.median(0).values - patches, torch.ones_like(patches), 0.5)
     return grey[source].mul_(gain).add_(offset)
-
-
-# Old names, until their last callers have followed.
-Box = Bars
-checked = validate_frames
-thinned = at_working_rate
-shrink = block_average
-fit = crop_and_resize
-visible = to_rgb

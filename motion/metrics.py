@@ -14,9 +14,10 @@ from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
 from .frames import ClipError, TimedFrame, to_rgb, validate_frames
-from .gate import Limits, judge
+from .gate import judge
 from .meter import Measurement, OnProgress, measure_stream
 from .smoothness import Smoothness
+from .target import Target
 
 Encoder = Callable[[Tensor], Tensor]
 """Takes (B, H, W, 3) pictures to (B, D) features."""
@@ -78,11 +79,11 @@ def score_clip(
     tally = FidelityTally(start_image, subject_encoder, background_encoder)
     frames = tally.watch(validate_frames(timed_frames))
     motion = measure_stream(frames, device=device, progress=progress)
-    return as_scores(motion, tally.result(), Limits())
+    return as_scores(motion, tally.result(), Target())
 
 
-def as_scores(motion: Measurement, fidelity: Fidelity, limits: Limits) -> dict[str, Any]:
-    found = judge(motion, limits).as_dict() | asdict(fidelity)
+def as_scores(motion: Measurement, fidelity: Fidelity, target: Target) -> dict[str, Any]:
+    found = judge(motion, target).as_dict() | asdict(fidelity)
     scores = {name: found[name] for name in _SCORES}
     return {name: round(v, 5) if isinstance(v, float) else v for name, v in scores.items()}
 

@@ -83,8 +83,3 @@ def load_estimator(path: Path = BUNDLED) -> Estimator:
             "Train it again with a lower learning rate, or choose another file."
         )
     return estimator.float().eval()
-
-
-# Old names, until their last callers have followed.
-MOMENTS = PAIRS_PER_VIEW
-moments = spread_indices

@@ -128,7 +128,3 @@ def _refine(detail: Tensor, flow: Tensor) -> Tensor:
     return lucas_kanade_step(
         flow, gradient, structure, difference, window=window, damping=_DAMPING, max_step=1
     )
-
-
-# Old names, until their last callers have followed.
-turn = reorient

@@ -201,7 +201,3 @@ def dynamic_degree(pairs: Sequence[Pair]) -> float:
     steps = sorted((pair.fastest_speed * pair.seconds for pair in pairs), reverse=True)
     quarter = max(1, round((len(pairs) + 1) / 4))
     return steps[quarter - 1] / VBENCH_STEP
-
-
-# Old names, until their last callers have followed.
-STILL = STILL_INTENSITY

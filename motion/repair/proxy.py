@@ -68,7 +68,3 @@ def _bars_are_black(grey: Tensor, bars: Bars) -> bool:
     top, left = (int(share * side) for share, side in zip(bars, grey.shape, strict=True))
     strips = (strip for strip in (grey[:top], grey[:, :left]) if strip.numel())
     return not any(strip.mean() > MAX_BAR_BRIGHTNESS for strip in strips)
-
-
-# Old names, until their last callers have followed.
-IN_MEMORY = MAX_BYTES_IN_MEMORY

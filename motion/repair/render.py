@@ -11,12 +11,12 @@ from ..frames import Bars, inside_bars
 from ..vision.border import fill_border
 from ..vision.interpolate import Interpolator, bracketing_frames, interpolate_frame
 from ..vision.warp import warp
-from .plan import Plan
+from .plan import RepairPlan
 
 
 def render(
     frames: Iterable[Tensor],
-    plan: Plan,
+    plan: RepairPlan,
     positions: Iterable[float],
     model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
@@ -66,7 +66,7 @@ class _SourceFrame(NamedTuple):
         return self.shot.compose(picture, self.view[None], self.frame)
 
 
-def _source_frames(frames: Iterable[Tensor], plan: Plan) -> Iterator[_SourceFrame]:
+def _source_frames(frames: Iterable[Tensor], plan: RepairPlan) -> Iterator[_SourceFrame]:
     kept, views = set(plan.sources()[0]), plan.views()
     starts, shot = {shot.start for shot in plan.shots}, _ShotCanvas(plan.bars)
     for index, frame in enumerate(frames):

@@ -81,7 +81,3 @@ def _peak_changes(pictures: Tensor) -> Tensor:
 
 def _stand_out(changes: Tensor, usual: Tensor) -> Tensor:
     return changes > JUMP_RATIO * usual.max() + INVISIBLE_CHANGE
-
-
-# Old names, until their last callers have followed.
-join_shows = join_is_visible

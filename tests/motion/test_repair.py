@@ -12,12 +12,12 @@ from unfreeze.motion import scale
 from unfreeze.motion.frames import ClipError
 from unfreeze.motion.meter import measure, measure_stream
 from unfreeze.motion.meter.pairs import IDENTITY_STEP
-from unfreeze.motion.repair import Asks, planning, repair, retime
+from unfreeze.motion.repair import RepairSettings, repair, retime
 from unfreeze.motion.repair.lock import NO_BACKDROP, PARALLAX, TOO_FAR
 from unfreeze.motion.vision.warp import warp
 
 FPS = 16
-LOCK = Asks(lock_camera=True)
+LOCK = RepairSettings(lock_camera=True)
 TIMES = torch.arange(33) / FPS
 STEADY = sliding(1, 32)
 
@@ -29,7 +29,7 @@ def through_window(frames, lock):
 
 def test_a_sound_clip_comes_back_as_it_is():
     frames = film(STEADY)
-    asks = Asks(lock_camera=True, object_motion=measure(frames, FPS).object_motion)
+    asks = RepairSettings(lock_camera=True, object_motion=measure(frames, FPS).object_motion)
     result, report = repair(frames, FPS, asks)
     assert result is frames
     assert report.complete
@@ -38,7 +38,7 @@ def test_a_sound_clip_comes_back_as_it_is():
 
 def test_a_frozen_clip_is_sent_to_alg():
     frames = film(torch.zeros(20))
-    result, report = repair(frames, FPS, Asks(lock_camera=True, object_motion=5))
+    result, report = repair(frames, FPS, RepairSettings(lock_camera=True, object_motion=5))
     assert result is frames
     assert not report.complete
     assert "frozen" in report.text()
@@ -49,7 +49,7 @@ def test_a_frozen_clip_is_sent_to_alg():
 def test_frozen_stretches_are_cut_to_the_frame(grain):
     frames = film(sliding(20, 15, 23, 16, 19))
     frames += grain * torch.randn(frames.shape, generator=torch.Generator().manual_seed(0))
-    result, report = repair(frames, FPS, Asks())
+    result, report = repair(frames, FPS, RepairSettings())
     assert torch.equal(result, frames[[*range(19, 35), *range(58, 74)]])
     data = json.loads(json.dumps(report.as_dict()))
     assert [part["end"] * FPS for part in data["trimmed"]] == [19, 58, 93]
@@ -59,7 +59,7 @@ def test_frozen_stretches_are_cut_to_the_frame(grain):
 def test_a_stall_whose_join_would_show_stays():
     frames = film(sliding(1, 16, 24, 16, step=0.02))
     frames *= 1 - 0.6 * ((torch.arange(57) - 17) / 24).clamp(0, 1)[:, None, None, None]
-    result, report = repair(frames, FPS, Asks())
+    result, report = repair(frames, FPS, RepairSettings())
     assert result is frames
     assert "Left the stall" in report.text()
 
@@ -86,7 +86,7 @@ def test_each_shot_is_locked_and_retimed_by_itself():
     shots = film(STEADY, drift(TIMES, pan=0.03)), film(STEADY, drift(TIMES, zoom=0.05), seed=5)
     frames = torch.cat(shots)
     ask = measure(frames, FPS).object_motion - 1
-    result, report = repair(frames, FPS, Asks(lock_camera=True, object_motion=ask))
+    result, report = repair(frames, FPS, RepairSettings(lock_camera=True, object_motion=ask))
     assert [lock.shot for lock in report.plan.locks] == [range(33), range(33, 66)]
     backdrops = torch.stack([shot[0, :30] for shot in shots])
     errors = (result[:, None, :30] - backdrops).abs().mean((2, 3, 4))
@@ -126,11 +126,11 @@ def test_a_jolt_between_the_keyframes_is_locked_too():
 
 
 def test_a_drift_that_the_meter_misses_is_locked_if_the_backdrop_surrounds(monkeypatch):
-    def blind(frames):
-        motion = measure_stream(frames)
+    def blind(frames, **options):
+        motion = measure_stream(frames, **options)
         return replace(motion, pairs=tuple(replace(p, step=IDENTITY_STEP) for p in motion.pairs))
 
-    monkeypatch.setattr(planning, "measure_stream", blind)
+    monkeypatch.setattr("unfreeze.motion.repair.measure_stream", blind)
     monkeypatch.setattr("unfreeze.motion.repair.lock.AMPLE_BACKDROP", 1)
     path = drift(TIMES, pan=0.03)
     (lock,) = repair(film(STEADY, path), FPS, LOCK)[1].plan.locks
@@ -154,7 +154,7 @@ def test_a_move_that_no_warp_can_undo_is_left_with_the_reason():
 @pytest.mark.parametrize("speed", [0.65, 1.7])
 def test_a_retime_finds_the_speed_and_spaces_the_frames_evenly(speed):
     ask = measure(film(sliding(1, 20, step=0.025 * speed)), FPS).object_motion
-    result, report = repair(film(STEADY), FPS, Asks(object_motion=ask))
+    result, report = repair(film(STEADY), FPS, RepairSettings(object_motion=ask))
     assert report.plan.speed == pytest.approx(speed, rel=0.1)
     assert report.after.object_motion == pytest.approx(ask, abs=0.3)
     truth = film(torch.linspace(STEADY[0], STEADY[-1], len(result)))
@@ -190,14 +190,16 @@ def test_a_score_that_levels_off_is_not_chased_to_the_limit(ask):
 
 def test_frames_that_were_shown_twice_do_not_judder():
     frames = film(STEADY[:17])[torch.arange(25) * 2 // 3]
-    result, _ = repair(frames, FPS, Asks(object_motion=measure(frames, FPS).object_motion + 0.7))
+    result, _ = repair(
+        frames, FPS, RepairSettings(object_motion=measure(frames, FPS).object_motion + 0.7)
+    )
     steps = (result.diff(dim=0) ** 2).mean((1, 2, 3)).sqrt()
     assert steps.min() > 0.75 * steps.max()
 
 
 @pytest.mark.parametrize(("ask", "limit"), [(1, 0.5), (10, 2.5)])
 def test_a_retime_stops_at_its_limit_and_says_so(ask, limit):
-    result, report = repair(film(sliding(1, 20)), FPS, Asks(object_motion=ask))
+    result, report = repair(film(sliding(1, 20)), FPS, RepairSettings(object_motion=ask))
     assert len(result) == 20 / limit + 1
     assert f"not {ask}, at the limit" in report.text()
     assert not report.complete
@@ -208,17 +210,17 @@ def test_any_clip_that_can_be_measured_keeps_its_size(shape):
     count, *size, channels = shape
     frames = film(sliding(1, count - 1), drift(TIMES[:count], zoom=0.2, size=size), size)
     frames = F.pad(frames, (0, 1), value=1)[..., :channels].half()
-    result, _ = repair(frames, FPS, Asks(lock_camera=True, object_motion=2))
+    result, _ = repair(frames, FPS, RepairSettings(lock_camera=True, object_motion=2))
     assert (result.shape[1:], result.dtype) == (frames.shape[1:], torch.float16)
     assert result.isfinite().all()
 
 
 def test_bad_input_names_its_cause():
     with pytest.raises(ClipError, match="at least 2 frames"):
-        repair(film([0]), FPS, Asks())
+        repair(film([0]), FPS, RepairSettings())
     with pytest.raises(ClipError, match="NaN"):
-        repair(film([0, 0]) * torch.nan, FPS, Asks())
+        repair(film([0, 0]) * torch.nan, FPS, RepairSettings())
     with pytest.raises(ValueError, match="1 to 10"):
-        Asks(object_motion=0.5)
+        RepairSettings(object_motion=0.5)
     with pytest.raises(ValueError, match="No repair is turned on"):
-        Asks(trim_frozen=False)
+        RepairSettings(trim_frozen=False)
