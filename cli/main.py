@@ -113,6 +113,3 @@ def printable(text: str) -> str:
 def log(text: str) -> None:
     """Print to standard error, above any progress bar."""
     tqdm.write(printable(text), sys.stderr)
-
-
-say = log

@@ -320,7 +320,3 @@ def _apply_display_matrix(pixels: Pixels, matrix: npt.NDArray[Any]) -> Pixels:
     if abs(matrix[1, 0]) > abs(x_scale):
         pixels, x_scale, y_scale = pixels.swapaxes(0, 1), matrix[1, 0], matrix[0, 1]
     return pixels[:: -1 if y_scale < 0 else 1, :: -1 if x_scale < 0 else 1]
-
-
-def decode(path: Path, *, deep: bool) -> Iterator[tuple[int, Pixels]]:
-    return enumerate(VideoFile.open(path).pixels(exact=deep))

@@ -124,6 +124,3 @@ def _write_error(path: Path, error: OSError) -> WriteError:
 def digest(value: object) -> str:
     """A short hash of a JSON value, for use as a cache key."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
-
-
-replacing, reserved = atomic_write, reserve_name

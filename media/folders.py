@@ -52,6 +52,3 @@ def list_folder(
             more = f" and {len(names) - _MAX_NAMES:,} more" if names[_MAX_NAMES:] else ""
             log(f"Left out of {folder} ({reason}): {', '.join(names[:_MAX_NAMES])}{more}")
     return sorted(files)
-
-
-Say = Log

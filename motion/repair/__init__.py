@@ -175,6 +175,5 @@ def _apply(
 
 
 Asks = RepairSettings
-Report = RepairReport
 planning = __import__("sys").modules[__name__]
-__all__ += ["Asks", "Report"]
+__all__ += ["Asks"]

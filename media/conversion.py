@@ -1,3 +1,0 @@
-from .encoding import convert_video
-
-__all__ = ["convert_video"]

@@ -1,3 +1,0 @@
-from .decoding import VideoError
-
-__all__ = ["VideoError"]

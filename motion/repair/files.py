@@ -1,3 +1,0 @@
-from . import repair_file
-
-__all__ = ["repair_file"]
