@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from repair_scenes import SIZE, beeps, drift, error, film, heard, sliding
+from repair_scenes import SIZE, drift, error, film, heard, sliding
 
 from unfreeze.cli.main import main
 from unfreeze.media.video import write_video
+from unfreeze.training.synthetic.faults import beeps
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg command")
 

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 import torch
 from comfy_api.latest import InputImpl
-from repair_scenes import beeps, film, heard, sliding
+from repair_scenes import film, heard, sliding
 
 from unfreeze.cli.main import main
 from unfreeze.media.video import VideoClip
 from unfreeze.nodes.estimate import MotionStoneEstimate
 from unfreeze.nodes.metrics import VideoMetrics
 from unfreeze.nodes.repair import MotionRepair
+from unfreeze.training.synthetic.faults import beeps
 
 FPS, RATE, TICKS = 24, 48_000, 600  # TICKS a second is the time base that phones use
 FROZEN, MOVING = 32, 36  # frames

@@ -9,11 +9,12 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import InputImpl, Types
 from comfy_extras.frame_interpolation_models.ifnet import IFNet
 from comfy_extras.nodes_frame_interpolation import FrameInterpolate
-from repair_scenes import beeps, film, heard, sliding
+from repair_scenes import film, heard, sliding
 
 from unfreeze.media.decoding import VideoError
 from unfreeze.media.video import write_video
 from unfreeze.nodes.repair import MotionRepair
+from unfreeze.training.synthetic.faults import beeps
 
 FPS, RATE = 16, 44_100
 
