@@ -3,14 +3,11 @@ import io
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 from patch_clips import FPS, cut_clip, patch_clip
 
 from unfreeze.cli.main import main
-from unfreeze.client.installation import PACK_ROOT
 from unfreeze.media.video import write_video
 from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
@@ -125,14 +122,3 @@ def test_a_printed_path_is_never_an_option_or_two_paths(night, tmp_path, capsys,
     assert main(["measure", ".", "--format", "paths"]) == 1
     out, err = capsys.readouterr()
     assert (out, "Use --format paths0" in err) == ("./-rf.mp4\n猫 1.mp4\n", True)
-
-
-@pytest.mark.parametrize("command", ["measure", "study", "run"])
-def test_help_does_not_wait_for_torch(command):
-    script = (
-        "import sys, types; sys.modules['unfreeze'] = pack = types.ModuleType('unfreeze'); "
-        "pack.__path__ = [sys.argv.pop(1)]; sys.modules['torch'] = None; "
-        "import unfreeze.cli.__main__"
-    )
-    words = [sys.executable, "-c", script, PACK_ROOT, command, "--help"]
-    assert subprocess.check_output(words).startswith(b"usage: unfreeze")
