@@ -51,7 +51,7 @@ class VideoClip:
     def frames(self, *, exact: bool = False) -> Iterator[Tensor]:
         """`exact` is for frames that will be encoded again: see `VideoFile.pixels`."""
         if isinstance(self.source, Tensor):
-            return iter(self.source)
+            return iter(self.source.unbind())
         return map(to_tensor, self.source.pixels(self.fps, exact=exact))
 
     def __iter__(self) -> Iterator[tuple[float, Tensor]]:
