@@ -172,8 +172,3 @@ def _apply(
             yield index / plan.fps, frame
 
     return measure_stream(written())
-
-
-Asks = RepairSettings
-planning = __import__("sys").modules[__name__]
-__all__ += ["Asks"]

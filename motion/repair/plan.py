@@ -101,6 +101,3 @@ class RepairPlan:
             if lock.views is not None
             for index, view in zip(lock.shot, lock.views, strict=True)
         }
-
-
-Plan = RepairPlan
