@@ -80,10 +80,10 @@ class BatchOfThree(comfy.samplers.CFGGuider):
         conds = [
             self.conds[name] for name in ("filtered_positive", "filtered_negative", "negative")
         ]
-        cond, uncond, sharp = comfy.samplers.calc_cond_batch(
+        cond, uncond, unfiltered = comfy.samplers.calc_cond_batch(
             self.inner_model, conds, x, sigma, model_options
         )
-        return sharp + self.cfg * (cond - uncond)
+        return unfiltered + self.cfg * (cond - uncond)
 
 
 @dataclass

@@ -163,9 +163,9 @@ def best_of(runs: int, rig: Rig) -> ArmFunction:
     """Best-of-N: full runs of the seeds that the scout would try. The nearest score wins."""
 
     def arm(trial: Trial) -> Outcome:
-        made = [rig.plain(replace(trial, seed=seed)) for seed in draft_seeds(trial.seed, runs)]
-        best = min(made, key=lambda clip: math.dist(clip[:2], trial.asked or ()))
-        return best._replace(passes=sum(clip.passes for clip in made), decodes=runs - 1)
+        outcomes = [rig.plain(replace(trial, seed=seed)) for seed in draft_seeds(trial.seed, runs)]
+        best = min(outcomes, key=lambda clip: math.dist(clip[:2], trial.asked or ()))
+        return best._replace(passes=sum(clip.passes for clip in outcomes), decodes=runs - 1)
 
     return arm
 

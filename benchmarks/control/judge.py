@@ -23,10 +23,11 @@ MIN_BALL_AREA = 40  # pixels; a whole ball has about 1,800
 MIN_OUTLINE_RADIUS = 0.6  # in radii; edges further in belong to the highlight
 BALL_MARGIN = 0.06  # frame widths around the ball that do not count as lagoon
 ALIGN_BLUR, SEAM_BLUR = 1.0, 3.0  # Gaussian sigmas, in pixels
-MAX_ITERATIONS, CONVERGED_BELOW = 30, 1e-5  # frame widths
-UNCLIPPED_WITHIN = 0.45  # of half sand; beyond it, the renderer clips the waves
+MAX_ITERATIONS = 30
+CONVERGED_BELOW = 1e-5  # an alignment step, in frame widths
+UNCLIPPED_WITHIN = 0.45  # of a sand share of 0.5; further out, the renderer clips the waves
 _AXIS = (np.arange(SIZE) + 0.5) / SIZE - 0.5
-PIXELS = _AXIS[None] + 1j * _AXIS[:, None]
+PIXELS = _AXIS[None] + 1j * _AXIS[:, None]  # each pixel's centre
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ def _segment(picture: Array) -> _SegmentedFrame:
     rim = ball & ~ndimage.binary_erosion(ball, border_value=1)
     # Drop the edge of the highlight, a hole in the red, where the gradient points outwards.
     rim &= ((PIXELS - PIXELS[ball].mean()) * gradient.conj()).real < 0
+    # One Newton step along the gradient finds the edge to a fraction of a pixel.
     outline = PIXELS[rim] + (BALL_ABOVE - red[rim]) / gradient[rim].conj() / SIZE
     centre, radius = _fit_circle(outline)
     # Refit without what is left of the highlight's edge, where the frame's border crosses it.

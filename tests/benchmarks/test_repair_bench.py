@@ -25,7 +25,7 @@ def test_a_freeze_is_trimmed_and_an_intact_clip_is_not(bench):
 @needs_ffmpeg
 def test_a_slowed_clip_is_sped_up_with_its_sound(bench):
     printed = bench("repair", "--only", "retime", "--clips", 1)
-    assert float(printed.row("score by OpenCV")[-1]) < 0.5  # Left slow, it would be off by 1.3.
+    assert float(printed.row("score by OpenCV")[-1]) < 0.5  # Left slow, it would be off by 0.8.
     assert printed.row("sound, in frames")[1] == "1 of 1, 100.0%"
 
 

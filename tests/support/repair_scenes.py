@@ -5,8 +5,8 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import center_of_mass, label, uniform_filter1d
 
+from unfreeze.benchmarks.repair.judge import beep_times
 from unfreeze.training.synthetic.faults import similarity
 
 SIZE = (128, 192)
@@ -71,7 +71,5 @@ def beeps(times, seconds, rate, pitch=880):
 
 def heard(samples, rate):
     """The time of each beep, and the strongest pitch."""
-    power = uniform_filter1d(np.square(samples, dtype=float), rate // 20)
-    groups, count = label(power > 0.05 * power.max())
-    times = [middle / rate for (middle,) in center_of_mass(power, groups, range(1, count + 1))]
-    return times, np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+    pitch = np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+    return beep_times(samples, rate), pitch
