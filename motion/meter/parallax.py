@@ -91,7 +91,7 @@ def discount_parallax(
 
     `vectors` are what the camera's `terms` leave of the flow.
     """
-    cells, device = vectors.shape[-2:], vectors.device
+    cells, device = (vectors.shape[-2], vectors.shape[-1]), vectors.device
     speed = magnitude(camera_flow(terms, cells)).mean((1, 2), True)
     if speed.max() < FLOW_NOISE:
         return magnitude(vectors), speed.new_zeros(len(speed), dtype=torch.bool)

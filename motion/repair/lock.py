@@ -101,7 +101,8 @@ def _least_overlap(path: Tensor) -> float:
 
 def _support(track: CameraTrack) -> float:
     """How much textured backdrop stayed aligned, from 0 to 1."""
-    prior = backdrop_prior(*track.backdrop.shape, track.backdrop.device)
+    rows, columns = track.backdrop.shape
+    prior = backdrop_prior(rows, columns, track.backdrop.device)
     return float((track.backdrop**2 * prior).sum() / prior.sum())
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from unfreeze.benchmarks.peak_memory import peak_bytes
+from unfreeze.benchmarks.profiling import peak_bytes
 from unfreeze.motion import scale
 from unfreeze.motion.frames import ClipError
 from unfreeze.motion.meter import measure, measure_stream

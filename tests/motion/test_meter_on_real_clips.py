@@ -7,17 +7,18 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from unfreeze.benchmarks.meter.alter import LARGE_WIDE, OVERLAYS, WIDE, Case, Move, make
-from unfreeze.benchmarks.meter.labelled import Source, sources
+from unfreeze.benchmarks.clips import LabelledClip, labelled_clips
+from unfreeze.benchmarks.meter.cases import LARGE_WIDE, OVERLAYS, WIDE, MeterCase
 from unfreeze.motion.meter import VERSION, measure
+from unfreeze.training.synthetic.faults import SteadyMove
 
-SOURCES = {source.name.removesuffix("-1"): source for source in sources("tuning")}
+SOURCES = {source.name.removesuffix("-1"): source for source in labelled_clips("tuning")}
 PRESENTER, DANCER, LANDSCAPE = (
     "api_heygen_avatar_video",
     "image_to_video_wan",
     "video_wan2.1_fun_camera_v1.1_1.3B",
 )
-load = cache(Source.load)
+load = cache(LabelledClip.load)
 
 
 def as_made(name):
@@ -26,9 +27,9 @@ def as_made(name):
 
 
 def altered(name, **changes):
-    case = Case("", SOURCES[name], (SOURCES[LANDSCAPE], SOURCES[DANCER]), 1, **changes)
-    clip, frozen = make(case, load)
-    return measure(clip.frames, clip.fps), frozen
+    case = MeterCase("", SOURCES[name], (SOURCES[LANDSCAPE], SOURCES[DANCER]), 1, **changes)
+    clip = case.render(load)
+    return measure(clip.frames, clip.fps), clip.frozen
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,8 @@ def test_slow_action_under_a_moving_camera_is_seen(name):
 
 
 def test_a_dolly_over_a_landscape_is_camera_only_and_shows_parallax():
-    dolly, zoom = as_made(LANDSCAPE), altered(LANDSCAPE, live=False, move=Move("zoom", 4, 0))[0]
+    dolly = as_made(LANDSCAPE)
+    zoom, _ = altered(LANDSCAPE, plays=False, move=SteadyMove("zoom", 4, 0))
     assert dolly.verdict == zoom.verdict == "camera only"
     assert all(pair.rigid for pair in dolly.pairs)
     assert not any(pair.rigid for pair in zoom.pairs)
@@ -65,7 +67,7 @@ def test_a_camera_over_blurred_grass_or_waves_is_not_taken_for_a_fixed_one(name)
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_an_overlay_is_neither_camera_nor_subject(overlay):
-    found, _ = altered(LANDSCAPE, live=False, move=Move("pan", 7, 1), overlay=overlay)
+    found, _ = altered(LANDSCAPE, plays=False, move=SteadyMove("pan", 7, 1), overlay=overlay)
     assert (found.verdict, found.ambiguous) == ("camera only", False)
     assert found.camera_speed == pytest.approx(7, rel=0.05)
 
@@ -74,14 +76,14 @@ def test_an_overlay_is_neither_camera_nor_subject(overlay):
     ("name", "inset"), [(PRESENTER, 1), ("templates-photo_to_product_vid", 0.25)]
 )
 def test_a_face_or_a_small_subject_moves(name, inset):
-    found, _ = altered(name, inset=inset, shape=LARGE_WIDE)
+    found, _ = altered(name, inset=inset, size=LARGE_WIDE)
     assert (found.verdict, found.camera_move, found.ambiguous) == ("moving", "still", False)
 
 
 @pytest.mark.parametrize(
     ("freeze", "move", "verdict"),
     [
-        ((0, 1.5), Move("zoom", 1.2, 0), "starts late"),
+        ((0, 1.5), SteadyMove("zoom", 1.2, 0), "starts late"),
         ((0.5, 2), None, "stalls"),
         ((0.5, 1), None, "stalls"),
         ((1, 1), None, "stalls"),
@@ -103,7 +105,7 @@ def test_a_frozen_stretch_is_timed(freeze, move, verdict):
     "spoilt", [{"flash": True}, {"fade": True}, {"grain": 0.04, "crf": 26}, {"shimmer": 0.01}]
 )
 def test_light_and_noise_leave_a_still_frozen(spoilt):
-    found, _ = altered(DANCER, live=False, **spoilt)
+    found, _ = altered(DANCER, plays=False, **spoilt)
     assert (found.verdict, found.subject_moves) == ("frozen", False)
     assert found.object_motion < 1.1
 
@@ -119,8 +121,10 @@ def test_a_long_clip_is_one_timeline_across_the_meters_batches():
 
 @pytest.mark.parametrize("kind", ["pan", "zoom", "roll"])
 def test_the_camera_path_lays_every_frame_on_the_first(kind):
-    case = Case("", SOURCES[LANDSCAPE], (), 1, live=False, move=Move(kind, 4, 1), shape=WIDE)
-    clip, _ = make(case, load)
+    case = MeterCase(
+        "", SOURCES[LANDSCAPE], (), 1, plays=False, move=SteadyMove(kind, 4, 1), size=WIDE
+    )
+    clip = case.render(load)
     frames = F.pad(clip.frames.movedim(-1, 1), (0, 0, 20, 20))
     found = measure(frames.movedim(1, -1), clip.fps)
     path = found.camera_path(torch.arange(len(frames)) / clip.fps)

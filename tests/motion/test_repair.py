@@ -190,9 +190,8 @@ def test_a_score_that_levels_off_is_not_chased_to_the_limit(ask):
 
 def test_frames_that_were_shown_twice_do_not_judder():
     frames = film(STEADY[:17])[torch.arange(25) * 2 // 3]
-    result, _ = repair(
-        frames, FPS, RepairSettings(object_motion=measure(frames, FPS).object_motion + 0.7)
-    )
+    ask = measure(frames, FPS).object_motion + 0.7
+    result, _ = repair(frames, FPS, RepairSettings(object_motion=ask))
     steps = (result.diff(dim=0) ** 2).mean((1, 2, 3)).sqrt()
     assert steps.min() > 0.75 * steps.max()
 

@@ -2,15 +2,15 @@ import pytest
 import torch
 from patch_clips import patch_clip
 
-from unfreeze.benchmarks.meter.clips import load_clip
-from unfreeze.benchmarks.smoothness import drops, smoothness
+from unfreeze.benchmarks.clips import load_clip
+from unfreeze.benchmarks.smoothness import score_drops, smoothness
 from unfreeze.motion.smoothness import Smoothness
 
 
 @pytest.mark.parametrize("name", ["api_veo3-1", "api_kling_motion_control-1"])
 def test_a_real_clip_ranks_above_itself_with_jitter_or_repeated_frames(name):
     clip = load_clip(name, side=128, fps=15)
-    assert all(drop > 0 for (drop,) in drops([(clip.frames[8:21], clip.fps)]).values())
+    assert all(drop > 0 for drop in score_drops(clip.frames[8:21], clip.fps))
 
 
 def test_a_steady_pan_is_followed_and_not_just_blended():

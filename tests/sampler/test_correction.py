@@ -4,8 +4,8 @@ import pytest
 import torch
 from repair_scenes import drift, error, film
 
-from unfreeze.benchmarks.control.real_clips import cases, score
-from unfreeze.benchmarks.meter.clips import load_clip
+from unfreeze.benchmarks.clips import load_clip
+from unfreeze.benchmarks.control.correction import correction_cases, correction_errors
 from unfreeze.motion.meter import measure
 from unfreeze.sampler.steering.correction import corrected, steady_path
 
@@ -72,7 +72,7 @@ def test_a_camera_with_no_direction_zooms_in():
 @pytest.fixture(scope="module")
 def real_cases():
     clip = load_clip("image_to_video_wan-1", side=128, fps=16)
-    return cases(type(clip)(clip.frames[:33], clip.fps)), clip.fps
+    return correction_cases(clip.frames[:33], clip.fps), clip.fps
 
 
 @pytest.mark.parametrize(
@@ -80,5 +80,5 @@ def real_cases():
     ["camera stopped", "camera 3 times as fast", "subject half as fast", "subject twice as fast"],
 )
 def test_a_real_clip_comes_near_its_known_answer(real_cases, name):
-    before, after, *_ = score(real_cases[0][name], real_cases[1])
+    (before, after), *_ = correction_errors(real_cases[0][name], real_cases[1])
     assert after < before / 3
