@@ -1,7 +1,5 @@
 """Clips whose every pixel is known: a square that slides over a backdrop, under any camera."""
 
-import math
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -60,13 +58,6 @@ def sliding(*stretches, step=0.025):
     steps = [step * (n % 2) for n, count in enumerate(stretches) for _ in range(count)]
     xs = torch.tensor(steps).cumsum(0)
     return xs - xs[-1] / 2
-
-
-def beeps(times, seconds, rate, pitch=880):
-    """(samples,): 60 ms of a tone, centred on each time."""
-    clock = torch.arange(round(seconds * rate), dtype=torch.float64) / rate
-    loudness = sum((1 - ((clock - time) / 0.03) ** 2).relu() for time in times)
-    return (0.5 * loudness * torch.sin(2 * math.pi * pitch * clock)).float()
 
 
 def heard(samples, rate):
