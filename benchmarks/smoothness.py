@@ -46,7 +46,3 @@ def smoothness(frames: Tensor, fps: float) -> float:
     score = metric.result()
     assert score is not None
     return score
-
-
-def drops(clips: list[tuple[Tensor, float]]) -> dict[str, tuple[float, ...]]:
-    return dict(zip(FAULTS, zip(*(score_drops(*clip) for clip in clips), strict=True), strict=True))
