@@ -301,7 +301,7 @@ def _checksum(video: Tensor) -> int:
 Facts, Entry, _takes = RunReport, RecordEntry, _records
 note, so_far, aside, foretell = add, current, scratch_copy, log_early
 _new_init = RecordEntry.__init__
-RecordEntry.__init__ = lambda s, *a, facts=None, **k: _new_init(  # fmt: skip
+RecordEntry.__init__ = lambda s, *a, facts=None, **k: _new_init(
     s, *a, **k | ({"report": facts} if facts else {})
 )
 RecordEntry.facts = property(lambda s: s.report)
