@@ -1,60 +1,95 @@
-// Shows on each of our nodes its last run, from the jobs that the node's own tab queued.
-// The API works without this script.
+// Shows on each of our nodes the report of its last run, from the jobs that its own tab queued.
+// The API works without this script. It leans on private parts of the frontend, so every entry
+// point is `guarded`: a fault here loses reports, and never stops a graph from loading or queueing.
 import { api } from "../../scripts/api.js"
 import { app } from "../../scripts/app.js"
 
-const WIDTH = 400 // at which the captions of plots and drafts can be read
-const KEPT_TABS = 50
-const PANEL = "last_run"
-const [MUTED, BYPASSED] = [2, 4]
+const MIN_NODE_WIDTH = 400 // px, at which the captions of plots and drafts can be read
+const MAX_STORED_TABS = 50
+const MAX_JOBS_FETCHED = 20 // of those that ended since the last look, the newest
+const MIN_ZOOM = 0.7 // at which a template can be read
+const STORAGE_PREFIX = "Unfreeze:"
+const PANEL = "last_run" // the name of the widget that shows a report
+const [MUTED, BYPASSED] = [2, 4] // values of node.mode
 const DID_NOT_ACT =
   "Did not act in the last run. Either no sampler ran with this model, or a later node of the " +
   "same kind took its place."
 
+const warn = (error) => console.warn("Unfreeze cannot show its reports on the canvas:", error)
+
+/** `action`, made to log an error and return undefined where it would throw. */
+function guarded(action) {
+  return (...args) => {
+    try {
+      return action(...args)
+    } catch (error) {
+      warn(error)
+    }
+  }
+}
+
+/**
+ * Watch the calls of a method, leaving its arguments, result and errors as they are.
+ * `onCall` runs before each, and returns a function to run when it ends, with its result if any.
+ */
+function observe(owner, name, onCall) {
+  const method = owner[name]
+  if (typeof method !== "function") throw new Error(`This frontend has no ${name}`)
+  owner[name] = function (...args) {
+    const onEnd = guarded(onCall)()
+    const result = method.apply(this, args) // not a promise under some packs' wrappers
+    if (onEnd) Promise.resolve(result).then(guarded(onEnd), () => guarded(onEnd)())
+    return result
+  }
+}
+
 const tabs = () => app.extensionManager.workflow
 const schemaOf = (type) => LiteGraph.registered_node_types[type]?.nodeData
 const isOurs = (type) => schemaOf(type)?.category?.startsWith("Unfreeze")
-const givesModel = (type) => ["MODEL", "GUIDER"].includes(schemaOf(type).output[0])
+const outputsModel = (type) => ["MODEL", "GUIDER"].includes(schemaOf(type).output[0])
 const getJson = async (route) => (await api.fetchApi(route)).json()
 
-// A tab's memory: its unfinished `jobs`, and by execution id the `parts` that its `nodes` show.
-const memories = new WeakMap()
-// Two tabs that were opened from one file have the same id.
-const storageKey = (tab) => `Unfreeze:${tab.activeState?.id}:${tab.path}`
+// A tab's state: `jobs` has the ids of its unfinished jobs, and `nodes` has each node's report by
+// execution id. A report is a list of `parts`, each a text or a picture or video file.
+const states = new WeakMap()
+// With the path, since two tabs that were opened from one file have the same id.
+const storageKey = (tab) => `${STORAGE_PREFIX}${tab.activeState?.id}:${tab.path}`
 
-function memoryOf(tab) {
-  if (!memories.has(tab)) {
-    memories.set(tab, JSON.parse(localStorage.getItem(storageKey(tab))) ?? { jobs: [], nodes: {} })
-  }
-  return memories.get(tab)
+/** The state in localStorage under `key`, or an empty one if that is missing or damaged. */
+function loadState(key) {
+  const stored = guarded(() => JSON.parse(localStorage.getItem(key)))()
+  const isValid = Array.isArray(stored?.jobs) && stored.nodes instanceof Object
+  return isValid ? stored : { jobs: [], nodes: {}, savedAt: 0 }
 }
 
-/** A tab that a reload has restored has no id until it is opened. */
+function stateOf(tab) {
+  if (!states.has(tab)) states.set(tab, loadState(storageKey(tab)))
+  return states.get(tab)
+}
+
+/** Keeps a tab's state over a reload. It is guarded by itself, as localStorage may be full. */
+const saveState = guarded((tab) => {
+  const state = stateOf(tab)
+  if (state.jobs.length || Object.keys(state.nodes).length) {
+    localStorage.setItem(storageKey(tab), JSON.stringify({ ...state, savedAt: Date.now() }))
+  }
+})
+
+function deleteOldStates() {
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith(STORAGE_PREFIX))
+  keys.sort((a, b) => loadState(b).savedAt - loadState(a).savedAt)
+  for (const key of keys.slice(MAX_STORED_TABS)) localStorage.removeItem(key)
+}
+
+/** After a reload, a tab has no workflow, and so no id, until it is opened. */
 const loadedTabs = () => tabs().openWorkflows.filter((tab) => tab.activeState)
 
-function keepForReload(tab) {
-  const memory = memoryOf(tab)
-  try {
-    if (memory.jobs.length || Object.keys(memory.nodes).length) {
-      localStorage.setItem(storageKey(tab), JSON.stringify({ ...memory, savedAt: Date.now() }))
-    }
-  } catch (error) {
-    console.warn("Unfreeze: a reload will lose the reports", error) // and no job may fail for it
-  }
-}
-
-function forgetOldTabs() {
-  const savedAt = (key) => JSON.parse(localStorage.getItem(key)).savedAt
-  const keys = Object.keys(localStorage).filter((key) => key.startsWith("Unfreeze:"))
-  keys.sort((a, b) => savedAt(b) - savedAt(a))
-  for (const key of keys.slice(KEPT_TABS)) localStorage.removeItem(key)
-}
-
-/** A part is a text, or a picture or video. A node whose `text` is JSON has a `summary` too. */
+/** A node's `ui` output as a report. A node whose `text` is JSON has a `summary` to show. */
 const partsOf = (output) => [output?.summary ?? output?.text ?? [], output?.images ?? []].flat()
-/** A model patch acts inside later samplers, and has reports from each. */
+/** A model patch acts inside later samplers, and has outputs from each. */
 const patchParts = (bySampler) => [...new Set(Object.values(bySampler ?? {}).flat().flatMap(partsOf))]
 
+/** These nodes of a prompt, and all that they depend on. */
 function upstream(prompt, ids) {
   const found = new Set(ids)
   for (const id of found) {
@@ -65,14 +100,14 @@ function upstream(prompt, ids) {
   return found
 }
 
-/** Take in a finished job. It says nothing of the nodes that it had no need to run. */
-function learn({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) {
+/** Update a tab's reports from a job's history. Nodes that the job did not need keep theirs. */
+function applyHistory({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) {
   const needed = upstream(prompt, status.completed ? targets : [])
   const sampled = [...needed].some((id) => {
     const { class_type, inputs } = prompt[id]
     return (inputs.model || inputs.guider) && schemaOf(class_type)?.output.includes("LATENT")
   })
-  // What a failed node showed before would read as the cause.
+  // A failed node's old report would be mistaken for the cause.
   for (const [event, { node_id }] of status.messages) {
     if (event === "execution_error") delete nodes[node_id]
   }
@@ -80,36 +115,38 @@ function learn({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) 
   for (const [id, { class_type: type, inputs, _meta }] of Object.entries(prompt)) {
     if (!isOurs(type)) continue
     const parts = outputs[id] ? partsOf(outputs[id]) : patchParts(_meta?.unfreeze)
-    if (!parts.length && sampled && inputs.model && givesModel(type)) parts.push(DID_NOT_ACT)
+    if (!parts.length && sampled && inputs.model && outputsModel(type)) parts.push(DID_NOT_ACT)
     if (parts.length) nodes[id] = { type, parts }
   }
 }
 
-/** The history also has the jobs that were cached, or that ended while the page was closed. */
-async function catchUp() {
+/** From /history, since no event tells of cached jobs, or those that ended with the page closed. */
+async function fetchEndedJobs() {
   for (const tab of loadedTabs()) {
-    const memory = memoryOf(tab)
-    const known = [...memory.jobs]
+    const state = stateOf(tab)
+    const known = [...state.jobs]
     if (!known.length) continue
     const { jobs } = await getJson("/jobs?status=pending,in_progress")
     const ended = known.filter((job) => !jobs.some(({ id }) => id === job))
-    const replies = await Promise.all(ended.slice(-20).map((job) => getJson(`/history/${job}`)))
-    const began = ({ status }) => status.messages[0][1].timestamp
-    const entries = replies.flatMap(Object.values).sort((a, b) => began(a) - began(b))
-    for (const entry of entries) learn(memory, entry)
-    memory.jobs = memory.jobs.filter((job) => !ended.includes(job))
-    keepForReload(tab)
+    const newest = ended.slice(-MAX_JOBS_FETCHED)
+    const replies = await Promise.all(newest.map((job) => getJson(`/history/${job}`)))
+    const startTime = ({ status }) => status.messages[0][1].timestamp
+    const entries = replies.flatMap(Object.values).sort((a, b) => startTime(a) - startTime(b))
+    for (const entry of entries) applyHistory(state, entry)
+    state.jobs = state.jobs.filter((job) => !ended.includes(job))
+    saveState(tab)
   }
-  paint()
+  showReports()
 }
 
-let caughtUp = Promise.resolve() // one at a time, or an older job could be learned last
-const refresh = () => (caughtUp = caughtUp.then(catchUp).catch(console.warn))
+let lastRefresh = Promise.resolve() // one at a time, or an older job could overwrite a newer one
+const refresh = () => (lastRefresh = lastRefresh.then(fetchEndedJobs).catch(warn))
 
-function hear(job, id, parts) {
-  const tab = loadedTabs().find((tab) => memoryOf(tab).jobs.includes(job))
-  if (tab && parts.length) memoryOf(tab).nodes[id] = { parts }
-  paint()
+/** Show a report as it arrives from a running job. */
+function receiveReport(job, id, parts) {
+  const tab = loadedTabs().find((tab) => stateOf(tab).jobs.includes(job))
+  if (tab && parts.length) stateOf(tab).nodes[id] = { parts }
+  showReports()
 }
 
 /** Our nodes, each with its execution ids: one for each use of the subgraph that holds it. */
@@ -122,30 +159,31 @@ function ourNodes(graph, prefix = "", found = new Map()) {
   return found
 }
 
-function paint() {
+/** Make the active tab's nodes show its state. */
+function showReports() {
   if (!tabs().activeWorkflow?.activeState) return
-  const { nodes } = memoryOf(tabs().activeWorkflow)
+  const { nodes } = stateOf(tabs().activeWorkflow)
   for (const [node, ids] of ourNodes(app.rootGraph)) {
     const parts = ids
       .filter((id) => nodes[id] && (nodes[id].type ?? node.type) === node.type)
       .flatMap((id) => [...(ids.length > 1 ? [`As node ${id}`] : []), ...nodes[id].parts])
-    const unwired = givesModel(node.type) && !node.outputs[0].links?.length
-    if ([MUTED, BYPASSED].includes(node.mode)) show(node, [])
-    else if (parts.length && unwired) show(node, ["Did not act: no sampler is wired to it."])
-    else show(node, parts)
+    const unwired = outputsModel(node.type) && !node.outputs[0].links?.length
+    if ([MUTED, BYPASSED].includes(node.mode)) fillPanel(node, [])
+    else if (parts.length && unwired) fillPanel(node, ["Did not act: no sampler is wired to it."])
+    else fillPanel(node, parts)
   }
 }
 
-function show(node, parts) {
+function fillPanel(node, parts) {
   const panel = node.widgets?.find((widget) => widget.name === PANEL)
   const shown = JSON.stringify(parts)
   if (shown === (panel?.element.dataset.shown ?? "[]")) return
   const { element } = panel ?? addPanel(node)
   element.dataset.shown = shown
-  element.firstChild.replaceChildren(...parts.map(render))
+  element.firstChild.replaceChildren(...parts.map(renderPart))
 }
 
-function render(part) {
+function renderPart(part) {
   if (typeof part === "string") {
     const text = document.createElement("div")
     text.textContent = part
@@ -174,23 +212,28 @@ function addPanel(node) {
   })
   panel.serialize = false // nor in the saved workflow
   new ResizeObserver(() => {
-    const placed = Math.abs(node.size[0] - 2 * panel.margin - content.offsetWidth) < 10
-    if (placed) height = content.offsetHeight
+    // Until the panel has the node's width, its text wraps differently and its height is wrong.
+    const isLaidOut = Math.abs(node.size[0] - 2 * panel.margin - content.offsetWidth) < 10
+    if (isLaidOut) height = content.offsetHeight
     node.setDirtyCanvas(true, true) // which makes the node grow
   }).observe(content)
+  // The wheel zooms the canvas over the panel too.
   element.addEventListener("wheel", (event) => {
     if (!LiteGraph.vueNodesMode) app.canvas.canvas.dispatchEvent(new WheelEvent("wheel", event))
   })
   return panel
 }
 
-/** ComfyUI would draw our pictures again, and on any tab that has a node of the same id. */
+/** ComfyUI would draw our pictures a second time, and on any tab with a node of the same id. */
 function hideHostPictures(node) {
   node.hideOutputImages = true
+  const hasLivePreview = guarded(() => {
+    const locator = node.graph.isRootGraph ? node.id : `${node.graph.id}:${node.id}`
+    return app.nodePreviewImages[locator]
+  })
   const draw = node.onDrawBackground
   node.onDrawBackground = function (...args) {
-    const locator = this.graph.isRootGraph ? this.id : `${this.graph.id}:${this.id}`
-    if (app.nodePreviewImages[locator]) return draw.apply(this, args) // a sampler's live preview
+    if (hasLivePreview()) return draw?.apply(this, args) // a sampler's, which ComfyUI does draw
   }
 }
 
@@ -201,44 +244,55 @@ function openOnTopRow() {
   delete app.rootGraph.extra.unfreeze_top_row // a saved copy opens where it was left
   const [left, top] = [80, 110] // clear of the toolbars
   const { ds } = app.canvas
-  ds.scale = Math.max(0.7, Math.min(1, (innerWidth - left - 20) / width))
+  ds.scale = Math.max(MIN_ZOOM, Math.min(1, (innerWidth - left - 20) / width))
   ds.offset = [left / ds.scale, top / ds.scale]
+}
+
+/** No event says which tab queued a job. */
+function trackQueuedJobs() {
+  observe(api, "queuePrompt", () => {
+    const tab = ourNodes(app.rootGraph).size && tabs().activeWorkflow
+    return (job) => {
+      if (!tab || !job?.prompt_id) return
+      stateOf(tab).jobs.push(job.prompt_id)
+      saveState(tab)
+      refresh()
+    }
+  })
+}
+
+/** No event says that another tab has become the active one. */
+function trackActiveTab() {
+  observe(app, "loadGraphData", () => () => {
+    refresh()
+    showReports()
+  })
+}
+
+function listenToEvents() {
+  const on = (event, handle) => api.addEventListener(event, guarded(({ detail }) => handle(detail)))
+  on("executed", ({ prompt_id, display_node, output }) => {
+    receiveReport(prompt_id, display_node, partsOf(output))
+  })
+  on("unfreeze.acted", ({ prompt_id, by_node }) => {
+    for (const id in by_node) receiveReport(prompt_id, id, patchParts(by_node[id]))
+  })
+  on("status", refresh) // a job has begun or ended, or the socket is back
+  on("graphChanged", showReports)
+  // Saving a workflow changes its tab's path, and so its key.
+  addEventListener("pagehide", guarded(() => loadedTabs().forEach(saveState)))
 }
 
 app.registerExtension({
   name: "Unfreeze.LastRun",
-  nodeCreated(node) {
+  init() {
+    for (const start of [trackQueuedJobs, trackActiveTab, listenToEvents]) guarded(start)()
+  },
+  setup: guarded(deleteOldStates),
+  afterConfigureGraph: guarded(openOnTopRow),
+  nodeCreated: guarded((node) => {
     if (!isOurs(node.comfyClass)) return
     hideHostPictures(node)
-    node.setSize([Math.max(node.size[0], WIDTH), node.size[1]])
-  },
-  afterConfigureGraph: openOnTopRow,
-  setup: forgetOldTabs,
-  init() {
-    // No event says which tab queued a job, or that another tab has become the active one.
-    const [queuePrompt, loadGraphData] = [api.queuePrompt, app.loadGraphData]
-    api.queuePrompt = async function (...args) {
-      const tab = ourNodes(app.rootGraph).size && tabs().activeWorkflow
-      const job = await queuePrompt.apply(this, args)
-      if (tab && job.prompt_id) {
-        memoryOf(tab).jobs.push(job.prompt_id)
-        keepForReload(tab)
-        refresh()
-      }
-      return job
-    }
-    app.loadGraphData = function (...args) {
-      return loadGraphData.apply(this, args).finally(() => void (paint(), refresh()))
-    }
-    const on = (event, act) => api.addEventListener(event, ({ detail }) => act(detail))
-    on("executed", ({ prompt_id, display_node, output }) => {
-      hear(prompt_id, display_node, partsOf(output))
-    })
-    on("unfreeze.acted", ({ prompt_id, by_node }) => {
-      for (const id in by_node) hear(prompt_id, id, patchParts(by_node[id]))
-    })
-    on("status", refresh) // a job has begun or ended, or the socket is back
-    on("graphChanged", paint)
-    addEventListener("pagehide", () => loadedTabs().forEach(keepForReload)) // Save changes a path
-  },
+    node.setSize([Math.max(node.size[0], MIN_NODE_WIDTH), node.size[1]])
+  }),
 })

@@ -208,3 +208,61 @@ def test_nodes_in_a_subgraph_show_their_reports(drawn):
     drawn.page.evaluate(enter, container)
     assert "step 1 of 4" in shown(drawn, ALG)
     assert shown(drawn, METER) == text
+
+
+# Each is what to run just before our script's `init`, and just after it.
+FRONTEND_FAULTS = {
+    "damaged storage": (
+        """const getItem = Storage.prototype.getItem
+        Storage.prototype.getItem = function (key) {
+          return key.startsWith("Unfreeze:") ? "{not JSON" : getItem.call(this, key)
+        }""",
+        "",
+    ),
+    "wrappers that return no promise": (
+        """const [load, queue] = [app.loadGraphData, api.queuePrompt]
+        app.loadGraphData = (...args) => void (window.loading = load.apply(app, args))
+        api.queuePrompt = (...args) => void (window.queueing = queue.apply(api, args))""",
+        """const [load, queue] = [app.loadGraphData, api.queuePrompt]
+        app.loadGraphData = async (...args) => (await load.apply(app, args), window.loading)
+        api.queuePrompt = async (...args) => (await queue.apply(api, args), window.queueing)""",
+    ),
+    "no functions to wrap": (
+        "app.loadGraphData = api.queuePrompt = undefined",
+        """if (!app.loadGraphData) delete app.loadGraphData
+        if (!api.queuePrompt) delete api.queuePrompt""",
+    ),
+    "a changed node definition": (
+        """const startsWith = String.prototype.startsWith
+        String.prototype.startsWith = function (prefix, ...rest) {
+          if (prefix === "Unfreeze") throw new TypeError("changed")
+          return startsWith.call(this, prefix, ...rest)
+        }""",
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FRONTEND_FAULTS)
+def test_a_graph_loads_and_queues_whatever_goes_wrong_in_our_script(canvas, fault):
+    def extension(name, code):
+        return f"app.registerExtension({{name: '{name}', init() {{ {code} }}}});\n"
+
+    def between_other_packs(route):
+        before, after = FRONTEND_FAULTS[fault]
+        ours = route.fetch()
+        body = extension("before", before) + ours.text() + extension("after", after)
+        route.fulfill(response=ours, body=body)
+
+    canvas.page.route("**/unfreeze.js", between_other_packs)
+    try:
+        canvas.visit()
+        assert canvas.page.evaluate("app.extensions.some(({name}) => name === 'after')")
+        build(canvas)
+        assert canvas.load(canvas.page.evaluate("app.graph.serialize()"), fault) == []
+        assert METER in canvas.finished(canvas.queue())["outputs"]
+        if fault == "damaged storage":  # which loses only the old reports
+            wait_until_shown(canvas, ALG, "step 1 of 4")
+    finally:
+        canvas.page.unroute("**/unfreeze.js")
+        canvas.visit()
