@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
@@ -198,16 +199,108 @@ def test_intensities_are_refused_exactly_when_the_sampling_model_ignores_them():
     assert graph.events["execution_error"]["node_id"] == "high"
 
 
-def test_an_adapter_that_is_replaced_under_its_name_is_loaded_again():
+def through_a_switch(graph, latent):
+    return graph.add(
+        "switch", "ComfySwitchNode", switch=True, on_false=graph.latent, on_true=latent
+    )
+
+
+def through_a_pipe(graph, latent):
+    graph.add("unpack", "Pipe", pipe=graph.add("pack", "Pipe", latent=latent))
+    return ["unpack", 1]
+
+
+def through_a_file(graph, latent):
+    graph.add("store", "SaveLatent", samples=latent, filename_prefix="stage")
+    assert graph.run() is None
+    (file,) = graph.history["outputs"]["store"]["latents"]
+    return graph.add("load", "LoadLatent", latent=f"{file['filename']} [output]")
+
+
+@pytest.mark.parametrize("hide", [through_a_switch, through_a_pipe, through_a_file])
+def test_a_plain_second_sampler_runs_on_a_latent_whose_origin_is_hidden(hide):
+    graph = Graph(scene=9, adapter=True)
+    graph.ask()
+    first = graph.sample("high", graph.model, last=2)
+    plain = graph.add("plain", "UnfreezeMiniature", adapter=False)
+    report = graph.report(graph.sample("low", plain, hide(graph, first), first=2))
+    assert report["complete"] is False
+    assert "This report is incomplete. A switch, a pipe or a loaded file" in report["text"]
+
+
+def test_a_switch_with_nothing_of_ours_behind_it_hides_nothing():
+    graph = Graph(scene=9)
+    latent = through_a_switch(graph, graph.latent)
+    assert graph.report(graph.sample("sampler", graph.alg(), latent))["complete"] is True
+    graph.ask()
+    graph.sample("sampler", graph.model, latent)
+    assert "would ignore the ask" in graph.run()
+
+
+@contextmanager
+def altered_host(part, how):
+    def alter(how):
+        graph = Graph()
+        graph.add("alter", "AlterHost", part=part, how=how)
+        assert graph.run() is None
+
+    alter(how)
+    try:
+        yield
+    finally:
+        alter("restore")
+
+
+UNREAD, UNSENT = "could not read this job's graph", "could not be sent"
+PRIVATE_PARTS = [
+    ("comfy_execution.utils.get_executing_context", "delete", UNREAD),
+    ("comfy_execution.utils.get_executing_context", "return None", UNREAD),
+    ("comfy_execution.progress.get_progress_state", "delete", UNREAD),
+    ("comfy_execution.progress.get_progress_state", "return None", UNREAD),
+    ("comfy_execution.graph_utils.is_link", "delete", UNREAD),
+    ("execution.PromptQueue.get_current_queue_volatile", "delete", UNSENT),
+    ("execution.PromptQueue.get_current_queue_volatile", "return None", UNSENT),
+    ("server.PromptServer.instance", "delete", UNSENT),
+    ("comfy_api.latest.ui.ImageSaveHelper.save_animated_webp", "delete", UNSENT),
+]
+
+
+@pytest.mark.parametrize(("part", "how", "words"), PRIVATE_PARTS)
+def test_sampling_goes_on_without_a_private_part_and_the_report_says_so(part, how, words):
+    # A scene of its own, so that nothing comes from the cache.
+    graph = Graph(scene=100 + PRIVATE_PARTS.index((part, how, words)), adapter=True)
+    graph.ask()
+    settings = dict(vae=["mini", 1], drafts=2, stop_when_near=False)
+    scout = graph.add("scout", "MotionStoneScout", model=graph.alg(), **settings)
+    plain = graph.add("plain", "UnfreezeMiniature", adapter=False)
+    with altered_host(part, how):
+        report = graph.report(graph.experts(scout, plain))
+    assert report["complete"] is False
+    assert "This report is incomplete" in report["text"]
+    assert words in report["text"]
+
+
+def test_without_the_graph_the_report_still_has_what_the_last_sampler_did():
+    graph = Graph(scene=10)
+    with altered_host("comfy_execution.progress.get_progress_state", "delete"):
+        report = graph.report(graph.sample("sampler", graph.alg()))
+    assert (filtered(report), report["seed"], report["complete"]) == ([[1]], 7, False)
+
+
+@pytest.mark.parametrize("wired", [False, True], ids=["typed", "wired"])
+def test_an_adapter_is_cached_until_it_is_replaced_under_its_name(wired):
     folders = requests.get(f"{shared_server().url}/internal/folder_paths").json()
     path = Path(folders["motionstone"][0], "replaced.safetensors")
     path.write_bytes(ADAPTER.read_bytes())
     try:
         graph = Graph(scene=8)
-        model = graph.add(
-            "adapter", "MotionStoneAdapter", model=graph.model, adapter_name=path.name
-        )
+        name = path.name
+        if wired:
+            name = graph.add("name", "ComfySwitchNode", switch=True, on_false=name, on_true=name)
+        model = graph.add("adapter", "MotionStoneAdapter", model=graph.model, adapter_name=name)
         assert graph.report(graph.sample("sampler", model))["adapter"]
+        assert graph.run() is None
+        assert "adapter" in graph.events["execution_cached"]["nodes"]
         path.write_bytes(ADAPTER.read_bytes()[:-4] + b"1234")
         assert "is damaged" in graph.run()
     finally:

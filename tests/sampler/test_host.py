@@ -9,10 +9,11 @@ from comfy.patcher_extension import WrappersMP
 from unfreeze.sampler.host.hooks import HostError
 
 
-def test_a_missing_hook_is_named(monkeypatch):
-    monkeypatch.delattr(WrappersMP, "OUTER_SAMPLE")
-    with pytest.raises(HostError, match=r"no OUTER_SAMPLE hook\. Update"):
-        tiny_jobs.wan_i2v().with_alg()
+@pytest.mark.parametrize("hook", ["OUTER_SAMPLE", "PREDICT_NOISE", "APPLY_MODEL"])
+def test_a_missing_hook_is_named(monkeypatch, hook):
+    monkeypatch.delattr(WrappersMP, hook)
+    with pytest.raises(HostError, match=rf"no {hook} hook\. Update"):
+        tiny_jobs.wan_i2v().with_alg().sample()
 
 
 def test_arguments_in_another_order_are_named(monkeypatch):

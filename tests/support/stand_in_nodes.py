@@ -5,10 +5,12 @@ The diffusion model is a tiny checkpoint of the host's real class, through the h
 
 import inspect
 import logging
+import pkgutil
 import sys
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import comfy.clip_vision
 import comfy.model_patcher
@@ -171,5 +173,48 @@ class Audit:
         return {"ui": {"replaced": found, "blocked": blocked}}
 
 
+class AlterHost:
+    """Takes a part away from the running host, or changes it, until the next job of this node."""
+
+    RETURN_TYPES = ()
+    FUNCTION = "alter"
+    OUTPUT_NODE = True
+    undo = ExitStack()
+
+    @classmethod
+    def INPUT_TYPES(cls):  # noqa: N802
+        return {"required": {"part": ("STRING",), "how": (["delete", "return None", "restore"],)}}
+
+    def alter(self, part, how):
+        self.undo.close()
+        path, name = part.rsplit(".", 1)
+        owner = pkgutil.resolve_name(path)
+        if inspect.ismodule(owner):  # The module's own code goes on using the original.
+            original, owner = owner, ModuleType(path)
+            vars(owner).update(vars(original))
+            self.undo.callback(sys.modules.__setitem__, path, original)
+            sys.modules[path] = owner
+        self.undo.callback(setattr, owner, name, vars(owner)[name])
+        if how == "delete":
+            delattr(owner, name)
+        elif how == "return None":
+            setattr(owner, name, lambda *args, **kwargs: None)
+        return ()
+
+
+class Pipe:
+    """As other packs have: a latent inside a wire of the pack's own type."""
+
+    RETURN_TYPES = ("STAND_IN_PIPE", "LATENT")
+    FUNCTION = "carry"
+
+    @classmethod
+    def INPUT_TYPES(cls):  # noqa: N802
+        return {"required": {}, "optional": {"pipe": ("STAND_IN_PIPE",), "latent": ("LATENT",)}}
+
+    def carry(self, pipe=None, latent=None):
+        return pipe or latent, pipe or latent
+
+
 METHODS = (classmethod, staticmethod)
-NODE_CLASS_MAPPINGS = {"StandIn": StandIn, "Audit": Audit}
+NODE_CLASS_MAPPINGS = {"StandIn": StandIn, "Audit": Audit, "AlterHost": AlterHost, "Pipe": Pipe}
