@@ -11,4 +11,6 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
-        raise ValueError(f"{value!r} is not a choice. Set {name} to one of {', '.join(choices)}.")
+        raise ValueError(
+            f"{name} {value!r} is not a choice. Set it to one of {', '.join(choices)}."
+        )

@@ -68,7 +68,3 @@ def apply_on_fail(take: T, *, passed: bool, on_fail: str, reason: str) -> T | Ex
     if on_fail == BLOCK:
         return ExecutionBlocker(None)
     raise ValueError(reason)
-
-
-# Old names, until their callers have moved.
-fps_is_set, delivered = validate_fps, apply_on_fail

@@ -52,9 +52,3 @@ def _files() -> dict[str, Path]:
         if name.lower().endswith(".safetensors")
         and (found := folder_paths.get_full_path(FOLDER, name))
     }
-
-
-# Old names, until their callers have moved.
-def stamp_of(path: Path) -> str:
-    found = path.stat()
-    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"

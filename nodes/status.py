@@ -29,7 +29,3 @@ class PatchNode(JobStartNode):
     @classmethod
     def on_job_start(cls) -> None:
         record.restore_meta()
-
-
-# Old names, until their callers have moved.
-shown = node_ui

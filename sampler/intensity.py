@@ -68,7 +68,3 @@ def copy_intensities(positive: list[Cond], others: list[Cond]) -> list[Cond]:
                 region = {key: part[key] for key in (*EXTENT_KEYS, INTENSITY_KEY) if key in part}
                 result.append(cond | region | {ID_KEY: uuid.uuid4()})
     return result
-
-
-# Old names, until their callers have moved.
-honour, asked_of = mark_handled, intensities_in

@@ -61,7 +61,3 @@ class KSamplerInputs:
         )
         kept = {key: value for key, value in self.latent_image.items() if key not in _RATIO_KEYS}
         return kept | {"samples": samples}
-
-
-# Old names, until their callers have moved.
-KSampler = KSamplerInputs

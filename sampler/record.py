@@ -171,8 +171,9 @@ def find(video: Tensor) -> LatentRecord:
     """The record of a latent that the running node was given. It is empty if nothing acted."""
     graph, checksum = read_graph(), _checksum(video)
     # Only upstream, since another graph can make an equal latent, as by replaying a scouted seed.
-    for node in graph.upstream()[1:] or [None]:
-        if record := _records.get((graph.signature(node), checksum)):
+    signatures = [graph.signature(node) for node in graph.upstream()[1:]]
+    for signature in signatures or [graph.signature(None)]:
+        if record := _records.get((signature, checksum)):
             return record
     return _trace_upstream(graph)
 
@@ -295,16 +296,3 @@ def _merged(records: Sequence[LatentRecord]) -> LatentRecord:
 def _checksum(video: Tensor) -> int:
     # In half precision, to which a sampler node may round its result.
     return zlib.crc32(video.detach().to("cpu", torch.float16).contiguous().numpy().data)
-
-
-# Old names, until their callers have moved.
-Facts, Entry, _takes = RunReport, RecordEntry, _records
-note, so_far, aside, foretell = add, current, scratch_copy, log_early
-_new_init = RecordEntry.__init__
-RecordEntry.__init__ = lambda s, *a, facts=None, **k: _new_init(
-    s, *a, **k | ({"report": facts} if facts else {})
-)
-RecordEntry.facts = property(lambda s: s.report)
-LatentRecord.facts = LatentRecord.reports
-LatentRecord.honoured = property(lambda s: s.handled)
-LatentRecord.told = property(lambda s: s.logged, lambda s, v: setattr(s, "logged", v))

@@ -23,11 +23,11 @@ STOCK_SCHEDULERS = (
     *("simple", "normal", "beta", "sgm_uniform", "linear_quadratic"),
     *("karras", "exponential", "kl_optimal", "ddim_uniform"),
 )
-# In progress, which windows from 0 at pure noise to 1, as the model's `percent_to_sigma` takes it:
+# These are in units of progress: the argument of `percent_to_sigma`, from 0 at pure noise to 1.
 PURE_NOISE = 0.002  # a schedule that starts before this starts at the beginning
 NEARLY_PURE_NOISE = 0.3  # and so may an uneven one that starts before this
 EVEN_SPACING = 0.003  # the most by which evenly spaced steps differ from their mean
-MIN_SPACING = 1e-4
+MIN_SPACING = 1e-4  # keeps equal sigmas from dividing by 0
 
 
 class StepPosition(NamedTuple):
@@ -136,9 +136,8 @@ def _stock_positions(
         for sigmas in _stock_variants(sampling, scheduler, steps, call.discards_penultimate_sigma):
             if len(sigmas) >= len(own):
                 windows = sliding_window_view(sigmas[:-1] if finishes else sigmas, len(wanted))
-                for first in np.flatnonzero(
-                    (abs(windows / wanted - 1) < TOLERANCE).all(1)
-                ).tolist():
+                matches = (abs(windows / wanted - 1) < TOLERANCE).all(1)
+                for first in np.flatnonzero(matches).tolist():
                     ends = first + len(own) == len(sigmas)
                     (at_end if ends else elsewhere).append(StepPosition(first, len(sigmas) - 1))
     # A sampler that denoises fully in mid-schedule has a 0 in place of its last sigma.

@@ -57,22 +57,19 @@ class FilteredInputs:
             cond = cond | {key: value for key, value in copied.items() if value is not None}
         elif self.low_pass is None:
             return cond
-        # The positive and the negative usually share one image: build it once.
+        # The positive and the negative usually share one image, so encode it once. The cond is
+        # stored too, which keeps those ids from being reused.
         identity = tuple(id(cond.get(key)) for key in keys)
         if identity not in self._encoded:
-            self._encoded[identity] = (
-                cond,
-                self._encode(cond, image, x),
-            )  # `cond` keeps the ids valid.
+            self._encoded[identity] = cond, self._encode(cond, image, x)
         return with_model_inputs(cond, self._encoded[identity][1])
 
     def _encode(self, cond: Cond, image: StartImage, x: Tensor) -> Cond:
         if self.low_pass is not None and image.key is not None:
             cond = cond | {image.key: image.apply_filter(cond[image.key], self.low_pass)}
-        # Only the image's inputs: a negative that is made for an area has the positive's text.
-        return {
-            name: v for name, v in self.call.encode(cond, x).items() if name in image.model_inputs
-        }
+        inputs = self.call.encode(cond, x)
+        # Only the image's: the negative that the host adds for an area has the positive's text.
+        return {name: inputs[name] for name in inputs if name in image.model_inputs}
 
     @cached_property
     def _latent_change(self) -> Tensor | None:

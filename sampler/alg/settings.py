@@ -62,7 +62,3 @@ def _is_schedule(sigmas: Tensor) -> bool:
     if sigmas.ndim != 1 or len(sigmas) < 2:
         return False
     return bool(torch.isfinite(sigmas).all() and (sigmas.diff() <= 0).all())
-
-
-# Old names, until their callers have moved.
-Settings = ALGSettings

@@ -77,7 +77,3 @@ def linear_widths(layer: nn.Module | None) -> tuple[int, int] | None:
     """A linear layer's (in_features, out_features), which a quantised weight's shape hides."""
     inputs, outputs = getattr(layer, "in_features", 0), getattr(layer, "out_features", 0)
     return (inputs, outputs) if inputs and outputs else None
-
-
-# Old names, until their callers have moved.
-AdapterSites.adding = AdapterSites.add_to_time_embedding

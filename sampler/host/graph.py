@@ -39,7 +39,10 @@ class JobGraph:
     _signatures: dict[str | None, str] = field(default_factory=lambda: {None: ""})
 
     def signature(self, node_id: str | None) -> str:
-        """A hash of a node and all upstream of it, like the key that the host caches it under."""
+        """A hash of a node and all upstream of it, like the key that the host caches it under.
+
+        It is "" for None, which is the running node of an empty graph.
+        """
         if node_id is not None and node_id not in self._signatures:
             self._signatures[node_id] = ""  # Ends a cycle, which the host allows in unused nodes.
             node = self.nodes[node_id]

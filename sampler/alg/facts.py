@@ -1,5 +1,0 @@
-"""Old names, until their callers have moved."""
-
-from .report import ALGReport
-
-ALGFacts = ALGReport
