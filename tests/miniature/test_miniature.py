@@ -10,9 +10,7 @@ import torch
 from comfy_extras.nodes_wan import WanImageToVideo
 from skimage import data
 
-from unfreeze.benchmarks.control.arms import ARMS, Rig
-from unfreeze.benchmarks.control.protocol import Outcome, Request, run_sweep, score, sweeps
-from unfreeze.cli.main import main
+from unfreeze.benchmarks.control.arms import ARMS, Rig, Trial
 from unfreeze.miniature.loader import ADAPTER, WEIGHTS
 from unfreeze.miniature.network import FPS, PROMPTS
 from unfreeze.miniature.scenes import start_image
@@ -38,13 +36,13 @@ def test_both_files_fit_in_10_mb():
 
 
 def test_the_seed_varies_both_axes_widely(rig):
-    found = np.array([rig.plain(Request(7, seed))[:2] for seed in range(12)])
+    found = np.array([rig.plain(Trial(7, seed))[:2] for seed in range(12)])
     assert (np.ptp(found, axis=0) > 4).all()
 
 
 @pytest.mark.parametrize("scene", range(len(PROMPTS)))
 def test_a_clip_starts_on_its_image_and_the_camera_follows_the_prompt(rig, scene):
-    request = Request(scene, seed=1, asked=(3, 6))
+    request = Trial(scene, seed=1, asked=(3, 6))
     model, vae, *_ = UnfreezeMiniature.execute().result
     (frames,) = nodes.VAEDecode().decode(vae, {"samples": rig.sample(model, request)})
     assert (frames[0] - start_image(scene)[0]).abs().mean() < 0.03
@@ -60,7 +58,7 @@ def test_a_photo_comes_back_from_the_codec_blurred_but_not_repainted(rig):
 @pytest.mark.parametrize("asked", [(2, 2), (8, 2), (2, 8), (8, 8)], ids=str)
 def test_the_adapter_gives_what_is_asked(rig, asked, duration):
     model = ALGPatchModel.execute(UnfreezeMiniature.execute()[0], duration=duration)[0]
-    found = [rig.make(model, Request(scene, scene, asked))[:2] for scene in (11, 12)]
+    found = [rig.make(model, Trial(scene, scene, asked))[:2] for scene in (11, 12)]
     assert np.mean(found, axis=0) == pytest.approx(asked, abs=1)
 
 
@@ -68,10 +66,10 @@ def test_the_scout_comes_nearer_than_one_run_and_equals_a_plain_run(rig, caplog)
     caplog.set_level(logging.INFO, "unfreeze")
     scout = MotionStoneScout.execute(rig.model, vae=rig.vae)[0]
     misses = []
-    for request in (Request(20, 1, (8, 3)), Request(21, 2, (2, 8)), Request(22, 3, (3, 3))):
+    for request in (Trial(20, 1, (8, 3)), Trial(21, 2, (2, 8)), Trial(22, 3, (3, 3))):
         scouted = rig.make(scout, request)
         seed = int(re.findall(r"Finished draft \d of \d: seed (\d+)", caplog.text)[-1])
-        assert scouted[:2] == rig.plain(Request(request.scene, seed))[:2]
+        assert scouted[:2] == rig.plain(Trial(request.scene, seed))[:2]
         assert scouted.passes <= 0.35 * 8 * 20
         clips = scouted, ARMS["plain"](rig)(request)
         misses.append([np.hypot(*np.subtract(clip[:2], request.asked)) for clip in clips])
@@ -105,29 +103,3 @@ def test_an_empty_latent_image_is_refused_with_the_remedy(side, with_alg):
     (empty,) = nodes.EmptyLatentImage().generate(side, side)
     with pytest.raises(ValueError, match="from WanImageToVideo, not from an Empty Latent"):
         nodes.KSampler().sample(model, 0, 2, 1.0, "euler", "simple", *wired.result[:2], empty)
-
-
-def test_the_protocol_scores_a_dial_whose_faults_are_known():
-    def arm(request):
-        subject, camera = request.asked
-        return Outcome(subject + 1, 11 - camera + subject / 9, passes=3, latent=None)
-
-    results = [(sweep, run_sweep(arm, sweep)) for sweep in sweeps(3, 0)]
-    subject, camera = score(results, "object"), score(results, "camera")
-    assert (subject.m_srcc, subject.error, subject.drift) == pytest.approx((1, 1, 1))
-    assert (subject.mses, subject.passes) == pytest.approx((80 / 81, 3))
-    assert (camera.m_srcc, camera.drift) == pytest.approx((-1, 0))
-    assert set(subject.drift_by_held) == {2, 6, 10}
-
-
-@pytest.mark.parametrize(
-    ("words", "row"),
-    [
-        (["adapter", "--scenes=1"], r"camera +(0\.9|1\.0)"),
-        (["--alg", "--scenes=2"], r"stock +\+0\.00 ± 0\.00[\s\S]*50 steps, cfg 2: 0\.\d"),
-        (["--drafts", "--scenes=3"], r"object, offset .*0\.[0-4]\d\n +camera, Spearman .* 1\.00\n"),
-    ],
-)
-def test_the_benchmark_prints_its_tables(words, row, capsys):
-    assert main(["bench", "control", *words]) == 0
-    assert re.search(row, capsys.readouterr().out)

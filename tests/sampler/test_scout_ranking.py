@@ -6,9 +6,8 @@ import torch
 from comfy.sample import fix_empty_latent_channels
 from scipy.stats import spearmanr
 
-from unfreeze.benchmarks.control.arms import Rig
+from unfreeze.benchmarks.control.arms import Rig, Trial
 from unfreeze.benchmarks.control.judge import judge
-from unfreeze.benchmarks.control.protocol import Request
 from unfreeze.miniature.loader import WEIGHTS
 from unfreeze.nodes.scout import MotionStoneScout
 from unfreeze.sampler import record
@@ -22,7 +21,7 @@ LTX_DISTILLED = torch.tensor([1, 0.99375, 0.9875, 0.98125, 0.975, 0.909375, 0.72
 @torch.inference_mode()
 def test_drafts_predict_the_ranking_where_the_first_steps_are_all_noise(sigmas):
     rig = Rig(WEIGHTS, cfg=1.0)
-    wired = rig.inputs(rig.model, Request(3, 0, shift=8))
+    wired = rig.inputs(rig.model, Trial(3, 0, shift=8))
     empty = fix_empty_latent_channels(wired["model"], wired["latent_image"]["samples"])
     job = tiny_jobs.Job(wired["model"], wired["positive"], wired["negative"], {"samples": empty})
     model = MotionStoneScout.execute(job.model, drafts=10, stop_when_near=False, vae=rig.vae)[0]

@@ -11,9 +11,8 @@ import pytest
 import torch
 from comfy_execution.graph_utils import ExecutionBlocker
 
-from unfreeze.benchmarks.control.arms import Rig
+from unfreeze.benchmarks.control.arms import Rig, Trial
 from unfreeze.benchmarks.control.judge import judge
-from unfreeze.benchmarks.control.protocol import Request
 from unfreeze.miniature.loader import ADAPTER, WEIGHTS
 from unfreeze.motion.meter import measure
 from unfreeze.nodes.alg import ALGPatchModel
@@ -40,7 +39,7 @@ def _as_in_the_queue():
 
 
 def steer(rig, asked, scene=PANS_LEFT, steps=4, shift=5, model=None, **settings):
-    inputs = rig.inputs(model or rig.model, Request(scene, scene, steps=steps, shift=shift))
+    inputs = rig.inputs(model or rig.model, Trial(scene, scene, steps=steps, shift=shift))
     rig.passes = 0
     output = MotionStoneSampler.execute(*asked, **inputs | {"vae": rig.vae} | settings)
     report = json.loads(output[3])
@@ -61,7 +60,7 @@ def judged(rig, latent):
     ("asked", "steps", "shift"), [((7, 1), 20, 1), ((2, 8), 20, 5), ((8, 4), 20, 5), ((3, 4), 4, 5)]
 )
 def test_the_clip_has_the_motion_that_was_asked_for(rig, asked, steps, shift):
-    plain = judge(rig.decode(rig.plain(Request(0, 0, steps=steps, shift=shift)).latent))
+    plain = judge(rig.decode(rig.plain(Trial(0, 0, steps=steps, shift=shift)).latent))
     assert (plain.object_motion, plain.camera_motion) != pytest.approx(asked, abs=1)
     latent, report = steer(rig, asked, steps=steps, shift=shift)
     found = judged(rig, latent)
@@ -81,7 +80,7 @@ def test_the_result_is_the_models_own_last_prediction_and_opens_on_the_start_ima
         lambda step: predictions.append(step["denoised"]) or step["denoised"]
     )
     latent, report = steer(rig, (3, 1), model=watched)
-    samples, plain = latent["samples"], rig.plain(Request(0, 0, steps=4, shift=5)).latent
+    samples, plain = latent["samples"], rig.plain(Trial(0, 0, steps=4, shift=5)).latent
     assert report["corrections"]
     assert any(torch.allclose(samples, each, atol=1e-5) for each in predictions)
     assert samples.shape == plain.shape
@@ -97,12 +96,12 @@ def test_the_camera_keeps_its_direction(rig, scene, way):
 def test_a_clip_that_meets_its_rules_is_left_alone_at_no_extra_pass(rig):
     latent, report = steer(rig, (2, 3), object_rule="at least", camera_rule="at least")
     assert (report["corrections"], report["passes"], report["decodes"]) == ([], 4, 1)
-    plain = rig.plain(Request(0, 0, steps=4, shift=5)).latent
+    plain = rig.plain(Trial(0, 0, steps=4, shift=5)).latent
     assert torch.allclose(latent["samples"], plain, atol=1e-4)
 
 
 def test_at_most_is_met_and_any_is_left_to_the_model(rig):
-    plain = judge(rig.decode(rig.plain(Request(0, 0, steps=4, shift=5)).latent))
+    plain = judge(rig.decode(rig.plain(Trial(0, 0, steps=4, shift=5)).latent))
     found = judged(rig, steer(rig, (3, 1), object_rule="at most", camera_rule="any")[0])
     assert found.object_motion < 3.3 < plain.object_motion
     assert found.camera_motion == pytest.approx(plain.camera_motion, abs=0.7)
@@ -139,8 +138,8 @@ def test_the_loop_lands_under_other_samplers(rig, name, steps):
 )
 def test_every_stock_sampler_carries_a_correction_to_the_end(rig, name):
     """The correction is another finished clip, and the measurements are skipped, for speed."""
-    inputs = rig.inputs(rig.model, Request(0, 0, steps=6, shift=3)) | {"sampler_name": name}
-    target = rig.plain(Request(0, 3, steps=4, shift=5)).latent
+    inputs = rig.inputs(rig.model, Trial(0, 0, steps=6, shift=3)) | {"sampler_name": name}
+    target = rig.plain(Trial(0, 3, steps=4, shift=5)).latent
     distances = []
 
     def sample(call):
@@ -157,7 +156,7 @@ def test_every_stock_sampler_carries_a_correction_to_the_end(rig, name):
 
 def test_alg_acts_once_over_two_models_and_the_report_says_so(rig):
     high = ALGPatchModel.execute(rig.model, duration=0.2)[0]
-    low, sigmas = rig.inputs(high, Request(0, 0, shift=5))["model"].clone(), []
+    low, sigmas = rig.inputs(high, Trial(0, 0, shift=5))["model"].clone(), []
     low.set_model_sampler_post_cfg_function(
         lambda step: sigmas.append(float(step["sigma"])) or step["denoised"]
     )
