@@ -7,6 +7,7 @@ from comfy_api.latest import io
 from ..sampler.drafts.ranking import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.drafts.scout import Scout, patch_model
+from ..sampler.vae import TINY_DECODERS
 from .status import PatchNode
 
 
@@ -79,7 +80,8 @@ class MotionStoneScout(PatchNode):
                     "vae",
                     optional=True,
                     tooltip="The model's VAE or a tiny decoder, to read the drafts. Only Wan 14B "
-                    "and others with fine latents can do without.",
+                    "and others with fine latents can do without. The tiny decoders are "
+                    f"{TINY_DECODERS}.",
                 ),
             ],
             outputs=[io.Model.Output(tooltip="For the sampler that starts from noise.")],

@@ -11,6 +11,7 @@ from ...motion.meter import Measurement, measure
 from ..families import family_of
 from ..families.given import clip_length
 from ..host.sampling import SamplerCall
+from ..vae import check_is_full, check_suits, decode, encode
 
 MAX_FPS = 240
 # A latent preview's scores track the decoded clip's only at this resolution and rate, or more.
@@ -36,10 +37,21 @@ class LatentReader:
     """Measures through the tiny decoder if there is one, else the VAE, else the latent preview.
 
     The constructor refuses a latent that it could not measure well, before any sampling.
+    With `only_measures`, `vae` may be a tiny decoder too.
     """
 
-    def __init__(self, call: SamplerCall, fps: float, vae: Any, tiny_vae: Any = None) -> None:
+    def __init__(
+        self,
+        call: SamplerCall,
+        fps: float,
+        vae: Any,
+        tiny_vae: Any = None,
+        *,
+        only_measures: bool = False,
+    ) -> None:
         check_range("fps", fps, 0, MAX_FPS)
+        if not only_measures:
+            check_is_full(vae)
         self.call, self.vae, self.tiny_vae = call, vae, tiny_vae
         self.family = family_of(call.patcher)
         self.format = call.patcher.get_model_object("latent_format")
@@ -57,11 +69,8 @@ class LatentReader:
         if self.length < 2:
             raise ValueError("Motion needs a video, and this is one frame. Raise its length.")
         for name, vae in (("vae", self.vae), ("tiny_vae", self.tiny_vae)):
-            if vae is not None and vae.latent_channels != channels:
-                raise ValueError(
-                    f"`{name}` is for latents of {vae.latent_channels} channels, and this model's "
-                    f"have {channels}. Wire the one that goes with this model."
-                )
+            if vae is not None:
+                check_suits(name, vae, self.format, channels)
         is_coarse = min(height, width) < MIN_PREVIEW_SIDE or self._preview_fps() < MIN_PREVIEW_FPS
         if self.vae is None and (is_coarse or self.format.latent_rgb_factors is None):
             raise ValueError(
@@ -90,17 +99,16 @@ class LatentReader:
             frames = full_frames = self.decode(packed)
         else:
             self.tiny_decodes += 1
-            frames = self.tiny_vae.decode(self._decoder_input(packed)).flatten(0, -4)
+            frames = decode(self.tiny_vae, self._decoder_input(packed))
         return MeasuredLatent(packed, measure(frames, fps), _thumbnail(frames, fps), full_frames)
 
     def decode(self, packed: Tensor) -> Tensor:
         self.decodes += 1
-        frames: Tensor = self.vae.decode(self._decoder_input(packed))
-        return frames.flatten(0, -4).cpu()
+        return decode(self.vae, self._decoder_input(packed))
 
     def encode(self, frames: Tensor) -> Tensor:
         self.encodes += 1
-        video: Tensor = self.vae.encode(frames)
+        video = encode(self.vae, frames)
         if video.shape != (expected := self.video_of(self.call.latent_image).shape):
             raise ValueError(
                 f"The VAE encodes this clip to a latent of {tuple(video.shape)}, but the model's "

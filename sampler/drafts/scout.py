@@ -109,7 +109,7 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     if schedule is None or _seed_is_already_chosen(call):
         return call.run()
 
-    reader = LatentReader(call, scout.fps, scout.vae)
+    reader = LatentReader(call, scout.fps, scout.vae, only_measures=True)
     asked = _asked_intensities(call)
     _check_seed_determines_clip(call, schedule)
     mark_handled([asked])
