@@ -6,10 +6,11 @@ from importlib import import_module
 import comfy.model_management
 import torch
 
-# What the host calls after every node under Dynamic VRAM, in its order.
+# What the host calls after every node under Dynamic VRAM. The order is the newest host's, which
+# drops what may point into the cast buffers before it frees them.
 _CLEAN_UP_STEPS = (
-    ("comfy.model_management", "reset_cast_buffers"),
     ("comfy.model_prefetch", "cleanup_prefetch_queues"),
+    ("comfy.model_management", "reset_cast_buffers"),
     ("comfy_aimdo.model_vbar", "vbars_reset_watermark_limits"),
 )
 

@@ -21,6 +21,7 @@ LTX_CONFIG = {
     "dims": 3,
     "latent_channels": 128,
     "patch_size": 4,
+    "causal_decoder": True,  # so that a tile in time opens as the whole clip does
     "norm_layer": "pixel_norm",
     "latent_log_var": "uniform",
     "encoder_base_channels": 8,
