@@ -7,8 +7,6 @@ from .meter import Measurement
 from .scale import LOWEST
 from .target import Miss, Target
 
-Limits = Target
-
 
 @dataclass(frozen=True)
 class Judgement:

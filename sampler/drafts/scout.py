@@ -208,6 +208,3 @@ def _check_seed_determines_clip(call: SamplerCall, schedule: Schedule) -> None:
             "would not be the winner's. Enable return_with_leftover_noise on a KSamplerAdvanced, "
             "or use Set the Motion (MotionStoneSampler), which takes both of Wan 2.2's models."
         )
-
-
-ScoutFacts, FORETELLS = ScoutReport, MAX_READ_NOISE

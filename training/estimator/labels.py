@@ -19,7 +19,6 @@ from ...media.tables import Row, TableError, read_table
 from ...motion.meter.verdict import STILL_INTENSITY
 
 SLIGHT_GAP, LARGE_GAP = 0.5, 2.0  # points of intensity between two clips for labels 1 and 2
-SLIGHTLY = SLIGHT_GAP
 
 _CLIP_COLUMNS = ("first", "second")
 _LABEL_COLUMNS = ("object_motion", "camera_motion")

@@ -1,3 +1,0 @@
-from .segments import draft_seeds
-
-__all__ = ["draft_seeds"]

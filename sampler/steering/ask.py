@@ -1,3 +1,0 @@
-from ...motion.target import RULES, Dial
-
-__all__ = ["RULES", "Dial"]
