@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...media.files import digest
 from ...media.texts import read_caption
-from ...media.video import read_frames
+from ...media.video import VideoClip
 from ...media.weights import WeightsError, load_weights, save_weights
 from ...motion.frames import ClipError, TimedFrame
 from ...motion.target import has_valid_scores
@@ -22,7 +22,6 @@ from .base import ClipShape, FrozenModel
 
 PROMPT_KIND = "cached prompt"
 PROMPT_VERSION = 1
-MAX_EARLY = 0.25  # output frames by which the latest source frame may be early, and still be used
 
 
 @dataclass(frozen=True)
@@ -91,22 +90,15 @@ def _cache_prompt(trainer: Trainer, base: FrozenModel, text: str) -> Path:
 
 
 def _read_opening(path: Path, shape: ClipShape) -> Iterator[TimedFrame]:
-    """A video's first `shape.frames` frames, resampled to the nearest frame and centre-cropped."""
-    count, previous = 0, None
-    for seconds, frame in read_frames(path):
-        while count / shape.fps <= seconds + MAX_EARLY / shape.fps:
-            wanted = count / shape.fps
-            nearest = frame
-            if previous is not None and wanted - previous[0] < seconds - wanted:
-                nearest = previous[1]
-            resized = comfy.utils.common_upscale(
-                nearest.movedim(-1, 0)[None], shape.width, shape.height, "area", "center"
-            )
-            yield wanted, resized[0].movedim(0, -1)
-            count += 1
-            if count == shape.frames:
-                return
-        previous = seconds, frame
+    """A video's first `shape.frames` frames at `shape.fps`, centre-cropped."""
+    count = 0
+    for count, (seconds, frame) in enumerate(VideoClip.open(path, fps=shape.fps), 1):
+        resized = comfy.utils.common_upscale(
+            frame.movedim(-1, 0)[None], shape.width, shape.height, "area", "center"
+        )
+        yield seconds, resized[0].movedim(0, -1)
+        if count == shape.frames:
+            return
     raise ClipError(
         f"it has {count} frames at {shape.fps:g} fps, and --frames asks for {shape.frames}. "
         "Lower --frames, or give longer videos."
