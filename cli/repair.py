@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from ..media.files import atomic_write, check_output, reserve_name
+from ..media.reports import versioned
 from .main import log, printable
 
 if TYPE_CHECKING:
@@ -54,7 +55,6 @@ def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be read or written, or is frozen throughout."""
     from ..media.video import VIDEO_SUFFIXES, find_videos
     from ..motion.repair import RepairSettings
-    from ..motion.repair.report import VERSION
 
     settings = RepairSettings(args.trim_frozen, args.lock_camera, args.object_motion)
     folder: Path = args.output
@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
         if args.format == "text":
             tqdm.write(_describe(file, result))
     if args.format == "json":
-        print(json.dumps({"version": VERSION, "clips": clips, "errors": errors}, indent=2))
+        print(json.dumps(versioned({"clips": clips, "errors": errors}), indent=2))
     return int(bool(errors) or not all(clip["output"] for clip in clips))
 
 

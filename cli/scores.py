@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..media.decoding import VideoError
+from ..media.reports import versioned
 from ..media.tables import format_table
 from ..media.video import VideoClip, find_videos
 from ..motion.frames import ClipError, validate_frames
@@ -18,8 +19,6 @@ from ..motion.gate import Selection, judge
 from ..motion.meter import Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
 from .main import log, printable
-
-FORMAT_VERSION = 1
 
 OnError = Callable[[Path, str], object]  # given a file or folder, and a message that names it
 
@@ -78,7 +77,7 @@ def print_scores(
         if clip.fidelity
     ]
     if output_format == "json":
-        print(json.dumps({"version": FORMAT_VERSION, "clips": rows, "errors": errors}, indent=2))
+        print(json.dumps(versioned({"clips": rows, "errors": errors}), indent=2))
     elif clips:
         if output_format == "csv":
             text = _as_csv(rows)

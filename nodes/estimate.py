@@ -13,6 +13,7 @@ from comfy_api.latest import Input, io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
+from ..media.reports import versioned
 from ..motion.estimator import BUNDLED, KIND, load_estimator
 from ..motion.meter import Flow, Measurement, measure_stream
 from ..motion.meter.verdict import Verdict
@@ -28,7 +29,6 @@ from .status import node_ui
 
 METER = "meter (no weights)"
 BUNDLED_ESTIMATOR = "bundled estimator"
-DATA_VERSION = 1
 
 _OVERLAY_OUTPUT = 3  # index among the outputs
 _NO_OVERLAY = ExecutionBlocker("The overlay was not drawn. Wire it straight from its node.")
@@ -151,7 +151,6 @@ class MotionStoneEstimate(io.ComfyNode):
         warning = batch_warning(clip.source) if isinstance(clip.source, Tensor) else None
         report = "\n".join(filter(None, [warning, scores.summary(), *notes]))
         fields = {
-            "version": DATA_VERSION,
             **scores.as_dict(),
             "scores_by": estimator,
             "fps": clip.fps,
@@ -159,7 +158,7 @@ class MotionStoneEstimate(io.ComfyNode):
             "warning": warning,
             "timeline": _timeline(motion),
         }
-        data = json.dumps(fields)
+        data = json.dumps(versioned(fields))
         chart = plot(motion, BATCH_CAPTION if warning else None)
         preview = ui.PreviewImage(chart, cls=cls).as_dict()["images"]
         return io.NodeOutput(

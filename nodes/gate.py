@@ -9,6 +9,7 @@ import comfy.utils
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..media.reports import versioned
 from ..motion.batches import split_clips
 from ..motion.frames import ClipError
 from ..motion.gate import Judgement, best, judge
@@ -21,7 +22,6 @@ from .status import node_ui
 
 T = TypeVar("T")
 
-REPORT_VERSION = 1
 _UNSPLIT_BATCH_REASON = "it looks like several clips joined, so set clips to their batch_size"
 _LIMIT_TOOLTIPS = {
     "min_object": "The least subject motion that passes. 1.5 passes any subject that moves, "
@@ -124,7 +124,6 @@ class MotionGate(io.ComfyNode):
         reason = "\n".join(filter(None, [warning, "No take passed.", *lines]))
         frames = apply_on_fail(takes[index], passed=passed, on_fail=choice, reason=reason)
         report = {
-            "version": REPORT_VERSION,
             "passed": passed,
             "index": index,
             "limits": vars(target),
@@ -135,7 +134,7 @@ class MotionGate(io.ComfyNode):
             ],
         }
         text = "\n".join(filter(None, [warning, _describe_outcome(index, passed, choice), *lines]))
-        data = json.dumps(report, indent=2)
+        data = json.dumps(versioned(report), indent=2)
         return io.NodeOutput(frames, passed, index, data, ui=node_ui(text, report=data))
 
 

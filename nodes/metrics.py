@@ -9,13 +9,13 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
+from ..media.reports import versioned
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
 from .clip_input import batch_warning
 from .inputs import fps_input, validate_fps
 from .status import node_ui
 
-REPORT_VERSION = 1
 _SCORE_TOOLTIPS = {
     "dynamic_degree": "How far the fastest parts move. Above 1 the clip counts as dynamic.",
     "temporal_flickering": "1 when no pixel changes between frames. Motion lowers it too.",
@@ -102,7 +102,6 @@ class VideoMetrics(io.ComfyNode):
         )
         warning = batch_warning(images)
         header = {
-            "version": REPORT_VERSION,
             "style": "VBench's formulas on other models; not comparable with published scores",
             "drift_from": "first frame" if start_image is None else "start image",
             "fps": fps,
@@ -113,7 +112,7 @@ class VideoMetrics(io.ComfyNode):
             ExecutionBlocker(_missing_score_message(name)) if scores[name] is None else scores[name]
             for name in _SCORE_TOOLTIPS
         ]
-        report = json.dumps(header | scores, indent=2)
+        report = json.dumps(versioned(header | scores), indent=2)
         # Scripts read the JSON from `text` in /history, so the canvas shows `summary` instead.
         ui = node_ui(report, report=report, summary=_summary(scores, fps, warning))
         return io.NodeOutput(report, scores["dynamic"], *outputs, ui=ui)

@@ -6,13 +6,13 @@ from typing import Any
 from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
+from ..media.reports import versioned
 from ..sampler import record
 from ..sampler.alg.report import ALGReport, unfinished_window
 from ..sampler.host.graph import read_graph
 from ..sampler.ksampler import video_in
 from .status import node_ui
 
-VERSION = 1
 KINDS = ("alg", "scout", "adapter", "sampler")  # always in the JSON, if only as empty lists
 NOTHING_ACTED = (
     "Nothing of Unfreeze's acted on this latent: it is not from Set the Motion, and no sampler "
@@ -53,8 +53,8 @@ class UnfreezeReport(io.ComfyNode):
         by_kind: dict[str, list[dict[str, Any]]] = {kind: [] for kind in KINDS}
         for entry in found.entries:
             by_kind.setdefault(entry.report.kind, []).append(entry.as_dict())
-        summary = {"version": VERSION, "seed": seed, "batch_size": len(video)}
-        report = json.dumps({**summary, "complete": not found.gaps, "text": text, **by_kind})
+        summary = {"seed": seed, "batch_size": len(video), "complete": not found.gaps}
+        report = json.dumps(versioned({**summary, "text": text, **by_kind}))
         return io.NodeOutput(
             latent,
             ExecutionBlocker(NO_SEED) if seed is None else seed,

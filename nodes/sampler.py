@@ -7,6 +7,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..filters.ranges import check_choice
+from ..media.reports import versioned
 from ..motion.target import ABOUT, RULES, Dial, Dials
 from ..sampler.drafts.ranking import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
@@ -14,8 +15,6 @@ from ..sampler.steering.run import SteeredSampler
 from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import node_ui
-
-VERSION = 1  # of the report
 
 
 def _rule_input(axis: str) -> io.Input:
@@ -118,7 +117,7 @@ class MotionStoneSampler(io.ComfyNode):
         check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
         ask = Dials(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
         latent, report, preview = SteeredSampler(ask=ask, **inputs).sample()
-        as_json = json.dumps({"version": VERSION, **asdict(report), "text": report.text()})
+        as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
         summary = report.summary()
         if preview:
             summary += "\nThe drafts, best first, before steering:"

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...media.reports import versioned
 from ..meter import Measurement
 from .lock import ALREADY_FIXED, Lock
 from .plan import RepairPlan
 from .retime import has_reached
 
-VERSION = 1
 MAX_TEXT_LINES = 12  # about the steps; the JSON has them all
 MIN_FILL_MENTIONED = 0.005  # share of a frame's area
 FROZEN_ADVICE = (
@@ -56,9 +56,8 @@ class RepairReport:
     def as_dict(self) -> dict[str, object]:
         """Times are in seconds of the input."""
         plan = self.plan
-        return {
+        fields = {
             "lost": list(self.lost),
-            "version": VERSION,
             "changed": plan.changes,
             "complete": self.complete,
             "text": self.text(),
@@ -76,6 +75,7 @@ class RepairReport:
             "speed": plan.speed,
             "at_speed_limit": plan.at_speed_limit,
         }
+        return versioned(fields)
 
     def _steps_done(self) -> Iterator[str]:
         plan = self.plan
