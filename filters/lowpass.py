@@ -13,10 +13,9 @@ import torch.nn.functional as F
 from kornia.filters import gaussian_blur2d
 from torch import Tensor
 
-from .ranges import check_range
+from .ranges import check_widgets, widget
 
 MAX_FACTOR = 64.0
-MAX_SIGMA = 1000.0
 MIN_SIGMA = 0.17  # pixels; below this a neighbour's weight is lost in float32's rounding
 WIDENING = 2.5  # the blur's width at strength 2 over that at 1: two steps of the paper's factors
 PIXELS_PER_CHUNK = 2**21
@@ -36,10 +35,10 @@ def _blur_in_chunks(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tenso
 class DownUp:
     """Bilinear downsampling by `factor`, then upsampling to the same size: the paper's filter."""
 
-    factor: float = 2.5
+    factor: float = widget(2.5, (1.0, MAX_FACTOR))
 
     def __post_init__(self) -> None:
-        check_range("factor", self.factor, 1, MAX_FACTOR)
+        check_widgets(self)
 
     def __str__(self) -> str:
         return f"factor {self.factor:g}"
@@ -73,14 +72,13 @@ class DownUp:
 class Gaussian:
     """A Gaussian blur whose kernel spans `kernel_size` of the height."""
 
-    sigma: float = 80.0
-    kernel_size: float = 0.05
+    sigma: float = widget(80.0, (0.0, 1000.0))  # in latent pixels
+    kernel_size: float = widget(0.05, (0.0, 1.0))
     level: float = 1.0  # the blurred picture's weight in a blend with the sharp one
     width_scale: float = 1.0  # multiplies the kernel's size and its sigma
 
     def __post_init__(self) -> None:
-        check_range("sigma", self.sigma, 0, MAX_SIGMA)
-        check_range("kernel_size", self.kernel_size, 0, 1)
+        check_widgets(self)
 
     def __str__(self) -> str:
         return f"sigma {self.sigma:g}, kernel_size {self.kernel_size:g}"

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ..filters.ranges import check_range
 from .scale import HIGHEST, LOWEST
 
 ANY_MOTION = 1.5  # points; a `min_object` up to this asks only that the subject visibly moves
@@ -168,12 +167,6 @@ class Dials:
 
     object: Dial
     camera: Dial
-
-    def __post_init__(self) -> None:
-        for axis, dial in vars(self).items():
-            check_range(f"{axis}_motion", dial.value, LOWEST, HIGHEST)
-            if dial.rule not in RULES:
-                raise ValueError(f"{axis}_rule is {dial.rule!r}. Use one of: {', '.join(RULES)}.")
 
     def __str__(self) -> str:
         return f"object {self.object}, camera {self.camera}"

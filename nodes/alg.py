@@ -8,8 +8,9 @@ from comfy_api.latest import io
 from ..filters.lowpass import DownUp, LowPass
 from ..filters.ranges import check_range
 from ..sampler.alg.patch import patch_model
-from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES, ALGSettings
+from ..sampler.alg.settings import ALGSettings
 from .filters import FilterType
+from .inputs import widget_input
 from .status import PatchNode
 
 ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
@@ -18,54 +19,43 @@ MAX_CFG = 100.0
 
 def _settings_inputs() -> list[io.Input]:
     return [
-        io.Float.Input(
+        widget_input(
+            ALGSettings,
             "duration",
-            default=ALGSettings.duration,
-            min=0.0,
-            max=1.0,
-            step=0.01,
-            optional=True,
-            advanced=True,
-            tooltip="The share of all steps that see the blurred start image, rounded up to whole "
+            "The share of all steps that see the blurred start image, rounded up to whole "
             "steps. The paper uses 0.1 or 0.2; 0 turns ALG off.",
-        ),
-        io.Float.Input(
-            "delay",
-            default=ALGSettings.delay,
-            min=0.0,
-            max=1.0,
             step=0.01,
-            optional=True,
             advanced=True,
-            tooltip="The share of all steps that see the sharp image first. It shifts the window "
-            "and does not shorten it. The paper uses 0.04 for Wan 2.2, else 0.",
         ),
-        io.Combo.Input(
-            "mode",
-            options=list(MODES),
-            default=ALGSettings.mode,
-            optional=True,
+        widget_input(
+            ALGSettings,
+            "delay",
+            "The share of all steps that see the sharp image first. It shifts the window "
+            "and does not shorten it. The paper uses 0.04 for Wan 2.2, else 0.",
+            step=0.01,
             advanced=True,
-            tooltip="full: the paper's method, one extra pass a filtered step (two at cfg 1). "
+        ),
+        widget_input(
+            ALGSettings,
+            "mode",
+            "full: the paper's method, one extra pass a filtered step (two at cfg 1). "
             "fast: close to it, with fewer extra passes. filtered_only: no extra pass, "
             "and nothing holds the video to the sharp image in those steps.",
+            advanced=True,
         ),
-        io.Combo.Input(
+        widget_input(
+            ALGSettings,
             "shape",
-            options=list(SHAPES),
-            default=ALGSettings.shape,
-            optional=True,
-            advanced=True,
-            tooltip="The blur over the window. step: constant, as in the paper. linear and "
+            "The blur over the window. step: constant, as in the paper. linear and "
             "exponential: fading out.",
-        ),
-        io.Boolean.Input(
-            "restore_first_frame",
-            default=ALGSettings.restore_first_frame,
-            optional=True,
             advanced=True,
-            tooltip="When denoising has ended, make the first frame the start image again. For "
+        ),
+        widget_input(
+            ALGSettings,
+            "restore_first_frame",
+            "When denoising has ended, make the first frame the start image again. For "
             "Wan, HunyuanVideo v1 and 1.5, and CogVideoX; other models hold that frame themselves.",
+            advanced=True,
         ),
         FilterType.Input(
             "filter",
@@ -78,17 +68,14 @@ def _settings_inputs() -> list[io.Input]:
             tooltip="The whole schedule, before any split. Needed only when this node reports "
             "that the steps are estimated.",
         ),
-        io.Float.Input(
+        widget_input(
+            ALGSettings,
             "strength",
-            default=ALGSettings.strength,
-            min=0.0,
-            max=MAX_STRENGTH,
-            step=0.1,
-            round=0.01,
-            optional=True,
-            tooltip="How blurred the start image is in the first steps. 0 is off, 1 is the paper's "
+            "How blurred the start image is in the first steps. 0 is off, 1 is the paper's "
             "blur, and 2 is one 2.5 times as wide. Raise it for more motion, lower it for more "
             "likeness. Values other than 1 are ours, and untested on real weights.",
+            step=0.1,
+            round=0.01,
         ),
     ]
 

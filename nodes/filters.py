@@ -6,7 +6,8 @@ import comfy.nested_tensor
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..filters.lowpass import MAX_FACTOR, MAX_SIGMA, DownUp, Gaussian, LowPass
+from ..filters.lowpass import DownUp, Gaussian, LowPass
+from .inputs import widget_input
 
 FilterType = io.Custom("ALG_FILTER")
 OUTPUT_TOOLTIP = "For the filter input of More Motion (ALG)."
@@ -22,14 +23,13 @@ class ALGFilterDownUp(io.ComfyNode):
             description="The paper's filter: shrink the start image and enlarge it again.",
             search_aliases=["ALG strength", "low-pass filter", "more motion"],
             inputs=[
-                io.Float.Input(
+                widget_input(
+                    DownUp,
                     "factor",
-                    default=DownUp.factor,
-                    min=1.0,
-                    max=MAX_FACTOR,
-                    step=0.1,
-                    tooltip="How far to shrink. More gives more motion and less likeness. The "
+                    "How far to shrink. More gives more motion and less likeness. The "
                     "paper uses 2.5 for Wan and 4 for LTX-Video; 1 changes nothing.",
+                    step=0.1,
+                    optional=False,
                 )
             ],
             outputs=[FilterType.Output(tooltip=OUTPUT_TOOLTIP)],
@@ -50,22 +50,20 @@ class ALGFilterGaussian(io.ComfyNode):
             description="A Gaussian blur, the paper's alternative to down and up.",
             search_aliases=["ALG strength", "low-pass filter"],
             inputs=[
-                io.Float.Input(
+                widget_input(
+                    Gaussian,
                     "sigma",
-                    default=Gaussian.sigma,
-                    min=0.0,
-                    max=MAX_SIGMA,
-                    step=0.1,
-                    tooltip="The blur's width in latent pixels. The paper's 80 weighs the whole "
+                    "The blur's width in latent pixels. The paper's 80 weighs the whole "
                     "kernel evenly; 0 changes nothing.",
+                    step=0.1,
+                    optional=False,
                 ),
-                io.Float.Input(
+                widget_input(
+                    Gaussian,
                     "kernel_size",
-                    default=Gaussian.kernel_size,
-                    min=0.0,
-                    max=1.0,
+                    "The blur's reach, as a fraction of the height. At least 3 pixels.",
                     step=0.01,
-                    tooltip="The blur's reach, as a fraction of the height. At least 3 pixels.",
+                    optional=False,
                 ),
             ],
             outputs=[FilterType.Output(tooltip=OUTPUT_TOOLTIP)],

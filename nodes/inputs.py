@@ -1,17 +1,25 @@
 """Inputs that several nodes have."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 
-from ..filters.ranges import check_choice
+from ..filters.ranges import check_choice, widgets_of
 
 T = TypeVar("T")
 
 KEEP_BEST, BLOCK, ERROR = "keep best", "block", "error"
 ON_FAIL = (KEEP_BEST, BLOCK, ERROR)
 _MAX_FPS = 1000.0
+
+
+def widget_input(settings: type, name: str, tooltip: str, **options: Any) -> io.Input:
+    """The input for a `widget` field of a settings class. It is optional unless said otherwise."""
+    declared = widgets_of(settings)[name]
+    kinds = {"BOOLEAN": io.Boolean, "INT": io.Int, "FLOAT": io.Float, "COMBO": io.Combo}
+    options = {"optional": True, "tooltip": tooltip} | declared.options | options
+    return kinds[declared.io_type].Input(name, **options)
 
 
 def fps_input(*, optional: bool = False) -> io.Input:

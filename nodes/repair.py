@@ -21,6 +21,7 @@ from ..motion.repair import RepairSettings, repair, repair_file
 from ..motion.vision.warp import as_frame, as_planes
 from ..sampler.host.video import unedited_file
 from .clip_input import batch_warning
+from .inputs import widget_input
 from .status import node_ui
 
 # Three float32 RGB copies: ComfyUI's decoder holds two at its peak, and the result is the third.
@@ -46,27 +47,22 @@ class MotionRepair(io.ComfyNode):
             ],
             inputs=[
                 io.Video.Input("video", tooltip="From Load Video or Create Video."),
-                io.Boolean.Input(
+                widget_input(
+                    RepairSettings,
                     "trim_frozen",
-                    default=True,
-                    optional=True,
-                    tooltip="Cut a frozen start and end, and close stalls if no jump shows.",
+                    "Cut a frozen start and end, and close stalls if no jump shows.",
                 ),
-                io.Boolean.Input(
+                widget_input(
+                    RepairSettings,
                     "lock_camera",
-                    default=False,
-                    optional=True,
-                    tooltip="Undo pan, tilt, roll and zoom. It may crop, by a quarter at most.",
+                    "Undo pan, tilt, roll and zoom. It may crop, by a quarter at most.",
                 ),
-                io.Float.Input(
+                widget_input(
+                    RepairSettings,
                     "object_motion",
-                    default=0.0,
-                    min=0.0,
-                    max=10.0,
-                    step=0.1,
-                    optional=True,
-                    tooltip="Change the speed, from half to 2.5 times, until the subject moves "
+                    "Change the speed, from half to 2.5 times, until the subject moves "
                     "this much, from 1 to 10. 0 keeps the speed.",
+                    step=0.1,
                 ),
                 io.Custom("INTERP_MODEL").Input(
                     "interp_model",

@@ -6,25 +6,19 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..filters.ranges import check_choice
+from ..filters.ranges import check_choice, widgets_of
 from ..media.reports import versioned
-from ..motion.target import ABOUT, RULES, Dial, Dials
-from ..sampler.drafts.ranking import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.steering.run import SteeredSampler
-from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input
+from ..sampler.steering.settings import SteeringSettings
+from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_input
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import node_ui
 
 
 def _rule_input(axis: str) -> io.Input:
-    return io.Combo.Input(
-        f"{axis}_rule",
-        options=list(RULES),
-        default=ABOUT,
-        optional=True,
-        tooltip=f"How to read {axis}_motion. About is within 1 point; any leaves it to the model.",
-    )
+    tooltip = f"How to read {axis}_motion. About is within 1 point; any leaves it to the model."
+    return widget_input(SteeringSettings, f"{axis}_rule", tooltip)
 
 
 class MotionStoneSampler(io.ComfyNode):
@@ -46,16 +40,13 @@ class MotionStoneSampler(io.ComfyNode):
                 *ksampler_inputs(
                     cfg=1.0, seed_tooltip="The first draft's. It decides the others'."
                 ),
-                *dial_inputs(camera=3.0),
+                *dial_inputs(),
                 _rule_input("object"),
                 _rule_input("camera"),
-                io.Int.Input(
+                widget_input(
+                    SteeringSettings,
                     "drafts",
-                    default=SteeredSampler.drafts,
-                    min=1,
-                    max=MAX_DRAFTS,
-                    optional=True,
-                    tooltip="The most seeds to try. Another is tried only when the subject is too "
+                    "The most seeds to try. Another is tried only when the subject is too "
                     "slow to be sped up, or the clip has a cut.",
                 ),
                 io.Model.Input(
@@ -105,18 +96,12 @@ class MotionStoneSampler(io.ComfyNode):
         )
 
     @classmethod
-    def execute(
-        cls,
-        object_motion: float,
-        camera_motion: float,
-        object_rule: str = ABOUT,
-        camera_rule: str = ABOUT,
-        on_miss: str = KEEP_BEST,
-        **inputs: Any,
-    ) -> io.NodeOutput:
+    def execute(cls, on_miss: str = KEEP_BEST, **inputs: Any) -> io.NodeOutput:
         check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
-        ask = Dials(Dial(object_motion, object_rule), Dial(camera_motion, camera_rule))
-        latent, report, preview = SteeredSampler(ask=ask, **inputs).sample()
+        asked = {name: inputs.pop(name) for name in widgets_of(SteeringSettings) if name in inputs}
+        settings = SteeringSettings(**asked)
+        sampler = SteeredSampler(ask=settings.dials, drafts=settings.drafts, **inputs)
+        latent, report, preview = sampler.sample()
         as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
         summary = report.summary()
         if preview:

@@ -3,7 +3,8 @@
 import comfy.samplers
 from comfy_api.latest import io
 
-from ..motion.scale import HIGHEST, LOWEST
+from ..sampler.steering.settings import SteeringSettings
+from .inputs import widget_input
 
 MOST_STEPS = 10000
 _AS_ON_KSAMPLER = "As on KSampler."
@@ -39,18 +40,9 @@ def ksampler_inputs(*, cfg: float, seed_tooltip: str) -> list[io.Input]:
     ]
 
 
-def dial_inputs(*, camera: float) -> list[io.Input]:
-    return [
-        io.Float.Input(
-            name,
-            default=default,
-            min=LOWEST,
-            max=HIGHEST,
-            step=0.1,
-            tooltip=f"How fast the {what} moves: 1 still, 5 typical, 10 fast.",
-        )
-        for name, what, default in (
-            ("object_motion", "subject", 5.0),
-            ("camera_motion", "camera", camera),
-        )
-    ]
+def dial_inputs(*, camera: float = SteeringSettings.camera_motion) -> list[io.Input]:
+    def dial(name: str, what: str, **options: float) -> io.Input:
+        tooltip = f"How fast the {what} moves: 1 still, 5 typical, 10 fast."
+        return widget_input(SteeringSettings, name, tooltip, step=0.1, optional=False, **options)
+
+    return [dial("object_motion", "subject"), dial("camera_motion", "camera", default=camera)]

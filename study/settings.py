@@ -1,46 +1,31 @@
-"""Validating an arm's settings: against a table of our nodes' inputs, or a server's schemas."""
-
-from typing import Any
+"""Validating an arm's settings: against our nodes' own widgets, or a server's schemas."""
 
 from ..client.errors import WorkflowError
 from ..client.graph import ALG_NODES, Graph, InputId
 from ..client.schemas import Schemas, input_specs, parse_value
 from ..client.workflow import split_setting
-from ..filters.lowpass import MAX_FACTOR
-from ..motion.scale import HIGHEST, LOWEST
-from ..motion.target import RULES
-from ..sampler.alg.settings import MAX_STRENGTH, MODES, SHAPES
-from .edits import AXES, REPAIR, SAMPLER
+from ..filters.lowpass import DownUp
+from ..filters.ranges import widgets_of
+from ..motion.repair.plan import RepairSettings
+from ..sampler.alg.settings import ALGSettings
+from ..sampler.steering.settings import SteeringSettings
+from .edits import REPAIR, SAMPLER
 
-
-def _number(low: float, high: float, kind: str = "FLOAT") -> list[Any]:
-    return [kind, {"min": low, "max": high}]
-
-
-_ALG_INPUTS = {
-    "strength": _number(0, MAX_STRENGTH),
-    "duration": _number(0, 1),
-    "delay": _number(0, 1),
-    "mode": [list(MODES)],
-    "shape": [list(SHAPES)],
-    "restore_first_frame": ["BOOLEAN"],
+# The nodes that an arm may add or set, with the classes that declare their widgets.
+_SETTINGS = dict.fromkeys(ALG_NODES, ALGSettings) | {
+    "ALGFilterDownUp": DownUp,
+    SAMPLER: SteeringSettings,
+    REPAIR: RepairSettings,
 }
-_OUR_INPUTS = dict.fromkeys(ALG_NODES, _ALG_INPUTS) | {
-    "ALGFilterDownUp": {"factor": _number(1, MAX_FACTOR)},
-    SAMPLER: {f"{axis}_motion": _number(LOWEST, HIGHEST) for axis in AXES}
-    | {f"{axis}_rule": [list(RULES)] for axis in AXES}
-    | {"drafts": _number(1, 256, "INT")},
-    REPAIR: {
-        "trim_frozen": ["BOOLEAN"],
-        "lock_camera": ["BOOLEAN"],
-        "object_motion": _number(0, HIGHEST),
-    },
+_OUR_INPUTS = {
+    node: {name: [widget.io_type, widget.options] for name, widget in widgets_of(settings).items()}
+    for node, settings in _SETTINGS.items()
 }
 # In the form of /object_info. An arm is built with no server, and may set an input that the
 # workflow's file lacks.
 OUR_SCHEMAS = {name: {"input": {"optional": inputs}} for name, inputs in _OUR_INPUTS.items()}
 OUR_INPUT_NAMES = {name for inputs in _OUR_INPUTS.values() for name in inputs}
-ALG_INPUT_NAMES = {*_ALG_INPUTS, "factor"}
+ALG_INPUT_NAMES = {*widgets_of(ALGSettings), *widgets_of(DownUp)}
 
 
 def input_name(setting: str) -> str:
@@ -49,7 +34,7 @@ def input_name(setting: str) -> str:
 
 
 def needs_server(graph: Graph, settings: dict[InputId, str]) -> bool:
-    """Whether any of these inputs is missing from our table, so only a server can check it."""
+    """Whether any of these inputs is not one of those widgets, so only a server can check it."""
     return any(
         key and name not in _OUR_INPUTS.get(graph[key]["class_type"], ()) for key, name in settings
     )

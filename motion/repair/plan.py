@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 from torch import Tensor
 
+from ...filters.ranges import widget
 from ...media.audio import AudioEdit
 from .. import scale
 from ..frames import Bars
@@ -16,9 +17,9 @@ from .lock import Lock
 
 @dataclass(frozen=True)
 class RepairSettings:
-    trim_frozen: bool = True
-    lock_camera: bool = False
-    object_motion: float = 0  # the score to retime to; 0 keeps the speed
+    trim_frozen: bool = widget(True)
+    lock_camera: bool = widget(False)
+    object_motion: float = widget(0.0, (0.0, scale.HIGHEST))  # to retime to; 0 keeps the speed
 
     def __post_init__(self) -> None:
         if self.object_motion and not scale.LOWEST <= self.object_motion <= scale.HIGHEST:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...filters.lowpass import DownUp, LowPass
-from ...filters.ranges import check_choice, check_range
+from ...filters.ranges import check_widgets, widget
 
 MODES = ("full", "fast", "filtered_only")
 MAX_STRENGTH = 2.0
@@ -23,21 +23,17 @@ SHAPES: dict[str, Callable[[float], float]] = {
 
 @dataclass(frozen=True, eq=False)
 class ALGSettings:
-    duration: float = 0.1  # as a fraction of all steps
-    delay: float = 0.0  # likewise
-    mode: str = "full"
-    shape: str = "step"
-    restore_first_frame: bool = True
+    duration: float = widget(0.1, (0.0, 1.0))  # as a fraction of all steps
+    delay: float = widget(0.0, (0.0, 1.0))  # likewise
+    mode: str = widget("full", choices=MODES)
+    shape: str = widget("step", choices=SHAPES)
+    restore_first_frame: bool = widget(True)
     filter: LowPass = field(default_factory=DownUp)
     sigmas: Tensor | None = None  # the whole schedule, if it is split over several samplers
-    strength: float = 1.0
+    strength: float = widget(1.0, (0.0, MAX_STRENGTH))
 
     def __post_init__(self) -> None:
-        check_range("strength", self.strength, 0, MAX_STRENGTH)
-        check_range("duration", self.duration, 0, 1)
-        check_range("delay", self.delay, 0, 1)
-        check_choice("mode", self.mode, MODES)
-        check_choice("shape", self.shape, SHAPES)
+        check_widgets(self)
         if self.sigmas is not None and not _is_schedule(self.sigmas):
             raise ValueError(
                 "sigmas must be two or more falling numbers. "

@@ -10,10 +10,10 @@ from ...motion.target import Target, has_valid_scores
 from ..alg.patch import KEY as ALG
 from ..alg.settings import MAX_STRENGTH
 from ..record import save_preview
+from . import MAX_DRAFTS
 from .reader import MeasuredLatent, Thumbnail
 from .segments import SamplingState, SegmentedRun, draft_seeds
 
-MAX_DRAFTS = 256
 MAX_THUMBNAILS = 6  # Only the best drafts keep one, so that memory does not grow with their number.
 STRENGTH_STEP = 0.5  # the change in ALG's strength from one draft to the next
 

@@ -42,7 +42,7 @@ class SteeredSampler(KSamplerInputs):
     model: Any
     vae: Any
     ask: Dials
-    drafts: int = 3
+    drafts: int
     low_noise_model: Any = None
     switch_step: int = 0
     sigmas: Tensor | None = None
