@@ -92,10 +92,16 @@ def _parse_number(target: str, text: str, spec: InputSpec) -> float:
         )
     value = int(text) if re.fullmatch(r"[+-]?\d{1,30}", text) else float(text)
     if not low <= value <= high:
-        raise WorkflowError(f"{target} takes a number from {low} to {high}, not {_quoted(text)}.")
+        raise WorkflowError(
+            f"{target} takes a number from {_plain(low)} to {_plain(high)}, not {_quoted(text)}."
+        )
     if spec.kind == "INT" and value != int(value):  # ComfyUI would drop the fraction
         raise WorkflowError(f"{target} takes a whole number, not {_quoted(text)}.")
     return value
+
+
+def _plain(number: float) -> str:
+    return str(number).removesuffix(".0")
 
 
 def _quoted(text: str) -> str:

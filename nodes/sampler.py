@@ -96,10 +96,12 @@ class MotionStoneSampler(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, on_miss: str = KEEP_BEST, **inputs: Any) -> io.NodeOutput:
+    def execute(
+        cls, object_motion: float, camera_motion: float, on_miss: str = KEEP_BEST, **inputs: Any
+    ) -> io.NodeOutput:
         check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
         asked = {name: inputs.pop(name) for name in widgets_of(SteeringSettings) if name in inputs}
-        settings = SteeringSettings(**asked)
+        settings = SteeringSettings(object_motion, camera_motion, **asked)
         sampler = SteeredSampler(ask=settings.dials, drafts=settings.drafts, **inputs)
         latent, report, preview = sampler.sample()
         as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
