@@ -10,7 +10,7 @@ from ..filters.ranges import check_range
 from ..sampler.alg.patch import patch_model
 from ..sampler.alg.settings import ALGSettings
 from .filters import FilterType
-from .inputs import widget_input
+from .inputs import whole_sigmas_input, widget_input
 from .status import PatchNode
 
 ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
@@ -62,12 +62,7 @@ def _settings_inputs() -> list[io.Input]:
             optional=True,
             tooltip="How to blur. Without it: down and up by a factor of 2.5.",
         ),
-        io.Sigmas.Input(
-            "sigmas",
-            optional=True,
-            tooltip="The whole schedule, before any split. Needed only when this node reports "
-            "that the steps are estimated.",
-        ),
+        whole_sigmas_input(),
         widget_input(
             ALGSettings,
             "strength",

@@ -22,6 +22,15 @@ def widget_input(settings: type, name: str, tooltip: str, **options: Any) -> io.
     return kinds[declared.io_type].Input(name, **options)
 
 
+def whole_sigmas_input() -> io.Input:
+    return io.Sigmas.Input(
+        "sigmas",
+        optional=True,
+        tooltip="The whole schedule, before any split. Needed only when this node reports that "
+        "the steps are estimated.",
+    )
+
+
 def fps_input(*, optional: bool = False) -> io.Input:
     """Its default is 0, which `validate_fps` refuses: a guessed rate would give wrong scores."""
     return io.Float.Input(

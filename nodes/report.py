@@ -8,15 +8,15 @@ from comfy_execution.graph_utils import ExecutionBlocker
 
 from ..media.reports import versioned
 from ..sampler import record
-from ..sampler.alg.report import ALGReport, unfinished_window
 from ..sampler.host.graph import read_graph
 from ..sampler.ksampler import video_in
+from ..sampler.lever.report import unfinished_windows
 from .status import node_ui
 
-KINDS = ("alg", "scout", "adapter", "sampler")  # always in the JSON, if only as empty lists
+KINDS = ("alg", "dymos", "scout", "adapter", "sampler")  # always in the JSON, if only as []
 NOTHING_ACTED = (
     "Nothing of Unfreeze's acted on this latent: it is not from Set the Motion, and no sampler "
-    "that made it had ALG, the scout or an adapter on its model."
+    "that made it had ALG, DyMoS, the scout or an adapter on its model."
 )
 NO_SEED = "What Unfreeze Did cannot tell this latent's seed. Take the seed from its sampler."
 
@@ -28,8 +28,8 @@ class UnfreezeReport(io.ComfyNode):
             node_id="UnfreezeReport",
             display_name="What Unfreeze Did (Report)",
             category="Unfreeze",
-            description="Says what ALG, Set the Motion, the scout and the adapter did to a "
-            "latent, or that nothing acted. Put it after the last sampler.",
+            description="Says what ALG, DyMoS, Set the Motion, the scout and the adapter did to "
+            "a latent, or that nothing acted. Put it after the last sampler.",
             search_aliases=["ALG report", "did it work", "winning seed", "log"],
             inputs=[io.Latent.Input("latent", tooltip="From the last sampler.")],
             outputs=[
@@ -66,7 +66,7 @@ class UnfreezeReport(io.ComfyNode):
 def _text(found: record.LatentRecord, seed: int | None, batch_size: int) -> str:
     lines = [entry.report.text() for entry in found.entries]
     if found.origin_known:
-        lines += unfinished_window(found.reports(ALGReport)) if lines else [NOTHING_ACTED]
+        lines += unfinished_windows(found.entries) if lines else [NOTHING_ACTED]
     lines += [f"This report is incomplete. {gap}" for gap in sorted(found.gaps)]
     if seed is not None:
         batch = f", for the whole batch of {batch_size}" if batch_size > 1 else ""

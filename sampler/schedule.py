@@ -16,6 +16,7 @@ from .host.sampling import SamplerCall
 
 # Relative. Samplers round sigmas by taking logarithms, but steps lie much further apart than this.
 TOLERANCE = 1e-5
+SAME_SCHEDULE = 1e-3  # relative; it allows for sigmas that were typed in, rounded
 # A sigma up to this counts as 0: uni_pc overwrites the final 0 with 0.001, in ComfyUI's cache.
 LAST_SIGMA = 0.001 * (1 + TOLERANCE)
 MAX_MATCHED_STEPS = 100  # the longest stock schedule that sigmas are compared with
@@ -87,6 +88,18 @@ def schedule_of(
         return Schedule(own, tuple(_step_index(given, sigma) for sigma in own), len(given) - 1)
     (first, total), estimated = _locate(call, own, expected)
     return Schedule(own, tuple(range(first, first + len(own))), total, estimated)
+
+
+def takes_a_step(call: SamplerCall) -> bool:
+    return len(_without_padding(call.sigmas.tolist())) >= 2
+
+
+def is_part_of(call: SamplerCall, whole: Tensor) -> bool:
+    """Whether the sampler's steps start at consecutive sigmas of `whole`."""
+    own, given = (np.array(_without_padding(each.tolist())[:-1]) for each in (call.sigmas, whole))
+    if len(own) > len(given):
+        return False
+    return bool((abs(sliding_window_view(given, len(own)) / own - 1) < SAME_SCHEDULE).all(1).any())
 
 
 def _without_padding(sigmas: list[float]) -> tuple[float, ...]:

@@ -21,8 +21,18 @@ class FilteredInputs:
         self._encoded: dict[tuple[int, ...], tuple[Cond, Cond]] = {}
 
     def predict(
-        self, request: CFGRequest, cond: list[Cond] | None, uncond: list[Cond] | None
+        self,
+        request: CFGRequest,
+        cond: list[Cond] | None,
+        uncond: list[Cond] | None,
+        *,
+        separately: bool = False,
     ) -> list[Tensor]:
+        """Both branches, in no larger a batch than stock would run. Several GPUs take both."""
+        # Stock never batches a negative that lacks the image, and some models fail if it is.
+        separately |= any(i.key and c.get(i.key) is None for i in self.images for c in uncond or ())
+        if separately and cond and uncond and not request.has_several_gpus:
+            return [self.predict(request, cond, None)[0], self.predict(request, None, uncond)[1]]
         x = request.x
         conds = [self._conds(cond, x, add_image=False), self._conds(uncond, x, add_image=True)]
         shift = self._latent_shift(request)

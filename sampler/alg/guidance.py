@@ -1,20 +1,18 @@
 """Adaptive Low-Pass Guidance: what happens at each call of the model during one run."""
 
-from collections.abc import Callable
-
-import torch
 from torch import Tensor
 
+from ...filters.lowpass import ScaledFilter
 from ..families.start_image import StartImage
-from ..host import hooks, step_caches
+from ..host import hooks
 from ..host.cfg import CFGRequest, on_cfg
-from ..host.conds import Cond, model_inputs
+from ..host.conds import model_inputs
 from ..host.hooks import ModelPass, Options
 from ..host.sampling import SamplerCall
-from ..schedule import Schedule
+from ..lever.window import Window
 from .filtered_inputs import FilteredInputs
 from .grounding_cache import GroundingCache
-from .window import Window
+from .settings import ALGSettings
 
 BYPASSED = (
     "ALG cannot work with {guider}: it, or the sampler, calls the model without ComfyUI's "
@@ -33,29 +31,27 @@ def guide(filtered_cond: Tensor, filtered_uncond: Tensor, grounding: Tensor) -> 
 
 
 class ALGGuidance:
-    """Computes both CFG branches of every prediction in one run, and counts steps and passes."""
+    """Computes both CFG branches of every prediction in one run, and counts its extra passes."""
 
     def __init__(
         self,
         call: SamplerCall,
         images: list[StartImage],
-        schedule: Schedule,
+        settings: ALGSettings,
         window: Window,
         mode: str,
     ) -> None:
-        self.call, self.schedule, self.window, self.mode = call, schedule, window, mode
+        self.call, self.settings, self.window, self.mode = call, settings, window, mode
         self.cache = GroundingCache(window.levels) if mode == "fast" else None
         self.sharp = self.filtered = FilteredInputs(call, images, None)
         self.hook_ran = False
-        self.filtered_steps: set[int] = set()
         self.extra_passes = 0
 
     def add_hooks(self, options: Options) -> None:
         """Add to one run's options. Hooks set on the model could be overwritten by later nodes."""
         on_cfg(options, self._predict_branches)
         hooks.on_pass(options, __name__, self._before_pass)
-        step_caches.pause_lazycache(options, self._pauses_caches)
-        hooks.on_prediction(options, __name__, self._postpone_if_discarded)
+        self.window.add_hooks(options)
 
     def check_hook_ran(self) -> None:
         if not self.hook_ran:
@@ -65,15 +61,15 @@ class ALGGuidance:
         if not self.hook_ran:
             self._check_model_takes_image()
         self.hook_ran = True
-        step = self.schedule.step_at(request.sigma)
-        if (low_pass := self.window.filter_at(step)) is None:
+        step = self.window.schedule.step_at(request.sigma)
+        if not (level := self.window.level_at(step)):
             self.filtered = self.sharp  # Frees the filtered copies.
             return request.predict(request.conds, request.x)
 
+        low_pass = ScaledFilter(self.settings.filter.at_level(level), self.settings.strength)
         if self.filtered.low_pass != low_pass:
             self.filtered = FilteredInputs(self.call, self.sharp.images, low_pass)
-        self.filtered_steps.add(step)
-        request = request.with_options(step_caches.without_easycache(request.options))
+        self.window.acted.add(step)
         cond, uncond = request.conds
         if self.mode == "filtered_only":
             return self.filtered.predict(request, cond, uncond)
@@ -82,13 +78,13 @@ class ALGGuidance:
         if self.cache and not self.cache.is_stale(step, at_cfg_1=uncond is None):
             pair = self.filtered.predict(request, cond, uncond)
             return guide(pair[0], pair[1], self.cache.extrapolate(step) * request.c_out)
-        if uncond is None:
-            # At cfg 1 the host leaves the negative out, but ALG's formula still needs it.
+        if at_cfg_1 := uncond is None:
+            # The host leaves the negative out, but ALG's formula still needs it.
             uncond = self.call.encoded_conds("negative")
             self.extra_passes += 1
-            filtered_cond, filtered_uncond = self._predict_separately(request, cond, uncond)
-        else:
-            filtered_cond, filtered_uncond = self.filtered.predict(request, cond, uncond)
+        filtered_cond, filtered_uncond = self.filtered.predict(
+            request, cond, uncond, separately=at_cfg_1
+        )
         # A call of its own: a batch of three costs memory, and breaks TeaCache and NAG.
         _, sharp_uncond = self.sharp.predict(request, None, uncond)
         self.extra_passes += 1
@@ -97,38 +93,8 @@ class ALGGuidance:
             self.cache.store(step, grounding / request.c_out)
         return guide(filtered_cond, filtered_uncond, grounding)
 
-    def _predict_separately(
-        self, request: CFGRequest, cond: list[Cond], uncond: list[Cond]
-    ) -> list[Tensor]:
-        """One branch at a time, to use no more memory than stock. Several GPUs take both."""
-        if request.has_several_gpus:
-            return self.filtered.predict(request, cond, uncond)
-        filtered_cond, _ = self.filtered.predict(request, cond, None)
-        _, filtered_uncond = self.filtered.predict(request, None, uncond)
-        return [filtered_cond, filtered_uncond]
-
-    def _postpone_if_discarded(
-        self, x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]
-    ) -> Tensor:
-        """Zero-init patches discard a prediction: they return the noisy latent, or zeros."""
-        denoised, step = predict(), self.schedule.step_at(sigma)
-        if self.window.filter_at(step) and (torch.equal(denoised, x) or not denoised.any()):
-            self.filtered_steps.discard(step)
-            self.window.postpone(step)
-        return denoised
-
-    def _pauses_caches(self, sigma: Tensor) -> bool:
-        """A cache that served the sharp pass from the filtered one would cancel ALG.
-
-        Caches stay paused for one step after the window, which flushes their filtered outputs.
-        """
-        step = self.schedule.step_at(sigma)
-        return bool(self.window.filter_at(step) or self.window.filter_at(step - 1))
-
     def _before_pass(self, model_pass: ModelPass) -> Tensor:
         self.check_hook_ran()
-        if self._pauses_caches(model_pass.sigma):
-            step_caches.pause_teacache(model_pass)
         return model_pass.run()
 
     def _check_model_takes_image(self) -> None:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
 
 from ...filters.lowpass import DownUp, LowPass
 from ...filters.ranges import check_widgets, widget
+from ..lever.settings import check_sigmas, window_length
 
 MODES = ("full", "fast", "filtered_only")
 MAX_STRENGTH = 2.0
@@ -34,17 +34,12 @@ class ALGSettings:
 
     def __post_init__(self) -> None:
         check_widgets(self)
-        if self.sigmas is not None and not _is_schedule(self.sigmas):
-            raise ValueError(
-                "sigmas must be two or more falling numbers. "
-                "Wire the scheduler's whole output there, or nothing."
-            )
+        check_sigmas(self.sigmas)
 
     def window(self, total_steps: int) -> dict[int, float]:
         """The filter's level at each step of the window: the paper's kappa(t)."""
-        # Without the inner rounding 0.07 * 100 would make 8 steps.
-        start = round(round(self.delay * total_steps, 6))
-        length = max(1, math.ceil(round(self.duration * total_steps, 6)))
+        start = round(round(self.delay * total_steps, 6))  # twice, so that halves are exact
+        length = window_length(self.duration, total_steps)
         if start >= total_steps:
             raise ValueError(
                 f"A delay of {self.delay:g} leaves none of the {total_steps} steps to filter. "
@@ -52,9 +47,3 @@ class ALGSettings:
             )
         steps = range(start, min(start + length, total_steps))
         return {step: SHAPES[self.shape]((step - start) / length) for step in steps}
-
-
-def _is_schedule(sigmas: Tensor) -> bool:
-    if sigmas.ndim != 1 or len(sigmas) < 2:
-        return False
-    return bool(torch.isfinite(sigmas).all() and (sigmas.diff() <= 0).all())

@@ -18,6 +18,7 @@ from .. import record
 from ..alg.patch import KEY as ALG
 from ..host import hooks
 from ..host.sampling import SamplerCall
+from ..lever.patch import give_whole_schedule
 from ..schedule import TOLERANCE
 
 SEED_LIMIT = 2**48  # Seeds stay well under 2**53, where a browser's numbers lose digits.
@@ -148,12 +149,10 @@ class SegmentedRun:
             hooks.on_prediction(options, __name__, keep_sigma)
             hooks.on_step(options, __name__, keep_prediction)
             hooks.on_pass(options, __name__, self._count_passes)
-            if alg := options.get(ALG):
-                options[ALG] = replace(
-                    alg,
-                    strength=alg.strength if state.alg_strength is None else state.alg_strength,
-                    sigmas=self.sigmas if is_partial and alg.sigmas is None else alg.sigmas,
-                )
+            if ALG in options and state.alg_strength is not None:
+                options[ALG] = replace(options[ALG], strength=state.alg_strength)
+            if is_partial:
+                give_whole_schedule(options, self.sigmas)
             with suppress(_StopEarly):
                 samples = call.replace(callback=report_progress).run()
         if prediction is not state.samples:

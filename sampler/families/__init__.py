@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any
 
 from ..host.sampling import SamplerCall
-from . import keyed
+from . import keyed, tokens
 from .concatenated import concatenated
 from .family import AdapterSites, Family
 from .held_frames import held_frames
 from .start_image import StartImage
+from .tokens import AttentionSites
 
 _WAN_SITES = AdapterSites(
     "Wan",
@@ -27,6 +28,7 @@ _WAN = Family(
     blocks="blocks",
     can_watch_blocks=True,
     adapter=_WAN_SITES,
+    attention=AttentionSites(r"blocks\.\d+\.self_attn", tokens.video_only),
 )
 _MIXED_WITH_CONTROL = "its start image cannot be told apart from its control video"
 
@@ -39,20 +41,25 @@ FAMILIES = (
         fps=24.0,
         adapter=replace(_WAN_SITES, holds_first_frame=True, pads_with_grey=False),
     ),
-    replace(_WAN, name="Wan VACE", host_classes=("WAN21_Vace",), why_no_alg=_MIXED_WITH_CONTROL),
-    replace(
-        _WAN, name="Wan Animate", host_classes=("WAN22_Animate",), why_no_alg=_MIXED_WITH_CONTROL
-    ),
+    replace(_WAN, name="Wan VACE", host_classes=("WAN21_Vace",), refusal=_MIXED_WITH_CONTROL),
+    replace(_WAN, name="Wan Animate", host_classes=("WAN22_Animate",), refusal=_MIXED_WITH_CONTROL),
     replace(
         _WAN,
         name="Wan Animate 2",
         host_classes=("WAN_Animate2",),
-        why_no_alg="its picture shows a character, and is not the clip's first frame",
+        refusal="its picture shows a character, and is not the clip's first frame",
+    ),
+    replace(
+        _WAN,
+        name="Causal Forcing",
+        host_classes=("WAN21_CausalAR",),
+        refusal="it makes its frames a few at a time, in a sampling loop of its own",
     ),
     Family(
         "LTX",
         ("LTXV", "LTXAV"),
         frames=lambda latent_frames: 8 * latent_frames - 7,
+        attention=AttentionSites(r"transformer_blocks\.\d+\.attn1", tokens.ltx),
         blocks="transformer_blocks",
         can_watch_blocks=True,
         adapter=AdapterSites(
@@ -69,6 +76,7 @@ FAMILIES = (
         "HunyuanVideo",
         ("HunyuanVideo",),
         start_image_finders=(concatenated, held_frames, keyed.hunyuan_custom),
+        attention=AttentionSites(r"(double|single)_blocks\.\d+", tokens.hunyuan),
         blocks="double_blocks",
         can_watch_blocks=True,
     ),
@@ -76,6 +84,7 @@ FAMILIES = (
         "CogVideoX",
         ("CogVideoX",),
         fps=8.0,
+        attention=AttentionSites(r"blocks\.\d+", tokens.video_last),
         blocks="blocks",
         adapter=AdapterSites(
             "CogVideoX",
@@ -89,7 +98,11 @@ FAMILIES = (
         ("Kandinsky5",),
         start_image_finders=(concatenated, keyed.kandinsky),
         unpredicted="time_dim_replace",
+        attention=AttentionSites(
+            r"visual_transformer_blocks\.\d+\.self_attention", tokens.video_only
+        ),
     ),
+    Family("Kandinsky 6", ("Kandinsky6",), refusal="no ComfyUI that we can test has that model"),
     Family("Cosmos", ("CosmosVideo",), frames=lambda latent_frames: 8 * latent_frames - 7),
     Family("Cosmos Predict2", ("CosmosPredict2",), fps=16.0),
     Family(
@@ -97,6 +110,8 @@ FAMILIES = (
         ("MiniMaxH3",),
         start_image_finders=(held_frames, keyed.minimax_h3),
         frames=lambda latent_frames: max(1, (latent_frames - 2) // 5 * 17 + 5),
+        reference_key="minimax_refs",
+        attention=AttentionSites(r"blocks\.\d+\.attn", tokens.minimax_h3),
     ),
 )
 
@@ -123,25 +138,28 @@ def adapter_sites(model: Any) -> AdapterSites:
     return family.adapter
 
 
-def find_start_images(call: SamplerCall) -> list[StartImage]:
-    """Every image that this video is conditioned on. Raises, with the remedy, if there is none."""
+def find_start_images(call: SamplerCall, lever: str) -> list[StartImage]:
+    """Every image that this video is conditioned on. Raises, naming `lever`, if there is none."""
     family = family_of(call.patcher)
-    if family.why_no_alg:
-        raise ValueError(
-            f"ALG does not support {family.name}: {family.why_no_alg}. Take ALG off this sampler's "
-            "model, or use an image-to-video model."
+
+    def unsupported(name: str, why: str) -> ValueError:
+        return ValueError(
+            f"{lever} does not support {name}: {why}. Take {lever} off this sampler's model, or "
+            "use an image-to-video model."
         )
+
+    if family.refusal:
+        raise unsupported(family.name, family.refusal)
     if call.video.ndim != 5:
-        raise ValueError(
-            f"ALG does not support {family.name} with this latent, which is not a video's. Use an "
-            "image-to-video model such as Wan, LTX or HunyuanVideo, or take ALG off this model."
-        )
-    found = [image for find in family.start_image_finders if (image := find(call))]
-    if not found:
-        raise ValueError(
-            f"ALG found no start image for {family.name}. Connect a picture to the image-to-video "
-            "node (such as WanImageToVideo or LTXVImgToVideo), at a strength above 0, and send "
-            "that node's conditioning and latent to this sampler. Control videos, reference images "
-            "and inpainting sources do not count. For text-to-video, take ALG off the model."
-        )
-    return found
+        raise unsupported(f"{family.name} with this latent", "it is not a video's")
+    if found := [image for find in family.start_image_finders if (image := find(call))]:
+        return found
+    if call.positive_value(family.reference_key):
+        why = "its pictures show a subject, and none is a frame of the clip"
+        raise unsupported(f"{family.name} reference-to-video", why)
+    raise ValueError(
+        f"{lever} found no start image for {family.name}. Connect a picture to the image-to-video "
+        "node (such as WanImageToVideo or LTXVImgToVideo), at a strength above 0, and send that "
+        "node's conditioning and latent to this sampler. Control videos, reference images and "
+        f"inpainting sources do not count. For text-to-video, take {lever} off the model."
+    )

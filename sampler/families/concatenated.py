@@ -41,6 +41,7 @@ def concatenated(call: SamplerCall, *, may_have_control: bool = False) -> StartI
     )
     return StartImage(
         "concatenated start image" if 0 in given else "concatenated keyframe",
+        opens_clip=0 in given,
         key=KEY,
         apply_filter=apply_filter,
         model_inputs=("c_concat",),

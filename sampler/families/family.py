@@ -12,6 +12,7 @@ from ..host.sampling import SamplerCall
 from .concatenated import concatenated
 from .held_frames import held_frames
 from .start_image import StartImage
+from .tokens import AttentionSites
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ class Family:
         concatenated,
         held_frames,
     )
-    why_no_alg: str = ""  # empty if ALG supports it
+    refusal: str = ""  # why no lever works on it
+    reference_key: str = ""  # a cond's key for pictures that show a subject, and are no frame
+    attention: AttentionSites | None = None  # for DyMoS
     fps: float = 24.0  # the rate that it was trained at
     # The frames that a number of latent frames decode to.
     frames: Callable[[int], int] = lambda latent_frames: 4 * latent_frames - 3

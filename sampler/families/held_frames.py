@@ -30,6 +30,7 @@ def held_frames(call: SamplerCall) -> StartImage | None:
     marker = "guiding_frame_index"
     return StartImage(
         name,
+        opens_clip=0 in in_clip or any(_guide_start(call, frame) == 0 for frame in appended),
         frames=in_clip + appended,
         key=marker if call.positive_value(marker) is not None else None,
         apply_filter=lambda index, low_pass: index,
@@ -52,6 +53,13 @@ def appended_guides(call: SamplerCall) -> list[list[int]]:
         guides[-1].append(frame)
         previous_end = end
     return guides
+
+
+def _guide_start(call: SamplerCall, latent_frame: int) -> float:
+    """The frame of the clip at which an appended latent frame applies."""
+    frames, height, width = call.video.shape[2:]
+    token = (latent_frame - frames) * height * width  # from the end
+    return float(call.positive_value("keyframe_idxs")[0, 0, token, 0])
 
 
 def _is_control(call: SamplerCall, guide_length: int, video_length: int) -> bool:

@@ -31,10 +31,12 @@ def minimax_h3(call: SamplerCall) -> StartImage | None:
     def apply_filter(keyframes: list[Cond], low_pass: FilterFunction) -> list[Cond]:
         return [{**k, "latent": low_pass(k["latent"])} if is_picture(k) else k for k in keyframes]
 
-    if not any(map(is_picture, call.positive_value("minimax_keyframes") or ())):
+    pictures = [k for k in call.positive_value("minimax_keyframes") or () if is_picture(k)]
+    if not pictures:
         return None
     return StartImage(
         "H3 keyframes",
+        opens_clip=any(picture["resolved_frame_index"] == 0 for picture in pictures),
         key="minimax_keyframes",
         apply_filter=apply_filter,
         model_inputs=("minimax_payload",),

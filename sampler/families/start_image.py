@@ -16,6 +16,7 @@ class StartImage:
     """Where a video's conditioning images are, and how to filter them and nothing else."""
 
     name: str  # for reports
+    opens_clip: bool = True  # False if only later frames are given, such as an end frame
     # In the conditioning: the key that holds them, and a function that filters its value.
     key: str | None = None
     apply_filter: Callable[[Any, FilterFunction], Any] = lambda value, low_pass: low_pass(value)

@@ -1,5 +1,5 @@
 """Every use of a private part of ComfyUI, the host, in a file for each subject.
 
-Sampling cannot do without `sampling`, `hooks`, `cfg` and `conds`: there a missing part is an
-error. Only reports need `graph` and `server`: there a missing part never stops a job.
+Sampling cannot do without `sampling`, `hooks`, `cfg`, `attention` and `conds`: there a missing part
+is an error. Only reports need `graph` and `server`: there a missing part never stops a job.
 """

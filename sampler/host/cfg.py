@@ -1,7 +1,7 @@
 """The hook that computes the two branches of classifier-free guidance (CFG)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import comfy.samplers
@@ -43,9 +43,6 @@ class CFGRequest:
     @property
     def has_several_gpus(self) -> bool:
         return "multigpu_clones" in self.options
-
-    def with_options(self, options: Options) -> "CFGRequest":
-        return replace(self, _arguments=self._arguments | {"model_options": options})
 
     def predict(self, conds: list[Any], x: Tensor) -> list[Tensor]:
         """The denoised latent under each of `conds`."""

@@ -117,6 +117,16 @@ class ModelPass:
         branches: list[int] = self.transformer_options.get("cond_or_uncond", [])
         return branches.index(0) if 0 in branches else None
 
+    @property
+    def first_frame_index(self) -> int | None:
+        """Where the clip's first latent frame is in this pass. A context window may lack it."""
+        window = self.transformer_options.get("context_window")
+        if window is None:
+            return 0
+        anchor = getattr(window, "causal_anchor_index", None)  # a frame put before the window's
+        frames = list(window.index_list) if anchor is None else [anchor, *window.index_list]
+        return frames.index(0) if 0 in frames else None
+
     def run(self) -> Tensor:
         denoised: Tensor = self._executor(
             self.x, self.sigma, *self._other_args, self.transformer_options, **self.inputs

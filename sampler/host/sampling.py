@@ -14,8 +14,8 @@ import torch
 from comfy.model_base import BaseModel
 from torch import Size, Tensor
 
-from .conds import Cond, model_inputs
-from .hooks import HostError, Options, StepCallback, add_wrapper
+from .conds import ID_KEY, Cond, model_inputs
+from .hooks import HostError, ModelPass, Options, StepCallback, add_wrapper
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,6 +148,20 @@ class SamplerCall:
             return sampler.sampler_function(denoiser, start, sigmas, **options)
 
         return comfy.samplers.KSAMPLER(sample, sampler.extra_options)
+
+    def positive_chunks(self, model_pass: ModelPass) -> list[bool]:
+        """During a run: whether each chunk of a pass's batch is the positive's, under any guider.
+
+        The host mirrors a positive's area into the negative under the same id. Only there does the
+        branch's number decide, since guiders order their branches as they like.
+        """
+        ids = {name: {c[ID_KEY] for c in conds or ()} for name, conds in self.guider.conds.items()}
+        positive = ids.pop("positive", set())
+        options = model_pass.transformer_options
+        return [
+            cond in positive and (branch == 0 or not any(cond in other for other in ids.values()))
+            for cond, branch in zip(options["uuids"], options["cond_or_uncond"], strict=True)
+        ]
 
     def encoded_conds(self, name: str) -> list[Cond]:
         """During a run: the "positive" or "negative" conds, with their model inputs."""

@@ -9,13 +9,13 @@ from torch import Tensor
 from .hooks import ModelPass, Options, wrappers_in
 
 
-def without_easycache(options: Options) -> Options:
+def pause_easycache(model_pass: ModelPass) -> None:
+    """EasyCache wraps the network, which finds its wrappers in the pass's options."""
     wrappers = {
         hook: {key: chain for key, chain in by_key.items() if key != "easycache"}
-        for hook, by_key in wrappers_in(options).items()
+        for hook, by_key in model_pass.transformer_options.get("wrappers", {}).items()
     }
-    transformer_options = options["transformer_options"] | {"wrappers": wrappers}
-    return options | {"transformer_options": transformer_options}
+    model_pass.transformer_options = model_pass.transformer_options | {"wrappers": wrappers}
 
 
 def pause_teacache(model_pass: ModelPass) -> None:

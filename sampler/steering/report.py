@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from ...motion.target import Dials
-from ..alg.report import ALGReport
 from ..drafts.ranking import Draft
+from ..lever.report import LeverReport
 from ..record import RecordEntry, RunReport
 
 
@@ -81,18 +81,6 @@ def merge_segment_entries(entries: Sequence[RecordEntry]) -> list[RecordEntry]:
     for entry in entries:
         key = entry.report.kind, entry.node
         before, now = whole.setdefault(key, entry).report, entry.report
-        if before is not now and isinstance(before, ALGReport) and isinstance(now, ALGReport):
-            whole[key] = replace(entry, report=_merge_alg_reports(before, now))
+        if before is not now and isinstance(before, LeverReport) and isinstance(now, LeverReport):
+            whole[key] = replace(entry, report=before.followed_by(now))
     return list(whole.values())
-
-
-def _merge_alg_reports(before: ALGReport, now: ALGReport) -> ALGReport:
-    return replace(
-        now if now.filtered_steps or not before.filtered_steps else before,
-        filtered_steps=[*before.filtered_steps, *now.filtered_steps],
-        last_step=now.last_step,
-        steps_left=now.steps_left,
-        extra_passes=before.extra_passes + now.extra_passes,
-        first_frame_restored=now.first_frame_restored,
-        notes=tuple(dict.fromkeys(before.notes + now.notes)),
-    )

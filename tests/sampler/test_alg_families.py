@@ -83,10 +83,12 @@ def check_against_literal(name, cfg, mode):
 @pytest.mark.parametrize("name", JOBS)
 def test_matches_literal_guider(name):
     # HunyuanCustom crashes in the host above cfg 1, and H3 has no negative.
-    check_against_literal(name, 1.0 if name in ("hunyuan_custom", "minimax_h3") else 3.0, "full")
+    check_against_literal(name, 1.0 if name == "minimax_h3" else 3.0, "full")
 
 
-@pytest.mark.parametrize("name", ["wan22", "wan22_5b", "ltx23", "hunyuan15", "kandinsky5"])
+@pytest.mark.parametrize(
+    "name", ["wan22", "wan22_5b", "ltx23", "hunyuan15", "hunyuan_custom", "kandinsky5"]
+)
 def test_matches_literal_guider_at_cfg_1(name):
     check_against_literal(name, 1.0, "full")
 

@@ -163,3 +163,16 @@ def test_filters_once_a_strength_and_not_outside_the_window(job):
         job.with_alg(duration=0.3, delay=0.2, filter=Counting()).sample(10)
         job.with_alg(filter=Counting()).sample(sigmas=job.sigmas(10)[5:])
     assert filtered == [2]
+
+
+@pytest.mark.parametrize("wired_steps", [9, 8, 2])
+def test_a_wired_schedule_that_is_not_the_samplers_is_refused(job, wired_steps):
+    patched = job.with_alg(sigmas=job.sigmas(wired_steps))
+    with pytest.raises(ValueError, match=f"ALG's `sigmas` has {wired_steps} steps.*sampler's 4"):
+        patched.sample(steps=4)
+
+
+def test_a_later_stage_needs_no_part_in_the_wired_schedule(job):
+    refine = torch.tensor([0.7, 0.3, 0.0])
+    patched = job.with_alg(sigmas=job.sigmas(9), restore_first_frame=False)
+    assert torch.equal(patched.sample(sigmas=refine), job.sample(sigmas=refine))

@@ -1,0 +1,101 @@
+"""Where each family's self-attention has the tokens that show the first frame.
+
+The clip's own tokens lie frame by frame. Some families also carry the start image as tokens of
+its own, at the first frame's time. Those count as the first frame too.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..host.hooks import ModelPass
+
+
+@dataclass(frozen=True)
+class FirstFrameTokens:
+    """Two (tokens,) masks on the CPU."""
+
+    keys: Tensor  # the tokens that show the first frame
+    queries: Tensor  # the tokens whose attention to those can be changed
+
+
+@dataclass(frozen=True)
+class AttentionSites:
+    modules: str  # a regular expression for the modules that run the video's self-attention
+    # From a pass, the place of frame 0 among its latent frames, and its number of tokens. None if
+    # that number is not one that this family can have.
+    locate: Callable[[ModelPass, int, int], FirstFrameTokens | None]
+
+
+def _token_grid(model_pass: ModelPass) -> tuple[int, int]:
+    """The tokens of one frame, and of the whole clip."""
+    network = model_pass.network
+    patch = getattr(network, "patch_size", 1)  # LTX has none
+    if isinstance(patch, int):
+        patch = (getattr(network, "patch_size_t", None) or 1, patch, patch)
+    sizes = zip(model_pass.video_shape[2:], patch, strict=True)
+    frames, height, width = (math.ceil(size / step) for size, step in sizes)
+    return height * width, frames * height * width
+
+
+def _span(count: int, start: int, length: int) -> Tensor:
+    mask = torch.zeros(count, dtype=torch.bool)
+    mask[start : start + length] = True
+    return mask
+
+
+def video_last(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+    """CogVideoX: text, then video. Only the video's queries are changed, as by DyMoS's authors."""
+    frame, video = _token_grid(model_pass)
+    if count < video:
+        return None
+    keys = _span(count, count - video + first * frame, frame)
+    return FirstFrameTokens(keys, _span(count, count - video, video) & ~keys)
+
+
+def video_only(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+    """Wan and Kandinsky. Wan Fun Control can have one reference frame before the video."""
+    frame, video = _token_grid(model_pass)
+    has_reference = getattr(model_pass.network, "ref_conv", None) is not None
+    reference = frame if has_reference and "reference_latent" in model_pass.inputs else 0
+    return video_last(model_pass, first, count) if count == reference + video else None
+
+
+def hunyuan(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+    """Text, HunyuanCustom's start image, then video. The text's queries are changed too."""
+    frame, video = _token_grid(model_pass)
+    image = frame if "ref_latent" in model_pass.inputs else 0
+    if count < image + video:
+        return None
+    keys = _span(count, count - video + first * frame, frame)
+    keys |= _span(count, count - video - image, image)
+    return FirstFrameTokens(keys, ~keys)
+
+
+def ltx(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+    """Video, then guides. The network drops the guides' tokens whose noise mask is negative."""
+    frame, total = _token_grid(model_pass)
+    keys, is_clip = _span(total, first * frame, frame), _span(total, 0, total)
+    guides = model_pass.inputs.get("keyframe_idxs")  # (batch, axis, token, start and end)
+    if guides is not None and guides.shape[2]:
+        keys[-guides.shape[2] :] = guides[0, 0, :, 1].cpu() <= 1
+        is_clip[-guides.shape[2] :] = False
+        kept = model_pass.inputs["denoise_mask"][0, 0].expand(model_pass.video_shape[2:]) >= 0
+        keys, is_clip = keys[kept.flatten().cpu()], is_clip[kept.flatten().cpu()]
+    return FirstFrameTokens(keys, is_clip & ~keys) if len(keys) == count else None
+
+
+def minimax_h3(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+    """Text, keyframes, references, sound, then video. Only the video's queries are changed."""
+    if (tokens := video_last(model_pass, first, count)) is None:
+        return None
+    layout = model_pass.inputs["minimax_payload"]["layout"]
+    times = layout.position_ids[:, 0].cpu()
+    video_start = next(start for start, _, kind in layout.segments if kind == "video")
+    for start, stop, kind in layout.segments:
+        if kind == "cond":
+            tokens.keys[start:stop] = times[start:stop] <= times[video_start]
+    return tokens
