@@ -5,6 +5,7 @@ from comfy_api.latest import ComfyExtension, io
 from .alg import ALGGuider, ALGPatchModel
 from .cogvideox import CogVideoXLoader, CogVideoXStartImage
 from .compare import MotionCompare
+from .dymos import DyMoSPatchModel
 from .estimate import MotionStoneEstimate
 from .feature_map import ALGFeatureMap
 from .filters import ALGApplyFilter, ALGFilterDownUp, ALGFilterGaussian
@@ -22,6 +23,7 @@ class Unfreeze(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
             ALGPatchModel,
+            DyMoSPatchModel,
             ALGGuider,
             ALGFilterDownUp,
             ALGFilterGaussian,

@@ -1,0 +1,141 @@
+"""Biasing the self-attention of the positive's passes, in the steps of the window."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..families.family import Family
+from ..families.tokens import FirstFrameTokens
+from ..host import hooks
+from ..host.attention import AttentionCall, on_attention, uncompiled
+from ..host.hooks import ModelPass, Options
+from ..host.sampling import SamplerCall
+from ..lever.window import Window
+from .attention import biased_attention
+
+NEVER_ACTED = (
+    "DyMoS could not act on {family}: another node computes this model's attention itself, or "
+    "skips its layers, as sparse attention and some caches do. Make that node start after "
+    "DyMoS's `duration`, or bypass one of the two."
+)
+UNKNOWN_TOKENS = (
+    "DyMoS cannot find the first frame among the {count} tokens of this {family} model, which "
+    "adds some of its own, such as reference pictures. Take DyMoS off this sampler's model."
+)
+MASK_IGNORED = "another node's attention ignores masks, so ComfyUI's own ran the biased passes"
+_PROBE_QUERIES, _PROBE_BIAS = 8, -20.0  # enough to change any output
+
+
+class BiasedRun:
+    """The hooks of one run of a sampler, and the count of what they did."""
+
+    def __init__(self, call: SamplerCall, family: Family, window: Window, gamma: float) -> None:
+        assert family.attention is not None
+        self.call, self.family, self.sites = call, family, family.attention
+        self.window, self.gamma = window, gamma
+        self.passes = 0
+        self.notes: dict[str, None] = {}  # an ordered set
+        self._override_takes_masks: bool | None = None
+
+    def add_hooks(self, options: Options) -> None:
+        hooks.on_prediction(options, __name__, self._predict)
+        hooks.on_pass(options, __name__, self._run_pass)
+
+    def _predict(self, x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]) -> Tensor:
+        with uncompiled() if self.window.holds(sigma) else nullcontext():
+            return predict()
+
+    def _run_pass(self, model_pass: ModelPass) -> Tensor:
+        first = model_pass.first_frame_index
+        if first is None or not self.window.holds(model_pass.sigma):
+            return model_pass.run()
+        is_positive = self.call.positive_chunks(model_pass)
+        if not any(is_positive):
+            return model_pass.run()
+
+        layers = [
+            module
+            for name, module in model_pass.network.named_modules()
+            if re.fullmatch(self.sites.modules, name.replace("_orig_mod.", ""))  # if compiled
+        ]
+        cursor, biased_layers = _LayerCursor(), set()
+
+        def attend(call: AttentionCall) -> Tensor:
+            if cursor.layer is None:
+                return call.run()
+            biased_layers.add(cursor.layer)
+            tokens = self._locate(model_pass, first, call.key_count)
+            return self._attend(call, tokens, is_positive, cursor.take(call.query_count))
+
+        on_attention(model_pass, attend)
+        with ExitStack() as registered:
+            for layer in layers:
+                registered.enter_context(layer.register_forward_pre_hook(cursor.enter))
+                registered.enter_context(layer.register_forward_hook(cursor.leave))
+            denoised = model_pass.run()
+        if not biased_layers:
+            raise ValueError(NEVER_ACTED.format(family=self.family.name))
+        if missed := len(layers) - len(biased_layers):
+            self.notes[f"another node skipped or replaced {missed} of {len(layers)} layers"] = None
+        self.window.acted.add(self.window.schedule.step_at(model_pass.sigma))
+        self.passes += sum(is_positive)
+        return denoised
+
+    def _locate(self, model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens:
+        if (tokens := self.sites.locate(model_pass, first, count)) is None:
+            raise ValueError(UNKNOWN_TOKENS.format(count=count, family=self.family.name))
+        return tokens
+
+    def _attend(
+        self,
+        call: AttentionCall,
+        tokens: FirstFrameTokens,
+        is_positive: list[bool],
+        first_query: int,
+    ) -> Tensor:
+        """The batch is one equal chunk for each cond. Those of the negative attend as they are."""
+        outputs, size = [], len(call.q) // len(is_positive)
+        for index, positive in enumerate(is_positive):
+            chunk = call.for_clips(slice(index * size, (index + 1) * size))
+            if positive:
+                chunk = self._taking_masks(chunk)
+                outputs.append(biased_attention(chunk, tokens, self.gamma, first_query))
+            else:
+                outputs.append(chunk.run())
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+
+    def _taking_masks(self, call: AttentionCall) -> AttentionCall:
+        """Some packs' overrides drop a mask without an error. A few queries show it, once a run."""
+        if call.override and self._override_takes_masks is None:
+            probe, bias = call.for_queries(slice(_PROBE_QUERIES)), call.q.new_zeros(call.key_count)
+            plain = probe.with_bias(bias).run()
+            bias[::2] = _PROBE_BIAS
+            self._override_takes_masks = not torch.equal(probe.with_bias(bias).run(), plain)
+        if self._override_takes_masks is False:
+            self.notes[MASK_IGNORED] = None
+            return replace(call, override=None)
+        return call
+
+
+class _LayerCursor:
+    """The self-attention layer that is running. LTX calls attention for its queries in parts."""
+
+    def __init__(self) -> None:
+        self.layer: torch.nn.Module | None = None
+        self._queries_done = 0
+
+    def enter(self, layer: torch.nn.Module, *_: Any) -> None:
+        self.layer, self._queries_done = layer, 0
+
+    def leave(self, *_: Any) -> None:
+        self.layer = None
+
+    def take(self, count: int) -> int:
+        """The index of the first of the next `count` queries."""
+        self._queries_done += count
+        return self._queries_done - count

@@ -1,0 +1,103 @@
+"""Putting DyMoS on a model, and its report."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from .. import record
+from ..families import FAMILIES, family_of, find_start_images
+from ..host.sampling import SamplerCall
+from ..lever.patch import add_lever
+from ..lever.report import LeverReport
+from ..lever.window import Window, why_off
+from .passes import BiasedRun
+from .settings import DyMoSSettings
+
+KEY = "unfreeze_dymos"  # of our wrapper, and of the DyMoSSettings in the model's options
+BYPASSED = (
+    "DyMoS cannot work with {guider}: it, or the sampler, calls the model without ComfyUI's hooks "
+    "or without the positive. Use a stock guider and sampler, or take DyMoS off this model."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DyMoSReport(LeverReport):
+    kind: ClassVar[str] = "dymos"
+    lever: ClassVar[str] = "DyMoS"
+    verb: ClassVar[str] = "bias"
+
+    biased_steps: list[int] = field(default_factory=list)
+    biased_passes: int = 0
+
+    @property
+    def acted_steps(self) -> list[int]:
+        return self.biased_steps
+
+    def followed_by(self, later: "DyMoSReport") -> "DyMoSReport":
+        return replace(
+            super().followed_by(later),
+            biased_steps=[*self.biased_steps, *later.biased_steps],
+            biased_passes=self.biased_passes + later.biased_passes,
+        )
+
+    def text(self) -> str:
+        direction = "more" if self.strength > 0 else "less"
+        return self._sentence(
+            [f"strength {self.strength:g}, for {direction} motion"], "no extra pass"
+        )
+
+
+def patch_model(model: Any, settings: DyMoSSettings) -> Any:
+    """A clone of the model patcher that samples with DyMoS, in place of any DyMoS it had."""
+    return add_lever(model, KEY, DyMoSReport.lever, settings, _sample)
+
+
+def check_supported(call: SamplerCall) -> str:
+    """The name of the start image that DyMoS would loosen. Raises, with the remedy, if it can't."""
+    images = [image for image in find_start_images(call, "DyMoS") if image.opens_clip]
+    family = family_of(call.patcher)
+    if family.attention is None:
+        names = ", ".join(each.name for each in FAMILIES if each.attention and not each.refusal)
+        raise ValueError(
+            f"DyMoS does not support {family.name}, only {names}. Use More Motion (ALG) instead."
+        )
+    if not images:
+        raise ValueError(
+            "DyMoS loosens the first frame's hold, and this clip is given only later frames. "
+            "Connect a start image, or use More Motion (ALG) instead."
+        )
+    if call.video.shape[2] < 2:
+        raise ValueError("DyMoS needs a clip, and this latent has one frame. Raise its length.")
+    return " and ".join(image.name for image in images)
+
+
+def _sample(call: SamplerCall, node: str | None) -> Tensor:
+    """This runs before the model is loaded, so most errors cost no GPU time."""
+    settings: DyMoSSettings = call.options[KEY]
+    report = DyMoSReport(strength=settings.strength)
+    if reason := why_off(settings, call):
+        record.add(replace(report, why_idle=reason), node, early=True)
+        return call.run()
+    window = Window(call, settings, DyMoSReport)
+    if not window.is_reached:  # It needs no start image then: it may be an upscaler's sampler.
+        record.add(window.describe(report), node, early=True)
+        return call.run()
+
+    start_image = check_supported(call)
+    run = BiasedRun(call, family_of(call.patcher), window, settings.strength)
+    with call.temporary_options() as options:
+        window.add_hooks(options)
+        run.add_hooks(options)
+        samples = call.run()
+    if not run.passes:
+        raise ValueError(BYPASSED.format(guider=type(call.guider).__name__))
+    report = replace(
+        report,
+        start_image=start_image,
+        biased_steps=sorted(step + 1 for step in window.acted),
+        biased_passes=run.passes,
+        notes=tuple(run.notes),
+    )
+    record.add(window.describe(report), node)
+    return samples

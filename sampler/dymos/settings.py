@@ -1,0 +1,24 @@
+"""DyMoS's settings."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ...filters.ranges import check_widgets, widget
+from ..lever.settings import check_sigmas, window_length
+
+MAX_STRENGTH = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class DyMoSSettings:
+    strength: float = widget(0.6, (-MAX_STRENGTH, MAX_STRENGTH))  # the paper's gamma, in logits
+    duration: float = widget(0.2, (0.0, 1.0))  # as a fraction of all steps
+    sigmas: Tensor | None = None  # the whole schedule, if it is split over several samplers
+
+    def __post_init__(self) -> None:
+        check_widgets(self)
+        check_sigmas(self.sigmas)
+
+    def window(self, total_steps: int) -> dict[int, float]:
+        return dict.fromkeys(range(window_length(self.duration, total_steps)), 1.0)
