@@ -3,11 +3,13 @@
 import json
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import get_args
 
 import comfy.model_management
 import comfy.utils
+import torch
 from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
@@ -20,8 +22,8 @@ from ..motion.meter.verdict import Verdict
 from ..motion.plot import plot
 from ..motion.scale import camera_intensity, object_intensity
 from ..motion.tint import MotionTint
-from ..motion.vision.flow import raft_flow
 from ..sampler.host.graph import output_is_wired
+from ..sampler.host.memory import clean_up
 from .clip_input import BATCH_CAPTION, batch_warning, clip_from_inputs
 from .inputs import fps_input, mask_inputs, validate_fps
 from .model_folder import find_weights, list_weights, weights_fingerprint
@@ -141,6 +143,7 @@ class MotionStoneEstimate(io.ComfyNode):
         rate_note = "" if video is None else ", the video's own rate"
         notes = [f"Scored at {clip.fps:g} fps{rate_note}."]
         if learned:
+            clean_up()  # after RAFT
             # The empty update lets ComfyUI raise its interrupt.
             subject, camera = learned.score_stream(clip, progress=partial(bar.update, 0))
             scores = replace(motion, object_motion=subject, camera_motion=camera)
@@ -189,5 +192,13 @@ def _estimator_path(estimator: str) -> Path:
 
 
 def _load_raft(patcher: ModelPatcher) -> Flow:
+    """RAFT through the host's wrapper, which knows its model's dtype and how to call it."""
+    from comfy_extras.void_noise_warp import RaftOpticalFlow  # Only this input needs it.
+
     comfy.model_management.load_model_gpu(patcher)
-    return partial(raft_flow, patcher.model)
+    raft = RaftOpticalFlow(patcher.model)  # the one argument that every version takes
+
+    def flow(frames: Tensor) -> Tensor:
+        return torch.stack([raft(*pair) for pair in pairwise(frames.clamp(0, 1))])
+
+    return flow

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..media.reports import versioned
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
+from ..sampler.host.memory import clean_up
 from .clip_input import batch_warning
 from .inputs import fps_input, validate_fps
 from .status import node_ui
@@ -92,11 +93,12 @@ class VideoMetrics(io.ComfyNode):
         background_encoder: Any = None,
     ) -> io.NodeOutput:
         bar = comfy.utils.ProgressBar(len(images))
+        take_turns = subject_encoder is not None and background_encoder is not None
         scores = score_clip(
             with_times(images, fps),
             None if start_image is None else start_image[0],
-            subject_encoder=_as_encoder(subject_encoder),
-            background_encoder=_as_encoder(background_encoder),
+            subject_encoder=_as_encoder(subject_encoder, takes_turns=take_turns),
+            background_encoder=_as_encoder(background_encoder, takes_turns=take_turns),
             device=comfy.model_management.get_torch_device(),
             progress=bar.update_absolute,
         )
@@ -118,8 +120,10 @@ class VideoMetrics(io.ComfyNode):
         return io.NodeOutput(report, scores["dynamic"], *outputs, ui=ui)
 
 
-def _as_encoder(clip_vision: Any) -> Encoder | None:
+def _as_encoder(clip_vision: Any, *, takes_turns: bool) -> Encoder | None:
     def encode(pictures: Tensor) -> Tensor:
+        if takes_turns:
+            clean_up()  # after the other encoder
         # Uncropped, or a subject that walks to the side would count as lost.
         features: Tensor = clip_vision.encode_image(pictures, crop=False).image_embeds
         return features.mean(1) if features.ndim == 3 else features  # SigLIP's are per patch

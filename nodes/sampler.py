@@ -10,8 +10,13 @@ from ..filters.ranges import check_choice, widgets_of
 from ..media.reports import versioned
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.steering.run import SteeredSampler
+<<<<<<< ours
 from ..sampler.steering.settings import SteeringSettings
 from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_input
+=======
+from ..sampler.vae import TINY_DECODERS
+from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input
+>>>>>>> theirs
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import node_ui
 
@@ -81,7 +86,8 @@ class MotionStoneSampler(io.ComfyNode):
                 io.Vae.Input(
                     "tiny_vae",
                     optional=True,
-                    tooltip="A tiny decoder for this model, which makes measuring faster.",
+                    tooltip="A tiny decoder for this model, which makes measuring faster: "
+                    f"{TINY_DECODERS}.",
                 ),
             ],
             outputs=[

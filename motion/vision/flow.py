@@ -9,7 +9,7 @@ from functools import cached_property
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from .maps import CELL, cells_of, median3
 from .resample import gaussian_blur, gaussian_pool, local_linear_blur, upsample
@@ -184,14 +184,6 @@ def estimate_flow(pyramid: Pyramid) -> Tensor:
     candidates = [*shifted_flows(flow, NEIGHBOUR_DISTANCE), torch.zeros_like(flow)]
     flow = adopt_best(flow, candidates, pyramid.coarse.mismatch)
     return pyramid.fine.refine(median3(pyramid.fine.refine(flow)))
-
-
-def raft_flow(model: nn.Module, frames: Tensor) -> Tensor:
-    """torchvision's RAFT instead: (N + 1, 3, h, w) frames in 0..1 to (N, 2, h, w) pixels."""
-    frames = frames.clamp(0, 1) * 2 - 1
-    # A pair at a time, since RAFT's all-pairs correlation volume is large.
-    pairs = zip(frames[:-1].split(1), frames[1:].split(1), strict=True)
-    return torch.cat([model(first, second)[-1] for first, second in pairs])
 
 
 def _global_shifts(detail: Tensor) -> list[list[int]]:

@@ -17,6 +17,7 @@ from torch import Tensor
 from .. import record
 from ..alg.patch import KEY as ALG
 from ..host import hooks
+from ..host.memory import clean_up
 from ..host.sampling import SamplerCall
 from ..lever.patch import give_whole_schedule
 from ..schedule import TOLERANCE
@@ -71,6 +72,7 @@ class SegmentedRun:
         self.steps = len(sigmas) - 1
         self.noise_levels = [self._noise_level(sigma) for sigma in sigmas.float().cpu()]
         self.passes = self._steps_run = 0
+        self._last_model = self.call.patcher
 
     def _noise_level(self, sigma: Tensor) -> float:
         """The noise's share of a noisy latent, from 0 to 1. In a flow model it equals sigma."""
@@ -119,6 +121,9 @@ class SegmentedRun:
     ) -> SamplingState:
         comfy.model_management.throw_exception_if_processing_interrupted()
         call, steps_before = self._segment_call(state, stop), self._steps_run
+        if call.patcher is not self._last_model:
+            clean_up()
+            self._last_model = call.patcher
         samples = prediction = state.samples
         is_partial = len(call.sigmas) < len(self.call.sigmas) or state.step > 0
         # Patches log early only in the first segment, and only if it is the whole run.

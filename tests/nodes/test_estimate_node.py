@@ -9,6 +9,7 @@ import folder_paths
 import pytest
 import torch
 import torch.nn.functional as F
+from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import InputImpl, Types
 from comfy_extras.nodes_void import OpticalFlowLoader
 from PIL import Image, ImageColor
@@ -20,8 +21,6 @@ from unfreeze.client.queue import Client
 from unfreeze.media.video import write_video
 from unfreeze.motion import plot
 from unfreeze.motion.estimator import Estimator, load_estimator
-from unfreeze.motion.meter import measure
-from unfreeze.motion.vision.flow import raft_flow
 from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
 from unfreeze.nodes.model_folder import FOLDER
 from unfreeze.training.synthetic.scenes import load_stills
@@ -169,12 +168,14 @@ def test_a_given_flow_is_read_in_its_own_pixels_and_direction():
     photo = load_stills()[0]
     pan = torch.stack([photo[:256, 4 * t : 4 * t + 384] for t in range(3)])
 
-    def true_flow(first, _):
-        return [torch.tensor([-4.0, 0.0]).view(1, 2, 1, 1).expand(1, 2, *first.shape[2:])]
+    class TrueFlow(torch.nn.Module):
+        def forward(self, first, _):
+            return [torch.tensor([-4.0, 0.0]).view(1, 2, 1, 1).expand(1, 2, *first.shape[2:])]
 
-    motion = measure(pan, 8, flow=lambda frames: raft_flow(true_flow, frames))
-    assert motion.camera_speed == pytest.approx(100 * 4 * 8 / 256, rel=0.01)
-    assert (motion.verdict, motion.camera_move) == ("camera only", "pan right")
+    cpu = torch.device("cpu")
+    motion = json.loads(estimate(pan, optical_flow=ModelPatcher(TrueFlow(), cpu, cpu)).args[5])
+    assert motion["camera_speed"] == pytest.approx(100 * 4 * 8 / 256, rel=0.01)
+    assert (motion["verdict"], motion["camera_move"]) == ("camera only", "pan right")
 
 
 def test_an_estimator_gives_the_scores(frames, tmp_path):
