@@ -10,13 +10,9 @@ from ..filters.ranges import check_choice, widgets_of
 from ..media.reports import versioned
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.steering.run import SteeredSampler
-<<<<<<< ours
 from ..sampler.steering.settings import SteeringSettings
-from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_input
-=======
 from ..sampler.vae import TINY_DECODERS
-from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input
->>>>>>> theirs
+from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_input
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import node_ui
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampler.drafts.ranking import MAX_DRAFTS
+from ..sampler.drafts import MAX_DRAFTS
 from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.drafts.scout import Scout, patch_model
 from ..sampler.vae import TINY_DECODERS

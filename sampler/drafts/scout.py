@@ -18,7 +18,8 @@ from ..host.graph import running_node
 from ..host.sampling import SamplerCall, wrap_sampler
 from ..intensity import Intensities, intensities_in, mark_handled
 from ..schedule import Schedule, schedule_of
-from .ranking import MAX_DRAFTS, Draft, DraftRanking, Rank
+from . import MAX_DRAFTS
+from .ranking import Draft, DraftRanking, Rank
 from .reader import MAX_FPS, LatentReader
 from .segments import SegmentedRun, initial_noise
 

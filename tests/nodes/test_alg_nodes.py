@@ -52,7 +52,7 @@ def test_each_input_changes_the_result(job):
         {"filter": Gaussian(2, 0.4)},
         {"filter": Gaussian(1, 0.4)},
         {"filter": Gaussian(2, 0.2)},
-        {"sigmas": torch.cat([job.sigmas(8)[:-1], torch.tensor([0.03, 0.02, 0.01, 0.005, 0])])},
+        {"sigmas": torch.cat([job.sigmas(8)[:-1], torch.linspace(0.03, 0, 8)])},
     ]
     results = torch.stack([job.with_alg(**{"duration": 0.4} | v).sample(8) for v in variants])
     assert torch.pdist(results.flatten(1), p=math.inf).min() > 1e-3
