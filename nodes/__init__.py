@@ -15,7 +15,7 @@ from .metrics import VideoMetrics
 from .miniature import UnfreezeMiniature
 from .repair import MotionRepair
 from .report import UnfreezeReport
-from .sampler import MotionStoneSampler
+from .sampler import MotionStoneSampler, MotionStoneSamplerCustom
 from .scout import MotionStoneScout
 
 
@@ -30,6 +30,7 @@ class Unfreeze(ComfyExtension):
             ALGApplyFilter,
             ALGFeatureMap,
             MotionStoneSampler,
+            MotionStoneSamplerCustom,
             MotionStoneScout,
             MotionStoneAdapter,
             MotionStoneIntensity,

@@ -1,61 +1,54 @@
-"""MotionStoneSampler: a KSampler that steers a stock model to asked object and camera motion."""
+"""Set the Motion, in KSampler's place and in SamplerCustomAdvanced's."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from comfy_api.latest import io
 
-from ..filters.ranges import check_choice, widgets_of
+from ..filters.ranges import check_choice
 from ..media.reports import versioned
 from ..sampler.drafts.reader import MAX_FPS
-from ..sampler.steering.run import SteeredSampler
+from ..sampler.ksampler import CustomSamplerInputs, KSamplerInputs
+from ..sampler.steering.run import SteeredClip, SteeredSampler
 from ..sampler.steering.settings import SteeringSettings
 from ..sampler.vae import TINY_DECODERS
 from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_input
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import node_ui
 
-
-def _rule_input(axis: str) -> io.Input:
-    tooltip = f"How to read {axis}_motion. About is within 1 point; any leaves it to the model."
-    return widget_input(SteeringSettings, f"{axis}_rule", tooltip)
+_PURPOSE = (
+    "makes the plain take and measures it. If its motion is not what you asked for, it tries "
+    "again within max_runs, and gives the nearest whole take. Needs no training."
+)
+_ALIASES = ["motion amount", "still camera", "more motion", "camera move", "dials"]
 
 
 class MotionStoneSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
+        from_image = "From the image-to-video node."
         return io.Schema(
             node_id="MotionStoneSampler",
             display_name="Set the Motion (MotionStone Sampler)",
             category="Unfreeze",
-            description="In KSampler's place: steers the clip to the object and camera motion that "
-            "you ask for, and measures what came out. Needs no training.",
-            search_aliases=["KSampler", "motion amount", "still camera", "more motion", "dials"],
+            description=f"In KSampler's place: {_PURPOSE}",
+            search_aliases=["KSampler", *_ALIASES],
             inputs=[
                 io.Model.Input("model", tooltip="With any LoRAs and ALG. For Wan 2.2, high noise."),
-                io.Conditioning.Input("positive", tooltip="From the image-to-video node."),
-                io.Conditioning.Input("negative", tooltip="From the image-to-video node."),
-                io.Latent.Input("latent_image", tooltip="One clip, with or without sound."),
-                io.Vae.Input("vae", tooltip="The model's video VAE, to measure and correct with."),
-                *ksampler_inputs(
-                    cfg=1.0, seed_tooltip="The first draft's. It decides the others'."
+                io.Conditioning.Input("positive", tooltip=from_image),
+                io.Conditioning.Input(
+                    "negative", optional=True, tooltip=f"{from_image} Not needed at cfg 1."
                 ),
-                *dial_inputs(),
-                _rule_input("object"),
-                _rule_input("camera"),
-                widget_input(
-                    SteeringSettings,
-                    "drafts",
-                    "The most seeds to try. Another is tried only when the subject is too "
-                    "slow to be sped up, or the clip has a cut.",
-                ),
+                *_clip_inputs(),
+                *ksampler_inputs(cfg=1.0, seed_tooltip="The plain take's. It decides the others'."),
+                *_ask_inputs(),
                 io.Model.Input(
                     "low_noise_model", optional=True, tooltip="Wan 2.2's second model, if any."
                 ),
                 io.Int.Input(
                     "switch_step",
-                    default=SteeredSampler.switch_step,
+                    default=0,
                     min=0,
                     max=MOST_STEPS,
                     optional=True,
@@ -67,33 +60,9 @@ class MotionStoneSampler(io.ComfyNode):
                     optional=True,
                     tooltip="A whole schedule, down to 0, in place of steps and scheduler.",
                 ),
-                io.Float.Input(
-                    "fps",
-                    default=SteeredSampler.fps,
-                    min=0.0,
-                    max=MAX_FPS,
-                    step=0.01,
-                    optional=True,
-                    advanced=True,
-                    tooltip="The rate that the clip will play at. 0 takes it from the "
-                    "conditioning, or else uses the model's usual rate.",
-                ),
-                on_fail_input("on_miss"),
-                io.Vae.Input(
-                    "tiny_vae",
-                    optional=True,
-                    tooltip="A tiny decoder for this model, which makes measuring faster: "
-                    f"{TINY_DECODERS}.",
-                ),
+                *_option_inputs(),
             ],
-            outputs=[
-                io.Latent.Output(display_name="latent", tooltip="For VAE Decode."),
-                io.Int.Output(display_name="seed", tooltip="The seed of the chosen draft."),
-                io.Boolean.Output(
-                    display_name="passed", tooltip="Whether the finished clip meets both rules."
-                ),
-                io.String.Output(display_name="report", tooltip="Asked, got and spent, as JSON."),
-            ],
+            outputs=_outputs(),
             has_intermediate_output=True,
         )
 
@@ -101,19 +70,127 @@ class MotionStoneSampler(io.ComfyNode):
     def execute(
         cls, object_motion: float, camera_motion: float, on_miss: str = KEEP_BEST, **inputs: Any
     ) -> io.NodeOutput:
-        check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
-        asked = {name: inputs.pop(name) for name in widgets_of(SteeringSettings) if name in inputs}
-        settings = SteeringSettings(object_motion, camera_motion, **asked)
-        sampler = SteeredSampler(ask=settings.dials, drafts=settings.drafts, **inputs)
-        latent, report, preview = sampler.sample()
-        as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
-        summary = report.summary()
-        if preview:
-            summary += "\nThe drafts, best first, before steering:"
-        return io.NodeOutput(
-            apply_on_fail(latent, passed=report.passed, on_fail=on_miss, reason=report.summary()),
-            report.seed,
-            report.passed,
-            as_json,
-            ui=node_ui(report.text(), preview, report=as_json, summary=summary),
+        sampler = _pop_sampler(object_motion, camera_motion, on_miss, inputs)
+        inputs["negative"] = inputs.get("negative") or []
+        ksampler = KSamplerInputs(**_pop_fields(KSamplerInputs, inputs))
+        return _node_output(sampler.as_ksampler(ksampler, **inputs), on_miss)
+
+
+class MotionStoneSamplerCustom(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="MotionStoneSamplerCustom",
+            display_name="Set the Motion (Custom Sampler)",
+            category="Unfreeze",
+            description=f"In SamplerCustomAdvanced's place: {_PURPOSE}",
+            search_aliases=["SamplerCustomAdvanced", "guider", *_ALIASES],
+            inputs=[
+                io.Noise.Input("noise", tooltip="RandomNoise. Its seed decides the other takes'."),
+                io.Guider.Input("guider", tooltip="Any guider, with or without a negative."),
+                io.Sampler.Input("sampler", tooltip="As on SamplerCustomAdvanced."),
+                io.Sigmas.Input("sigmas", tooltip="A whole schedule, down to 0."),
+                *_clip_inputs(),
+                *_ask_inputs(),
+                *_option_inputs(),
+            ],
+            outputs=_outputs(),
+            has_intermediate_output=True,
         )
+
+    @classmethod
+    def execute(
+        cls, object_motion: float, camera_motion: float, on_miss: str = KEEP_BEST, **inputs: Any
+    ) -> io.NodeOutput:
+        sampler = _pop_sampler(object_motion, camera_motion, on_miss, inputs)
+        return _node_output(sampler.as_custom_sampler(CustomSamplerInputs(**inputs)), on_miss)
+
+
+def _clip_inputs() -> list[io.Input]:
+    return [
+        io.Latent.Input("latent_image", tooltip="One clip, with or without sound."),
+        io.Vae.Input("vae", tooltip="The model's video VAE."),
+    ]
+
+
+def _ask_inputs() -> list[io.Input]:
+    def rule(axis: str) -> io.Input:
+        tooltip = f"How to read {axis}_motion. About is within 1 point; any leaves it to the model."
+        return widget_input(SteeringSettings, f"{axis}_rule", tooltip)
+
+    seeds = "The most seeds to try, as far as max_runs allows. The first is your own."
+    drafts = widget_input(SteeringSettings, "drafts", seeds)
+    return [*dial_inputs(), rule("object"), rule("camera"), drafts]
+
+
+def _option_inputs() -> list[io.Input]:
+    return [
+        io.Float.Input(
+            "fps",
+            default=SteeredSampler.fps,
+            min=0.0,
+            max=MAX_FPS,
+            step=0.01,
+            optional=True,
+            advanced=True,
+            tooltip="The rate that the clip will play at. 0 takes it from the conditioning, or "
+            "else uses the model's usual rate.",
+        ),
+        on_fail_input("on_miss"),
+        io.Vae.Input(
+            "tiny_vae",
+            optional=True,
+            tooltip="A tiny decoder for this model, which measures the takes after the first "
+            f"faster: {TINY_DECODERS}.",
+        ),
+        widget_input(
+            SteeringSettings,
+            "camera_move",
+            "The way that the camera goes. camera_motion says how fast, and must allow 3 or more.",
+        ),
+        widget_input(
+            SteeringSettings,
+            "max_runs",
+            "The most that it may cost, in plain runs. A take that is on target costs 1.",
+        ),
+    ]
+
+
+def _outputs() -> list[io.Output]:
+    return [
+        io.Latent.Output(display_name="latent", tooltip="The take that was kept, with any sound."),
+        io.Int.Output(display_name="seed", tooltip="The seed of that take."),
+        io.Boolean.Output(display_name="passed", tooltip="Whether `images` meets the ask."),
+        io.String.Output(display_name="report", tooltip="Asked, got, done and spent, as JSON."),
+        io.Image.Output(display_name="images", tooltip="`latent`, decoded: no VAE Decode needed."),
+        io.Latent.Output(display_name="plain_latent", tooltip="The unsteered take, to compare."),
+    ]
+
+
+def _pop_fields(kind: type, inputs: dict[str, Any]) -> dict[str, Any]:
+    """Take the inputs that are fields of a dataclass out of `inputs`."""
+    return {field.name: inputs.pop(field.name) for field in fields(kind) if field.name in inputs}
+
+
+def _pop_sampler(
+    object_motion: float, camera_motion: float, on_miss: str, inputs: dict[str, Any]
+) -> SteeredSampler:
+    check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
+    asked = _pop_fields(SteeringSettings, inputs)
+    settings = SteeringSettings(object_motion, camera_motion, **asked)
+    return SteeredSampler(settings, **_pop_fields(SteeredSampler, inputs))
+
+
+def _node_output(clip: SteeredClip, on_miss: str) -> io.NodeOutput:
+    report, summary = clip.report, clip.report.summary()
+    latent, frames = (
+        apply_on_fail(take, passed=report.passed, on_fail=on_miss, reason=summary)
+        for take in (clip.latent, clip.frames)
+    )
+    as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
+    if clip.preview:
+        summary += "\nThe drafts, best first:"
+    ui = node_ui(report.text(), clip.preview, report=as_json, summary=summary)
+    return io.NodeOutput(
+        latent, report.seed, report.passed, as_json, frames, clip.plain_latent, ui=ui
+    )

@@ -1,11 +1,13 @@
-"""Sampling exactly as the KSampler node does, for our nodes that take its place."""
+"""Sampling exactly as KSampler or SamplerCustomAdvanced does, for our nodes in their place."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import comfy.sample
 import comfy.utils
 import latent_preview
+from comfy_extras.nodes_custom_sampler import SamplerCustomAdvanced
 from torch import Tensor
 
 Latent = dict[str, Any]
@@ -61,3 +63,24 @@ class KSamplerInputs:
         )
         kept = {key: value for key, value in self.latent_image.items() if key not in _RATIO_KEYS}
         return kept | {"samples": samples}
+
+
+@dataclass(frozen=True, eq=False)
+class CustomSamplerInputs:
+    """The SamplerCustomAdvanced node's inputs, under the same names."""
+
+    noise: Any
+    guider: Any
+    sampler: Any
+    sigmas: Tensor
+    latent_image: Latent
+
+    def run(self, model: Any) -> Latent:
+        """Sample with `model`, a clone of the guider's own, in its place."""
+        guider = copy.copy(self.guider)  # The host caches the original.
+        guider.model_patcher = model
+        sigmas = self.sigmas.clone()  # uni_pc writes to it
+        latent: Latent = SamplerCustomAdvanced.execute(
+            self.noise, guider, self.sampler, sigmas, self.latent_image
+        )[0]
+        return latent

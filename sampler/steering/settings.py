@@ -1,4 +1,4 @@
-"""What MotionStoneSampler is asked for, apart from KSampler's own inputs."""
+"""What the two sampler nodes are asked for, apart from the inputs that any sampler has."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,9 @@ from ...motion.scale import HIGHEST, LOWEST
 from ...motion.target import ABOUT, RULES, Dial, Dials
 from ..drafts import MAX_DRAFTS
 
+MODELS_CHOICE = "the model's choice"
+CAMERA_MOVES = ("pan left", "pan right", "tilt up", "tilt down", "zoom in", "zoom out")
+
 
 @dataclass(frozen=True)
 class SteeringSettings:
@@ -14,7 +17,9 @@ class SteeringSettings:
     camera_motion: float = widget(3.0, (LOWEST, HIGHEST))
     object_rule: str = widget(ABOUT, choices=RULES)
     camera_rule: str = widget(ABOUT, choices=RULES)
-    drafts: int = widget(3, (1, MAX_DRAFTS))
+    drafts: int = widget(3, (1, MAX_DRAFTS))  # the most seeds
+    camera_move: str = widget(MODELS_CHOICE, choices=(MODELS_CHOICE, *CAMERA_MOVES))
+    max_runs: int = widget(4, (1, MAX_DRAFTS))  # all passes, over those of one plain run
 
     def __post_init__(self) -> None:
         check_widgets(self)
