@@ -17,6 +17,7 @@ from unfreeze.sampler.cogvideox import load_cogvideox
 from unfreeze.sampler.intensity import with_intensity
 from unfreeze.training.adapter import train as training
 from unfreeze.training.adapter.base import FrozenModel, load_frozen_model
+from unfreeze.training.miniature import transformer
 from unfreeze.training.miniature.bundle import write_clips
 from unfreeze.training.run import RunOptions
 
@@ -162,3 +163,22 @@ def test_train_miniature_is_repeatable_and_makes_what_is_bundled(tmp_path):
     assert set(tmp_path.iterdir()) == {first, second}
     ours, bundled = ({k: t.shape for k, t in load_file(f).items()} for f in (first, WEIGHTS))
     assert ours == bundled
+
+
+def test_a_miniature_whose_output_appears_meanwhile_is_not_trained_again(
+    tmp_path, monkeypatch, capsys
+):
+    output, predict = tmp_path / "m.safetensors", transformer.predict_clip
+    words = ["train", "miniature", "-o", str(output), "--steps=3", "--batch-size=2"]
+
+    def predict_and_write(*arguments):
+        output.write_bytes(b"precious")
+        return predict(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(transformer, "predict_clip", predict_and_write)
+        assert main(words) == 1
+    assert output.read_bytes() == b"precious"
+    assert main([*words, "--overwrite"]) == 0
+    assert "Resuming at step 3 of 3" in capsys.readouterr().out
+    assert list(tmp_path.iterdir()) == [output]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import nn
 from tqdm import tqdm
 
 from ...media.video import write_video
@@ -12,8 +13,8 @@ from ...miniature.network import FPS, KIND, PROMPTS, SIZE, VERSION
 from ...miniature.scenes import START_IMAGE_SEEDS, draw_scenes, render
 from ..loop import training
 from ..run import RunOptions
-from . import codec as miniature_codec
-from . import transformer as miniature_transformer
+from .codec import CODEC_KIND, train_codec
+from .transformer import train_transformer
 
 CODEC_STEP_RATIO = 2 / 9  # the codec's training steps for each of the transformer's
 
@@ -21,43 +22,34 @@ CODEC_STEP_RATIO = 2 / 9  # the codec's training steps for each of the transform
 def train_miniature(
     run: RunOptions, *, batch_size: int, learning_rate: float, clips: Path | None, clip_count: int
 ) -> None:
-    """Each finished network is saved beside the output, so that a resumed run can skip it."""
-    recipe = {"steps": run.steps, "seed": run.seed, "batch": batch_size, "rate": learning_rate}
-    stem = f"{run.output.stem}.{run.steps}-steps-seed-{run.seed}"
-    codec, transformer = (
-        replace(run, output=run.output.with_name(f"{stem}.{part}.safetensors"), overwrite=True)
-        for part in ("codec", "transformer")
-    )
+    """The finished codec is kept beside the output until the end, so a resumed run can skip it."""
+    codec_run = _stage(run, "codec", steps=max(1, round(run.steps * CODEC_STEP_RATIO)))
+    transformer_run = _stage(run, "transformer", steps=run.steps)
+
+    def save(transformer: nn.Module) -> None:
+        codec = load_weights(codec_run.output, kind=CODEC_KIND, version=1).tensors
+        tensors = {f"codec.{name}": tensor for name, tensor in codec.items()}
+        tensors |= {f"transformer.{name}": t.half() for name, t in transformer.state_dict().items()}
+        recipe = {"steps": run.steps, "seed": run.seed, "batch": batch_size, "rate": learning_rate}
+        run.check_can_write()
+        save_weights(run.output, tensors, kind=KIND, version=VERSION, settings=recipe)
+        codec_run.output.unlink()
+
     with training(run) as trainer:
         if clips and trainer.is_main:
             write_clips(clips, clip_count)
-        if run.restart or not codec.output.exists():
+        if run.restart or not codec_run.output.exists():
             trainer.log("1 of 2: the codec")
-            steps = max(1, round(run.steps * CODEC_STEP_RATIO))
-            miniature_codec.train_codec(replace(codec, steps=steps))
+            train_codec(codec_run)
         trainer.log("2 of 2: the transformer")
-        miniature_transformer.train_transformer(
-            transformer, batch_size=batch_size, learning_rate=learning_rate
-        )
-        if trainer.is_main:
-            run.check_can_write()
-            _merge_weights(codec.output, transformer.output, run.output, recipe)
-            codec.output.unlink()
-            transformer.output.unlink()
+        train_transformer(transformer_run, batch_size, learning_rate, save)
         trainer.log(f"Wrote {run.output}.")
 
 
-def _merge_weights(codec: Path, transformer: Path, output: Path, recipe: dict[str, float]) -> None:
-    parts = {
-        "codec": load_weights(codec, kind=miniature_codec.KIND, version=1),
-        "transformer": load_weights(transformer, kind=miniature_transformer.KIND, version=1),
-    }
-    tensors = {
-        f"{part}.{name}": tensor
-        for part, weights in parts.items()
-        for name, tensor in weights.tensors.items()
-    }
-    save_weights(output, tensors, kind=KIND, version=VERSION, settings=recipe)
+def _stage(run: RunOptions, network: str, steps: int) -> RunOptions:
+    """The run of one network, which has its own checkpoint."""
+    name = f"{run.output.stem}.{run.steps}-steps-seed-{run.seed}.{network}.safetensors"
+    return replace(run, output=run.output.with_name(name), steps=steps, overwrite=True)
 
 
 def write_clips(folder: Path, count: int) -> None:

@@ -14,7 +14,7 @@ from ..loop import TrainingStep, training, warmup_cosine
 from ..muon import Muon
 from ..run import RunOptions
 
-KIND = "miniature codec"
+CODEC_KIND = "miniature codec"
 BATCH_SIZE = 24
 LEARNING_RATE = 0.006
 MAX_INPUT_NOISE = 0.15  # standard deviation, in latent units
@@ -38,7 +38,7 @@ def train_codec(run: RunOptions) -> None:
             ],
             lambda step: _loss(codec, step),
             settings={},
-            save=lambda: save_weights(run.output, codec.state_dict(), kind=KIND, version=1),
+            save=lambda: save_weights(run.output, codec.state_dict(), kind=CODEC_KIND, version=1),
             schedule=warmup_cosine(),
         )
 

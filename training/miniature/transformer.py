@@ -1,12 +1,12 @@
 """Train the miniature's transformer from scratch, on new random scenes at every step."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...media.weights import save_weights
 from ...miniature import codec
 from ...miniature.network import CONFIG, MASK_CHANNELS, PROMPTS, SIZE, predict_clip
 from ...miniature.scenes import draw_scenes, render
@@ -22,26 +22,19 @@ WARMUP, DECAY = 0.005, 0.8  # shares of the run, at the two ends of a trapezoida
 # The ratio of noise to signal is log-normal. It must span 1/3, where the slowest motion becomes
 # visible, to 30, where the fastest does.
 LOG_NOISE_MEAN, LOG_NOISE_STD = 1.0, 1.4
-KIND = "miniature transformer"
 
 
-def train_transformer(run: RunOptions, *, batch_size: int, learning_rate: float) -> list[float]:
-    """Train, write the weights to `run.output`, and return every step's loss."""
+def train_transformer(
+    run: RunOptions, batch_size: int, learning_rate: float, save: Callable[[nn.Module], None]
+) -> None:
     with training(run) as trainer:
-        transformer = new_transformer().to(trainer.device)
-        recipe = {"batch size": batch_size, "learning rate": learning_rate}
-
-        def save() -> None:
-            weights = {name: tensor.half() for name, tensor in transformer.state_dict().items()}
-            settings = {**recipe, "steps": run.steps, "seed": run.seed}
-            save_weights(run.output, weights, kind=KIND, version=1, settings=settings)
-
-        return trainer.fit(
+        transformer = _new_transformer().to(trainer.device)
+        trainer.fit(
             transformer,
-            new_optimisers(transformer, learning_rate),
-            lambda step: denoising_loss(transformer, step, batch_size),
-            settings=recipe,
-            save=save,
+            _optimisers(transformer, learning_rate),
+            lambda step: _loss(transformer, step, batch_size),
+            settings={"batch size": batch_size, "learning rate": learning_rate},
+            save=lambda: save(transformer),
             schedule=lambda done: min(done / WARMUP, 1, (1 - done) / DECAY),
         )
 
@@ -83,7 +76,7 @@ class _ComplexRopeAttention(nn.Module):
         return self.o(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
 
 
-def new_transformer() -> Any:
+def _new_transformer() -> Any:
     """ComfyUI's Wan transformer, initialised from torch's global generator."""
     from comfy.ldm.wan.model import WanModel
 
@@ -102,7 +95,7 @@ def new_transformer() -> Any:
     return transformer
 
 
-def new_optimisers(transformer: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+def _optimisers(transformer: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """Muon for the matrices that every token passes through, and AdamW for the rest."""
     matrices: list[Tensor] = []
     rest: list[Tensor] = []
@@ -117,7 +110,7 @@ def new_optimisers(transformer: nn.Module, rate: float) -> list[torch.optim.Opti
     ]
 
 
-def denoising_loss(transformer: nn.Module, step: TrainingStep, batch_size: int) -> Tensor:
+def _loss(transformer: nn.Module, step: TrainingStep, batch_size: int) -> Tensor:
     """Squared error of the predicted clean latent, weighted so that noise levels count alike."""
     generator = step.generator
     with torch.autocast(step.device.type, enabled=False):
