@@ -13,6 +13,7 @@ from .scenes import paint, stripes, terraces
 
 SPATIAL_STRIDE = 8
 TEMPORAL_STRIDE = 4
+HIDDEN_CHANNELS = 32
 BALL_RADIUS = 0.185  # frame widths
 # In pixel values of -1 to 1. The latent's difference from the rendering is added back where it is
 # over this. A frame whose mean difference is over this, such as a photo, is only upscaled.
@@ -22,14 +23,14 @@ RESIDUAL_THRESHOLD = 0.12
 class Codec(nn.Module):
     """Between (B, 3, T, H, W) clips in -1 to 1 and latents."""
 
-    def __init__(self, width: int = 32) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.first = nn.Conv2d(3, width, 3, padding=1)
+        self.first = nn.Conv2d(3, HIDDEN_CHANNELS, 3, padding=1)
         self.middle = nn.ModuleList(
-            nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
+            nn.Conv2d(HIDDEN_CHANNELS, HIDDEN_CHANNELS, 3, padding=dilation, dilation=dilation)
             for dilation in (1, 2, 1, 1)
         )
-        self.last = nn.Conv2d(width, 4 * 2 * 2, 3, padding=1)
+        self.last = nn.Conv2d(HIDDEN_CHANNELS, 4 * 2 * 2, 3, padding=1)
 
     def forward(self, small: Tensor) -> Tensor:
         """(N, 3, h, w) to (N, 4, 2h, 2w): sand height, then r², x and y from the ball, in radii."""

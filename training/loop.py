@@ -7,7 +7,6 @@ save, and a resumed run gives the same weights as an uninterrupted one.
 import atexit
 import math
 import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,6 +24,7 @@ from .checkpoint import load_checkpoint, save_checkpoint
 from .run import RunOptions
 
 MAX_GRAD_NORM = 1.0
+WARMUP = 0.05  # share of a run
 LOSS_WINDOW = 50  # steps that the progress bar's loss is averaged over
 _DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _STOP_SIGNALS = [n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")]
@@ -39,15 +39,11 @@ class TrainingStep:
     device: torch.device
 
 
-def warmup_cosine(warmup: float = 0.05) -> Callable[[float], float]:
-    """Linear warm-up over the first `warmup` share of the run, then cosine decay to 0."""
-
-    def schedule(done: float) -> float:
-        if done < warmup:
-            return done / warmup
-        return (1 + math.cos(math.pi * (done - warmup) / (1 - warmup))) / 2
-
-    return schedule
+def warmup_cosine(done: float) -> float:
+    """Linear warm-up, then cosine decay to 0, as the share `done` of a run goes from 0 to 1."""
+    if done < WARMUP:
+        return done / WARMUP
+    return (1 + math.cos(math.pi * (done - WARMUP) / (1 - WARMUP))) / 2
 
 
 @contextmanager
@@ -94,7 +90,7 @@ class Trainer:
         *,
         settings: Mapping[str, Any],
         save: Callable[[], None],
-        schedule: Callable[[float], float] | None = None,
+        schedule: Callable[[float], float] = warmup_cosine,
     ) -> list[float]:
         """Train `module`, call `save` in the main process, and return every step's loss.
 
@@ -127,7 +123,7 @@ class Trainer:
         bar = tqdm(steps, "Training", run.steps, initial=steps.start, disable=not self.is_main)
         try:
             for index in bar:
-                factor = schedule((index + 0.5) / run.steps) if schedule else 1.0
+                factor = schedule((index + 0.5) / run.steps)
                 for optimiser, base_rates in zip(optimisers, rates, strict=True):
                     for group, rate in zip(optimiser.param_groups, base_rates, strict=True):
                         group["lr"] = rate * factor
@@ -229,11 +225,10 @@ class _LossModule(nn.Module):
 def _signals_deferred() -> Iterator[None]:
     """Hold back SIGINT, SIGTERM and SIGHUP until the block ends."""
     pending: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()  # Only it gets signals.
     handlers = {
         number: signal.signal(number, lambda caught, _: pending.append(caught))
         for number in _STOP_SIGNALS
-        if is_main and callable(signal.getsignal(number))
+        if callable(signal.getsignal(number))  # not if it is ignored, as under nohup
     }
     try:
         yield

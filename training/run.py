@@ -18,8 +18,6 @@ class RunOptions:
     restart: bool = False
 
     def __post_init__(self) -> None:
-        if self.steps < 1 or self.accumulate < 1:
-            raise ValueError("--steps and --accumulate must be at least 1.")
         if self.seed < 0 or not self.checkpoint_seconds >= 0:
             raise ValueError("--seed and --checkpoint-seconds must be 0 or more.")
         if self.output.is_dir() or self.output.suffix != ".safetensors":

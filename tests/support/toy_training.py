@@ -46,7 +46,6 @@ def train(output, *, watch=lambda step: None, data="toy", steps=12, **run):
 
 def fit(trainer, watch, data):
     from unfreeze.media.weights import save_weights
-    from unfreeze.training.loop import warmup_cosine
 
     net = nn.Sequential(nn.Linear(3, 16), nn.Dropout(0.1), nn.Tanh(), nn.Linear(16, 1))
     optimisers = [
@@ -65,7 +64,6 @@ def fit(trainer, watch, data):
         loss,
         settings={"data": data},
         save=lambda: save_weights(trainer.run.output, net.state_dict(), kind="toy", version=1),
-        schedule=warmup_cosine(),
     )
 
 

@@ -165,8 +165,8 @@ def test_a_diverged_run_stops_and_writes_nothing(output):
 
 
 def test_the_schedule_rises_then_falls():
-    schedule = warmup_cosine(warmup=0.2)
-    assert [schedule(done) for done in (0.1, 0.2, 0.6, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+    factors = [warmup_cosine(done) for done in (0.025, 0.05, 0.525, 1)]
+    assert factors == pytest.approx([0.5, 1, 0.5, 0])
 
 
 def parse(*words):

@@ -15,7 +15,7 @@ from torch import Tensor
 from ...media.files import digest
 from ...motion.embedding import Adapter, save_adapter
 from ..clips import fingerprint, oldest_meter_version
-from ..loop import Trainer, TrainingStep, training, warmup_cosine
+from ..loop import Trainer, TrainingStep, training
 from ..run import RunOptions
 from .attach import attached, load_for_training
 from .base import UNPROCESSED, ClipShape, FrozenModel
@@ -127,7 +127,6 @@ def _fit(
             loss,
             settings=hyperparameters | {"data": data, "model": base.name},
             save=save,
-            schedule=warmup_cosine(),
         )
 
 

@@ -12,7 +12,7 @@ from ...media.weights import checksum
 from ...motion.estimator import PAIRS_PER_VIEW, Estimator, load_estimator, spread_indices
 from ...motion.estimator.cues import reorient
 from ..clips import CachedClip, fingerprint, oldest_meter_version, video_sources
-from ..loop import Trainer, TrainingStep, training, warmup_cosine
+from ..loop import Trainer, TrainingStep, training
 from ..muon import Muon
 from ..run import RunOptions
 from .data import intensities, prepare_cues, scene_sources, split_clips
@@ -120,7 +120,6 @@ def _fit(
             "learning rate": learning_rate,
         },
         save=partial(estimator.save, trainer.run.output),
-        schedule=warmup_cosine(),
     )
 
 

@@ -10,7 +10,7 @@ from ...media.weights import save_weights
 from ...miniature.codec import SPATIAL_STRIDE, Codec, from_latent, to_latent
 from ...miniature.network import FRAMES, SIZE
 from ...miniature.scenes import SceneBatch, draw_scenes, geometry, render
-from ..loop import TrainingStep, training, warmup_cosine
+from ..loop import TrainingStep, training
 from ..muon import Muon
 from ..run import RunOptions
 
@@ -39,7 +39,6 @@ def train_codec(run: RunOptions) -> None:
             lambda step: _loss(codec, step),
             settings={},
             save=lambda: save_weights(run.output, codec.state_dict(), kind=CODEC_KIND, version=1),
-            schedule=warmup_cosine(),
         )
 
 
