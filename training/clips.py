@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor
+from tqdm import tqdm
 
 from ..media.decoding import VideoError
 from ..media.files import digest
@@ -76,7 +77,7 @@ def prepare_clips(
     if trainer.checkpoint:
         valid_versions.add(trainer.checkpoint.meter_version)
 
-    def prepare(source: ClipSource) -> CachedClip | str:
+    def prepare(source: ClipSource) -> CachedClip | None:
         path = trainer.run.cache / f"{digest([VERSION, settings, source.cache_key])}.clip"
         with suppress(FileNotFoundError, WeightsError):
             metadata = load_weights(path, kind=KIND, version=VERSION).settings
@@ -85,9 +86,12 @@ def prepare_clips(
         try:
             measured = meter.measure_stream(source.frames())
             tensors = extract(source.frames())
-        except (VideoError, ClipError) as error:
-            names_file = isinstance(error, VideoError)
-            return f"Skipped: {error}" if names_file else f"Skipped: {source.name}: {error}"
+        except VideoError as error:  # It names the file.
+            tqdm.write(f"Skipped: {error}")
+            return None
+        except ClipError as error:
+            tqdm.write(f"Skipped: {source.name}: {error}")
+            return None
         metadata = {
             "object_motion": measured.object_motion,
             "camera_motion": measured.camera_motion,
@@ -98,11 +102,7 @@ def prepare_clips(
         save_weights(path, tensors, kind=KIND, version=VERSION, settings=metadata)
         return CachedClip(source.name, path, **metadata)
 
-    results = trainer.distributed_map(sources, prepare, "Scoring clips")
-    clips = [result for result in results if isinstance(result, CachedClip)]
-    for result in results:
-        if isinstance(result, str):
-            trainer.log(result)
+    clips = [clip for clip in trainer.distributed_map(sources, prepare, "Scoring clips") if clip]
     if not clips:
         raise ValueError("No clip could be used. Mend those named above, or give other videos.")
     return clips
