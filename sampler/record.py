@@ -26,8 +26,6 @@ from .host.sampling import SamplerCall
 
 log = logging.getLogger("unfreeze")
 
-META_KEY = "unfreeze"  # in a patch node's `_meta`
-EVENT = "unfreeze.acted"  # web/unfreeze.js listens to it
 MAX_RECORDS = 10_000  # of a few kB each; ComfyUI's history holds as many jobs
 
 # The gaps that a record can have.
@@ -148,7 +146,7 @@ def log_early(text: str, node: str | None) -> None:
     if _log_once(text) and graph.running and node in graph.nodes:
         by_sampler = {graph.nodes[graph.running].display_id: [{"text": text}]}
         with _may_fail():
-            server.send_event(graph, EVENT, {"by_node": {graph.nodes[node].display_id: by_sampler}})
+            server.send_to_canvas(graph, node, by_sampler)
 
 
 def save_preview(frames: Tensor, fps: float) -> list[dict[str, str]]:
@@ -183,7 +181,7 @@ def restore_meta() -> None:
     graph = read_graph()
     if graph.running:
         with _may_fail():
-            server.write_meta(graph, graph.running, META_KEY, _by_sampler(graph, graph.running))
+            server.write_meta(graph, graph.running, _by_sampler(graph, graph.running))
 
 
 @contextmanager
@@ -231,12 +229,12 @@ def _announce(entries: Sequence[RecordEntry], graph: JobGraph) -> None:
     for node in {entry.node for entry in entries if entry.node in graph.nodes}:
         by_sampler = _by_sampler(graph, node)
         with _may_fail():
-            server.write_meta(graph, node, META_KEY, by_sampler)
+            server.write_meta(graph, node, by_sampler)
         with _may_fail():
-            server.send_event(graph, EVENT, {"by_node": {graph.nodes[node].display_id: by_sampler}})
+            server.send_to_canvas(graph, node, by_sampler)
 
 
-def _by_sampler(graph: JobGraph, node: str) -> dict[str, list[dict[str, Any]]]:
+def _by_sampler(graph: JobGraph, node: str) -> server.EntriesBySampler:
     """A patch node's entries as JSON, for each sampler of this graph that it has acted in."""
     latest, found = _latest_by_signature(), {}
     for sampler_id, sampler in graph.nodes.items():

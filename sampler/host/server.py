@@ -9,15 +9,21 @@ from torch import Tensor
 
 from .graph import JobGraph
 
+EVENT = "unfreeze.acted"  # web/unfreeze.js listens to it
+META_KEY = "unfreeze"
 
-def send_event(graph: JobGraph, event: str, content: dict[str, Any]) -> None:
+EntriesBySampler = dict[str, list[dict[str, Any]]]  # a patch node's JSON, by sampler's canvas id
+
+
+def send_to_canvas(graph: JobGraph, node: str, entries: EntriesBySampler) -> None:
     from server import PromptServer
 
-    server = PromptServer.instance
-    server.send_sync(event, {"prompt_id": graph.execution.prompt_id, **content}, server.client_id)
+    by_node = {graph.nodes[node].display_id: entries}
+    content = {"prompt_id": graph.execution.prompt_id, "by_node": by_node}
+    PromptServer.instance.send_sync(EVENT, content, PromptServer.instance.client_id)
 
 
-def write_meta(graph: JobGraph, node: str, key: str, content: Any) -> None:
+def write_meta(graph: JobGraph, node: str, entries: EntriesBySampler) -> None:
     """Write to a node's `_meta`, which /history and saved files keep and the cache ignores."""
     from comfy_execution.progress import get_progress_state
     from server import PromptServer
@@ -27,7 +33,7 @@ def write_meta(graph: JobGraph, node: str, key: str, content: Any) -> None:
     running, _ = PromptServer.instance.prompt_queue.get_current_queue_volatile()
     prompts += [prompt for _, job, prompt, *_ in running if job == graph.execution.prompt_id]
     for prompt in prompts:
-        prompt[graph.nodes[node].display_id].setdefault("_meta", {})[key] = content
+        prompt[graph.nodes[node].display_id].setdefault("_meta", {})[META_KEY] = entries
 
 
 def save_animation(frames: Tensor, fps: float) -> dict[str, str]:
