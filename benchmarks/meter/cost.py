@@ -1,6 +1,6 @@
 """The meter's time beside OpenCV's DIS optical flow, and its memory at ten times the length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice, pairwise
 
@@ -20,23 +20,23 @@ REPEATS = 10
 def report_speed() -> None:
     import cv2  # here, since the other parts run without it
 
-    def dis_flow(preset: int, frames: Sequence[Tensor]) -> None:
+    cv2.setNumThreads(1)
+    clip = _clip()
+
+    def dis_flow(preset: int, length: int) -> None:
         """Only the flow, on the frames that the meter samples, reduced by OpenCV."""
         flow, size = cv2.DISOpticalFlow.create(preset), (DIS_WIDTH, WORKING_SIDE)
-        kept = (frame for _, frame in at_working_rate(_with_times(frames)))
+        kept = (frame for _, frame in at_working_rate(_play(clip, length)))
         greys = (cv2.cvtColor(frame.numpy(), cv2.COLOR_RGB2GRAY) for frame in kept)
         small = (cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in greys)
         for first, second in pairwise(cv2.convertScaleAbs(grey, alpha=255) for grey in small):
             flow.calc(first, second, None)
 
-    cv2.setNumThreads(1)
-    clip = _clip()
     for length in (FRAMES, 3 * FRAMES):
-        frames = _lengthen(clip, length)
         tasks = {
-            "the whole meter": partial(_measure, frames),
-            "DIS, medium preset": partial(dis_flow, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM, frames),
-            "DIS, fast preset": partial(dis_flow, cv2.DISOPTICAL_FLOW_PRESET_FAST, frames),
+            "the whole meter": partial(_measure, clip, length),
+            "DIS, medium preset": partial(dis_flow, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM, length),
+            "DIS, fast preset": partial(dis_flow, cv2.DISOPTICAL_FLOW_PRESET_FAST, length),
         }
         title = f"{length} frames of {WIDTH}x{HEIGHT} on one thread"
         print_cpu_times(title, tasks, "DIS, medium preset", REPEATS)
@@ -45,7 +45,7 @@ def report_speed() -> None:
 def report_memory() -> None:
     clip = _clip()
     rows = [
-        (length, peak_bytes(partial(_measure, _lengthen(clip, length))) / 2**20)
+        (length, peak_bytes(partial(_measure, clip, length)) / 2**20)
         for length in (FRAMES, 10 * FRAMES)
     ]
     print_table("Peak tensor memory, not counting the input", ("frames", "MiB"), rows)
@@ -56,14 +56,11 @@ def _clip() -> list[Tensor]:
     return list(render(scene, load_stills(), frames=FRAMES, fps=FPS, size=(HEIGHT, WIDTH)))
 
 
-def _lengthen(frames: list[Tensor], length: int) -> list[Tensor]:
-    """Play forwards and backwards in turn, so that there is no cut."""
-    return list(islice(cycle([*frames, *frames[-2:0:-1]]), length))
-
-
-def _measure(frames: Sequence[Tensor]) -> None:
-    measure_stream(_with_times(frames))
-
-
-def _with_times(frames: Sequence[Tensor]) -> Iterator[TimedFrame]:
+def _play(clip: list[Tensor], length: int) -> Iterator[TimedFrame]:
+    """`length` frames, forwards and backwards in turn, so that there is no cut."""
+    frames = islice(cycle([*clip, *clip[-2:0:-1]]), length)
     return ((index / FPS, frame) for index, frame in enumerate(frames))
+
+
+def _measure(clip: list[Tensor], length: int) -> None:
+    measure_stream(_play(clip, length))

@@ -117,10 +117,6 @@ def beep_times(samples: npt.NDArray[Any], rate: int) -> list[float]:
     return [centre / rate for (centre,) in center_of_mass(power, bursts, range(1, count + 1))]
 
 
-def psnr(made: ByteFrames, truth: ByteFrames) -> float:
-    return float(10 * np.log10(255**2 / np.square(made.astype(np.float32) - truth).mean()))
-
-
 def _sampled_greys(frames: ByteFrames) -> list[ByteFrames]:
     """The first frame, and every FRAME_STEP-th counting back from the last."""
     indices = sorted({0, *range(len(frames) - 1, 0, -FRAME_STEP)})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle, pairwise
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -107,7 +108,7 @@ def report_interpolation(names: Sequence[str], folder: Path) -> None:
         # minterpolate needs two more frames to look ahead.
         ffmpegs = files.minterpolate(kept[: DROPPED_FRAMES + 3], folder)[:DROPPED_FRAMES]
         made = faults.to_bytes(ours).numpy(), faults.to_bytes(blend).numpy(), ffmpegs
-        psnrs.append([judge.psnr(each, dropped) for each in made])
+        psnrs.append([cv2.PSNR(each, dropped) for each in made])
 
     rows = [(name, *row) for name, row in zip(names, psnrs, strict=True)]
     mean = "mean", *np.mean(psnrs, axis=0)
