@@ -29,6 +29,7 @@ PURE_NOISE = 0.002  # a schedule that starts before this starts at the beginning
 NEARLY_PURE_NOISE = 0.3  # and so may an uneven one that starts before this
 EVEN_SPACING = 0.003  # the most by which evenly spaced steps differ from their mean
 MIN_SPACING = 1e-4  # keeps equal sigmas from dividing by 0
+PROGRESS_TICKS = 100_000  # progress is found to one part in this many
 
 
 class StepPosition(NamedTuple):
@@ -80,9 +81,9 @@ def schedule_of(
     `whole` is the whole schedule, if the user wired it. `expected` is where the sampler before
     this one stopped.
     """
-    own = _without_padding(call.sigmas.tolist())
-    if len(own) < 2:
+    if not takes_a_step(call):
         return None
+    own = _without_padding(call.sigmas.tolist())
     if whole is not None:
         given = _without_padding(whole.tolist())
         return Schedule(own, tuple(_step_index(given, sigma) for sigma in own), len(given) - 1)
@@ -202,11 +203,11 @@ def _position_by_spacing(sigmas: Sequence[float], sampling: Any) -> tuple[StepPo
     return StepPosition(first, max(round(1 / spacing), first + steps)), not even
 
 
-def _progress(sigma: float, sampling: Any, resolution: int = 100_000) -> float:
+def _progress(sigma: float, sampling: Any) -> float:
     """The inverse of the model's `percent_to_sigma`."""
     reached = bisect_left(
-        range(resolution),
+        range(PROGRESS_TICKS),
         True,
-        key=lambda tick: float(sampling.percent_to_sigma(tick / resolution)) <= sigma,
+        key=lambda tick: float(sampling.percent_to_sigma(tick / PROGRESS_TICKS)) <= sigma,
     )
-    return reached / resolution
+    return reached / PROGRESS_TICKS

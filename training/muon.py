@@ -1,4 +1,7 @@
-"""Muon (Jordan et al., 2024) in float32: torch's own works in bfloat16, which most CPUs emulate."""
+"""Muon (Jordan et al., 2024) in float32.
+
+torch's own takes no convolution kernels, and works in bfloat16, which most CPUs emulate.
+"""
 
 from collections.abc import Iterable
 from typing import Any

@@ -53,7 +53,7 @@ class MeterCase:
 
     @property
     def verdict(self) -> str:
-        """The right one."""
+        """The verdict that the meter should give."""
         if self.cut:
             return "cut"
         if self.freeze:
@@ -64,7 +64,7 @@ class MeterCase:
 
     @property
     def camera_motion(self) -> float | None:
-        """The right score, or None if that is unknown or the picture cannot show it."""
+        """The true camera score, or None if it is unknown or the picture cannot show it."""
         backdrop_is_still = not self.plays or self.inset or self.close_up
         move_is_hidden = self.move and "blank" in self.source.tags
         backdrop_is_fixed = "fixed" in self.source.tags and self.size == SQUARE

@@ -40,7 +40,8 @@ class DataSplit:
             for clip in (*self.train_clips, *self.test_clips)
             if clip.name in needed
         }
-        line, lines = "Held-out pairs ordered as {}: object motion {}, camera motion {}.", []
+        line = "Held-out pairs ordered as {}: object motion {}, camera motion {}."
+        lines = []
         if self.test_clips:
             predicted = torch.stack([scores[clip.name] for clip in self.test_clips])
             agreement = describe_agreement(predicted, intensities(self.test_clips))
@@ -84,7 +85,7 @@ def scene_sources(count: int) -> list[ClipSource]:
 
     @lru_cache(maxsize=1)  # the meter and the cues each read it
     def render_clip(seed: int) -> Tensor:
-        rng = random.Random(-seed - 0.5)
+        rng = random.Random(-seed - 0.5)  # another stream than random_scene's
         timing = {"frames": PAIRS_PER_VIEW + 1, "fps": WORKING_FPS}
         if rng.random() < ROOM_SHARE:
             pace = rng.choice([-1, 1]) * 2 ** rng.uniform(-4, 0.5)
@@ -93,6 +94,7 @@ def scene_sources(count: int) -> list[ClipSource]:
         scene = random_scene(seed)
         starts_late = rng.random() < LATE_START_SHARE
         delay = rng.uniform(0, PAIRS_PER_VIEW / WORKING_FPS) if starts_late else 0.0
+        # A scene's `hold` counts frames at 16 fps, which is twice the working rate.
         scene = replace(scene, hold=max(1, scene.hold // 2), still_for=delay)
         size = 128, rng.choice([128, 176, 224])
         return render(scene, stills, size=size, **timing)

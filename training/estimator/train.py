@@ -11,12 +11,12 @@ from torch import Tensor
 from ...media.weights import checksum
 from ...motion.estimator import PAIRS_PER_VIEW, Estimator, load_estimator, spread_indices
 from ...motion.estimator.cues import reorient
-from ..clips import CachedClip, fingerprint, oldest_meter_version, video_sources
+from ..clips import fingerprint, oldest_meter_version, video_sources
 from ..loop import Trainer, TrainingStep, training
 from ..muon import Muon
 from ..run import RunOptions
-from .data import intensities, prepare_cues, scene_sources, split_clips
-from .labels import SLIGHT_GAP, LabelledPair, pseudo_labels, read_pairs
+from .data import DataSplit, intensities, prepare_cues, scene_sources, split_clips
+from .labels import SLIGHT_GAP, pseudo_labels, read_pairs
 
 REGRESSION_WEIGHT = 0.1  # relative to the ranking loss
 CLIPS_IN_MEMORY = 4096
@@ -53,9 +53,10 @@ def train_estimator(run: RunOptions, recipe: EstimatorRecipe) -> None:
         estimator = load_estimator(start) if start else Estimator(recipe.width)
         clips = prepare_cues(trainer, [*videos, *scene_sources(recipe.scenes)])
         split = split_clips(trainer, clips, pairs, recipe.hold_out)
-        _fit(trainer, estimator, split.train_clips, split.train_pairs, recipe)
-        for line in split.evaluate(estimator) if trainer.is_main else ():
-            trainer.log(line)
+        _fit(trainer, estimator, split, recipe)
+        if trainer.is_main:
+            for line in split.evaluate(estimator):
+                trainer.log(line)
         trainer.log(f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder to use it.")
 
 
@@ -72,14 +73,9 @@ def estimator_loss(scores: Tensor, labels: Tensor, pseudo: Tensor) -> Tensor:
     return ranking + REGRESSION_WEIGHT * regression
 
 
-def _fit(
-    trainer: Trainer,
-    estimator: Estimator,
-    clips: Sequence[CachedClip],
-    pairs: Sequence[LabelledPair],
-    recipe: EstimatorRecipe,
-) -> None:
+def _fit(trainer: Trainer, estimator: Estimator, split: DataSplit, recipe: EstimatorRecipe) -> None:
     """Labelled pairs, if any, fill half of each batch. The other half is then regression only."""
+    clips, pairs = split.train_clips, split.train_pairs
     batch_size, learning_rate = recipe.batch_size, recipe.learning_rate
     index_of = {clip.name: index for index, clip in enumerate(clips)}
     rows = [[index_of[first], index_of[second], *labels] for first, second, *labels in pairs]
