@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from ...client.queue import Client
 from ...client.server import start_server
 from ...client.workflow import WORKFLOWS
-from . import alg, dials, finishing, ltx23
+from . import alg, dials, finishing, ltx, minimax
 from .graph import Canvas
 from .node import Json
 from .parts import model_links
@@ -22,16 +22,16 @@ API_ONLY = ("wan21_guider",)
 
 _CHOOSE = "Choose a start image, and say what happens in the prompt."
 _NO_DOWNLOAD = "Download nothing. The bundled model animates balls over lagoons."
-_STRENGTH = (
-    "Too still? Raise `strength`, up to 2. Strays from your picture? Lower it. At 0, ALG is off."
-)
+_ALG = "Too still? Raise `strength`, up to 2. Strays from your picture? Lower it. At 0, ALG is off."
+_DYMOS = "Too still? Raise `strength`, up to 2. Too wild? Go under 0. At 0, DyMoS is off."
 _DIALS = "Set `object_motion` and `camera_motion`, from 1 (still) to 10 (fast)."
 _RUN = "Press Run, and read the green nodes."
 
 
 def write_all(schemas: Json) -> None:
     links = model_links()
-    for build in (*alg.WORKFLOWS, *ltx23.WORKFLOWS, *dials.WORKFLOWS, *finishing.WORKFLOWS):
+    modules = (alg, ltx, minimax, dials, finishing)
+    for build in (build for module in modules for build in module.WORKFLOWS):
         canvas, name = Canvas(schemas, links), build.__name__
         build(canvas)
         _write(WORKFLOWS / "api" / f"{name}.json", graph := canvas.api_form())
@@ -50,7 +50,7 @@ def _note(graph: Json, text: str) -> str:
     elif kinds & {"MotionStoneIntensity", "MotionStoneSampler"}:
         steps = (start, _DIALS, _RUN)
     else:
-        steps = (start, _RUN, _STRENGTH)
+        steps = (start, _RUN, _DYMOS if "DyMoSPatchModel" in kinds else _ALG)
     lines = [f"## {number}. {step}" for number, step in enumerate(steps, 1)]
     lines += [f"### {' '.join(paragraph.split())}" for paragraph in text.split("\n\n")]
     return "\n\n".join(lines).replace("`", "*")

@@ -53,7 +53,8 @@ def wan21_guider(canvas: Canvas) -> None:
     empty = inputs.pop("latent_image")
     guider = canvas.add(SAMPLING, "ALGGuider", model=model, cfg=5, duration=0.2, **inputs)
     sigmas = canvas.add(SAMPLING, "BasicScheduler", model=model, scheduler="simple", steps=50)
-    latent = parts.sample_guided(canvas, guider, sigmas, empty, "uni_pc")
+    inputs = parts.guided_inputs(canvas, guider, sigmas, empty, "uni_pc")
+    latent = canvas.add(SAMPLING, "SamplerCustomAdvanced", **inputs)
     parts.finish(canvas, latent, vae, fps=16)
 
 

@@ -21,6 +21,8 @@ _WIDTHS = {"MarkdownNote": 380, "SaveVideo": 420}
 _SHOWN = {
     "ALGGuider": 120,
     "ALGPatchModel": 120,
+    "DyMoSPatchModel": 120,
+    "GetImageSize": 60,
     "LoadImage": 260,
     "LoadVideo": 300,
     "MotionCompare": 520,

@@ -3,6 +3,7 @@
 import json
 from functools import cache
 from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import Any
 
 from .graph import Canvas
@@ -17,6 +18,18 @@ WAN22_WINDOW: Json = {"duration": 0.1, "delay": 0.04}
 COGVIDEOX_PARTS = [f"diffusion_pytorch_model-0000{n}-of-00003.safetensors" for n in (1, 2, 3)]
 COGVIDEOX_VAE = "diffusion_pytorch_model.safetensors"
 _COGVIDEOX = "https://huggingface.co/zai-org/CogVideoX-5b-I2V/resolve/main"
+# ComfyUI 0.30.0 has no template to take these links from.
+LTX25_FILES = {
+    role: PurePosixPath(f"{path}.safetensors")
+    for role, path in {
+        "model": "diffusion_models/ltx-2.5-22b-distilled-transformer-comfy-int8-convrot",
+        "text_encoder": "text_encoders/gemma4-12b-with-proj-ltx-2.5-comfy-int8-convrot",
+        "vae": "vae/ltx-2.5-video-vae-bf16",
+        "audio_vae": "vae/ltx-2.5-audio-vae-bf16",
+        "upscaler": "latent_upscale_models/ltx-2.5-latent-spatial-upscaler-x2-bf16-1.0",
+    }.items()
+}
+_LTX25 = "https://huggingface.co/Lightricks/LTX-2.5/resolve/main"
 
 
 @cache
@@ -49,6 +62,9 @@ def model_links() -> Json:
             {"name": name, "url": f"{_COGVIDEOX}/{source}/{name}", "directory": folder}
             for name in names
         ]
+    for file in LTX25_FILES.values():
+        link = {"name": file.name, "url": f"{_LTX25}/{file}", "directory": file.parent.name}
+        links[file.name] = [link]
     return links
 
 
@@ -158,18 +174,17 @@ def sample_experts(
     return canvas.add(group, "KSamplerAdvanced", f"Low noise{suffix}", **shared | second)
 
 
-def sample_guided(
+def guided_inputs(
     canvas: Canvas, guider: Node, sigmas: Node, latent: Any, sampler: str, group: str = SAMPLING
-) -> Node:
-    return canvas.add(
-        group,
-        "SamplerCustomAdvanced",
-        noise=canvas.add(group, "RandomNoise", noise_seed=SEED),
-        guider=guider,
-        sampler=canvas.add(group, "KSamplerSelect", sampler_name=sampler),
-        sigmas=sigmas,
-        latent_image=latent,
-    )
+) -> Json:
+    """The inputs of SamplerCustomAdvanced."""
+    return {
+        "noise": canvas.add(group, "RandomNoise", noise_seed=SEED),
+        "guider": guider,
+        "sampler": canvas.add(group, "KSamplerSelect", sampler_name=sampler),
+        "sigmas": sigmas,
+        "latent_image": latent,
+    }
 
 
 def steer(canvas: Canvas, model: Node, inputs: Json, vae: Any, **settings: Any) -> Node:

@@ -1,30 +1,25 @@
-"""Our workflows and ComfyUI's own templates: opened in Chromium, then run through the queue."""
+"""Our workflows: opened in Chromium, then run through the queue."""
 
 import json
-import re
-from importlib.resources import files
 from itertools import combinations
 
 import pytest
 import requests
-from canvas_page import WINDOW
+from canvas_page import WINDOW, acted_steps
 from servers import shared_server
-from stand_ins import passes_by_step, shrink, steps_of
+from stand_ins import passes_by_step, predictions, shrink, steps_of
 
 from unfreeze.client.server import PACK_NAME
 from unfreeze.client.workflow import (
     WORKFLOWS,
     load_workflow,
     shipped_workflows,
-    with_inputs,
     with_setting,
 )
 
-TEMPLATES = files("comfyui_workflow_templates_json") / "templates"
 OUR_TEMPLATES = sorted(file.stem for file in WORKFLOWS.glob("*.json"))
-TAKES_THE_MODEL = ("KSampler", "KSamplerAdvanced", "SamplerCustom", "CFGGuider", "BasicGuider")
 
-# Tiny family, filtered steps as reported, and passes at each step as the model counted them.
+# Tiny family, the lever's steps as reported, and passes at each step as the model counted them.
 SHIPPED = {
     "wan21": ("wan21", "1-10 of 50", [3] * 10 + [2] * 40),
     "wan21_guider": ("wan21", "1-10 of 50", [3] * 10 + [2] * 40),
@@ -42,30 +37,16 @@ SHIPPED = {
     "ltx23_dials": ("ltx23", None, None),
     "ltx_video": ("ltxv", "1-3 of 30", [3] * 3 + [2] * 27),
     "ltx23": ("ltx23", "1-5 of 8", [3] * 5 + [1] * 3 + [1] * 3),
+    "ltx25": ("ltx23", "1-5 of 8", [3] * 5 + [1] * 3 + [1] * 3),
+    "minimax_h3": ("minimax_h3", "1-4 of 20", [1] * 20),
     "hunyuan15": ("hunyuan15", "1 of 20", [3] + [2] * 19),
 }
 # The noise that the paper's windows span: steps 1-10 and 3-7 of 50, at shift 5.
 WAN21_NOISE, WAN22_NOISE = (
     [5 * t / (1 + 4 * t) for t in ends] for ends in ((1, 0.8), (0.96, 0.86))
 )
-PAPERS_NOISE = dict.fromkeys(["wan21", "ltx23"], WAN21_NOISE)
+PAPERS_NOISE = dict.fromkeys(["wan21", "ltx23", "ltx25"], WAN21_NOISE)
 PAPERS_NOISE |= dict.fromkeys(["wan22", "wan22_4step", "wan22_5b"], WAN22_NOISE)
-OFFICIAL = {
-    "image_to_video_wan": ("wan21", "1-2 of 20", [3] * 2 + [2] * 18),
-    "video_wan2_2_14B_i2v": ("wan22", "1-2 of 20", [3] * 2 + [2] * 18),
-    "video_wan2_2_14B_i2v in 4 steps": ("wan22", "1 of 4", [3, 1, 1, 1]),
-    "video_wan2_2_14B_flf2v": ("wan22", "1-2 of 20", [3] * 2 + [2] * 18),
-    "video_wan2_2_5B_ti2v": ("wan22_5b", "1-2 of 20", [3] * 2 + [2] * 18),
-    "ltxv_image_to_video": ("ltxv", "1-3 of 30", [3] * 3 + [2] * 27),
-    "video_ltx2_3_i2v": ("ltx23", "1 of 8", [3] + [1] * 7 + [1] * 3),
-    "video_hunyuan_video_1.5_720p_i2v": ("hunyuan15", "1-2 of 20", [3] * 2 + [2] * 18),
-    "video_kandinsky5_i2v": ("kandinsky5", "1-5 of 50", [3] * 5 + [2] * 45),
-    "video_minimax_h3_i2v": ("minimax_h3", "1-2 of 20", [1] * 20),
-}
-
-
-def filtered_steps(texts):
-    return re.findall(r"filtered steps? ([\d-]+ of \d+)", "\n".join(texts))
 
 
 def overlap(a, b):
@@ -99,6 +80,14 @@ def with_frozen_take(name):
     return graph
 
 
+def converted(canvas):
+    """The canvas's API form, less an input that Save Video has gained since ComfyUI 0.30.0."""
+    graph = canvas.api_form()
+    for node in graph.values():
+        assert node["inputs"].pop("format.codec", "auto") == "auto"
+    return graph
+
+
 def assert_readable(canvas):
     nodes, groups = canvas.boxes()
     assert [(a[0], b[0]) for a, b in combinations(nodes, 2) if overlap(a, b)] == []
@@ -124,7 +113,7 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
     if name in OUR_TEMPLATES:
         canvas.use_nodes_2(False)
         assert canvas.load(json.loads((WORKFLOWS / f"{name}.json").read_bytes()), name) == []
-        assert canvas.api_form() == load_workflow(name), "Run: python scripts/dev.py workflows"
+        assert converted(canvas) == load_workflow(name), "Run: python scripts/dev.py workflows"
 
     run = canvas.run(small(name))
     [clip] = run.clips
@@ -134,7 +123,7 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
     assert not any(report.startswith("Nothing") for report in run.reports)
     if name in SHIPPED:
         _, steps, passes = SHIPPED[name]
-        assert set(filtered_steps(run.reports)) == {steps} - {None}
+        assert set(acted_steps(run.reports)) == {steps} - {None}
         assert passes is None or passes_by_step(run.log) == passes
     if name in PAPERS_NOISE:
         sigmas, passes = zip(*steps_of(run.log), strict=True)
@@ -164,40 +153,16 @@ def test_a_take_that_fails_is_not_kept(canvas):
     assert canvas.run(with_frozen_take("wan22_keep_good_takes")).clips == []
 
 
-@pytest.mark.parametrize("case", OFFICIAL)
-def test_an_official_template_runs_with_the_patch_on_its_model_wire(canvas, case):
-    name, _, distilled = case.partition(" ")
-    template = json.loads((TEMPLATES / f"{name}.json").read_bytes())
-    if "5B" in name:  # it comes with its Load Image bypassed, for text to video
-        next(node for node in template["nodes"] if node["type"] == "LoadImage")["mode"] = 0
-    canvas.use_nodes_2(False)
-    canvas.load(template)
-    family, steps, passes = OFFICIAL[case]
-    stock = shrink(canvas.api_form(), family)
-    stock = with_inputs(stock, image="example.png", prompt=case, seed=3)  # as `unfreeze run` does
-    if distilled:
-        [switch] = (node for node in stock.values() if node["class_type"] == "PrimitiveBoolean")
-        switch["inputs"]["value"] = True
-
-    patched = dict(stock)
-    for key, node in stock.items():
-        if node["class_type"] in TAKES_THE_MODEL:
-            patch = {"class_type": "ALGPatchModel", "inputs": {"model": node["inputs"]["model"]}}
-            patched[f"alg {key}"] = patch
-            patched[key] = node | {"inputs": node["inputs"] | {"model": [f"alg {key}", 0]}}
-    run = canvas.run(patched)
-
-    labels = (node.get("_meta", {}).get("unfreeze") for node in run.history["prompt"][2].values())
-    said = (
-        entry["text"] for label in filter(None, labels) for own in label.values() for entry in own
-    )
-    assert filtered_steps(said) == [steps]
-    assert passes_by_step(run.log) == passes
-    assert run.log.count(f"stand-in encoded: {case!r}") == 1
-    assert len(run.clips) == 1
-    if max(passes) == 1:  # with no pass added, only the prediction shows that ALG acted
-        first = re.compile("stand-in pass: .*")
-        assert first.search(run.log)[0] != first.search(canvas.run(stock).log)[0]
+def test_ltx25_samples_as_it_would_with_the_guider_of_comfyuis_template(canvas):
+    canvas.skip_without({"LTXVDualCFGGuider"})
+    dual = small("ltx25")
+    for node in dual.values():
+        if node["class_type"] == "CFGGuider":
+            cfg = node["inputs"].pop("cfg")
+            node["class_type"] = "LTXVDualCFGGuider"
+            node["inputs"] |= {"video_cfg": cfg, "audio_cfg": cfg}
+    ours = predictions(canvas.run(small("ltx25")).log)
+    assert predictions(canvas.run(dual).log) == ours != []
 
 
 def test_the_template_browser_lists_every_workflow_with_its_thumbnail():

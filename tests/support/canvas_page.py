@@ -1,9 +1,11 @@
 """ComfyUI's own page in headless Chromium."""
 
+import re
 import shutil
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pytest
 import requests
 from playwright.sync_api import sync_playwright
 
@@ -52,6 +54,11 @@ PANEL = """(id) => {
 }"""  # noqa: E501
 
 
+def acted_steps(reports):
+    """The steps in which these texts say that a lever acted, each as "1-2 of 20"."""
+    return re.findall(r"(?:filtered|biased) steps? ([\d-]+ of \d+)", "\n".join(reports))
+
+
 @dataclass
 class Run:
     history: dict
@@ -84,6 +91,11 @@ class CanvasPage:
     def load(self, workflow, name=None):
         """Open a template in a new tab. Returns the node types that the page does not know."""
         return self.page.evaluate(LOAD, [workflow, name])
+
+    def skip_without(self, node_types):
+        """Skip the test, naming them, if this ComfyUI is too old to have these nodes."""
+        if missing := set(node_types) - Client(self.server.url).node_schemas(node_types).keys():
+            pytest.skip(f"This ComfyUI has no {', '.join(sorted(missing))}")
 
     def api_form(self):
         return self.page.evaluate(API_FORM)

@@ -23,6 +23,7 @@ from torch.nn import functional as F
 CODECS = {
     "wan21": (16, 4, 8),
     "wan22": (16, 4, 8),
+    "causal_forcing": (16, 4, 8),
     "wan22_5b": (48, 4, 16),
     "ltxv": (128, 8, 32),
     "ltx23": (128, 8, 32),
@@ -65,19 +66,26 @@ class VideoCodec:
 
     def __init__(self, family):
         self.latent_channels, self.frames, self.pixels = CODECS[family]
+        self.is_h3 = family == "minimax_h3"  # whose 17k + 5 frames are 5k + 2 latent frames
         self.downscale_index_formula = (self.frames, self.pixels, self.pixels)
         self.mix = seeded("codec", 3, self.latent_channels)
         statistics = SimpleNamespace(normalize=same, un_normalize=same)
         self.first_stage_model = SimpleNamespace(per_channel_statistics=statistics)
 
     def encode(self, images):
-        blocks = F.avg_pool2d(images[:: self.frames].movedim(-1, 1) * 2 - 1, self.pixels)
+        kept = images[:: self.frames]
+        if self.is_h3:
+            count = max(1, (len(images) - 5) // 17 * 5 + 2)
+            kept = images[torch.linspace(0, len(images) - 1, count).long()]
+        blocks = F.avg_pool2d(kept.movedim(-1, 1) * 2 - 1, self.pixels)
         return torch.einsum("tchw,cd->dthw", blocks, self.mix)[None]
 
     def decode(self, latent):
         blocks = torch.einsum("bdthw,dc->bcthw", latent, self.mix.pinverse())
         size = [n * k for n, k in zip(latent.shape[2:], self.downscale_index_formula, strict=True)]
         size[0] -= self.frames - 1
+        if self.is_h3:
+            size[0] = max(1, (latent.shape[2] - 2) // 5 * 17 + 5)
         video = F.interpolate(blocks, size, mode="trilinear", align_corners=True)
         return (video.movedim(1, -1) / 2 + 0.5).clamp(0, 1)
 

@@ -1,5 +1,6 @@
 """Shrinking a real workflow: its loaders and sizes are swapped, and nothing else."""
 
+import json
 import re
 import shutil
 import uuid
@@ -48,17 +49,21 @@ def install(base, families=FAMILIES):
             f"{layer}.lora_down.weight": torch.full((1, weight.shape[1]), 0.1),
         }
         save_file(lora, base / "models/loras" / name)
+    # Causal Forcing has Wan's weights, and the host knows it by a flag in the file.
+    config = {"transformer": tiny_models.FAMILIES["wan_t2v"].sizes | {"causal_ar": True}}
+    causal = base / "models/diffusion_models/causal_forcing.safetensors"
+    save_file(tiny_models.weights("wan_t2v"), causal, {"config": json.dumps(config)})
 
 
 def shrink(graph, family):
     graph, job = deepcopy(graph), uuid.uuid4().hex
+    width = tiny_models.FAMILIES["wan_t2v" if family == "causal_forcing" else family].text_width
     slots = {}
     for node_id, node in graph.items():
         inputs = node["inputs"]
         if node["class_type"] in LOADERS:
             is_audio = "audio" in inputs.get("vae_name", "")
             slots[node_id] = [AUDIO_VAE] if is_audio else LOADERS[node["class_type"]]
-            width = tiny_models.FAMILIES[family].text_width
             node.update(class_type="StandIn")
             node.update(inputs={"family": family, "text_width": width, "job": job})
         elif "lora_name" in inputs:
@@ -82,6 +87,11 @@ def steps_of(log):
 
 def passes_by_step(log):
     return [passes for _, passes in steps_of(log)]
+
+
+def predictions(log):
+    """A checksum of what the stand-in models returned, for each call."""
+    return re.findall(r"stand-in pass: .* gave (\S+)", log)
 
 
 def _last(name):
