@@ -162,6 +162,18 @@ def test_alg_shows_only_what_is_true_of_the_last_run(drawn):
     assert shown(drawn, ALG).startswith("Did not act")
 
 
+def test_dymos_shows_its_last_run_as_alg_does(drawn):
+    build(drawn, hand_built() | {"7": node("DyMoSPatchModel", model=[ALG, 0])})
+    wire_to_sampler(drawn, "7")
+    run(drawn)
+    assert "biased step 1 of 4" in shown(drawn, "7")
+    assert "filtered step 1 of 4" in shown(drawn, ALG)
+    assert "ALG" not in shown(drawn, "7")
+
+    wire_to_sampler(drawn, ALG)
+    assert shown(drawn, "7").startswith("Did not act")
+
+
 def test_the_first_of_two_in_a_row_says_that_it_did_not_act(canvas):
     build(canvas, hand_built() | {"7": node("ALGPatchModel", model=[ALG, 0])})
     wire_to_sampler(canvas, "7")
