@@ -14,7 +14,7 @@ from ..media.decoding import VideoError
 from ..media.reports import versioned
 from ..media.tables import format_table
 from ..media.video import VideoClip, find_videos
-from ..motion.frames import ClipError, validate_frames
+from ..motion.frames import ClipError
 from ..motion.gate import Selection, judge
 from ..motion.meter import Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
@@ -44,7 +44,7 @@ def measure_files(
         tally = FidelityTally(subject_encoder=encoder) if with_fidelity else None
         try:
             clip = VideoClip.open(file)
-            motion = measure_stream(tally.watch(validate_frames(clip)) if tally else clip)
+            motion = measure_stream(tally.watch(clip) if tally else clip)
             yield MeasuredFile(file, motion, tally.result() if tally else None)
         except VideoError as error:
             on_error(file, str(error))

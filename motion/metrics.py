@@ -15,7 +15,7 @@ from torch.nn.functional import interpolate, normalize
 
 from .frames import ClipError, TimedFrame, to_rgb, validate_frames
 from .gate import judge
-from .meter import Measurement, OnProgress, measure_stream
+from .meter import Measurement, measure_stream
 from .smoothness import Smoothness
 from .target import Target
 
@@ -73,12 +73,10 @@ def score_clip(
     subject_encoder: Encoder | None = None,
     background_encoder: Encoder | None = None,
     device: torch.device | str | None = None,
-    progress: OnProgress | None = None,
 ) -> dict[str, Any]:
     """The meter's scores, `Fidelity` and the default gate's answer, by name, in one pass."""
     tally = FidelityTally(start_image, subject_encoder, background_encoder)
-    frames = tally.watch(validate_frames(timed_frames))
-    motion = measure_stream(frames, device=device, progress=progress)
+    motion = measure_stream(tally.watch(timed_frames), device=device)
     return as_scores(motion, tally.result(), Target())
 
 
@@ -178,13 +176,11 @@ class FidelityTally:
 
     def watch(self, timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         """Add each frame and yield it on to the meter, so that a file is decoded once."""
-        for seconds, frame in timed_frames:
+        for seconds, frame in validate_frames(timed_frames):
             self.add(seconds, frame)
             yield seconds, frame
 
     def result(self) -> Fidelity:
-        if not self._differences:
-            raise ClipError("The metrics need a clip of at least 2 frames, not a single picture.")
         worst_drift, worst_moment = max(self._drifts, key=itemgetter(0))
         from_pixels = Fidelity(
             temporal_flickering=1 - sum(self._differences) / len(self._differences),

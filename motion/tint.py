@@ -1,7 +1,7 @@
 """Tint a clip where the meter saw a moving object."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import pairwise
 
 import torch
@@ -27,9 +27,7 @@ class MotionTint:
     def __call__(self, pair: Pair, speeds: Tensor, bars: Bars) -> None:
         self.maps.append((pair, speeds, bars))
 
-    def draw(
-        self, timed_frames: Iterable[TimedFrame], count: int, progress: Callable[[], object]
-    ) -> Tensor:
+    def draw(self, timed_frames: Iterable[TimedFrame], count: int) -> Tensor:
         """A (count, H, W, 3) copy of the frames, each tinted by the pair that starts nearest."""
         pairs = [pair for pair, _, _ in self.maps]
         midpoints = [(earlier.start + later.start) / 2 for earlier, later in pairwise(pairs)]
@@ -42,7 +40,6 @@ class MotionTint:
             pair, speeds, bars = self.maps[bisect(midpoints, seconds)]
             if pair not in across_cuts and not verdict.lost_picture(pair):
                 _tint(picture, _tint_strength(pair, speeds), bars)
-            progress()
         return drawn
 
 

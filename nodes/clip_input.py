@@ -1,11 +1,14 @@
-"""A node's video or images input as a `VideoClip`, and the warning for an unsplit batch."""
+"""A node's input clip: opening it, progress through it, and the warning for an unsplit batch."""
 
+from collections.abc import Iterable, Iterator
+
+from comfy.utils import ProgressBar
 from comfy_api.latest import Input
 from torch import Tensor
 
 from ..media.video import VideoClip
 from ..motion.batches import count_clips
-from ..motion.frames import ClipError
+from ..motion.frames import ClipError, TimedFrame
 from ..sampler.host.graph import upstream_inputs
 from ..sampler.host.video import unedited_file
 from .inputs import validate_fps
@@ -27,6 +30,13 @@ def clip_from_inputs(images: Tensor | None, fps: float, video: Input.Video | Non
         return VideoClip.open(path)
     components = video.get_components()
     return VideoClip(components.images, float(components.frame_rate))
+
+
+def with_progress(timed_frames: Iterable[TimedFrame], bar: ProgressBar) -> Iterator[TimedFrame]:
+    """Advance `bar` as each frame is read. That is also where ComfyUI raises its interrupt."""
+    for timed_frame in timed_frames:
+        yield timed_frame
+        bar.update(1)
 
 
 def batch_size_of(frames: Tensor) -> int:

@@ -12,9 +12,9 @@ from torch import Tensor
 from ..media.captions import Tile, caption_grid, resize
 from ..media.fonts import undrawable
 from ..media.video import write_video
-from ..motion.frames import ClipError
-from ..motion.meter import Measurement, measure
-from .clip_input import BATCH_CAPTION, batch_warning
+from ..motion.frames import ClipError, with_times
+from ..motion.meter import Measurement, measure_stream
+from .clip_input import BATCH_CAPTION, batch_warning, with_progress
 from .inputs import fps_input, validate_fps
 from .status import node_ui
 
@@ -99,7 +99,7 @@ def _save_preview(grid: Tensor, fps: float) -> dict[str, str]:
 def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar) -> Measurement:
     device = comfy.model_management.get_torch_device()
     try:
-        return measure(images, fps, device=device, progress=lambda _: bar.update(1))
+        return measure_stream(with_progress(with_times(images, fps), bar), device=device)
     except ClipError as error:
         raise ClipError(f"{name}: {error}") from error
 

@@ -1,8 +1,8 @@
 """The Measure Motion node."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import get_args
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from ..media.reports import versioned
 from ..motion.estimator import BUNDLED, KIND, load_estimator
+from ..motion.frames import TimedFrame
 from ..motion.meter import Flow, Measurement, measure_stream
 from ..motion.meter.verdict import Verdict
 from ..motion.plot import plot
@@ -24,7 +25,7 @@ from ..motion.scale import camera_intensity, object_intensity
 from ..motion.tint import MotionTint
 from ..sampler.host.graph import output_is_wired
 from ..sampler.host.memory import clean_up
-from .clip_input import BATCH_CAPTION, batch_warning, clip_from_inputs
+from .clip_input import BATCH_CAPTION, batch_warning, clip_from_inputs, with_progress
 from .inputs import fps_input, mask_inputs, validate_fps
 from .model_folder import find_weights, list_weights, weights_fingerprint
 from .status import node_ui
@@ -123,29 +124,29 @@ class MotionStoneEstimate(io.ComfyNode):
             None if estimator == METER else load_estimator(_estimator_path(estimator)).to(device)
         )
         overlay = MotionTint() if output_is_wired(_OVERLAY_OUTPUT) else None
-        bar = comfy.utils.ProgressBar(clip.frame_count * (2 if overlay else 1))
-        frame_count = 0
+        passes = 1 + (learned is not None) + (overlay is not None)
+        bar = comfy.utils.ProgressBar(passes * clip.frame_count)
+        frame_count = 0  # counted here, since a file's own count is an estimate
 
-        def on_progress(frames_read: int) -> None:
+        def counted_frames() -> Iterator[TimedFrame]:
             nonlocal frame_count
-            frame_count = frames_read
-            bar.update(1)
+            for timed_frame in with_progress(clip, bar):
+                frame_count += 1
+                yield timed_frame
 
         scores = motion = measure_stream(
-            clip,
+            counted_frames(),
             subject_mask=subject_mask,
             ignore_mask=ignore_mask,
             flow=None if optical_flow is None else _load_raft(optical_flow),
             device=device,
-            progress=on_progress,
             watcher=overlay,
         )
         rate_note = "" if video is None else ", the video's own rate"
         notes = [f"Scored at {clip.fps:g} fps{rate_note}."]
         if learned:
             clean_up()  # after RAFT
-            # The empty update lets ComfyUI raise its interrupt.
-            subject, camera = learned.score_stream(clip, progress=partial(bar.update, 0))
+            subject, camera = learned.score_stream(with_progress(clip, bar))
             scores = replace(motion, object_motion=subject, camera_motion=camera)
             notes.append(
                 f"Scores by {estimator}. The verdict and the plot are the meter's, which gives "
@@ -168,7 +169,7 @@ class MotionStoneEstimate(io.ComfyNode):
             scores.object_motion,
             scores.camera_motion,
             report,
-            overlay.draw(clip, frame_count, partial(bar.update, 1)) if overlay else _NO_OVERLAY,
+            overlay.draw(with_progress(clip, bar), frame_count) if overlay else _NO_OVERLAY,
             motion.verdict,
             data,
             ui=node_ui(report, preview, report=data),

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from ..media.reports import versioned
 from ..motion.batches import split_clips
-from ..motion.frames import ClipError
+from ..motion.frames import ClipError, with_times
 from ..motion.gate import Judgement, best, judge
-from ..motion.meter import measure
+from ..motion.meter import measure_stream
 from ..motion.scale import HIGHEST, LOWEST
 from ..motion.target import Target
-from .clip_input import batch_size_of, batch_warning
+from .clip_input import batch_size_of, batch_warning, with_progress
 from .inputs import KEEP_BEST, apply_on_fail, fps_input, mask_inputs, on_fail_input, validate_fps
 from .status import node_ui
 
@@ -148,13 +148,11 @@ def _judge_take(
 ) -> Judgement:
     """A take that cannot be measured, such as one of NaN, fails without stopping the others."""
     try:
-        motion = measure(
-            frames,
-            fps,
+        motion = measure_stream(
+            with_progress(with_times(frames, fps), bar),
             subject_mask=subject,
             ignore_mask=ignore,
             device=comfy.model_management.get_torch_device(),
-            progress=lambda _: bar.update(1),
         )
     except ClipError as error:
         return Judgement.unmeasured(str(error))

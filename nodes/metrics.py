@@ -13,7 +13,7 @@ from ..media.reports import versioned
 from ..motion.frames import with_times
 from ..motion.metrics import Encoder, score_clip
 from ..sampler.host.memory import clean_up
-from .clip_input import batch_warning
+from .clip_input import batch_warning, with_progress
 from .inputs import fps_input, validate_fps
 from .status import node_ui
 
@@ -95,12 +95,11 @@ class VideoMetrics(io.ComfyNode):
         bar = comfy.utils.ProgressBar(len(images))
         take_turns = subject_encoder is not None and background_encoder is not None
         scores = score_clip(
-            with_times(images, fps),
+            with_progress(with_times(images, fps), bar),
             None if start_image is None else start_image[0],
             subject_encoder=_as_encoder(subject_encoder, takes_turns=take_turns),
             background_encoder=_as_encoder(background_encoder, takes_turns=take_turns),
             device=comfy.model_management.get_torch_device(),
-            progress=bar.update_absolute,
         )
         warning = batch_warning(images)
         header = {

@@ -1,6 +1,6 @@
 """MotionStone's learned estimator, on the meter's scale."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
@@ -25,23 +25,14 @@ class Estimator(nn.Module):
         super().__init__()
         self.network = TAdaNet(CHANNELS, width)
 
-    def score(
-        self, frames: Tensor, fps: float, *, progress: Callable[[], object] | None = None
-    ) -> tuple[float, float]:
+    def score(self, frames: Tensor, fps: float) -> tuple[float, float]:
         """Object and camera motion of a (T, H, W, C) clip in 0..1, on this module's device."""
-        return self.score_stream(with_times(frames, fps), progress=progress)
+        return self.score_stream(with_times(frames, fps))
 
     @torch.no_grad()
-    def score_stream(
-        self, timed_frames: Iterable[TimedFrame], *, progress: Callable[[], object] | None = None
-    ) -> tuple[float, float]:
-        """`progress` is called after each second of the clip."""
-        cues = []
-        for second in stream_cues(timed_frames, self.network.stem.weight.device):
-            cues.append(second)
-            if progress:
-                progress()
-        return self.score_cues(torch.cat(cues))
+    def score_stream(self, timed_frames: Iterable[TimedFrame]) -> tuple[float, float]:
+        cues = stream_cues(timed_frames, self.network.stem.weight.device)
+        return self.score_cues(torch.cat(list(cues)))
 
     @torch.no_grad()
     def score_cues(self, cues: Tensor) -> tuple[float, float]:
@@ -67,7 +58,7 @@ def spread_indices(pairs: int, phase: Tensor) -> Tensor:
 
 
 def load_estimator(path: Path = BUNDLED) -> Estimator:
-    weights = load_weights(Path(path), kind=KIND, version=VERSION)
+    weights = load_weights(path, kind=KIND, version=VERSION)
     try:
         # Built without memory or random numbers: the file's tensors become the parameters.
         with torch.device("meta"):
@@ -75,11 +66,11 @@ def load_estimator(path: Path = BUNDLED) -> Estimator:
         estimator.load_state_dict(weights.tensors, assign=True)
     except (KeyError, TypeError, RuntimeError) as error:
         raise WeightsError(
-            f"{Path(path).name} does not hold an estimator's tensors. Download or train it again."
+            f"{path.name} does not hold an estimator's tensors. Download or train it again."
         ) from error
     if not all(tensor.isfinite().all() for tensor in weights.tensors.values()):
         raise WeightsError(
-            f"{Path(path).name} holds NaN or infinite weights, so its training diverged. "
+            f"{path.name} holds NaN or infinite weights, so its training diverged. "
             "Train it again with a lower learning rate, or choose another file."
         )
     return estimator.float().eval()

@@ -65,24 +65,11 @@ def measure(
     *,
     subject_mask: Tensor | None = None,
     ignore_mask: Tensor | None = None,
-    flow: Flow | None = None,
     device: Device = None,
-    progress: OnProgress | None = None,
-    watcher: Watcher | None = None,
 ) -> Measurement:
-    """Measure a (T, H, W, C) clip in 0..1. Raises `ClipError` for one that cannot be measured.
-
-    A mask is (h, w), (1, h, w) or (T, h, w). Object motion is read inside `subject_mask` and the
-    camera outside it. Neither is read inside `ignore_mask`.
-    """
+    """`measure_stream` for a (T, H, W, C) clip."""
     return measure_stream(
-        with_times(frames, fps),
-        subject_mask=subject_mask,
-        ignore_mask=ignore_mask,
-        flow=flow,
-        device=device,
-        progress=progress,
-        watcher=watcher,
+        with_times(frames, fps), subject_mask=subject_mask, ignore_mask=ignore_mask, device=device
     )
 
 
@@ -97,7 +84,12 @@ def measure_stream(
     progress: OnProgress | None = None,
     watcher: Watcher | None = None,
 ) -> Measurement:
-    """Measure (seconds, (H, W, C) frame) items as they come, holding a few seconds at a time."""
+    """Measure (seconds, (H, W, C) frame in 0..1) items, holding a few seconds of them at a time.
+
+    A mask is (h, w), (1, h, w) or (T, h, w). Object motion is read inside `subject_mask` and the
+    camera outside it. Neither is read inside `ignore_mask`. Raises `ClipError` for a clip that
+    cannot be measured.
+    """
     masks = Masks.of(subject_mask, ignore_mask)
     numbered = _numbered(validate_frames(timed_frames), masks, progress)
     frames = _working_frames(at_working_rate(numbered), flow, device)
