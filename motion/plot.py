@@ -3,7 +3,6 @@
 It is shown about 380 pixels wide, so no text is smaller than 1/30 of the width.
 """
 
-from collections.abc import Callable
 from itertools import groupby
 
 import numpy as np
@@ -37,14 +36,9 @@ def plot(motion: Measurement, title: str | None = None) -> Tensor:
     chart.text((LEFT, 84), f"Object {motion.object_motion:.1f}", OBJECT, LEGEND)
     chart.text((LEFT + 200, 84), f"Camera {motion.camera_motion:.1f}", CAMERA, LEGEND)
 
-    across_cuts = {pair for cut in verdict.find_cuts(motion.pairs) for pair in cut}
-
-    def is_too_fast(pair: Pair) -> bool:
-        return pair not in across_cuts and (verdict.lost_picture(pair) or verdict.lost_object(pair))
-
     for start, end in motion.frozen:
         chart.band(start, end, FROZEN, "frozen")
-    for too_fast, run in groupby(motion.pairs, is_too_fast):
+    for too_fast, run in groupby(motion.pairs, _is_too_fast):
         if too_fast:
             pairs = list(run)
             chart.band(pairs[0].start, pairs[-1].end, LOST, "too fast")
@@ -53,14 +47,18 @@ def plot(motion: Measurement, title: str | None = None) -> Tensor:
         chart.line([(chart.x(cut), TOP), (chart.x(cut), BOTTOM)], INK, 3)
         chart.label(cut, "cut")
 
-    for broken, run in groupby(motion.pairs, lambda p: p in across_cuts or verdict.lost_picture(p)):
+    for broken, run in groupby(motion.pairs, lambda p: p.across_cut or verdict.lost_picture(p)):
         if not broken:
             pairs = list(run)
             times = [pairs[0].start, *((p.start + p.end) / 2 for p in pairs), pairs[-1].end]
             pairs = [pairs[0], *pairs, pairs[-1]]
-            chart.curve(times, [p.camera_speed for p in pairs], scale.camera_intensity, CAMERA, 9)
-            chart.curve(times, [p.object_speed for p in pairs], scale.object_intensity, OBJECT, 5)
+            chart.curve(times, [scale.camera_intensity(p.camera_speed) for p in pairs], CAMERA, 9)
+            chart.curve(times, [scale.object_intensity(p.object_speed) for p in pairs], OBJECT, 5)
     return torch.from_numpy(np.array(chart.image.reduce(OVERSAMPLE)))[None] / 255
+
+
+def _is_too_fast(pair: Pair) -> bool:
+    return not pair.across_cut and (verdict.lost_picture(pair) or verdict.lost_object(pair))
 
 
 class _Chart:
@@ -95,15 +93,8 @@ class _Chart:
             self.labelled.append((middle, half_width))
             self.text((middle, TOP - 20), words, INK, LABEL, "mm")
 
-    def curve(
-        self,
-        times: list[float],
-        speeds: list[float],
-        intensity: Callable[[float], float],
-        colour: str,
-        width: int,
-    ) -> None:
-        points = [(self.x(t), self.y(intensity(v))) for t, v in zip(times, speeds, strict=True)]
+    def curve(self, times: list[float], intensities: list[float], colour: str, width: int) -> None:
+        points = list(zip(map(self.x, times), map(self.y, intensities), strict=True))
         self.line(points, colour, width)
 
     def axes(self) -> None:

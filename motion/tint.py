@@ -1,15 +1,15 @@
 """Tint a clip where the meter saw a moving object."""
 
 from bisect import bisect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from . import scale
-from .frames import Bars, TimedFrame, inside_bars, to_rgb
-from .meter import verdict
+from .frames import TimedFrame, inside_bars, to_rgb
+from .meter import Measurement, SpeedMap, verdict
 from .meter.pairs import Pair
 from .vision.resample import upsample
 
@@ -18,37 +18,26 @@ OPACITY = 0.55
 FULL_TINT_SHARE = 0.5  # of the pair's object speed: a cell this fast is tinted fully
 
 
-class MotionTint:
-    """Give it to the meter as `watcher`, then `draw` on the same frames."""
-
-    def __init__(self) -> None:
-        self.maps: list[tuple[Pair, Tensor, Bars]] = []
-
-    def __call__(self, pair: Pair, speeds: Tensor, bars: Bars) -> None:
-        self.maps.append((pair, speeds, bars))
-
-    def draw(self, timed_frames: Iterable[TimedFrame], count: int) -> Tensor:
-        """A (count, H, W, 3) copy of the frames, each tinted by the pair that starts nearest."""
-        pairs = [pair for pair, _, _ in self.maps]
-        midpoints = [(earlier.start + later.start) / 2 for earlier, later in pairwise(pairs)]
-        across_cuts = {pair for cut in verdict.find_cuts(pairs) for pair in cut}
-        drawn = torch.empty(0)
-        for index, (seconds, frame) in enumerate(timed_frames):
-            if index == 0:
-                drawn = torch.empty(count, *frame.shape[:2], 3)
-            picture = drawn[index].copy_(to_rgb(frame))
-            pair, speeds, bars = self.maps[bisect(midpoints, seconds)]
-            if pair not in across_cuts and not verdict.lost_picture(pair):
-                _tint(picture, _tint_strength(pair, speeds), bars)
-        return drawn
+def tint_motion(
+    timed_frames: Iterable[TimedFrame], count: int, motion: Measurement, maps: Sequence[SpeedMap]
+) -> Tensor:
+    """A (count, H, W, 3) copy of the frames, each tinted by the pair that starts nearest."""
+    midpoints = [(earlier.start + later.start) / 2 for earlier, later in pairwise(motion.pairs)]
+    tinted = torch.empty(0)
+    for index, (seconds, frame) in enumerate(timed_frames):
+        if index == 0:
+            tinted = torch.empty(count, *frame.shape[:2], 3)
+        picture = tinted[index].copy_(to_rgb(frame))
+        nearest = bisect(midpoints, seconds)
+        pair, (speeds, bars) = motion.pairs[nearest], maps[nearest]
+        if not (pair.across_cut or verdict.lost_picture(pair)):
+            inside = inside_bars(picture, bars)
+            opacity = upsample(OPACITY * _tint_strength(pair, speeds), inside.shape[:2])
+            inside.lerp_(torch.tensor(TINT), opacity[..., None])
+    return tinted
 
 
 def _tint_strength(pair: Pair, speeds: Tensor) -> Tensor:
     """Per cell, from 0 for what is too slow to count as motion, to 1."""
     least = scale.object_speed(verdict.STILL_INTENSITY)
     return ((speeds - least) / max(least, FULL_TINT_SHARE * pair.object_speed - least)).clamp(0, 1)
-
-
-def _tint(picture: Tensor, strength: Tensor, bars: Bars) -> None:
-    inside = inside_bars(picture, bars)
-    inside.lerp_(torch.tensor(TINT), upsample(OPACITY * strength, inside.shape[:2])[..., None])

@@ -3,13 +3,11 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import get_args
 
 import comfy.model_management
 import comfy.utils
-import torch
 from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
@@ -18,11 +16,11 @@ from torch import Tensor
 from ..media.reports import versioned
 from ..motion.estimator import BUNDLED, KIND, load_estimator
 from ..motion.frames import TimedFrame
-from ..motion.meter import Flow, Measurement, measure_stream
+from ..motion.meter import Flow, Measurement, SpeedMap, measure_stream
 from ..motion.meter.verdict import Verdict
 from ..motion.plot import plot
 from ..motion.scale import camera_intensity, object_intensity
-from ..motion.tint import MotionTint
+from ..motion.tint import tint_motion
 from ..sampler.host.graph import output_is_wired
 from ..sampler.host.memory import clean_up
 from .clip_input import BATCH_CAPTION, batch_warning, clip_from_inputs, with_progress
@@ -123,8 +121,8 @@ class MotionStoneEstimate(io.ComfyNode):
         learned = (
             None if estimator == METER else load_estimator(_estimator_path(estimator)).to(device)
         )
-        overlay = MotionTint() if output_is_wired(_OVERLAY_OUTPUT) else None
-        passes = 1 + (learned is not None) + (overlay is not None)
+        speed_maps: list[SpeedMap] | None = [] if output_is_wired(_OVERLAY_OUTPUT) else None
+        passes = 1 + (learned is not None) + (speed_maps is not None)
         bar = comfy.utils.ProgressBar(passes * clip.frame_count)
         frame_count = 0  # counted here, since a file's own count is an estimate
 
@@ -140,7 +138,7 @@ class MotionStoneEstimate(io.ComfyNode):
             ignore_mask=ignore_mask,
             flow=None if optical_flow is None else _load_raft(optical_flow),
             device=device,
-            watcher=overlay,
+            speed_maps=speed_maps,
         )
         rate_note = "" if video is None else ", the video's own rate"
         notes = [f"Scored at {clip.fps:g} fps{rate_note}."]
@@ -163,13 +161,16 @@ class MotionStoneEstimate(io.ComfyNode):
             "timeline": _timeline(motion),
         }
         data = json.dumps(versioned(fields))
+        overlay = _NO_OVERLAY
+        if speed_maps:
+            overlay = tint_motion(with_progress(clip, bar), frame_count, motion, speed_maps)
         chart = plot(motion, BATCH_CAPTION if warning else None)
         preview = ui.PreviewImage(chart, cls=cls).as_dict()["images"]
         return io.NodeOutput(
             scores.object_motion,
             scores.camera_motion,
             report,
-            overlay.draw(with_progress(clip, bar), frame_count) if overlay else _NO_OVERLAY,
+            overlay,
             motion.verdict,
             data,
             ui=node_ui(report, preview, report=data),
@@ -197,9 +198,5 @@ def _load_raft(patcher: ModelPatcher) -> Flow:
     from comfy_extras.void_noise_warp import RaftOpticalFlow  # Only this input needs it.
 
     comfy.model_management.load_model_gpu(patcher)
-    raft = RaftOpticalFlow(patcher.model)  # the one argument that every version takes
-
-    def flow(frames: Tensor) -> Tensor:
-        return torch.stack([raft(*pair) for pair in pairwise(frames.clamp(0, 1))])
-
-    return flow
+    raft: Flow = RaftOpticalFlow(patcher.model)  # the one argument that every version takes
+    return raft

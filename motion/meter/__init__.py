@@ -44,12 +44,12 @@ MAX_SKIPPED = 0.3  # the share of a clip's time that may be left unscored as unt
 MIN_AMBIGUITY = 0.5  # the mean `Pair.ambiguity` over which a clip is called ambiguous
 
 Device = torch.device | str | None
-# From (N + 1, 3, h, w) consecutive frames in 0..1 to (N, 2, h, w) flows in pixels.
-Flow = Callable[[Tensor], Tensor]
+# From two (3, h, w) frames in 0..1 to the (2, h, w) flow between them, in pixels.
+Flow = Callable[[Tensor, Tensor], Tensor]
 # Given the number of frames read so far.
 OnProgress = Callable[[int], object]
-# Given each pair, its (rows, columns) map of object speed, and the bars that the map leaves out.
-Watcher = Callable[[Pair, Tensor, Bars], object]
+# A pair's (rows, columns) map of object speed, and the bars that it leaves out.
+SpeedMap = tuple[Tensor, Bars]
 
 
 class _WorkingFrame(NamedTuple):
@@ -82,13 +82,13 @@ def measure_stream(
     flow: Flow | None = None,
     device: Device = None,
     progress: OnProgress | None = None,
-    watcher: Watcher | None = None,
+    speed_maps: list[SpeedMap] | None = None,
 ) -> Measurement:
     """Measure (seconds, (H, W, C) frame in 0..1) items, holding a few seconds of them at a time.
 
     A mask is (h, w), (1, h, w) or (T, h, w). Object motion is read inside `subject_mask` and the
-    camera outside it. Neither is read inside `ignore_mask`. Raises `ClipError` for a clip that
-    cannot be measured.
+    camera outside it. Neither is read inside `ignore_mask`. Each pair's map is appended to
+    `speed_maps`, if given. Raises `ClipError` for a clip that cannot be measured.
     """
     masks = Masks.of(subject_mask, ignore_mask)
     numbered = _numbered(validate_frames(timed_frames), masks, progress)
@@ -97,11 +97,9 @@ def measure_stream(
     overlap = [next(frames)]
     while new := list(islice(frames, BATCH + 1 - len(overlap))):
         found, maps, bars = _analyse_batch([*overlap, *new], masks, device)
-        found, maps = found[-len(new) :], maps[-len(new) :]
-        pairs += found
-        if watcher:
-            for pair, speeds in zip(found, maps.cpu(), strict=True):
-                watcher(pair, speeds, bars)
+        pairs += found[-len(new) :]
+        if speed_maps is not None:
+            speed_maps += [(speeds, bars) for speeds in maps[-len(new) :].cpu()]
         overlap = [*overlap, *new][-OVERLAP - 1 :]
     return _summarise(pairs)
 
@@ -126,9 +124,10 @@ def _working_frames(
         vectors = None
         if flow:
             small = block_average(frame, LEARNED_FLOW_SIDE, colour=True)
-            after = crop_and_resize(small[None], NO_BARS, LEARNED_FLOW_SIDE).to(device)
+            after = crop_and_resize(small[None], NO_BARS, LEARNED_FLOW_SIDE)[0].to(device)
+            after.clamp_(0, 1)  # enlarging overshoots
             if before is not None:
-                vectors = flow(torch.cat([before, after]))[0].to(after)
+                vectors = flow(before, after).to(after)
                 vectors = gaussian_pool(vectors, cells_of(after.shape), sigma=2.0) / CELL
             before = after
         picture = block_average(frame, WORKING_SIDE, colour=False)
@@ -154,8 +153,12 @@ def _analyse_batch(
 
 def _summarise(pairs: Sequence[Pair]) -> Measurement:
     cuts = verdict.find_cuts(pairs)
-    across_cuts = {pair.start for cut in cuts for pair in cut}
-    scored = verdict.without_cuts(pairs, cuts)
+    across_cuts = {pair for cut in cuts for pair in cut}
+    pairs = [
+        replace(pair, across_cut=True, step=IDENTITY_STEP) if pair in across_cuts else pair
+        for pair in pairs
+    ]
+    scored = verdict.without_cuts(pairs)
     unreliable = verdict.is_unreliable(scored)
     if unreliable:
         scored = [_saturated(pair) for pair in scored]
@@ -188,7 +191,7 @@ def _summarise(pairs: Sequence[Pair]) -> Measurement:
         frozen=frozen,
         ambiguous=verdict.time_average(scored, lambda pair: pair.ambiguity) > MIN_AMBIGUITY,
         dynamic_degree=verdict.dynamic_degree(pairs),
-        pairs=tuple(replace(p, step=IDENTITY_STEP) if p.start in across_cuts else p for p in pairs),
+        pairs=tuple(pairs),
     )
 
 

@@ -54,6 +54,7 @@ class Pair:
     ambiguity: float  # 0 to 1: how likely it is that subject and camera were swapped
     rigid: bool  # parallax explains the change: the camera travels through a scene at rest
     step: tuple[float, ...]  # the camera's homography, row by row: see `Measurement.camera_path`
+    across_cut: bool = False  # set once the whole clip is known
 
     @property
     def seconds(self) -> float:

@@ -110,12 +110,11 @@ def is_unreliable(pairs: Sequence[Pair]) -> bool:
     return picture > MAX_LOST_PICTURE * seconds or subject > MAX_LOST_OBJECT * seconds
 
 
-def without_cuts(pairs: Sequence[Pair], cuts: Sequence[Sequence[Pair]]) -> list[Pair]:
-    """The other pairs. Just after a cut, `slow_change` spans two shots, so `change` replaces it."""
-    starts = {pair.start for cut in cuts for pair in cut}
+def without_cuts(pairs: Sequence[Pair]) -> list[Pair]:
+    """Just after a cut, `slow_change` spans two shots, so `change` replaces it."""
     kept, since_cut = [], SLOW_CHANGE_LAG
     for pair in pairs:
-        since_cut = 0 if pair.start in starts else since_cut + 1
+        since_cut = 0 if pair.across_cut else since_cut + 1
         if since_cut >= SLOW_CHANGE_LAG:
             kept.append(pair)
         elif since_cut:
