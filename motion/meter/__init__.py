@@ -90,7 +90,7 @@ def measure_stream(
     camera outside it. Neither is read inside `ignore_mask`. Each pair's map is appended to
     `speed_maps`, if given. Raises `ClipError` for a clip that cannot be measured.
     """
-    masks = Masks.of(subject_mask, ignore_mask)
+    masks = Masks(subject_mask, ignore_mask)
     numbered = _numbered(validate_frames(timed_frames), masks, progress)
     frames = _working_frames(at_working_rate(numbered), flow, device)
     pairs: list[Pair] = []

@@ -10,52 +10,13 @@ from ..frames import Bars, ClipError, crop_bars
 from ..vision.maps import dilate
 from ..vision.resample import gaussian_pool
 
+SUBJECT, IGNORE = "subject_mask", "ignore_mask"  # as the messages name them
 WHITE = 0.5  # a mask's value, over which a pixel is marked
 # The share of a cell that must be marked, and the cells by which the result is dilated. What is
 # ignored gets more, since a change there disturbs the windows of the cells round it.
 SUBJECT_COVER, SUBJECT_MARGIN = 0.2, 1
 IGNORED_COVER, IGNORED_MARGIN = 0.1, 3
 SCORED_SHARE = 1 / 8  # of a marked subject's cells: the fastest, which give its speed
-
-
-@dataclass(frozen=True)
-class Mask:
-    """White marks the region. It has any size, and is stretched over the frame."""
-
-    name: str
-    planes: Tensor  # (1 or frames, h, w)
-
-    @classmethod
-    def of(cls, name: str, mask: Tensor | None) -> "Mask | None":
-        if mask is None:
-            return None
-        if mask.ndim not in (2, 3) or not mask.numel():
-            raise ClipError(
-                f"{name} has the shape {tuple(mask.shape)}. "
-                "Give one (height, width) mask, or one for each frame."
-            )
-        planes = mask.reshape(-1, *mask.shape[-2:])
-        if not all(plane.isfinite().all() for plane in planes):
-            raise ClipError(f"{name} holds NaN or infinite values. Make the mask again.")
-        return cls(name, planes)
-
-    def require_frames(self, count: int) -> None:
-        if len(self.planes) not in (1, count):
-            raise ClipError(
-                f"{self.name} holds {len(self.planes)} masks, which is not the clip's number of "
-                "frames. Give one mask for the whole clip, or one for each frame."
-            )
-
-    def coverage(self, indices: Sequence[int], bars: Bars, size: Sequence[int]) -> Tensor:
-        """(frames, rows, columns): the share of each cell that is marked, in the given frames."""
-        if indices[-1] >= len(self.planes):
-            self.require_frames(indices[-1] + 1)
-        planes = (crop_bars(self.planes[index % len(self.planes)], bars) for index in indices)
-        return torch.stack([_coverage(plane, size) for plane in planes])
-
-
-def _coverage(plane: Tensor, size: Sequence[int]) -> Tensor:
-    return gaussian_pool(plane.float().clamp(0, 1), size, 0.4 * max(1, len(plane) / size[0]))
 
 
 @dataclass(frozen=True)
@@ -78,36 +39,63 @@ class Regions:
         return max(1, min(most, round(marked * SCORED_SHARE))) if self.has_subject_mask else most
 
 
-@dataclass(frozen=True)
 class Masks:
-    subject: Mask | None
-    ignore: Mask | None
+    """White marks a region. A mask has any size, and is stretched over the frame."""
 
-    @classmethod
-    def of(cls, subject: Tensor | None, ignore: Tensor | None) -> "Masks":
-        masks = cls(Mask.of("subject_mask", subject), Mask.of("ignore_mask", ignore))
-        if masks.subject and masks.subject.planes.max().item() < WHITE:
-            raise ClipError("subject_mask marks nothing. Paint the subject white, or unplug it.")
-        for mask in filter(None, (masks.subject, masks.ignore)):
-            if mask.planes.min().item() > WHITE:
-                raise ClipError(f"{mask.name} covers the whole picture. Invert it, or unplug it.")
-        return masks
+    def __init__(self, subject: Tensor | None, ignore: Tensor | None) -> None:
+        given = {SUBJECT: subject, IGNORE: ignore}
+        self._planes = {name: _checked(name, m) for name, m in given.items() if m is not None}
 
     def require_frames(self, count: int) -> None:
-        for mask in filter(None, (self.subject, self.ignore)):
-            mask.require_frames(count)
+        for name in self._planes:
+            self._require_frames(name, count)
 
     def regions(
         self, indices: Sequence[int], bars: Bars, size: Sequence[int], device: torch.device
     ) -> Regions:
-        def marked(mask: Mask, min_cover: float, margin: int) -> Tensor:
-            cells = (mask.coverage(indices, bars, size).to(device) > min_cover).float()
+        """For the pairs between the frames at `indices`, on a grid of cells of this `size`."""
+
+        def marked(name: str, min_cover: float, margin: int) -> Tensor:
+            planes = self._planes[name]
+            if indices[-1] >= len(planes):
+                self._require_frames(name, indices[-1] + 1)
+            cover = [_coverage(crop_bars(planes[i % len(planes)], bars), size) for i in indices]
+            cells = (torch.stack(cover).to(device) > min_cover).float()
             return dilate(torch.maximum(cells[:-1], cells[1:]), margin)
 
         seen = torch.ones(len(indices) - 1, *size, device=device)
-        if self.ignore:
-            seen = 1 - marked(self.ignore, IGNORED_COVER, IGNORED_MARGIN)
-        if self.subject is None:
+        if IGNORE in self._planes:
+            seen = 1 - marked(IGNORE, IGNORED_COVER, IGNORED_MARGIN)
+        if SUBJECT not in self._planes:
             return Regions(seen, seen, has_subject_mask=False)
-        subject = marked(self.subject, SUBJECT_COVER, SUBJECT_MARGIN)
+        subject = marked(SUBJECT, SUBJECT_COVER, SUBJECT_MARGIN)
         return Regions(seen * (1 - subject), seen * subject, has_subject_mask=True)
+
+    def _require_frames(self, name: str, count: int) -> None:
+        if (length := len(self._planes[name])) not in (1, count):
+            raise ClipError(
+                f"{name} holds {length} masks, which is not the clip's number of frames. "
+                "Give one mask for the whole clip, or one for each frame."
+            )
+
+
+def _checked(name: str, mask: Tensor) -> Tensor:
+    """(1 or frames, h, w). Raises ClipError for a mask that cannot be used."""
+    if mask.ndim not in (2, 3) or not mask.numel():
+        raise ClipError(
+            f"{name} has the shape {tuple(mask.shape)}. "
+            "Give one (height, width) mask, or one for each frame."
+        )
+    planes = mask.reshape(-1, *mask.shape[-2:])
+    if not all(plane.isfinite().all() for plane in planes):
+        raise ClipError(f"{name} holds NaN or infinite values. Make the mask again.")
+    if name == SUBJECT and planes.max().item() < WHITE:
+        raise ClipError(f"{name} marks nothing. Paint the subject white, or unplug it.")
+    if planes.min().item() > WHITE:
+        raise ClipError(f"{name} covers the whole picture. Invert it, or unplug it.")
+    return planes
+
+
+def _coverage(plane: Tensor, size: Sequence[int]) -> Tensor:
+    """The share of each cell that is marked."""
+    return gaussian_pool(plane.float().clamp(0, 1), size, 0.4 * max(1, len(plane) / size[0]))
