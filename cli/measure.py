@@ -3,24 +3,18 @@
 import argparse
 import re
 from dataclasses import fields
-from pathlib import Path
 from typing import get_args
 
 from ..motion.dino import SMALL_DINO, load_encoder
 from ..motion.target import Target
 from .main import log
+from .videos import FileErrors, add_paths_argument
 
 _LIMITS = [field.name for field in fields(Target)]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="+",
-        type=Path,
-        metavar="FILE_OR_FOLDER",
-        help="videos or animated pictures; folders are searched at any depth",
-    )
+    add_paths_argument(parser)
     parser.add_argument(
         "--format",
         choices=("table", "csv", "json", "paths", "paths0"),
@@ -83,16 +77,9 @@ def run(args: argparse.Namespace) -> int:
     if only_paths and args.encoder.casefold() != "none":
         raise ValueError(f"--format {args.format} prints no scores. Leave --encoder out.")
     encoder = load_encoder(args.encoder)
-    errors: list[dict[str, str]] = []
-
-    def record_error(path: Path, message: str) -> None:
-        errors.append({"file": str(path), "error": message})
-        log(message)
-
+    errors = FileErrors()
     with_fidelity = args.format in ("csv", "json") or bool(encoder)
-    measured = list(
-        measure_files(args.paths, record_error, with_fidelity=with_fidelity, encoder=encoder)
-    )
+    measured = measure_files(args.paths, errors, with_fidelity=with_fidelity, encoder=encoder)
     clips = [clip for clip in measured if selection.matches(clip.motion)]
     if selection.verdicts or selection.limits:
         log(f"{len(clips)} of {len(measured)} clips match.")
@@ -100,9 +87,8 @@ def run(args: argparse.Namespace) -> int:
         axis = f"{args.sort}_motion"
         clips.sort(key=lambda c: (c.motion.verdict == "unreliable", -getattr(c.motion, axis)))
     if only_paths:
-        print_paths(
-            [clip.file for clip in clips], b"\n" if args.format == "paths" else b"\0", record_error
-        )
+        end = b"\n" if args.format == "paths" else b"\0"
+        print_paths([clip.file for clip in clips], end, errors)
     else:
         print_scores(clips, errors, selection, args.format)
     return int(bool(errors))

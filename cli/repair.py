@@ -1,31 +1,23 @@
 """`unfreeze repair`: trim, lock and retime video files, with no ComfyUI."""
 
 import argparse
-import json
 import shutil
 import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from ..media.files import atomic_write, check_output, reserve_name
-from ..media.reports import versioned
-from .main import log, printable
+from .main import printable
+from .videos import FileErrors, add_paths_argument, list_videos, print_json
 
 if TYPE_CHECKING:
     from ..motion.repair import RepairedFile, RepairSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="+",
-        type=Path,
-        metavar="FILE_OR_FOLDER",
-        help="videos or animations; folders are searched at any depth",
-    )
+    add_paths_argument(parser)
     parser.add_argument(
         "--trim-frozen",
         action=argparse.BooleanOptionalAction,
@@ -53,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be read or written, or is frozen throughout."""
-    from ..media.video import VIDEO_SUFFIXES, find_videos
+    from ..media.video import VIDEO_SUFFIXES
     from ..motion.repair import RepairSettings
 
     settings = RepairSettings(args.trim_frozen, args.lock_camera, args.object_motion)
@@ -61,44 +53,20 @@ def run(args: argparse.Namespace) -> int:
     if folder.suffix.lower() in VIDEO_SUFFIXES and not folder.is_dir():
         raise ValueError(f"--output takes a folder, and {folder} is a video's name. Give a folder.")
     check_output(folder / "a video.mp4", [".mp4"], must_be_new=False)
-    clips, errors = [], []
-
-    def record_error(path: Path, error: Exception) -> None:
-        message = str(error) if str(path) in str(error) else f"{path}: {error}"
-        errors.append({"file": str(path), "error": message})
-        log(message)
-
-    jobs: dict[Path, tuple[Path, Path]] = {}  # by real path, so that no file is repaired twice
-    for path in args.paths:
-        try:
-            for file, stem in _output_stems(path, find_videos([path], log), folder):
-                jobs.setdefault(file.resolve(), (file, stem))
-        except (ValueError, OSError) as error:
-            record_error(path, error)
-
-    for file, stem in tqdm(jobs.values(), unit="clip", leave=False, disable=None):
-        try:
-            result = _repair_or_copy(file, stem, settings)
-        except (ValueError, OSError) as error:
-            record_error(file, error)
-            continue
-        output = str(result.path) if result.path else None
-        clips.append({"file": str(file), "output": output} | result.report.as_dict())
-        if args.format == "text":
-            tqdm.write(_describe(file, result))
+    clips, errors = [], FileErrors()
+    videos = list_videos(args.paths, errors, output=folder)
+    for file, relative in tqdm(videos, unit="clip", leave=False, disable=None):
+        result = None
+        with errors.catching(file):
+            result = _repair_or_copy(file, folder / relative.with_suffix(""), settings)
+        if result:
+            output = str(result.path) if result.path else None
+            clips.append({"file": str(file), "output": output} | result.report.as_dict())
+            if args.format == "text":
+                tqdm.write(_describe(file, result))
     if args.format == "json":
-        print(json.dumps(versioned({"clips": clips, "errors": errors}), indent=2))
+        print_json(clips, errors)
     return int(bool(errors) or not all(clip["output"] for clip in clips))
-
-
-def _output_stems(path: Path, files: list[Path], folder: Path) -> Iterator[tuple[Path, Path]]:
-    """Pair each file found at `path` with its output path, less the suffix, keeping sub-folders."""
-    root = path if path.is_dir() else path.parent
-    output_is_searched = path.resolve() in folder.resolve().parents
-    for file in files:
-        is_earlier_result = output_is_searched and folder.resolve() in file.resolve().parents
-        if not is_earlier_result:
-            yield file, folder / file.relative_to(root).with_suffix("")
 
 
 def _repair_or_copy(file: Path, stem: Path, settings: "RepairSettings") -> "RepairedFile":

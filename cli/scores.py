@@ -1,26 +1,21 @@
 """The work of `unfreeze measure`: measure files, and print a table, CSV, JSON or paths."""
 
-import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from ..media.decoding import VideoError
-from ..media.reports import versioned
 from ..media.tables import format_table
-from ..media.video import VideoClip, find_videos
-from ..motion.frames import ClipError
+from ..media.video import VideoClip
 from ..motion.gate import Selection, judge
 from ..motion.meter import Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
-from .main import log, printable
-
-OnError = Callable[[Path, str], object]  # given a file or folder, and a message that names it
+from .main import printable
+from .videos import FileErrors, list_videos, print_json
 
 
 @dataclass(frozen=True)
@@ -31,34 +26,25 @@ class MeasuredFile:
 
 
 def measure_files(
-    paths: Iterable[Path], on_error: OnError, *, with_fidelity: bool, encoder: Encoder | None
-) -> Iterator[MeasuredFile]:
-    """Measure each video at these files and folders once. A bad file does not stop the rest."""
-    files: dict[str, Path] = {}
-    for path in paths:
-        try:
-            files |= {os.path.realpath(file): file for file in find_videos([path], log)}
-        except VideoError as error:
-            on_error(path, str(error))
-    for file in tqdm(files.values(), unit="clip", leave=False, disable=None):
+    paths: Sequence[Path], errors: FileErrors, *, with_fidelity: bool, encoder: Encoder | None
+) -> list[MeasuredFile]:
+    measured = []
+    for file, _ in tqdm(list_videos(paths, errors), unit="clip", leave=False, disable=None):
         tally = FidelityTally(subject_encoder=encoder) if with_fidelity else None
-        try:
+        with errors.catching(file):
             clip = VideoClip.open(file)
             motion = measure_stream(tally.watch(clip) if tally else clip)
-            yield MeasuredFile(file, motion, tally.result() if tally else None)
-        except VideoError as error:
-            on_error(file, str(error))
-        except ClipError as error:
-            on_error(file, f"{file}: {error}")
+            measured.append(MeasuredFile(file, motion, tally.result() if tally else None))
+    return measured
 
 
-def print_paths(files: Sequence[Path], end: bytes, on_error: OnError) -> None:
+def print_paths(files: Sequence[Path], end: bytes, errors: FileErrors) -> None:
     """Written as bytes, so that a pipe gets each name exactly, with no newline translation."""
     for file in files:
         # The next program would take a leading dash for an option.
         name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)
         if end == b"\n" and name.splitlines() != [name]:
-            on_error(file, f"{file} has a line break in its name. Use --format paths0.")
+            errors.add(file, f"{file} has a line break in its name. Use --format paths0.")
         else:
             sys.stdout.buffer.write(
                 os.fsencode(printable(name) if sys.stdout.isatty() else name) + end
@@ -66,10 +52,7 @@ def print_paths(files: Sequence[Path], end: bytes, on_error: OnError) -> None:
 
 
 def print_scores(
-    clips: Sequence[MeasuredFile],
-    errors: list[dict[str, str]],
-    selection: Selection,
-    output_format: str,
+    clips: Sequence[MeasuredFile], errors: FileErrors, selection: Selection, output_format: str
 ) -> None:
     rows = [
         {"file": str(clip.file)} | as_scores(clip.motion, clip.fidelity, selection.gate)
@@ -77,7 +60,7 @@ def print_scores(
         if clip.fidelity
     ]
     if output_format == "json":
-        print(json.dumps(versioned({"clips": rows, "errors": errors}), indent=2))
+        print_json(rows, errors)
     elif clips:
         if output_format == "csv":
             text = _as_csv(rows)
