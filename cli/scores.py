@@ -86,7 +86,7 @@ def _as_table(rows: Sequence[dict[str, str]]) -> str:
 
 def _table_row(clip: MeasuredFile, selection: Selection) -> dict[str, str]:
     motion = clip.motion
-    verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
+    verdict = motion.short_headline()
     if motion.ambiguous:
         verdict += " (subject or camera unclear)"
     cells = {

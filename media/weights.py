@@ -27,7 +27,6 @@ class WeightsError(ValueError):
 class Weights:
     tensors: dict[str, Tensor]
     settings: dict[str, Any]
-    version: int
 
 
 def checksum(tensors: Mapping[str, Tensor]) -> str:
@@ -86,7 +85,7 @@ def load_weights(path: Path, *, kind: str, version: int) -> Weights:
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     if checksum(tensors) != header["checksum"]:
         raise _damaged_error(path, "its checksum is wrong")
-    return Weights(tensors, header["settings"], header["version"])
+    return Weights(tensors, header["settings"])
 
 
 def kind_of(path: Path) -> str | None:

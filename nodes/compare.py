@@ -106,5 +106,4 @@ def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar
 
 def _score_caption(motion: Measurement) -> str:
     scores = f"object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}"
-    verdict = "unreliable" if motion.verdict == "unreliable" else motion.headline()
-    return f"{scores}\n{verdict}"
+    return f"{scores}\n{motion.short_headline()}"

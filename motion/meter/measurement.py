@@ -13,13 +13,11 @@ from .verdict import Stretch, Verdict
 # The method's version. Scores of two versions share a scale, but must not be compared or mixed.
 VERSION = 4
 MAX_LISTED = 5  # cuts or stalls in a headline
-HEADLINES = {
-    "frozen": "frozen",
-    "camera only": "camera only",
+HEADLINES = {  # where a verdict alone would not do
     "moving": "moving subject",
     "unreliable": "unreliable: too fast or too changeable to follow, so do not trust the scores",
 }
-CAMERA_WORDS = {
+CAMERA_WORDS = {  # which cannot be taken for words about the subject
     "still": "the camera is fixed",
     "drift": "the camera drifts, too little to see",
     "unsteady": "the camera is unsteady",
@@ -70,17 +68,18 @@ class Measurement:
             return f"starts late, at {self.onset:.1f} s{also}"
         if self.verdict == "stalls":
             return f"stalls from {stalls}"
-        return HEADLINES[self.verdict]
+        return HEADLINES.get(self.verdict, self.verdict)
 
-    def camera_words(self) -> str:
-        """The camera's move, in words that cannot be taken for the subject's."""
-        return CAMERA_WORDS.get(self.camera_move, self.camera_move)
+    def short_headline(self) -> str:
+        """For a caption or a table's cell."""
+        return self.verdict if self.verdict == "unreliable" else self.headline()
 
     def summary(self) -> str:
+        camera = CAMERA_WORDS.get(self.camera_move, self.camera_move)
         lines = [
             f"Verdict: {self.headline()}",
             f"Object motion: {self.object_motion:.1f} of 10",
-            f"Camera motion: {self.camera_motion:.1f} of 10 ({self.camera_words()})",
+            f"Camera motion: {self.camera_motion:.1f} of 10 ({camera})",
         ]
         return "\n".join([*lines, AMBIGUITY] if self.ambiguous else lines)
 
