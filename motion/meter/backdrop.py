@@ -27,8 +27,8 @@ HYPOTHESES = 32
 REFITS = 4
 FLOW_TOLERANCE = 0.05  # about the flow's own error on good texture
 # Further tolerances, as shares of a vector's length: to vote for a hypothesis, to count as steady,
-# to take part in the direct alignment, and to back the camera against a doubt.
-VOTE_TOLERANCE, STEADY_TOLERANCE, ALIGN_TOLERANCE, BACKING_TOLERANCE = 0.2, 0.1, 0.03, 0.3
+# to take part in the direct alignment, and to count as support in `ambiguity`.
+VOTE_TOLERANCE, STEADY_TOLERANCE, ALIGN_TOLERANCE, SUPPORT_TOLERANCE = 0.2, 0.1, 0.03, 0.3
 STILL_BONUS = 1.2  # times a still camera's votes: under a moving one, little stays exactly in place
 MOVE_PENALTY = 0.03  # the share of the votes that any move loses
 JERK_PENALTY = 1.5  # in the logarithm of votes
@@ -39,7 +39,7 @@ BLURRING_SPEED = 2.0  # a faster camera blurs the border too much for it to matc
 
 # Ramps of shares of the border, for `no_sign_of_rest`, `_isolation` and `ambiguity`.
 LITTLE_AT_REST, LITTLE_BLANK, MOSTLY_BLANK = (0.08, 0.04), (0.55, 0.45), (0.6, 0.9)
-LITTLE_BACKING = 0.25, 0.1
+LITTLE_SUPPORT = 0.25, 0.1
 MOSTLY_MOVING = 0.4, 0.7  # ramp of a share of the trusted cells
 
 # When the fit is suspected of following a subject.
@@ -51,7 +51,7 @@ POORLY_EXPLAINED, HALF_EXPLAINED = 0.25, 0.5  # shares of the border
 STEADY_SIGMA = 3.0  # pairs
 MIN_REFIT_SHARE = 0.003  # as `MIN_SUBJECT_SHARE`, for one pair to take the refit
 REFIT_SPEED_RATIO, REFIT_SPEED_MARGIN = 2, 0.6  # how much faster it may make the camera
-BRISK_SPEED = 0.9
+BRISK_SPEED = 0.9  # a camera this fast is kept moving, even if no cell is steady
 STRAIGHT_COURSE = 0.8  # the camera's net move, as a share of its whole travel
 
 
@@ -145,14 +145,14 @@ class CameraVotes:
         return downweight_outliers(self.allowed, self._squared_distance(camera), tolerance**2)
 
     def ambiguity(self, camera: Tensor) -> Tensor:
-        """Per pair, 0 to 1: nearly all texture moves, and little of the border backs the camera."""
+        """Per pair, 0 to 1: most texture moves, and little of the border supports the camera."""
         speed = magnitude(camera)
-        tolerance = 2 * FLOW_TOLERANCE + BACKING_TOLERANCE * speed
+        tolerance = 2 * FLOW_TOLERANCE + SUPPORT_TOLERANCE * speed
         agrees = self.confidence * (self._squared_distance(camera) < tolerance**2)
         blurred = (1 - self.confidence) * (1 - self.blank) * (speed > BLURRING_SPEED)
         moves = (self.confidence * ~self._at_rest).sum((1, 2)) / (self.confidence.sum((1, 2)) + 1)
-        backing = self._border_share(agrees + blurred)
-        return ramp(backing, *LITTLE_BACKING) * ramp(moves, *MOSTLY_MOVING)
+        support = self._border_share(agrees + blurred)
+        return ramp(support, *LITTLE_SUPPORT) * ramp(moves, *MOSTLY_MOVING)
 
     @cached_property
     def no_sign_of_rest(self) -> Tensor:

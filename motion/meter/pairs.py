@@ -26,9 +26,8 @@ SLOW_CHANGE_LAG = 5  # pairs
 FASTEST_SHARE = 0.05  # of the cells: their mean speed is the pair's
 MIN_CHANGED_CELLS = 6  # a mouth is enough
 MIN_VOTING_SHARE = 0.3  # of the backdrop: if overlays would leave less, they are the backdrop
-# A cell that changes and that no vector explains is taken to move this far, in working pixels,
-UNTRACKED_STEP = 4.0
-UNTRACKED_ERROR, UNTRACKED_CHANGE = (0.4, 1.2), (1, 3)  # by ramps of its error and its change.
+UNTRACKED_STEP = 4.0  # working pixels: the assumed move of a changed cell that no vector explains
+UNTRACKED_ERROR, UNTRACKED_CHANGE = (0.4, 1.2), (1, 3)  # ramps of such a cell's error and change
 VIEW_OVERLAP = 0.02, 0.1  # ramp of the share of cells that the camera's fit keeps in view
 LAYOUT_SIZE = 8, 8
 

@@ -59,8 +59,8 @@ WELL_MATCHED = 0.15, 0.05  # ramp of `FlowMatch.relative_error`
 SUBJECT_CELLS = 12
 OCCLUSION_ERROR, OCCLUSION_PER_FOREGROUND = 0.13, 0.25  # the relative error that depth explains
 OFF_LINE = 2, 3.5  # distances from the line, in tolerances, that score 0 and 1
-LIVELY = 2, 4  # ramp of `_non_rigidity`
-TRACKED_SHARE = 0.25  # of a lively subject's parallax, which counts as its own motion
+NON_RIGID = 2, 4  # ramp of `_non_rigidity`
+TRACKED_SHARE = 0.25  # of a non-rigid subject's parallax, which counts as its own motion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +120,7 @@ def discount_parallax(
     foreground = _judge_foreground(residual, in_front, trusted, coordinates)
     at_border = _reaches_border(in_front, trusted)
     deep = foreground.is_scenery & at_border
-    liveliness = _non_rigidity(
+    non_rigidity = _non_rigidity(
         residual, foreground, trusted * moving, match.relative_error * visible
     )
 
@@ -142,11 +142,12 @@ def discount_parallax(
     length = torch.lerp(magnitude(vectors), length, allowance.clamp(max=1))
     own = torch.maximum(sideways, length - allowance)
     # A runner whom the camera tracks keeps to the lines too, but is far from rigid.
-    own = torch.maximum(own, TRACKED_SHARE * length * ramp(liveliness, *LIVELY)[:, None, None])
+    tracked = ramp(non_rigidity, *NON_RIGID)[:, None, None]
+    own = torch.maximum(own, TRACKED_SHARE * length * tracked)
     # Reflections and soft geometry wobble all over a moving picture. A subject stands out of that.
     wobble = weighted_quantile(torch.minimum(off_line, off_both_layers), trusted, 0.5)
     wobble = torch.minimum(2 * (wobble - FLOW_NOISE).relu(), MAX_WOBBLE * speed)
-    return (own - wobble).relu(), deep & (liveliness < 1)
+    return (own - wobble).relu(), deep & (non_rigidity < 1)
 
 
 def _reaches_border(in_front: Tensor, trusted: Tensor) -> Tensor:
@@ -198,7 +199,7 @@ def _judge_foreground(
 def _non_rigidity(
     residual: _Residual, foreground: _Foreground, moving: Tensor, relative_error: Tensor
 ) -> Tensor:
-    """Per pair, over 1 if something near the middle changes its looks or leaves its line."""
+    """Per pair, over 1 if something near the middle changes appearance or leaves its line."""
     middle = ramp(squared_radius(*moving.shape[1:], moving.device), *MIDDLE)
     off_line = residual.off_line / (residual.fit_error + ANGLE_TOLERANCE * residual.length)
     worst_off_line, worst_error = (
@@ -206,6 +207,7 @@ def _non_rigidity(
         for cells in (off_line * moving * ramp(relative_error, *WELL_MATCHED), relative_error)
     )
     # Near things hide and uncover what lies behind them, which no vector explains either.
-    changes_looks = worst_error / (OCCLUSION_ERROR + OCCLUSION_PER_FOREGROUND * foreground.share)
+    occlusion = OCCLUSION_ERROR + OCCLUSION_PER_FOREGROUND * foreground.share
+    changes_appearance = worst_error / occlusion
     leaves_line = (worst_off_line - OFF_LINE[0]).relu() / (OFF_LINE[1] - OFF_LINE[0])
-    return changes_looks + 2 * foreground.inlier_deficit + leaves_line
+    return changes_appearance + 2 * foreground.inlier_deficit + leaves_line

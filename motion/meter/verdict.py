@@ -27,13 +27,11 @@ CHANCE_CORRELATION = 0.54
 LOST_CORRELATION = 0.66
 MAX_CUT_CORRELATION = 0.75
 CUT_DIP = 0.2  # how far a cut lies under its neighbours; half as far for a new layout
-BROKEN_CORRELATION, CLEAN_CORRELATION = (
-    0.6,
-    0.88,
-)  # a cut's and its neighbours', whatever the layout
+# A pair under the first, among neighbours over the second, is a cut whatever the layout.
+BROKEN_CORRELATION, CLEAN_CORRELATION = 0.6, 0.88
 
 # Values of `Pair.layout_change`.
-UPSET_LAYOUT = 0.14  # too much of the picture has moved to guess its speed
+DISPLACED_LAYOUT = 0.14  # too much of the picture has moved to guess its speed
 NEW_LAYOUT = 0.55  # another picture
 NEW_LAYOUT_RATIO, CUT_LAYOUT_RATIO = 3, 4  # times the neighbours' median, and their largest
 CUT_NEIGHBOURS = 2  # pairs to each side
@@ -99,13 +97,13 @@ def lost_object(pair: Pair) -> bool:
 
 
 def is_unreliable(pairs: Sequence[Pair]) -> bool:
-    """Blurred grass or spray cannot be followed either, but it keeps the layout, and is let off."""
-    upset = [
-        p for p in pairs if p.layout_change > UPSET_LAYOUT or p.correlation < CHANCE_CORRELATION
+    """Much of the clip cannot be followed. Blur or spray that keeps the layout is exempt."""
+    changed = [
+        p for p in pairs if p.layout_change > DISPLACED_LAYOUT or p.correlation < CHANCE_CORRELATION
     ]
     seconds = sum(pair.seconds for pair in pairs)
     picture, subject = (
-        sum(pair.seconds for pair in upset if lost(pair)) for lost in (lost_picture, lost_object)
+        sum(pair.seconds for pair in changed if lost(pair)) for lost in (lost_picture, lost_object)
     )
     return picture > MAX_LOST_PICTURE * seconds or subject > MAX_LOST_OBJECT * seconds
 
@@ -186,8 +184,8 @@ def name_camera_move(pairs: Sequence[Pair]) -> str:
     if speed < scale.camera_speed(DRIFT_INTENSITY):
         return "drift"
     net = {part: time_average(pairs, attrgetter(part)) for part in MOVE_NAMES}
-    least = max(MIN_PART_OF_SPEED * speed, MIN_PART_OF_LARGEST * max(map(abs, net.values())))
-    parts = sorted((p for p in net if abs(net[p]) >= least), key=lambda p: -abs(net[p]))
+    threshold = max(MIN_PART_OF_SPEED * speed, MIN_PART_OF_LARGEST * max(map(abs, net.values())))
+    parts = sorted((p for p in net if abs(net[p]) >= threshold), key=lambda p: -abs(net[p]))
     return " and ".join(MOVE_NAMES[part][net[part] > 0] for part in parts[:2]) or "unsteady"
 
 

@@ -32,10 +32,7 @@ SUSPECT_MARGIN, CONFIRMED_MARGIN = 2, 3  # cells
 
 PANEL_EDGE_WIDTH = 3  # pixels
 PANEL_EDGE_RATIO = 4  # of the variance over time, just outside a panel to inside
-MIN_EDGE_COVER, MIN_END_COVER = (
-    0.62,
-    0.15,
-)  # the share of a panel's edge, and of its ends, that show
+MIN_EDGE_COVER, MIN_END_COVER = 0.62, 0.15  # the visible shares of a panel's edge and of its ends
 MAX_PANEL_UNEVENNESS = 3  # its variance's 90th percentile over its median
 
 
