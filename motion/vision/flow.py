@@ -206,7 +206,7 @@ def _match_blocks(level: PyramidLevel) -> Tensor:
     height, width = level.cells
     steps = torch.arange(-SEARCH_RADIUS, SEARCH_RADIUS + 1).to(level.detail)
     offsets = torch.cartesian_prod(steps, steps)
-    prior = -DISTANCE_PENALTY * offsets.norm(dim=1)[:, None, None]
+    penalty = DISTANCE_PENALTY * offsets.norm(dim=1)[:, None, None]
     margin = max(height, width) // 2 + SEARCH_RADIUS
     padded = F.pad(level.detail[1:], (margin,) * 4)
     best = []
@@ -214,31 +214,10 @@ def _match_blocks(level: PyramidLevel) -> Tensor:
     for first, second, (y, x) in zip(level.detail[:-1], padded, shifts, strict=True):
         top, left = margin + y - SEARCH_RADIUS, margin + x - SEARCH_RADIUS
         area = second[top:, left:][: height + 2 * SEARCH_RADIUS, : width + 2 * SEARCH_RADIUS]
+        shifted = area.unfold(0, height, 1).unfold(1, width, 1)  # (shifts, shifts, height, width)
         # The two cells on a block's diagonal match as reliably as all four.
-        even, odd = (_difference_volume(first, area, corner) for corner in (0, 1))
+        even, odd = (shifted[..., k::2, k::2].flatten(0, 1) - first[k::2, k::2] for k in (0, 1))
         cost = gaussian_blur(even.square_().addcmul_(odd, odd), level.window / 2)
-        best.append(_argmax(prior - cost))
+        best.append((cost + penalty).min(0).indices)
     cells = offsets[torch.stack(best)] + offsets.new_tensor(shifts)[:, None, None]
     return cells.flip(-1).movedim(-1, 1) * CELL
-
-
-def _difference_volume(first: Tensor, area: Tensor, corner: int) -> Tensor:
-    """(shifts, blocks down, blocks across): `area` at each shift, minus a corner of each block."""
-    height, width = first.shape
-    # Packed first, so that the subtraction runs over contiguous memory.
-    columns = area.unfold(1, width, 1)[..., corner::2]
-    packed = columns.unflatten(0, (-1, 2)).permute(1, 2, 0, 3).contiguous()
-    blocks = first[corner::2, corner::2].contiguous()
-    result = first.new_empty(2 * SEARCH_RADIUS + 1, 2 * SEARCH_RADIUS + 1, *blocks.shape)
-    for parity in (0, 1):
-        row, rows = parity + corner, result[parity::2]
-        moved = packed[row % 2, :, row // 2 :].unfold(1, height // 2, 1)[:, : len(rows)]
-        torch.sub(moved.permute(1, 0, 3, 2), blocks, out=rows)
-    return result.flatten(0, 1)
-
-
-def _argmax(scores: Tensor) -> Tensor:
-    """`scores.argmax(0)` by max pooling, which torch vectorises on a CPU and argmax does not."""
-    column = scores.flatten(1)[None, :, None].permute(0, 3, 1, 2)
-    best: Tensor = F.max_pool2d(column, (len(scores), 1), return_indices=True)[1]
-    return best.view(scores.shape[1:])
