@@ -16,10 +16,6 @@ from filelock import FileLock, Timeout
 _DISK_FULL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class WriteError(OSError):
-    """A result could not be written. Any earlier file at its path is unchanged."""
-
-
 class InUseError(FileExistsError):
     """Another command holds the lock on the file or folder."""
 
@@ -28,7 +24,8 @@ class InUseError(FileExistsError):
 def atomic_write(path: Path, check: Callable[[Path], object] | None = None) -> Iterator[Path]:
     """Yield a hidden temporary path beside `path`, then fsync that file and rename it to `path`.
 
-    `check` is given the temporary file first, and raises ValueError to reject it.
+    `check` is given the temporary file first, and raises ValueError to reject it. After any
+    error, an earlier file at `path` is unchanged.
     """
     partial = path.with_name(f".unfreeze-{secrets.token_hex(6)}{path.suffix}")
     try:
@@ -41,7 +38,7 @@ def atomic_write(path: Path, check: Callable[[Path], object] | None = None) -> I
                 check(partial)
             except ValueError as error:
                 cause = str(error).replace(str(partial), "the new file")
-                raise WriteError(f"{path} was not written: {cause}") from error
+                raise OSError(f"{path} was not written: {cause}") from error
         partial.replace(path)
     except OSError as error:
         if error.errno in _DISK_FULL_ERRNOS or partial.name in str(error.filename):
@@ -116,9 +113,9 @@ def check_output(path: Path, suffixes: Sequence[str], *, must_be_new: bool) -> N
         raise _write_error(path, error) from error
 
 
-def _write_error(path: Path, error: OSError) -> WriteError:
+def _write_error(path: Path, error: OSError) -> OSError:
     remedy = "Make room on that disk, or choose" if error.errno in _DISK_FULL_ERRNOS else "Choose"
-    return WriteError(f"Cannot write {path} ({error.strerror}). {remedy} another --output.")
+    return OSError(f"Cannot write {path} ({error.strerror}). {remedy} another --output.")
 
 
 def digest(value: object) -> str:

@@ -8,7 +8,6 @@ import pytest
 from unfreeze.media import files
 from unfreeze.media.files import (
     InUseError,
-    WriteError,
     atomic_write,
     locked,
     reserve_name,
@@ -26,7 +25,7 @@ def test_a_result_that_fails_its_check_leaves_the_old_one(tmp_path):
 
     write_text(tmp_path / "a.txt", "old")
     with (
-        pytest.raises(WriteError, match=r"a\.txt was not written: the new file is a web page"),
+        pytest.raises(OSError, match=r"a\.txt was not written: the new file is a web page"),
         atomic_write(tmp_path / "a.txt", refuse) as partial,
     ):
         partial.write_text("new")
@@ -39,7 +38,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_result(tmp_path, monkeypatch):
 
     write_text(tmp_path / "a.txt", "old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(WriteError, match=r"a\.txt \(No space.*Make room"):
+    with pytest.raises(OSError, match=r"a\.txt \(No space.*Make room"):
         write_text(tmp_path / "a.txt", "new")
     assert contents(tmp_path) == {"a.txt": "old"}
 
