@@ -10,7 +10,6 @@ import os
 import re
 import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -47,8 +46,6 @@ def _signals_as_interrupts() -> Iterator[None]:
     available = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # A signal that is already handled or ignored, as under nohup, is left alone.
     handled = [number for number in available if signal.getsignal(number) == signal.SIG_DFL]
-    if threading.current_thread() is not threading.main_thread():
-        handled = []
     for number in handled:
         signal.signal(number, stop)
     try:
