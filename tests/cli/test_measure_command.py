@@ -46,6 +46,15 @@ def test_bad_files_are_named_and_the_rest_go_on(clips, capsys):
     assert all(name in err for name in ("missing.mp4", "broken.mp4", "one frame.mp4"))
 
 
+def test_a_path_that_the_system_refuses_and_a_file_given_twice(clips, capsys, monkeypatch):
+    monkeypatch.chdir(clips)
+    too_long = "x" * 300
+    assert main(["measure", too_long, "slow.mp4", str(clips / "slow.mp4"), "--format=paths"]) == 1
+    out, err = capsys.readouterr()
+    assert out == "slow.mp4\n"
+    assert err.startswith(too_long)
+
+
 def test_a_file_name_is_no_formula_in_the_csv(clips, capsys, monkeypatch):
     monkeypatch.chdir(clips / "mixed")
     assert main(["measure", "=still.mp4", "--format", "csv"]) == 0
