@@ -9,9 +9,9 @@ from .numbers import positive_float, positive_int
 
 METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", "speed", "memory")
 REPAIR_PARTS = ("lock", "own-drift", "trim", "retime", "between", "speed", "memory")
+REPLAY_ASKS = ("1.5x", "2x", "0.6x", "still", "drift", "move", "7-and-1", "at-least-3")
 CONTROL_REPORTS = {
     "hits": "have an independent judge count hits",
-    "correction": "test the sampler's correction on real clips, and count its cost on Wan",
     "alg": "report the motion of plain runs, and ALG's effect on it",
     "drafts": "report how well drafts predict the final clip",
 }
@@ -77,6 +77,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         reports.add_argument(
             f"--{name}", dest="report", action="store_const", const=name, help=f"instead, {summary}"
         )
+    reports.add_argument(
+        "--cost",
+        "--correction",
+        dest="report",
+        action="store_const",
+        const="cost",
+        help="instead, count the operations of Wan's passes and VAE",
+    )
+    reports.add_argument(
+        "--replay",
+        type=Path,
+        metavar="FOLDER",
+        help="instead, judge the sampler on a model that replays these clips, of 65 frames or more",
+    )
+    replay = control.add_argument_group("with --replay")
+    replay.add_argument(
+        "--asks", nargs="+", choices=REPLAY_ASKS, default=REPLAY_ASKS, help="default: all"
+    )
+    replay.add_argument("--steps", type=positive_int, default=4, metavar="N", help="default: 4")
+    replay.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="a new folder for contact sheets and videos"
+    )
 
     study = add("study", "check that a study's overhead per job stays flat")
     _add_count(study, "--jobs", 1000, "jobs in the large study", least=40)

@@ -1,4 +1,4 @@
-"""Whether the miniature's clips come out with the object and camera motion that was asked for."""
+"""Whether clips come out with the object and camera motion that was asked for."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ import torch
 
 from ...miniature.loader import WEIGHTS
 from .arms import Rig, Trial, named_arms
-from .correction import report_correction, report_vae_cost
+from .cost import report_vae_cost
 from .hits import report_hits
 from .plain_runs import report_alg, report_drafts
 from .sweeps import report_sweeps
@@ -24,9 +24,17 @@ def run(
     first_scene: int,
     cfg: float,
     miniature: Path | None,
+    replay: Path | None,
+    asks: Sequence[str],
+    steps: int,
+    keep: Path | None,
 ) -> None:
-    if report == "correction":
-        report_correction()
+    if replay:
+        from .replay.report import report_replay  # Only this report needs OpenCV.
+
+        report_replay(replay, asks, steps, keep)
+        return
+    if report == "cost":
         report_vae_cost()
         return
     rig = Rig(miniature or WEIGHTS, cfg)

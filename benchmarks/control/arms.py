@@ -129,7 +129,7 @@ def sampler_arm(rig: Rig) -> ArmFunction:
         inputs["object_motion"], inputs["camera_motion"] = trial.asked
         if trial.drafts:
             inputs["drafts"] = trial.drafts
-        latent, _, passed, text = MotionStoneSampler.execute(**inputs).result
+        latent, _, passed, text = MotionStoneSampler.execute(**inputs).result[:4]
         report = json.loads(text)
         return Outcome(
             object_motion=report["got"]["object_motion"],

@@ -102,3 +102,9 @@ def test_a_late_draft_predicts_the_final_clip(bench):
 def test_on_trained_weights_fast_ends_at_most_a_third_as_far_from_full_as_stock(rig):
     errors = [fast_mode_error(rig, Trial(scene, seed=scene), cfg=1.0) for scene in range(5)]
     assert 0 < median(errors) < 1 / 3
+
+
+def test_the_released_correction_option_gives_wans_operation_counts(bench):
+    printed = bench("control", "--correction")
+    counts = [printed.numbers(name)[0] for name in ("pass", "decode", "encode", "tiny decode")]
+    assert counts == pytest.approx([1678, 273, 162, 11], abs=0.5)

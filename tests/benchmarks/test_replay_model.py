@@ -8,6 +8,7 @@ from comfy.sample import fix_empty_latent_channels
 from unfreeze.benchmarks.clips import RealClip, load_clip
 from unfreeze.benchmarks.control.replay.footage import as_footage
 from unfreeze.benchmarks.control.replay.model import Replay
+from unfreeze.nodes.dymos import DyMoSPatchModel
 
 LENGTH = 17
 ONE_LEVEL = 1 / 255
@@ -43,6 +44,11 @@ def resume_from(replay, frames, step):
 def test_a_plain_run_plays_the_footage(replay, footage, sampler):
     frames = sample(replay, sampler_name=sampler, seed=5)
     assert (frames - footage.frames[:LENGTH]).abs().max() < ONE_LEVEL
+
+
+def test_dymos_runs_on_it_and_changes_nothing(replay):
+    patched = DyMoSPatchModel.execute(replay.model, strength=1.0, duration=0.5)[0]
+    assert (sample(replay, model=patched) - sample(replay)).abs().max() < ONE_LEVEL
 
 
 def test_passes_decodes_and_encodes_are_counted(replay):

@@ -1,17 +1,28 @@
 """Real clips, cut down to what the replay model plays."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 
+from ....media.decoding import VideoFile
 from ...clips import RealClip
 
 LENGTH = 33  # frames of a take
 AREA = 256 * 160  # pixels of a frame
 SIDE_STEP = 16  # pixels; Wan's sides are multiples of it
 FPS = 16  # Wan's
+
+
+def load_footage(path: Path) -> RealClip:
+    file = VideoFile.open(path)
+    clip = RealClip(torch.from_numpy(np.stack(list(file.pixels()))), float(file.fps))
+    try:
+        return as_footage(clip)
+    except ValueError as error:
+        raise ValueError(f"{path} is too short. {error} Take it out of the folder.") from error
 
 
 def as_footage(clip: RealClip, length: int = LENGTH, area: int = AREA) -> RealClip:

@@ -154,7 +154,8 @@ class Replay:
             self._noise = (noisy[:1] - (1 - sigma) * clean) / sigma
         else:
             clean = (noisy - sigma * self._noise) / (1 - sigma)
-        return (noisy - clean) / sigma
+        velocity: Tensor = (noisy - clean) / sigma
+        return velocity
 
     def _play(self, image: Tensor | None, latent_frames: int) -> Tensor:
         start = 0
