@@ -1,18 +1,13 @@
 """Every family against a literal three-pass guider, with its image blurred by hand."""
 
-import copy
-
-import comfy.model_base
 import numpy as np
 import pytest
 import tiny_jobs
-import tiny_models
 import torch
 from comfy.nested_tensor import NestedTensor
-from comfy_extras import nodes_hunyuan, nodes_wan
-from comfy_extras.nodes_void import VOID_DDIM
 from literal_alg import LiteralGuider, blur, blur_part, edited
-from tiny_jobs import JOBS, Job, pictures, text, watching
+from refused_jobs import REFUSED
+from tiny_jobs import JOBS, watching
 
 
 def in_conds(key, change=blur):
@@ -57,25 +52,19 @@ BY_HAND = dict.fromkeys(JOBS, concat) | {
 }
 
 
-@pytest.fixture(autouse=True)
-def _cogvideox_sampler(request, monkeypatch):
-    """CogVideoX takes its input unscaled, which among the host's samplers only this one does."""
-    if "cogvideox" in request.node.name:
-        monkeypatch.setattr(tiny_jobs, "sampler_object", lambda name: VOID_DDIM())
-
-
 def check_against_literal(name, cfg, mode):
     job = twin = JOBS[name]()
     if name in ("hunyuan_v1", "hunyuan_v2", "hunyuan_custom"):
         # The host's node conditions only the positive.
         twin = job.but(negative=[[job.negative[0][0], job.positive[0][1] | job.negative[0][1]]])
-    window = job.sigmas(4)[:2]
+    window, sampler = job.sigmas(4)[:2], tiny_jobs.sampler_for(name)
     literal = LiteralGuider(job, BY_HAND[name](twin), cfg, window, twin.negative, mode == "full")
 
-    expected = job.sample(guider=literal)
-    ours = job.with_alg(duration=0.5, mode=mode, restore_first_frame=False).sample(cfg=cfg)
+    expected = job.sample(guider=literal, sampler=sampler)
+    patched = job.with_alg(duration=0.5, mode=mode, restore_first_frame=False)
+    ours = patched.sample(cfg=cfg, sampler=sampler)
 
-    effect = (expected - job.sample(cfg=cfg)).abs().max()
+    effect = (expected - job.sample(cfg=cfg, sampler=sampler)).abs().max()
     assert effect > 2e-3
     assert (ours - expected).abs().max() < effect / 100
 
@@ -167,65 +156,6 @@ def test_tracks_that_only_the_positive_carries_stay_sharp():
     tracks = torch.cat([torch.zeros(1, 16, 1, 6, 8), tiny_jobs.seeded(1, 16, 2, 6, 8, seed=0)], 2)
     tracked = edited(job.positive, "concat_latent_image", lambda image: image + tracks)
     assert changed_frames(job.but(positive=tracked)) == [0]
-
-
-def vace():
-    return tiny_jobs.conditioned(
-        nodes_wan.WanVaceToVideo, "wan_vace", strength=1.0, control_video=pictures(9)
-    )
-
-
-def hunyuan_upscaler():
-    job = JOBS["hunyuan15"]()
-    outputs = nodes_hunyuan.HunyuanVideo15SuperResolution.execute(
-        text("hunyuan15", 1), text("hunyuan15", 2), job.latent, 0.7
-    )
-    return Job(job.model, *outputs.result)
-
-
-def masked_text_to_video():
-    job = tiny_jobs.conditioned(nodes_wan.WanImageToVideo, "wan_t2v")
-    mask = torch.tensor([0.0, 1, 1]).view(1, 1, 3, 1, 1)
-    return job.but(latent=job.latent | {"noise_mask": mask})
-
-
-def as_class(name):
-    """A Wan job whose model is of another of the host's classes."""
-    if not hasattr(comfy.model_base, name):
-        pytest.skip(f"This ComfyUI has no {name}")
-    job = tiny_jobs.wan_i2v("wan22")
-    model = job.model.clone()
-    model.model = copy.copy(model.model)
-    model.model.__class__ = getattr(comfy.model_base, name)
-    return job.but(model=model)
-
-
-REFUSED = {
-    "vace": (vace, "does not support Wan VACE"),
-    "animate": (lambda: as_class("WAN22_Animate"), "does not support Wan Animate:"),
-    "animate_2": (lambda: as_class("WAN_Animate2"), "does not support Wan Animate 2:"),
-    "upscaler": (hunyuan_upscaler, "upscaling or inpainting"),
-    "no_image": (lambda: tiny_jobs.conditioned(nodes_wan.WanImageToVideo, "wan21"), "no start"),
-    "no_first_or_last": (lambda: tiny_jobs.wan_first_last(start_image=None), "no start image"),
-    "strength_0": (lambda: tiny_jobs.ltx_i2v(strength=0), "strength above 0"),
-    "control_only": (
-        lambda: tiny_jobs.wan_control(nodes_wan.WanFunControlToVideo, "wan21_fun_control"),
-        "no start image",
-    ),
-    "ic_lora_only": (
-        lambda: tiny_jobs.with_guide(tiny_jobs.ltx_i2v(strength=0), 33, 0),
-        "no start image",
-    ),
-    "text_to_video_model": (
-        lambda: tiny_jobs.wan_i2v().but(model=tiny_models.load("wan_t2v")),
-        "this model ignores it",
-    ),
-    "masked_text_to_video": (masked_text_to_video, "no start image"),
-    "picture_latent": (
-        lambda: tiny_jobs.wan_i2v().but(latent={"samples": torch.zeros(1, 16, 6, 8)}),
-        "not a video's",
-    ),
-}
 
 
 @pytest.mark.parametrize("case", REFUSED)

@@ -10,6 +10,7 @@ import tiny_jobs
 import torch
 from comfy.k_diffusion.sampling import sample_euler
 from comfy_extras.nodes_custom_sampler import Noise_RandomNoise, SamplerCustomAdvanced
+from other_patches import empty_prediction, no_velocity
 from tiny_jobs import report_on
 
 DISTILLED = torch.tensor([1, 0.99375, 0.9875, 0.98125, 0.975, 0.909375, 0.725, 0.421875, 0])
@@ -43,18 +44,6 @@ def test_a_sampler_that_resumes_gets_the_right_steps(job, wired, first, expected
     patched = job.with_alg(duration=0.5, sigmas=job.sigmas(8) if wired else None)
     entry = report_on(run_part(patched, first, 8, padded=True))["alg"][-1]
     assert (entry["filtered_steps"], entry["total_steps"]) == (expected, 8)
-
-
-def is_first(call):
-    return call["sigma"][0] >= call["model_options"]["transformer_options"]["sample_sigmas"][0]
-
-
-def no_velocity(model):
-    model.set_model_sampler_cfg_function(lambda call: call["cond"] * (not is_first(call)))
-
-
-def empty_prediction(model):
-    model.set_model_sampler_post_cfg_function(lambda call: call["denoised"] * (not is_first(call)))
 
 
 @pytest.mark.parametrize("zero_init", [no_velocity, empty_prediction])

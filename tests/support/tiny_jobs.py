@@ -21,10 +21,12 @@ from comfy_extras import nodes_lt as lt
 from comfy_extras import nodes_minimax_h3 as h3
 from comfy_extras import nodes_wan as wan
 from comfy_extras.nodes_model_advanced import ModelSamplingSD3
+from comfy_extras.nodes_void import VOID_DDIM
 from safetensors.torch import load_file
 
 from unfreeze.nodes.alg import ALGPatchModel
 from unfreeze.nodes.cogvideox import CogVideoXStartImage
+from unfreeze.nodes.dymos import DyMoSPatchModel
 from unfreeze.nodes.report import UnfreezeReport
 
 DATA = Path(__file__).parents[1] / "data"
@@ -83,6 +85,9 @@ class Job:
     def with_alg(self, **settings):
         return self.but(model=ALGPatchModel.execute(self.model, **settings)[0])
 
+    def with_dymos(self, **settings):
+        return self.but(model=DyMoSPatchModel.execute(self.model, **settings)[0])
+
     def sigmas(self, steps, scheduler="simple"):
         sampling = self.model.get_model_object("model_sampling")
         return comfy.samplers.calculate_sigmas(sampling, scheduler, steps)
@@ -100,7 +105,7 @@ class Job:
         result = (guider or self.guider(cfg)).sample(
             comfy.sample.prepare_noise(samples, seed),
             samples,
-            sampler_object(sampler),
+            sampler_object(sampler) if isinstance(sampler, str) else sampler,
             self.sigmas(steps) if sigmas is None else sigmas,
             denoise_mask=self.latent.get("noise_mask"),
             disable_pbar=True,
@@ -108,6 +113,11 @@ class Job:
             **options,
         )
         return comfy.utils.pack_latents(result.unbind())[0] if result.is_nested else result
+
+
+def sampler_for(name):
+    """CogVideoX takes its input unscaled, which among the host's samplers only VOID's does."""
+    return VOID_DDIM() if "cogvideox" in name else "euler"
 
 
 @dataclass

@@ -52,6 +52,7 @@ FAMILIES = {
     "wan_t2v": wan(in_dim=16),
     "wan21_fun_control": wan(model_type="i2v", in_dim=48),
     "wan22_fun_control": wan(in_dim=52),
+    "wan22_fun_reference": wan(in_dim=52, in_dim_ref_conv=16),
     "wan21_camera": wan("CameraWanModel", model_type="camera", in_dim=32),
     "wan22_camera": wan("CameraWanModel", model_type="camera_2.2", in_dim=36),
     "wan_vace": wan("VaceWanModel", vace_layers=1, vace_in_dim=96),
