@@ -4,17 +4,20 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..families.family import Family
+from ..families.start_image import StartImage
 from ..families.tokens import FirstFrameTokens
 from ..host import hooks
 from ..host.attention import AttentionCall, on_attention, uncompiled
 from ..host.hooks import ModelPass, Options
 from ..host.sampling import SamplerCall
+from ..lever.patch import check_model_takes
 from ..lever.window import Window
 from .attention import biased_attention
 
@@ -27,17 +30,24 @@ UNKNOWN_TOKENS = (
     "DyMoS cannot find the first frame among the {count} tokens of this {family} model, which "
     "adds some of its own, such as reference pictures. Take DyMoS off this sampler's model."
 )
-MASK_IGNORED = "another node's attention ignores masks, so ComfyUI's own ran the biased passes"
+NO_MASKS = "another node's attention takes no mask, so ComfyUI's own ran the biased passes"
 _PROBE_QUERIES, _PROBE_BIAS = 8, -20.0  # enough to change any output
 
 
 class BiasedRun:
     """The hooks of one run of a sampler, and the count of what they did."""
 
-    def __init__(self, call: SamplerCall, family: Family, window: Window, gamma: float) -> None:
+    def __init__(
+        self,
+        call: SamplerCall,
+        family: Family,
+        images: list[StartImage],
+        window: Window,
+        gamma: float,
+    ) -> None:
         assert family.attention is not None
         self.call, self.family, self.sites = call, family, family.attention
-        self.window, self.gamma = window, gamma
+        self.images, self.window, self.gamma = images, window, gamma
         self.passes = 0
         self.notes: dict[str, None] = {}  # an ordered set
         self._override_takes_masks: bool | None = None
@@ -47,6 +57,7 @@ class BiasedRun:
         hooks.on_pass(options, __name__, self._run_pass)
 
     def _predict(self, x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]) -> Tensor:
+        check_model_takes(self.call, self.images, "DyMoS")
         with uncompiled() if self.window.holds(sigma) else nullcontext():
             return predict()
 
@@ -54,8 +65,8 @@ class BiasedRun:
         first = model_pass.first_frame_index
         if first is None or not self.window.holds(model_pass.sigma):
             return model_pass.run()
-        is_positive = self.call.positive_chunks(model_pass)
-        if not any(is_positive):
+        is_biased = self._biased_chunks(model_pass)
+        if not any(is_biased):
             return model_pass.run()
 
         layers = [
@@ -64,16 +75,16 @@ class BiasedRun:
             if re.fullmatch(self.sites.modules, name.replace("_orig_mod.", ""))  # if compiled
         ]
         cursor, biased_layers = _LayerCursor(), set()
+        locate = cache(lambda count: self._locate(model_pass, first, count))
 
         def attend(call: AttentionCall) -> Tensor:
             if cursor.layer is None:
                 return call.run()
             biased_layers.add(cursor.layer)
-            tokens = self._locate(model_pass, first, call.key_count)
-            return self._attend(call, tokens, is_positive, cursor.take(call.query_count))
+            tokens = locate(call.key_count)
+            return self._attend(call, tokens, is_biased, cursor.take(call.query_count))
 
-        on_attention(model_pass, attend)
-        with ExitStack() as registered:
+        with on_attention(model_pass, attend), ExitStack() as registered:
             for layer in layers:
                 registered.enter_context(layer.register_forward_pre_hook(cursor.enter))
                 registered.enter_context(layer.register_forward_hook(cursor.leave))
@@ -83,11 +94,20 @@ class BiasedRun:
         if missed := len(layers) - len(biased_layers):
             self.notes[f"another node skipped or replaced {missed} of {len(layers)} layers"] = None
         self.window.acted.add(self.window.schedule.step_at(model_pass.sigma))
-        self.passes += sum(is_positive)
+        self.passes += sum(is_biased)
         return denoised
 
+    def _biased_chunks(self, model_pass: ModelPass) -> list[bool]:
+        """The batch is one equal chunk for each cond. The positive's are biased, if at frame 0."""
+        positive = self.call.positive_chunks(model_pass)
+        later = model_pass.chunks_that_start_later(self.call.encoded_conds("positive"))
+        return [
+            is_positive and not is_later
+            for is_positive, is_later in zip(positive, later, strict=True)
+        ]
+
     def _locate(self, model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens:
-        if (tokens := self.sites.locate(model_pass, first, count)) is None:
+        if (tokens := self.sites.locate(self.call, model_pass, first, count)) is None:
             raise ValueError(UNKNOWN_TOKENS.format(count=count, family=self.family.name))
         return tokens
 
@@ -95,14 +115,13 @@ class BiasedRun:
         self,
         call: AttentionCall,
         tokens: FirstFrameTokens,
-        is_positive: list[bool],
+        is_biased: list[bool],
         first_query: int,
     ) -> Tensor:
-        """The batch is one equal chunk for each cond. Those of the negative attend as they are."""
-        outputs, size = [], len(call.q) // len(is_positive)
-        for index, positive in enumerate(is_positive):
+        outputs, size = [], len(call.q) // len(is_biased)
+        for index, biased in enumerate(is_biased):
             chunk = call.for_clips(slice(index * size, (index + 1) * size))
-            if positive:
+            if biased:
                 chunk = self._taking_masks(chunk)
                 outputs.append(biased_attention(chunk, tokens, self.gamma, first_query))
             else:
@@ -110,16 +129,23 @@ class BiasedRun:
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
     def _taking_masks(self, call: AttentionCall) -> AttentionCall:
-        """Some packs' overrides drop a mask without an error. A few queries show it, once a run."""
         if call.override and self._override_takes_masks is None:
-            probe, bias = call.for_queries(slice(_PROBE_QUERIES)), call.q.new_zeros(call.key_count)
-            plain = probe.with_bias(bias).run()
-            bias[::2] = _PROBE_BIAS
-            self._override_takes_masks = not torch.equal(probe.with_bias(bias).run(), plain)
+            self._override_takes_masks = _takes_masks(call)
         if self._override_takes_masks is False:
-            self.notes[MASK_IGNORED] = None
+            self.notes[NO_MASKS] = None
             return replace(call, override=None)
         return call
+
+
+def _takes_masks(call: AttentionCall) -> bool:
+    """Some packs' overrides drop a mask, and some fail on one. A few queries show it."""
+    probe, bias = call.for_queries(slice(_PROBE_QUERIES)), call.q.new_zeros(call.key_count)
+    try:
+        plain = probe.with_bias(bias).run()
+        bias[::2] = _PROBE_BIAS
+        return not torch.equal(probe.with_bias(bias).run(), plain)
+    except (AssertionError, RuntimeError, TypeError, ValueError):
+        return False
 
 
 class _LayerCursor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import record
 from ..families import FAMILIES, family_of, find_start_images
+from ..families.start_image import StartImage
 from ..host.sampling import SamplerCall
 from ..lever.patch import add_lever
 from ..lever.report import LeverReport
@@ -53,8 +54,8 @@ def patch_model(model: Any, settings: DyMoSSettings) -> Any:
     return add_lever(model, KEY, DyMoSReport.lever, settings, _sample)
 
 
-def check_supported(call: SamplerCall) -> str:
-    """The name of the start image that DyMoS would loosen. Raises, with the remedy, if it can't."""
+def check_supported(call: SamplerCall) -> list[StartImage]:
+    """The start images that DyMoS would loosen. Raises, with the remedy, if it can't."""
     images = [image for image in find_start_images(call, "DyMoS") if image.opens_clip]
     family = family_of(call.patcher)
     if family.attention is None:
@@ -69,7 +70,7 @@ def check_supported(call: SamplerCall) -> str:
         )
     if call.video.shape[2] < 2:
         raise ValueError("DyMoS needs a clip, and this latent has one frame. Raise its length.")
-    return " and ".join(image.name for image in images)
+    return images
 
 
 def _sample(call: SamplerCall, node: str | None) -> Tensor:
@@ -84,8 +85,8 @@ def _sample(call: SamplerCall, node: str | None) -> Tensor:
         record.add(window.describe(report), node, early=True)
         return call.run()
 
-    start_image = check_supported(call)
-    run = BiasedRun(call, family_of(call.patcher), window, settings.strength)
+    images = check_supported(call)
+    run = BiasedRun(call, family_of(call.patcher), images, window, settings.strength)
     with call.temporary_options() as options:
         window.add_hooks(options)
         run.add_hooks(options)
@@ -94,7 +95,7 @@ def _sample(call: SamplerCall, node: str | None) -> Tensor:
         raise ValueError(BYPASSED.format(guider=type(call.guider).__name__))
     report = replace(
         report,
-        start_image=start_image,
+        start_image=" and ".join(image.name for image in images),
         biased_steps=sorted(step + 1 for step in window.acted),
         biased_passes=run.passes,
         notes=tuple(run.notes),

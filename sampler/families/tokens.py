@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from ..host.hooks import ModelPass
+from ..host.sampling import SamplerCall
+from .held_frames import appended_guides, held_frames
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,9 @@ class FirstFrameTokens:
 @dataclass(frozen=True)
 class AttentionSites:
     modules: str  # a regular expression for the modules that run the video's self-attention
-    # From a pass, the place of frame 0 among its latent frames, and its number of tokens. None if
-    # that number is not one that this family can have.
-    locate: Callable[[ModelPass, int, int], FirstFrameTokens | None]
+    # From a run, one of its passes, the place of frame 0 among that pass's latent frames, and its
+    # number of tokens. None if that number is not one that this family can have.
+    locate: Callable[[SamplerCall, ModelPass, int, int], FirstFrameTokens | None]
 
 
 def _token_grid(model_pass: ModelPass) -> tuple[int, int]:
@@ -47,7 +49,9 @@ def _span(count: int, start: int, length: int) -> Tensor:
     return mask
 
 
-def video_last(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+def video_last(
+    call: SamplerCall, model_pass: ModelPass, first: int, count: int
+) -> FirstFrameTokens | None:
     """CogVideoX: text, then video. Only the video's queries are changed, as by DyMoS's authors."""
     frame, video = _token_grid(model_pass)
     if count < video:
@@ -56,15 +60,19 @@ def video_last(model_pass: ModelPass, first: int, count: int) -> FirstFrameToken
     return FirstFrameTokens(keys, _span(count, count - video, video) & ~keys)
 
 
-def video_only(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+def video_only(
+    call: SamplerCall, model_pass: ModelPass, first: int, count: int
+) -> FirstFrameTokens | None:
     """Wan and Kandinsky. Wan Fun Control can have one reference frame before the video."""
     frame, video = _token_grid(model_pass)
     has_reference = getattr(model_pass.network, "ref_conv", None) is not None
     reference = frame if has_reference and "reference_latent" in model_pass.inputs else 0
-    return video_last(model_pass, first, count) if count == reference + video else None
+    return video_last(call, model_pass, first, count) if count == reference + video else None
 
 
-def hunyuan(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+def hunyuan(
+    call: SamplerCall, model_pass: ModelPass, first: int, count: int
+) -> FirstFrameTokens | None:
     """Text, HunyuanCustom's start image, then video. The text's queries are changed too."""
     frame, video = _token_grid(model_pass)
     image = frame if "ref_latent" in model_pass.inputs else 0
@@ -75,22 +83,39 @@ def hunyuan(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens |
     return FirstFrameTokens(keys, ~keys)
 
 
-def ltx(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
-    """Video, then guides. The network drops the guides' tokens whose noise mask is negative."""
+def ltx(
+    call: SamplerCall, model_pass: ModelPass, first: int, count: int
+) -> FirstFrameTokens | None:
+    """Video, then guides. Only the video's queries are changed.
+
+    The network drops the guides' tokens whose noise mask is negative.
+    """
     frame, total = _token_grid(model_pass)
     keys, is_clip = _span(total, first * frame, frame), _span(total, 0, total)
     guides = model_pass.inputs.get("keyframe_idxs")  # (batch, axis, token, start and end)
     if guides is not None and guides.shape[2]:
-        keys[-guides.shape[2] :] = guides[0, 0, :, 1].cpu() <= 1
+        keys[-guides.shape[2] :] = _shows_start_image(call, model_pass).repeat_interleave(frame)
         is_clip[-guides.shape[2] :] = False
         kept = model_pass.inputs["denoise_mask"][0, 0].expand(model_pass.video_shape[2:]) >= 0
         keys, is_clip = keys[kept.flatten().cpu()], is_clip[kept.flatten().cpu()]
     return FirstFrameTokens(keys, is_clip & ~keys) if len(keys) == count else None
 
 
-def minimax_h3(model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens | None:
+def _shows_start_image(call: SamplerCall, model_pass: ModelPass) -> Tensor:
+    """For each of LTX's guide frames in a pass. A control video starts at frame 0 too."""
+    images, area = held_frames(call), call.video[0, 0, 0].numel()
+    frames = [frame for guide in appended_guides(call) for frame in guide]
+    is_image = torch.tensor([images is not None and frame in images.frames for frame in frames])
+    shows: Tensor = is_image & (call.positive_value("keyframe_idxs")[0, 0, ::area, 0].cpu() == 0)
+    in_window = model_pass.guides_in_window
+    return shows if in_window is None else shows[in_window]
+
+
+def minimax_h3(
+    call: SamplerCall, model_pass: ModelPass, first: int, count: int
+) -> FirstFrameTokens | None:
     """Text, keyframes, references, sound, then video. Only the video's queries are changed."""
-    if (tokens := video_last(model_pass, first, count)) is None:
+    if (tokens := video_last(call, model_pass, first, count)) is None:
         return None
     layout = model_pass.inputs["minimax_payload"]["layout"]
     times = layout.position_ids[:, 0].cpu()

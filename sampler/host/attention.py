@@ -1,12 +1,13 @@
 """The hook around the host's `optimized_attention`, and the layout of that function's arguments."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
+from comfy.ldm.modules import attention as host
 from torch import Tensor
 
 from .hooks import ModelPass
@@ -69,19 +70,47 @@ class AttentionCall:
         else:
             mask = self.mask + bias
         # As the host does for its own masks, which Sage attention can get wrong.
-        return replace(self, mask=mask, options=self.options | {"low_precision_attention": False})
+        options = self.options | {"low_precision_attention": False}
+        # Given a mask, Flash attention runs PyTorch's too, but logs a failure at every call.
+        is_flash = self.backend is host.attention_flash.__wrapped__
+        backend = host.attention_pytorch if is_flash else self.backend
+        return replace(self, backend=backend, mask=mask, options=options)
 
 
-def on_attention(model_pass: ModelPass, attend: Callable[[AttentionCall], Tensor]) -> None:
+@contextmanager
+def on_attention(
+    model_pass: ModelPass, attend: Callable[[AttentionCall], Tensor]
+) -> Iterator[None]:
     """In this pass, let `attend` answer every call of attention. It wraps any other override."""
-    override = model_pass.transformer_options.get(_HOOK)
+    original = model_pass.transformer_options
+    override = original.get(_HOOK)
 
     def wrapped(backend: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         options = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
         q, k, v, heads, mask = (options.pop(name, None) for name in _POSITIONAL[:5])
         return attend(AttentionCall(backend, override, q, k, v, heads, mask, options))
 
-    model_pass.transformer_options = model_pass.transformer_options | {_HOOK: wrapped}
+    model_pass.transformer_options = original | {_HOOK: wrapped}
+    try:
+        yield
+    finally:  # If `attend` refers to the pass, the cycle would keep its tensors on the GPU.
+        model_pass.transformer_options = original
+
+
+def backend_name() -> str:
+    """The attention that the host chose when it started, such as "pytorch" or "sage"."""
+    return str(host.optimized_attention.__name__).removeprefix("attention_")
+
+
+def with_pytorch_attention(model: Any) -> Any:
+    """A clone of the model patcher that uses PyTorch's attention, whichever the host chose."""
+
+    def override(_backend: Any, *args: Any, **kwargs: Any) -> Any:
+        return host.attention_pytorch(*args, **kwargs)
+
+    patched = model.clone()
+    patched.model_options["transformer_options"][_HOOK] = override
+    return patched
 
 
 def uncompiled() -> AbstractContextManager[Any]:

@@ -12,7 +12,7 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from torch import Size, Tensor
 
-from .conds import Cond
+from .conds import ID_KEY, Cond
 
 Options = dict[str, Any]  # a patcher's `model_options`, or one run's copy of them
 StepCallback = Callable[[int, Any, Any, int], Any]  # step, prediction, noisy latent, total steps
@@ -126,6 +126,18 @@ class ModelPass:
         anchor = getattr(window, "causal_anchor_index", None)  # a frame put before the window's
         frames = list(window.index_list) if anchor is None else [anchor, *window.index_list]
         return frames.index(0) if 0 in frames else None
+
+    @property
+    def guides_in_window(self) -> list[int] | None:
+        """Which of LTX's appended guide frames a context window has. None if there is no window."""
+        window = self.transformer_options.get("context_window")
+        return None if window is None else list(window.guide_frames_indices)
+
+    def chunks_that_start_later(self, conds: list[Cond]) -> list[bool]:
+        """For each chunk: whether it is of one of `conds` whose area leaves out the first frame."""
+        # An area is (frames, height, width), then its offset on each. A picture's has no frames.
+        later = {c[ID_KEY] for c in conds if len(c.get("area") or ()) == 6 and c["area"][3]}
+        return [cond in later for cond in self.transformer_options["uuids"]]
 
     def run(self) -> Tensor:
         denoised: Tensor = self._executor(
