@@ -1,4 +1,4 @@
-"""The time and memory of ALG's modes beside stock CFG, on a Wan model with random weights."""
+"""The time and memory of ALG's modes and DyMoS beside stock CFG, on a Wan with random weights."""
 
 import math
 import threading
@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import comfy.model_management
@@ -17,8 +18,11 @@ import torch
 from torch import Tensor
 
 from ..filters.lowpass import DownUp
-from ..sampler.alg.patch import patch_model
+from ..sampler.alg import patch as alg
 from ..sampler.alg.settings import MODES, ALGSettings
+from ..sampler.dymos import patch as dymos
+from ..sampler.dymos.settings import DyMoSSettings
+from ..sampler.host.attention import backend_name, with_pytorch_attention
 from .printing import print_table
 from .profiling import peak_bytes
 
@@ -30,6 +34,11 @@ SET_UP_FRAMES = (81, 801)
 WAN_FOR_CPU = {"dim": 1024, "ffn_dim": 4096, "num_heads": 8}
 WAN_14B = {"dim": 5120, "ffn_dim": 13824, "num_heads": 40, "num_layers": 40}
 CPU = torch.device("cpu")
+
+DYMOS, DYMOS_STEPS = DyMoSSettings(duration=0.5), 6
+# 8,190 tokens on a model so narrow that attention is most of a pass, which is DyMoS's worst case.
+DYMOS_WAN_FOR_CPU = {"dim": 128, "ffn_dim": 512, "num_heads": 1, "num_layers": 1}
+DYMOS_CLIP_FOR_CPU = {"frames": 81, "height": 240, "width": 416}
 
 
 @torch.inference_mode()
@@ -56,6 +65,25 @@ def run(steps: int, cfg: float, repeats: int) -> None:
     print_table(f"{steps} steps at cfg {cfg:g}; percentages are against stock", header, rows)
     set_up = [(frames, f"{_set_up_seconds(frames):.3f}") for frames in SET_UP_FRAMES]
     print_table("Set-up and filtering at 720p on the CPU", ("frames", "seconds"), set_up)
+    _print_dymos(timer, repeats)
+
+
+def _print_dymos(timer: "SamplingTimer", repeats: int) -> None:
+    """Under the host's attention and PyTorch's. At cfg 1 a biased step has no plain pass."""
+    cfgs, threads = dict.fromkeys((1.0, timer.cfg)), torch.get_num_threads()
+    if timer.model.load_device == CPU:
+        timer = SamplingTimer(seeded_wan(CPU, **DYMOS_WAN_FOR_CPU), 1.0, **DYMOS_CLIP_FOR_CPU)
+        timer.clock = time.process_time
+        torch.set_num_threads(1)  # Threads that wait for each other would count as CPU time.
+    models = {"pytorch": with_pytorch_attention(timer.model), backend_name(): timer.model}
+    rows = []
+    for (backend, model), cfg in product(models.items(), cfgs):
+        timer.model, timer.cfg = model, cfg
+        ratios = timer.dymos_ratios(repeats)
+        rows.append((f"{backend} at cfg {cfg:g}", *(f"{ratio:.3f}" for ratio in ratios)))
+    torch.set_num_threads(threads)
+    title = f"DyMoS over stock, at {timer.latent[0, 0].numel() // 4:,} tokens, by attention backend"
+    print_table(title, ("", "biased step", "other step", "working memory"), rows)
 
 
 def seeded_wan(device: torch.device, **sizes: int) -> Any:
@@ -111,7 +139,9 @@ class _RoundRobin:
 
 
 class SamplingTimer:
-    """Samples random noise and prompts with each of ARMS."""
+    """Samples random noise and prompts with each of ARMS, or with "dymos"."""
+
+    clock: Callable[[], float] = time.perf_counter
 
     def __init__(self, model: Any, cfg: float, frames: int, height: int, width: int) -> None:
         self.model, self.cfg, self.size = model, cfg, f"{frames} frames of {width}x{height}"
@@ -158,7 +188,9 @@ class SamplingTimer:
         sigmas = comfy.samplers.calculate_sigmas(sampling, "simple", steps)
         conds, model = self._conds(self.image), self.model
         if arm in MODES:
-            model = patch_model(model, ALGSettings(DURATION, mode=arm))
+            model = alg.patch_model(model, ALGSettings(DURATION, mode=arm))
+        elif arm == "dymos":
+            model = dymos.patch_model(model, DYMOS)
         guider = comfy.samplers.CFGGuider(model)
         if arm == "batch of three":
             guider = BatchOfThree(model)
@@ -174,7 +206,7 @@ class SamplingTimer:
     def _now(self) -> float:
         if self.model.load_device != CPU:
             torch.accelerator.synchronize()
-        return time.perf_counter()
+        return self.clock()
 
     def time_arms(self, arms: Sequence[str], steps: int) -> dict[str, ArmTimes]:
         """The arms alternate step by step, so that the machine's load affects all alike."""
@@ -205,14 +237,22 @@ class SamplingTimer:
             list(pool.map(time_arm, arms))
         return times
 
-    def working_memory(self, arm: str) -> int:
+    def dymos_ratios(self, repeats: int) -> tuple[float, float, float]:
+        """DyMoS over stock: the median time of a biased step and of any other, and the memory."""
+        runs = [self.time_arms(("stock", "dymos"), DYMOS_STEPS) for _ in range(repeats)]
+        ratios = np.array([np.divide(run["dymos"].steps, run["stock"].steps) for run in runs])
+        biased, other = np.hsplit(ratios, [len(DYMOS.window(DYMOS_STEPS))])
+        memory = self.working_memory("dymos", 1) / self.working_memory("stock", 1)
+        return float(np.median(biased)), float(np.median(other)), memory
+
+    def working_memory(self, arm: str, steps: int = MEMORY_STEPS) -> int:
         """Peak bytes of tensors during a short run, not counting the weights."""
         if self.model.load_device != CPU:
             torch.accelerator.reset_peak_memory_stats()
             weights = torch.accelerator.memory_allocated()
-            self.sample(arm, MEMORY_STEPS)
+            self.sample(arm, steps)
             return torch.accelerator.max_memory_allocated() - weights
-        return peak_bytes(lambda: self.sample(arm, MEMORY_STEPS))
+        return peak_bytes(lambda: self.sample(arm, steps))
 
 
 def _set_up_seconds(frames: int, repeats: int = 5) -> float:

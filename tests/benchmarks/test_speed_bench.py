@@ -45,6 +45,7 @@ def test_the_command_reports_each_arm(bench, monkeypatch):
     monkeypatch.setattr(speed, "WAN_FOR_CPU", {"dim": 128, "ffn_dim": 32, "num_heads": 1})
     monkeypatch.setattr(speed, "MIN_PASS_SECONDS", 0)
     monkeypatch.setattr(speed, "SET_UP_FRAMES", (5,))
+    monkeypatch.setattr(speed, "DYMOS_CLIP_FOR_CPU", {"frames": 5, "height": 32, "width": 32})
     printed = bench("speed", "--cpu", "--steps", "5")
     assert [printed.row(arm)[0] for arm in ("stock", "full", "batch of three")] == [
         "10",
@@ -53,3 +54,12 @@ def test_the_command_reports_each_arm(bench, monkeypatch):
     ]
     memory = {arm: float(printed.row(arm)[-1].rstrip("%")) for arm in ARMS}
     assert memory["stock"] == 0 < memory["batch of three"] > memory["full"]
+    for backend in ("pytorch", "sub_quad"):
+        assert len(printed.row(f"{backend} at cfg 5")) == 3
+
+
+def test_dymos_adds_no_pass_and_its_biased_steps_are_told_from_the_others(timer, monkeypatch):
+    assert timer.time_arms(["dymos"], 6)["dymos"].passes == 12
+    times = {"stock": ArmTimes([2.0] * 6), "dymos": ArmTimes([9.0, 3.0, 3.0, 2.0, 2.0, 1.0])}
+    monkeypatch.setattr(timer, "time_arms", lambda *_: times)
+    assert timer.dymos_ratios(1)[:2] == (1.5, 1.0)
