@@ -9,15 +9,16 @@ from ..study.request import GOALS, Request
 from .main import log
 
 _EPILOG = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
-  stock                      the workflow without ALG
-  full, fast, filtered_only  the workflow with ALG in that mode; modes is all three
+  stock                      the workflow without ALG or DyMoS
+  full, fast, filtered_only  stock, with ALG in that mode; modes is all three
   grid                       the paper's nine settings, or those that you list
-  sampler                    no ALG, and MotionStoneSampler in place of the sampler
-  repair                     no ALG, and MotionRepair on the video
-  rope                       no ALG, and ComfyUI's ScaleROPE at scale_t 1.5
+  dymos                      stock, with DyMoS
+  sampler                    stock, with MotionStoneSampler in place of the sampler
+  repair                     stock, with MotionRepair on the video
+  rope                       stock, with ComfyUI's ScaleROPE at scale_t 1.5
   as_is                      the workflow unchanged
   NAME_OR_FILE               another workflow
-+sampler and +repair go on any of them, as in full+repair.
++dymos, +sampler and +repair go on any of them, as in full+dymos or dymos+repair.
 
 examples:
   unfreeze study pictures --workflow mine.json --arm grid,strength=0.5/1/1.5 --arm rival.json

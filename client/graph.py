@@ -7,6 +7,8 @@ Node = dict[str, Any]
 Graph = dict[str, Node]
 InputId = tuple[str, str]  # (node id, input name)
 ALG_NODES = ("ALGPatchModel", "ALGGuider")  # the classes that have ALG's settings
+DYMOS_NODE = "DyMoSPatchModel"
+LEVER_NODES = {"ALG": ALG_NODES, "DyMoS": (DYMOS_NODE,)}  # by the name that a setting may use
 
 
 def title(node: Node) -> str:

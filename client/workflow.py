@@ -7,14 +7,20 @@ from pathlib import Path
 
 from ..media.texts import read_bytes
 from .errors import WorkflowError
-from .graph import ALG_NODES, Graph, is_link, is_node, sources, title, upstream
+from .graph import ALG_NODES, DYMOS_NODE, Graph, is_link, is_node, sources, title, upstream
 from .inputs import find_inputs, image_inputs, prompt_inputs, seed_inputs, suggest_inputs
 from .installation import PACK_ROOT
 from .schemas import Schemas, executed_nodes, input_specs, parse_value
 
 WORKFLOWS = PACK_ROOT / "workflows"
 REPORT_NODE = "UnfreezeReport"
-_REPORTED_NODES = (*ALG_NODES, "MotionStoneScout", "MotionStoneAdapter", "MotionStoneIntensity")
+_REPORTED_NODES = (
+    *ALG_NODES,
+    DYMOS_NODE,
+    "MotionStoneScout",
+    "MotionStoneAdapter",
+    "MotionStoneIntensity",
+)
 
 
 def shipped_workflows() -> list[str]:

@@ -118,7 +118,7 @@ def _explain_no_difference(analysis: Analysis, baseline: str) -> tuple[str, list
 
 
 def _no_effect_warnings(analysis: Analysis, names: Sequence[str]) -> list[str]:
-    """Warn of an arm whose clips equal the baseline's, or in which ALG filtered no step."""
+    """Warn of an arm whose clips equal the baseline's, or in which a lever acted in no step."""
     sentences = []
     for arm, name in enumerate(names):
         identical = [
@@ -132,10 +132,15 @@ def _no_effect_warnings(analysis: Analysis, names: Sequence[str]) -> list[str]:
                 f"{name} made the very same clips as {names[0]}: it does nothing in this workflow."
             )
         takes = [record for record in analysis.table.records(arm) if record.scores]
-        if unfiltered := sum(record.filtered_steps == [] for record in takes):
-            sentences.append(
-                f"ALG filtered no step in {unfiltered} of {len(takes)} takes of {name}."
-            )
+        idle = {
+            "ALG filtered": sum(record.filtered_steps == [] for record in takes),
+            "DyMoS biased": sum(record.biased_steps == [] for record in takes),
+        }
+        sentences += [
+            f"{acted} no step in {count} of {len(takes)} takes of {name}."
+            for acted, count in idle.items()
+            if count
+        ]
     return sentences
 
 

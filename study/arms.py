@@ -8,17 +8,17 @@ from itertools import islice, product
 from pathlib import Path
 
 from ..client.errors import WorkflowError
-from ..client.graph import ALG_NODES, Graph, InputId, of_class, sources, title
+from ..client.graph import LEVER_NODES, Graph, InputId, of_class, sources
 from ..client.inputs import SEED_INPUTS, find_inputs, prompt_inputs, prompt_nodes
 from ..client.workflow import load_workflow, split_setting, with_setting
 from ..sampler.alg.settings import MODES
 from . import edits
 from .asks import find_ask
-from .settings import ALG_INPUT_NAMES, OUR_INPUT_NAMES, OUR_SCHEMAS, input_name
+from .settings import LEVER_INPUT_NAMES, OUR_INPUT_NAMES, OUR_SCHEMAS, input_name
 
 MAX_ARMS = 200
 BASES = ("stock", "as_is", "rope", *MODES)
-EXTRAS = {"sampler": edits.swap_sampler, "repair": edits.add_repair}
+EXTRAS = {"dymos": edits.add_dymos, "sampler": edits.swap_sampler, "repair": edits.add_repair}
 # Two settings belong to the study and to no node, so their node id is empty.
 PROMPT_INPUT, _SEED_OFFSET_INPUT = ("", "prompt"), ("", "seed_offset")
 _PAPER_GRID = ("duration=0.04/0.1/0.2", "factor=1.6/2.5/4")  # section B.1 of ALG's supplement
@@ -48,8 +48,8 @@ class Arm:
             )
         return self.prompt.replace("{prompt}", case_prompt or "")
 
-    def apply(self, setting: str, *, prefer_alg: bool = False) -> None:
-        """Apply NAME=VALUE. With `prefer_alg`, a bare `strength` is ALG's and no other node's."""
+    def apply(self, setting: str, named_levers: Sequence[str] = ()) -> None:
+        """Apply NAME=VALUE. A bare `strength` goes to the lever that the arm names, if any."""
         target, text = split_setting(setting)
         name, inputs = target.casefold(), find_inputs(self.graph, target, OUR_SCHEMAS)
         if name == "seed_offset":
@@ -63,43 +63,55 @@ class Arm:
             )
         elif self._is_prompt(name, inputs):
             self.prompt, inputs = text, [PROMPT_INPUT]
-        elif self._is_alg_input(name):
-            if name == "strength" and not prefer_alg:
-                self._refuse_ambiguous_strength(inputs)
-            inputs = self._set_alg_input(name.removeprefix("alg."), text)
+        elif levers := self.levers_with(name):
+            named = [lever for lever in levers if lever in named_levers]
+            if len(named or levers) > 1:
+                raise _ambiguous(name, *levers)
+            (lever,) = named or levers
+            if name == "strength" and not named:
+                self._refuse_other_strengths(lever, inputs)
+            inputs = self._set_lever_input(lever, name.rpartition(".")[2], text)
         else:
             self.graph = with_setting(self.graph, target, text, OUR_SCHEMAS)
         self.settings |= dict.fromkeys(inputs, setting)
 
     def has_input_for(self, setting: str) -> bool:
         target, _ = split_setting(setting)
-        return self._is_alg_input(target) or bool(find_inputs(self.graph, target, OUR_SCHEMAS))
+        return bool(self.levers_with(target) or find_inputs(self.graph, target, OUR_SCHEMAS))
+
+    def levers_with(self, target: str) -> list[str]:
+        """The workflow's levers that have this input, written bare or as in ALG.strength."""
+        return [
+            lever
+            for lever, names in LEVER_INPUT_NAMES.items()
+            if target.casefold().removeprefix(f"{lever.casefold()}.") in names
+            and of_class(self.graph, *LEVER_NODES[lever])
+        ]
 
     def _is_prompt(self, name: str, inputs: list[InputId]) -> bool:
         if len(prompt_nodes(self.graph)) != 1:
             return False
         return name == "prompt" or inputs == prompt_inputs(self.graph)
 
-    def _is_alg_input(self, target: str) -> bool:
-        name = target.casefold().removeprefix("alg.")
-        return name in ALG_INPUT_NAMES and bool(of_class(self.graph, *ALG_NODES))
-
-    def _refuse_ambiguous_strength(self, inputs: list[InputId]) -> None:
+    def _refuse_other_strengths(self, lever: str, inputs: list[InputId]) -> None:
         for node in (self.graph[key] for key, _ in inputs):
-            if node["class_type"] not in ALG_NODES:
-                raise WorkflowError(
-                    f"Both ALG and {title(node)} have a strength. "
-                    f"Write ALG.strength or {node['class_type']}.strength."
-                )
+            if node["class_type"] not in LEVER_NODES[lever]:
+                raise _ambiguous("strength", lever, node["class_type"])
 
-    def _set_alg_input(self, name: str, text: str) -> list[InputId]:
-        nodes = of_class(self.graph, *ALG_NODES)
+    def _set_lever_input(self, lever: str, name: str, text: str) -> list[InputId]:
+        nodes = of_class(self.graph, *LEVER_NODES[lever])
         if name == "factor":  # an input of the filter node, which is added for it
             for node in nodes.values():
                 node["inputs"]["filter"] = [_FILTER_NODE_ID, 0]
             nodes = {_FILTER_NODE_ID: {"class_type": "ALGFilterDownUp", "inputs": {}}}
         self.graph |= with_setting(nodes, name, text, OUR_SCHEMAS)
         return [(key, name) for key in nodes]
+
+
+def _ambiguous(name: str, one: str, other: str) -> WorkflowError:
+    return WorkflowError(
+        f"Both {one} and {other} have a {name}. Write {one}.{name} or {other}.{name}."
+    )
 
 
 def build_arms(
@@ -189,10 +201,15 @@ def _build_arm(
     # Common settings go in before the edits, since they may name a node that an edit removes.
     # Those for one of our nodes that the workflow lacks wait, since an edit may add it.
     deferred = [s for s in common if input_name(s) in OUR_INPUT_NAMES and not arm.has_input_for(s)]
+    for_levers = [s for s in common if arm.levers_with(split_setting(s)[0])]
     for setting in common:
         if setting not in deferred:
             arm.apply(setting)
 
+    # An arm keeps, with their settings, only the levers that it names.
+    named_levers = ["ALG"] * (kind in MODES) + ["DyMoS"] * ("dymos" in extras)
+    if kind in BASES and kind != "as_is" and "dymos" not in extras:
+        edits.remove_dymos(arm.graph)
     if kind in MODES:
         edits.add_alg(arm.graph)
     elif kind in ("stock", "rope"):
@@ -202,12 +219,14 @@ def _build_arm(
     had_ask = find_ask(arm.graph)
     for extra in extras:
         EXTRAS[extra](arm.graph)
+    # An edit may also have put one lever in the other's place.
+    deferred += [s for s in for_levers if arm.levers_with(split_setting(s)[0])]
     for setting in filter(arm.has_input_for, deferred):
         arm.apply(setting)
     if kind in MODES:
         arm.apply(f"ALG.mode={kind}")
     for setting in settings:
-        arm.apply(setting, prefer_alg=kind in MODES)
+        arm.apply(setting, named_levers)
 
     _drop_unused_settings(arm)
     for setting in settings:

@@ -4,7 +4,17 @@ import re
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import ALG_NODES, Graph, Node, is_link, of_class, sources, title, upstream
+from ..client.graph import (
+    ALG_NODES,
+    DYMOS_NODE,
+    Graph,
+    Node,
+    is_link,
+    of_class,
+    sources,
+    title,
+    upstream,
+)
 
 SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
 AXES = ("object", "camera")
@@ -22,6 +32,11 @@ def add_alg(graph: Graph) -> None:
         _patch_samplers(graph, "ALGPatchModel", {})
 
 
+def add_dymos(graph: Graph) -> None:
+    if not of_class(graph, DYMOS_NODE):
+        _patch_samplers(graph, DYMOS_NODE, {})
+
+
 def add_rope(graph: Graph) -> None:
     _patch_samplers(graph, "ScaleROPE", _ROPE_SCALES | _ROPE_SHIFTS)
 
@@ -32,6 +47,10 @@ def remove_alg(graph: Graph) -> None:
         inputs = {name: value for name, value in node["inputs"].items() if name in kept}
         graph[key] = {"class_type": "CFGGuider", "inputs": inputs}
     _bypass(graph, "ALGPatchModel", "model")
+
+
+def remove_dymos(graph: Graph) -> None:
+    _bypass(graph, DYMOS_NODE, "model")
 
 
 def add_repair(graph: Graph) -> None:

@@ -31,7 +31,6 @@ def write_csv(folder: StudyFolder, table: ResultTable) -> None:
 def _csv_row(row: BlockRow, arm: StoredArm, take: Take) -> dict[str, object]:
     record = take.record
     scores = {k: v for k, v in record.scores.items() if not isinstance(v, list | dict)}
-    steps = record.filtered_steps
     return {
         "block": row.number,
         "arm": arm.name,
@@ -41,12 +40,17 @@ def _csv_row(row: BlockRow, arm: StoredArm, take: Take) -> dict[str, object]:
         "status": record.status,
         **scores,
         "hit": METRICS["hits"].read(record, arm.ask),
-        "filtered_steps": None if steps is None else " ".join(map(str, steps)) or "none",
+        "filtered_steps": _steps_cell(record.filtered_steps),
+        "biased_steps": _steps_cell(record.biased_steps),
         "seconds": METRICS["seconds"].read(record, arm.ask),
         "server": record.server,
         "clip": record.clip and f"clips/{record.clip}",
         "error": record.error,
     }
+
+
+def _steps_cell(steps: list[int] | None) -> str | None:
+    return None if steps is None else " ".join(map(str, steps)) or "none"
 
 
 def write_summary(

@@ -30,8 +30,16 @@ class JobRecord:
     @property
     def filtered_steps(self) -> list[int] | None:
         """The steps that ALG filtered, or None if no sampler had ALG."""
-        samplers = (self.report or {}).get("alg")
-        return [step for alg in samplers for step in alg["filtered_steps"]] if samplers else None
+        return self._steps("alg", "filtered_steps")
+
+    @property
+    def biased_steps(self) -> list[int] | None:
+        """The steps that DyMoS biased, or None if no sampler had DyMoS."""
+        return self._steps("dymos", "biased_steps")
+
+    def _steps(self, kind: str, key: str) -> list[int] | None:
+        samplers = (self.report or {}).get(kind)
+        return [step for sampler in samplers for step in sampler[key]] if samplers else None
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
 """Validating an arm's settings: against our nodes' own widgets, or a server's schemas."""
 
 from ..client.errors import WorkflowError
-from ..client.graph import ALG_NODES, Graph, InputId
+from ..client.graph import ALG_NODES, DYMOS_NODE, Graph, InputId
 from ..client.schemas import Schemas, input_specs, parse_value
 from ..client.workflow import split_setting
 from ..filters.lowpass import DownUp
 from ..filters.ranges import widgets_of
 from ..motion.repair.plan import RepairSettings
 from ..sampler.alg.settings import ALGSettings
+from ..sampler.dymos.settings import DyMoSSettings
 from ..sampler.steering.settings import SteeringSettings
 from .edits import REPAIR, SAMPLER
 
 # The nodes that an arm may add or set, with the classes that declare their widgets.
 _SETTINGS = dict.fromkeys(ALG_NODES, ALGSettings) | {
     "ALGFilterDownUp": DownUp,
+    DYMOS_NODE: DyMoSSettings,
     SAMPLER: SteeringSettings,
     REPAIR: RepairSettings,
 }
@@ -25,7 +27,10 @@ _OUR_INPUTS = {
 # workflow's file lacks.
 OUR_SCHEMAS = {name: {"input": {"optional": inputs}} for name, inputs in _OUR_INPUTS.items()}
 OUR_INPUT_NAMES = {name for inputs in _OUR_INPUTS.values() for name in inputs}
-ALG_INPUT_NAMES = {*widgets_of(ALGSettings), *widgets_of(DownUp)}
+LEVER_INPUT_NAMES = {
+    "ALG": {*widgets_of(ALGSettings), *widgets_of(DownUp)},
+    "DyMoS": {*widgets_of(DyMoSSettings)},
+}
 
 
 def input_name(setting: str) -> str:

@@ -50,7 +50,7 @@ def test_a_take_that_moves_is_kept_and_has_the_keys_that_the_page_lists(example,
     reports = [result.report(int(key) if key.isdecimal() else key) for key in reporting]
     keys = {key for report in reports for key in report} | result.report("gate")["takes"][0].keys()
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", PAGE.split("## The")[1], re.M)))
-    assert set(listed) - keys == {"MotionGate", "UnfreezeReport", "filtered_steps"}
+    assert set(listed) - keys == {"MotionGate", "UnfreezeReport", "filtered_steps", "biased_steps"}
 
 
 def test_frozen_takes_are_retried_with_new_seeds_and_none_is_kept(example, capsys):

@@ -13,6 +13,7 @@ from unfreeze.study.asks import find_ask, is_hit
 from unfreeze.study.cases import Case
 from unfreeze.study.manifest import StoredArm
 from unfreeze.study.plan import plan
+from unfreeze.study.settings import needs_server
 
 
 def node(class_type, **inputs):
@@ -95,6 +96,8 @@ def test_a_file_is_an_arm_and_common_settings_reach_it(tmp_path):
         ("full,duration=0,2", "duration takes a number"),
         ("full,mode=fsat", "mode takes full, fast, filtered_only, not 'fsat'"),
         ("full,strength=3", "strength takes a number from 0 to 2"),
+        ("dymos,strength=-3", "strength takes a number from -2 to 2"),
+        ("dymos,delay=0.1", "no input delay"),
         ("full,duration=0.1,duration=0.2", "duration=0.1 changes nothing"),
         ("full,first.noise_seed=3", "a study sets every seed itself"),
         ("full,prompt={prompt} fast", "there is none"),
@@ -145,6 +148,99 @@ def test_algs_strength_is_not_mixed_up_with_another_nodes():
     assert strengths("full,LTXVImgToVideo.strength=0.5") == [None, 0.5]
     with pytest.raises(WorkflowError, match=r"Write ALG\.strength or LTXVImgToVideo\.strength"):
         strengths("as_is,strength=0.5")
+
+
+WITH_DYMOS = STOCK | {
+    "dymos": node("DyMoSPatchModel", model=["high", 0], strength=1),
+    "first": sampler("dymos"),
+}
+WITH_BOTH = WITH_DYMOS | {
+    "alg": node("ALGPatchModel", model=["dymos", 0]),
+    "first": sampler("alg"),
+}
+
+
+def levers(graph):
+    """Each lever on the first sampler's wire, with its strength."""
+    found, patch = {}, patch_on(graph, "first")
+    while patch["class_type"] != "UNETLoader":
+        found[patch["class_type"].removesuffix("PatchModel")] = patch["inputs"].get("strength")
+        patch = graph[patch["inputs"]["model"][0]]
+    return found
+
+
+def test_dymos_goes_on_each_samplers_own_model_and_sweeps():
+    arms = build_arms(["dymos,strength=-0.6/1,duration=0.25"], STOCK)
+    assert [patch_on(arm.graph, "second") for arm in arms] == [
+        node("DyMoSPatchModel", model=["low", 0], strength=strength, duration=0.25)
+        for strength in (-0.6, 1)
+    ]
+    assert not needs_server(arms[0].graph, arms[0].settings)
+
+
+@pytest.mark.parametrize(
+    ("workflow", "arm", "expected"),
+    [
+        (WITH_BOTH, "stock", {}),
+        (WITH_BOTH, "dymos", {"DyMoS": 1}),
+        (WITH_BOTH, "fast,strength=2", {"ALG": 2}),
+        (WITH_BOTH, "as_is+dymos,strength=2", {"ALG": None, "DyMoS": 2}),
+        (WITH_ALG, "dymos,strength=2", {"DyMoS": 2}),
+        (WITH_DYMOS, "rope", {"ScaleROPE": None}),
+        (WITH_DYMOS, "as_is,strength=2", {"DyMoS": 2}),
+        (STOCK, "full+dymos,ALG.strength=2,DyMoS.strength=-1,factor=4", {"ALG": 2, "DyMoS": -1}),
+    ],
+)
+def test_an_arm_has_the_levers_that_it_names_and_a_strength_reaches_one(workflow, arm, expected):
+    assert levers(graph(arm, workflow)) == expected
+
+
+@pytest.mark.parametrize("workflow", [STOCK, WITH_ALG, WITH_DYMOS])
+def test_a_common_strength_reaches_each_arms_own_lever(workflow):
+    arms = build_arms(["stock", "full", "dymos"], workflow, ["strength=1.5"])
+    assert [levers(arm.graph) for arm in arms] == [{}, {"ALG": 1.5}, {"DyMoS": 1.5}]
+
+
+@pytest.mark.parametrize(
+    ("workflow", "arm", "common"),
+    [
+        (STOCK, "full+dymos,strength=1", []),
+        (STOCK, "full+dymos,duration=0.3", []),
+        (WITH_ALG, "full+dymos", ["strength=1"]),
+        (WITH_BOTH, "as_is,strength=1", []),
+    ],
+)
+def test_a_setting_that_both_levers_have_is_refused_as_ambiguous(workflow, arm, common):
+    with pytest.raises(WorkflowError, match=r"Write ALG\.(\w+) or DyMoS\.\1"):
+        graph(arm, workflow, common)
+
+
+def test_dymoss_strength_is_not_mixed_up_with_another_nodes():
+    both = WITH_DYMOS | {"start": node("LTXVImgToVideo", **STOCK["start"]["inputs"], strength=1)}
+    made = graph("dymos,strength=0.5", both)
+    assert (levers(made), made["start"]) == ({"DyMoS": 0.5}, both["start"])
+    with pytest.raises(WorkflowError, match=r"Write DyMoS\.strength or LTXVImgToVideo\.strength"):
+        graph("as_is,strength=0.5", both)
+
+
+def test_dymos_goes_before_a_guider_with_no_negative():
+    guided = {key: STOCK[key] for key in ("high", "image", "text", "start", "schedule")} | {
+        "first": node("BasicGuider", model=["high", 0], conditioning=["start", 0]),
+        "sample": node("SamplerCustomAdvanced", guider=["first", 0], sigmas=["schedule", 0]),
+    }
+    made = graph("dymos", guided)
+    assert (levers(made), made["schedule"]) == ({"DyMoS": None}, guided["schedule"])
+    assert graph("stock", made) == guided
+
+
+def test_dymos_goes_with_the_sampler_and_the_repair():
+    made = graph("dymos+sampler+repair,object_motion=7,strength=1", load_workflow("wan22_4step"))
+    (steering,) = of_class(made, "MotionStoneSampler").values()
+    patches = [made[steering["inputs"][name][0]] for name in ("model", "low_noise_model")]
+    assert [(p["class_type"], p["inputs"]["strength"]) for p in patches] == [
+        ("DyMoSPatchModel", 1)
+    ] * 2
+    assert len(of_class(made, "MotionRepair", "ALGPatchModel")) == 1
 
 
 def test_an_arms_prompt_is_used():
@@ -217,7 +313,7 @@ def test_an_arm_gives_every_combination_once_and_its_name_makes_it_again(mode, s
     assert all(graph(arm.name) == arm.graph for arm in arms)
 
 
-WORDS = "full grid stock repair + , = / . 0.5 1 -1 nan 1e999 ² strength cfg prompt ALG. \0 ~"
+WORDS = "full grid stock dymos repair + , = / . 0.5 1 -1 nan 1e999 ² strength cfg prompt ALG. \0 ~"
 
 
 @given(

@@ -168,17 +168,18 @@ def test_a_folder_only_gains_and_records_its_commands(servers, tmp_path):
 
 def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(servers, tmp_path):
     (tmp_path / "wan.json").write_text(json.dumps(shrink(load_workflow("wan22"), "wan22")))
-    arms = ["modes", "rope", "full,duration=0.2,factor=4", "stock,filename_prefix=b"]
+    arms = ["modes", "rope", "dymos", "full,duration=0.2,factor=4", "stock,filename_prefix=b"]
     settings = ["steps=10", "High noise.end_at_step=5", "Low noise.start_at_step=5", "duration=0.4"]
     Image.effect_mandelbrot((128, 96), (-2, -1, 1, 1), 20).save("detail.png")
     words = ["study", "detail.png", "--prompt=a dog", "--workflow=wan.json", "--encoder=none"]
     words += [f"--arm={arm}" for arm in arms] + [f"--set={setting}" for setting in settings]
     assert main([*words, f"--server={servers[0].url}"]) == 0
-    assert len({record["pixels"] for record in made(tmp_path)}) == 6
+    assert len({record["pixels"] for record in made(tmp_path)}) == 7
     _, inert = summary(tmp_path)["reasons"]
     assert inert.startswith("stock,filename_prefix=b made the very same clips")
-    steps = {row["arm"]: row["filtered_steps"] for row in results(tmp_path)}
-    assert (steps["stock"], steps["full"]) == ("", "1 2 3 4")
+    steps = {row["arm"]: (row["filtered_steps"], row["biased_steps"]) for row in results(tmp_path)}
+    assert steps["stock"] == ("", "")
+    assert (steps["full"], steps["dymos"]) == (("1 2 3 4", ""), ("", "1 2 3 4"))
 
 
 def test_a_released_study_takes_a_new_arm(servers, tmp_path):

@@ -171,7 +171,9 @@ def test_a_cut_clip_is_no_hit():
 def test_an_arm_that_changes_nothing_is_called_out():
     manifest, records = made_up_study([[1, 1]] * 8)
     records["3-1"] = replace(records["3-1"], report={"alg": [{"filtered_steps": []}]})
+    records["4-1"] = replace(records["4-1"], report={"dymos": [{"biased_steps": []}]})
     same = {key: replace(record, pixels="same") for key, record in records.items()}
-    *_, clips, steps = advised(analysed(manifest, same)).reasons
+    *_, clips, steps, biased = advised(analysed(manifest, same)).reasons
     assert "does nothing" in clips
     assert steps == "ALG filtered no step in 1 of 8 takes of 1."
+    assert biased == "DyMoS biased no step in 1 of 8 takes of 1."
