@@ -44,18 +44,26 @@ def repair(
     settings: RepairSettings,
     interpolator: Interpolator | None = None,
     progress: RepairProgress | None = None,
+    *,
+    length: int | None = None,
+    device: torch.device | None = None,
 ) -> tuple[Tensor, RepairReport]:
     """Repair a (T, H, W, C) clip in memory. If nothing changes, `frames` itself is returned.
 
-    `interpolator` makes the in-between frames, in place of the built-in optical flow. Raises
-    `ClipError` for a clip that cannot be measured.
+    `interpolator` makes the in-between frames, in place of the built-in optical flow. With
+    `length`, a changed clip is cut to that many frames, and plays no faster than leaves it as many.
+    Frames are rendered on `device`. Raises `ClipError` for a clip that cannot be measured.
     """
     clip = VideoClip(frames, fps)
-    plan = _plan(clip, settings, progress)
+    plan = _plan(clip, settings, progress, length)
     if not plan.changes:
         return frames, RepairReport(plan, plan.before)
     result = frames.new_empty(plan.output_count, *frames.shape[1:])
-    after = _apply(plan, clip, result.__setitem__, interpolator, progress)
+
+    def write(index: int, frame: Tensor) -> None:
+        result[index] = frame.to(result.device)
+
+    after = _apply(plan, clip, write, interpolator, progress, device)
     return result, RepairReport(plan, after)
 
 
@@ -95,7 +103,12 @@ def repair_file(
 
 
 @torch.inference_mode()
-def _plan(clip: VideoClip, settings: RepairSettings, progress: RepairProgress | None) -> RepairPlan:
+def _plan(
+    clip: VideoClip,
+    settings: RepairSettings,
+    progress: RepairProgress | None,
+    length: int | None = None,
+) -> RepairPlan:
     """The first pass."""
 
     def report_progress(frames_read: int) -> None:
@@ -105,7 +118,7 @@ def _plan(clip: VideoClip, settings: RepairSettings, progress: RepairProgress | 
     with SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as file:
         proxy = Proxy(file, clip.fps)
         before = measure_stream(proxy.record(validate_frames(clip)), progress=report_progress)
-        plan = RepairPlan(settings, clip.fps, proxy.count, before, proxy.bars)
+        plan = RepairPlan(settings, clip.fps, proxy.count, before, proxy.bars, length=length)
         if before.verdict == "frozen":
             return plan
 
@@ -130,14 +143,18 @@ def _plan(clip: VideoClip, settings: RepairSettings, progress: RepairProgress | 
 def _with_speed(plan: RepairPlan, proxy: Proxy) -> RepairPlan:
     """Search for the speed at which the trimmed, locked clip has the wanted object motion."""
     plan = replace(plan, repeats=retime.find_repeats(proxy))
-    unretimed = _measure_on_proxy(plan, proxy) if plan.changes else plan.before
+    unretimed = _measure_on_proxy(plan, proxy) if plan.changes or plan.length else plan.before
     speed = retime.find_speed(
         plan.settings.object_motion,
         unretimed.object_speed,
         plan.output_count,
         lambda speed: _measure_on_proxy(replace(plan, speed=speed), proxy).object_speed,
+        plan.fastest,
     )
-    limits = [retime.even_speed(s, plan.output_count) for s in (retime.SLOWEST, retime.FASTEST)]
+    limits = [
+        retime.even_speed(s, plan.output_count, plan.fastest)
+        for s in (retime.SLOWEST, plan.fastest)
+    ]
     return replace(
         plan, speed=speed, at_speed_limit=speed in limits, unretimed_motion=unretimed.object_motion
     )
@@ -157,12 +174,13 @@ def _apply(
     write: Callable[[int, Tensor], object],
     interpolator: Interpolator | None,
     progress: RepairProgress | None,
+    device: torch.device | None = None,
 ) -> Measurement:
     """The second pass: give `write` each new frame and its index, and measure the result."""
 
     def sources() -> Iterable[Tensor]:
         for count, frame in enumerate(clip.frames(exact=True), 1):
-            yield frame
+            yield frame.to(device)
             if progress:
                 progress(plan.input_count + count, 2 * plan.input_count)
 

@@ -51,6 +51,7 @@ class RepairPlan:
     speed: float = 1.0
     at_speed_limit: bool = False
     unretimed_motion: float | None = None  # the object motion after the trim and lock alone
+    length: int | None = None  # of the output, if its end is cut to keep it at this many frames
 
     @property
     def kept(self) -> list[range]:
@@ -61,7 +62,14 @@ class RepairPlan:
 
     @property
     def output_count(self) -> int:
-        return round((sum(map(len, self.kept)) - 1) / self.speed) + 1
+        return self.length or round((sum(map(len, self.kept)) - 1) / self.speed) + 1
+
+    @property
+    def fastest(self) -> float:
+        """The highest speed that is allowed, and at which the frames last for any `length`."""
+        if self.length is None:
+            return retime.FASTEST
+        return min(retime.FASTEST, (sum(map(len, self.kept)) - 1) / (self.length - 1))
 
     @property
     def audio_edit(self) -> AudioEdit:

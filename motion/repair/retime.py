@@ -32,7 +32,9 @@ def has_reached(ask: float, clip: Scored) -> bool:
     return Target(*bounds_around(ask, TOLERANCE)).is_met(clip, allow_cuts=True)
 
 
-def find_speed(ask: float, own: float, frames: int, trial: Callable[[float], float]) -> float:
+def find_speed(
+    ask: float, own: float, frames: int, trial: Callable[[float], float], fastest: float = FASTEST
+) -> float:
     """The speed that scores nearest to the ask, by a secant search of at most `MOST_TRIALS` trials.
 
     `own` is the clip's object speed, and `trial` measures it at another playback speed. It need
@@ -40,7 +42,7 @@ def find_speed(ask: float, own: float, frames: int, trial: Callable[[float], flo
     scores under the ask is only ever tried faster, and one over it only slower.
     """
     wanted, measured = scale.object_speed(ask), {1.0: own}
-    low, high = (1.0, FASTEST) if own < wanted else (SLOWEST, 1.0)
+    low, high = (1.0, fastest) if own < wanted else (SLOWEST, 1.0)
 
     def error(speed: float) -> float:
         return abs(scale.object_intensity(measured[speed]) - ask)
@@ -59,7 +61,7 @@ def find_speed(ask: float, own: float, frames: int, trial: Callable[[float], flo
         if not _responds(measured, chosen := choose()):
             milder = [speed for speed in measured if _change(speed) < _change(chosen)]
             guesses.append((chosen + min(milder, key=lambda speed: abs(speed - chosen))) / 2)
-        speeds = (even_speed(min(high, max(low, guess)), frames) for guess in guesses)
+        speeds = (even_speed(min(high, max(low, guess)), frames, fastest) for guess in guesses)
         speed = next((speed for speed in speeds if speed not in measured), None)
         if speed is None:
             break
@@ -91,10 +93,10 @@ def _guesses(measured: dict[float, float], wanted: float, best: float) -> Iterat
         yield from ((a + b) / 2 for a, b in sorted(beside, key=lambda gap: -abs(gap[1] - gap[0])))
 
 
-def even_speed(speed: float, frames: int) -> float:
+def even_speed(speed: float, frames: int, fastest: float = FASTEST) -> float:
     """The nearest allowed speed that ends exactly on the last frame, so that clips still chain."""
     steps = frames - 1
-    count = min(int(steps / SLOWEST), max(math.ceil(steps / FASTEST), round(steps / speed)))
+    count = min(int(steps / SLOWEST), max(math.ceil(steps / fastest), round(steps / speed)))
     return steps / count
 
 

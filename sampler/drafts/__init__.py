@@ -1,3 +1,3 @@
-"""Drafts are the first steps of several seeds. The scout and MotionStoneSampler choose by them."""
+"""Drafts are tries of several seeds: their first steps in the scout, and whole in the sampler."""
 
 MAX_DRAFTS = 256

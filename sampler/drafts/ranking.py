@@ -7,7 +7,6 @@ from ...filters.ranges import check_range
 from ...media.captions import Tile, caption_grid
 from ...motion.meter import Measurement
 from ...motion.target import Target, has_valid_scores
-from ..alg.patch import KEY as ALG
 from ..alg.settings import MAX_STRENGTH
 from ..record import save_preview
 from . import MAX_DRAFTS
@@ -22,18 +21,20 @@ Rank = tuple[float, ...]  # lower is better
 
 @dataclass(frozen=True)
 class Draft:
-    """One seed's scores after its first steps. The fields are its JSON."""
+    """The settings and scores of one try. The fields are its JSON."""
 
     number: int  # from 1
     seed: int
     alg_strength: float | None  # None without ALG
+    dymos_strength: float | None  # None without DyMoS
     object_motion: float
     camera_motion: float
     verdict: str
 
     def settings_text(self) -> str:
         alg = "" if self.alg_strength is None else f", ALG strength {self.alg_strength:g}"
-        return f"seed {self.seed}{alg}"
+        dymos = "" if self.dymos_strength is None else f", DyMoS strength {self.dymos_strength:g}"
+        return f"seed {self.seed}{alg}{dymos}"
 
     def scores_text(self) -> str:
         problem = "" if has_valid_scores(self.verdict) else f" ({self.verdict})"
@@ -65,11 +66,7 @@ class DraftRanking:
         With a `target`, ALG's strength adapts from one draft to the next.
         """
         check_range("drafts", count, 1, MAX_DRAFTS)
-        alg = self._run.call.options.get(ALG)
-        window = alg.window(self._run.steps) if alg and alg.strength and alg.duration else ()
-        # ALG must act within a draft, and end before a later stage applies its own strength.
-        can_adapt = window and min(window) < steps and max(window) < self._run.stage_end(0)
-        strength = alg.strength if alg and can_adapt else None
+        strength = self._run.adjustable_alg_strength(steps)
         for seed in draft_seeds(self._run.call.seed or 0, count):
             yield self._run.start(seed, strength)
             if strength and target:
@@ -81,6 +78,7 @@ class DraftRanking:
             number=len(self._ranks) + 1,
             seed=state.seed,
             alg_strength=self._run.alg_strength(state),
+            dymos_strength=self._run.dymos_strength(state),
             object_motion=motion.object_motion,
             camera_motion=motion.camera_motion,
             verdict=motion.verdict,

@@ -1,7 +1,8 @@
-"""Decoding and measuring a sampler's latents, and encoding corrected clips back."""
+"""Decoding and measuring a sampler's latents, and encoding frames back."""
 
 from typing import Any, NamedTuple
 
+import comfy.model_management
 import torch
 from torch import Tensor
 
@@ -27,10 +28,10 @@ class Thumbnail(NamedTuple):
 
 
 class MeasuredLatent(NamedTuple):
-    latent: Tensor  # packed
     motion: Measurement
     thumbnail: Thumbnail
-    frames: Tensor | None  # (T, H, W, 3) in 0..1, if the full VAE decoded them
+    frames: Tensor  # (T, H, W, 3) in 0..1
+    is_exact: bool  # whether `vae` decoded them
 
 
 class LatentReader:
@@ -67,7 +68,10 @@ class LatentReader:
         if clips > 1:
             raise ValueError("Seeds are chosen for one clip at a time. Set batch_size to 1.")
         if self.length < 2:
-            raise ValueError("Motion needs a video, and this is one frame. Raise its length.")
+            raise ValueError(
+                "Motion needs a video, and this latent is one frame. Take the latent from the "
+                "image-to-video node, not from an Empty Latent Image, with a length over 1."
+            )
         for name, vae in (("vae", self.vae), ("tiny_vae", self.tiny_vae)):
             if vae is not None:
                 check_suits(name, vae, self.format, channels)
@@ -83,6 +87,11 @@ class LatentReader:
     def seconds(self) -> float:
         return (self.family.frames(self.length) - 1) / self.fps
 
+    @property
+    def values(self) -> int:
+        """The size of the clip's latent."""
+        return self.video_of(self.call.latent_image).numel()
+
     def _preview_fps(self) -> float:
         return (self.length - 1) / self.seconds
 
@@ -90,36 +99,48 @@ class LatentReader:
         """The clip's latent frames, without the audio and any appended guide frames."""
         return self.call.video_of(packed)[:, :, : self.length]
 
-    def measure(self, packed: Tensor) -> MeasuredLatent:
-        fps, full_frames = self.fps, None
+    def measure(self, packed: Tensor, *, exact: bool = False) -> MeasuredLatent:
+        """`exact` passes over the tiny decoder."""
+        fps, is_exact = self.fps, False
         if self.vae is None:
-            frames = self._latent_to_rgb(self._decoder_input(packed))
+            frames = self._latent_to_rgb(self._decoder_input(packed, self.call))
             fps = (len(frames) - 1) / self.seconds  # The preview has fewer frames.
-        elif self.tiny_vae is None:
-            frames = full_frames = self.decode(packed)
+        elif exact or self.tiny_vae is None:
+            frames, is_exact = self.decode(packed), True
         else:
             self.tiny_decodes += 1
-            frames = decode(self.tiny_vae, self._decoder_input(packed))
-        return MeasuredLatent(packed, measure(frames, fps), _thumbnail(frames, fps), full_frames)
+            frames = decode(self.tiny_vae, self._decoder_input(packed, self.call))
+        motion = self.measure_frames(frames, fps)
+        return MeasuredLatent(motion, _thumbnail(frames, fps), frames, is_exact)
 
-    def decode(self, packed: Tensor) -> Tensor:
+    def measure_frames(self, frames: Tensor, fps: float | None = None) -> Measurement:
+        return measure(frames, fps or self.fps, device=comfy.model_management.get_torch_device())
+
+    def decode(self, packed: Tensor, call: SamplerCall | None = None) -> Tensor:
+        """`call` is the one that made the latent, if that had another start image."""
         self.decodes += 1
-        return decode(self.vae, self._decoder_input(packed))
+        return decode(self.vae, self._decoder_input(packed, call or self.call))
 
     def encode(self, frames: Tensor) -> Tensor:
         self.encodes += 1
-        video = encode(self.vae, frames)
-        if video.shape != (expected := self.video_of(self.call.latent_image).shape):
+        return encode(self.vae, frames)
+
+    def with_frames(self, packed: Tensor, frames: Tensor) -> Tensor:
+        """`packed` on the CPU, with these frames as its clip. Its guides and its sound stay."""
+        packed, encoded = packed.cpu(), self.encode(frames)
+        if encoded.shape != (expected := self.video_of(packed).shape):
             raise ValueError(
-                f"The VAE encodes this clip to a latent of {tuple(video.shape)}, but the model's "
+                f"The VAE encodes this clip to a latent of {tuple(encoded.shape)}, but the model's "
                 f"is {tuple(expected)}. Wire the model's own VAE to `vae`."
             )
-        return video
+        video = self.call.video_of(packed).clone()
+        video[:, :, : self.length] = encoded.to(video)
+        return self.call.with_video(packed, video)
 
-    def _decoder_input(self, packed: Tensor) -> Tensor:
+    def _decoder_input(self, packed: Tensor, call: SamplerCall) -> Tensor:
         """The clip's latent, with the given frames that the model does not predict put back."""
         video = self.video_of(packed).float().cpu().clone()
-        if (given := self.call.positive_value(self.family.unpredicted)) is not None:
+        if (given := call.positive_value(self.family.unpredicted)) is not None:
             video[:, :, : given.shape[2]] = given[:1]
         return video
 

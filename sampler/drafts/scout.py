@@ -21,7 +21,7 @@ from ..schedule import Schedule, schedule_of
 from . import MAX_DRAFTS
 from .ranking import Draft, DraftRanking, Rank
 from .reader import MAX_FPS, LatentReader
-from .segments import SegmentedRun, initial_noise
+from .segments import SegmentedRun, noise_follows_seed
 
 KEY = "unfreeze_scout"  # names our wrapper, and our settings in the model's options
 MAX_READ_NOISE = 0.85  # a prediction at a higher noise level says little about the final clip
@@ -197,7 +197,7 @@ def _check_seed_determines_clip(call: SamplerCall, schedule: Schedule) -> None:
             "The scout chooses a seed, but this sampler adds no noise. Put the scout on the model "
             "of the first sampler, the one with add_noise."
         )
-    if call.seed is None or not torch.equal(call.noise.cpu(), initial_noise(call, call.seed).cpu()):
+    if not noise_follows_seed(call):
         raise ValueError(
             "The scout tries other seeds, but this sampler's noise does not come from its seed "
             "alone. Use KSampler or RandomNoise on a new latent, or take the scout off the model."

@@ -1,7 +1,8 @@
 """Sampling one schedule in segments, from any seed. Between segments the VAE can use the GPU."""
 
+import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,9 @@ from torch import Tensor
 
 from .. import record
 from ..alg.patch import KEY as ALG
+from ..dymos.patch import KEY as DYMOS
+from ..dymos.patch import _sample as sample_with_dymos
+from ..dymos.settings import DyMoSSettings
 from ..host import hooks
 from ..host.memory import clean_up
 from ..host.sampling import SamplerCall
@@ -44,20 +48,29 @@ def initial_noise(call: SamplerCall, seed: int) -> Tensor:
     return noise
 
 
+def noise_follows_seed(call: SamplerCall) -> bool:
+    """Whether another seed, typed into the sampler, would give `initial_noise` of that seed."""
+    return call.seed is not None and torch.equal(
+        call.noise.cpu(), initial_noise(call, call.seed).cpu()
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class SamplingState:
-    """One seed's latent between two steps. Tensors are packed, and scaled as a sampler's output.
-
-    On that scale `samples` is `prediction` plus noise for every model, so a change added to
-    `samples` changes the underlying clean latent by the same amount.
-    """
+    """One seed's latent between two steps. Tensors are packed, and scaled as a sampler's output."""
 
     seed: int
     alg_strength: float | None = None  # overrides the strength on the model
+    dymos_strength: float | None = None  # likewise, and it needs no DyMoS on the model
+    edit_call: Callable[[SamplerCall], SamplerCall] | None = None  # applied to each stage's call
     step: int = 0  # the next step to run, from 0
     samples: Tensor = _EMPTY  # the noisy latent
     prediction: Tensor = _EMPTY  # the last step's denoised latent
     entries: Sequence[record.RecordEntry] = ()  # the record of this seed so far
+
+
+class PassLimitError(RuntimeError):
+    """The next pass would exceed a run's `max_passes`."""
 
 
 class _StopEarly(Exception):  # noqa: N818
@@ -72,6 +85,7 @@ class SegmentedRun:
         self.steps = len(sigmas) - 1
         self.noise_levels = [self._noise_level(sigma) for sigma in sigmas.float().cpu()]
         self.passes = self._steps_run = 0
+        self.max_passes = math.inf
         self._last_model = self.call.patcher
 
     def _noise_level(self, sigma: Tensor) -> float:
@@ -88,13 +102,29 @@ class SegmentedRun:
         """The first step after the stage that runs `step`."""
         return min((first for first in self.stages if first > step), default=self.steps)
 
-    def start(self, seed: int, alg_strength: float | None = None) -> SamplingState:
-        return SamplingState(seed, alg_strength, entries=tuple(record.current().entries))
+    def start(
+        self, seed: int, alg_strength: float | None = None, dymos_strength: float | None = None
+    ) -> SamplingState:
+        entries = tuple(record.current().entries)
+        return SamplingState(seed, alg_strength, dymos_strength, entries=entries)
 
     def alg_strength(self, state: SamplingState) -> float | None:
         """The strength that this state is sampled with. None without ALG."""
         alg = self.call.options.get(ALG)
         return state.alg_strength or (alg and alg.strength)
+
+    def dymos_strength(self, state: SamplingState) -> float | None:
+        """Likewise. None without DyMoS."""
+        dymos = self.call.options.get(DYMOS)
+        return (dymos and dymos.strength) if state.dymos_strength is None else state.dymos_strength
+
+    def adjustable_alg_strength(self, steps: int) -> float | None:
+        """ALG's own strength, if another would show within the first `steps` steps."""
+        alg = self.call.options.get(ALG)
+        window = alg.window(self.steps) if alg and alg.strength and alg.duration else ()
+        # The window must also end before a later stage, which may apply its own strength.
+        is_adjustable = window and min(window) < steps and max(window) < self.stage_end(0)
+        return alg.strength if alg and is_adjustable else None
 
     def advance(self, state: SamplingState, stop: int) -> SamplingState:
         """Run the steps from `state.step` up to, but not including, `stop`."""
@@ -109,12 +139,18 @@ class SegmentedRun:
         # Interrupt the whole stage: given fewer sigmas, some samplers take other first steps.
         return self._run_segment(state, self.stage_end(0), interrupt_at=steps - 1).prediction
 
-    def jump(self, state: SamplingState, step: int) -> SamplingState:
-        """One DDIM step to `step` with the last prediction, which costs no model pass."""
-        if step == state.step:
-            return state
-        now, then = (self.noise_levels[s] / (1 - self.noise_levels[s]) for s in (state.step, step))
-        return replace(state, step=step, samples=state.prediction.lerp(state.samples, then / now))
+    def noised(self, video: Tensor, seed: int, step: int) -> Tensor:
+        """A clean video latent under the seed's noise, as a state's video is before `step`."""
+        sampling, latent_format = map(
+            self.call.patcher.get_model_object, ("model_sampling", "latent_format")
+        )
+        sigma, noise = self.sigmas[step].to(video), self.call.video_of(self._noise(seed)).to(video)
+        noisy = sampling.noise_scaling(sigma, noise, latent_format.process_in(video))
+        scaled: Tensor = latent_format.process_out(sampling.inverse_noise_scaling(sigma, noisy))
+        return scaled
+
+    def _noise(self, seed: int) -> Tensor:
+        return self.call.noise if seed == (self.call.seed or 0) else initial_noise(self.call, seed)
 
     def _run_segment(
         self, state: SamplingState, stop: int, interrupt_at: int | None = None
@@ -159,28 +195,41 @@ class SegmentedRun:
             if is_partial:
                 give_whole_schedule(options, self.sigmas)
             with suppress(_StopEarly):
-                samples = call.replace(callback=report_progress).run()
+                samples = self._sample(call.replace(callback=report_progress), state.dymos_strength)
         if prediction is not state.samples:
             prediction = call.patcher.model.process_latent_out(prediction.float())
         return replace(
             state, step=stop, samples=samples, prediction=prediction, entries=scratch.entries
         )
 
+    def _sample(self, call: SamplerCall, dymos_strength: float | None) -> Tensor:
+        """Run a call whose options are temporary."""
+        if dymos_strength is None:
+            return call.run()
+        if DYMOS in call.options:
+            call.options[DYMOS] = replace(call.options[DYMOS], strength=dymos_strength)
+            return call.run()
+        call.options[DYMOS] = DyMoSSettings(dymos_strength, sigmas=self.sigmas)
+        return sample_with_dymos(call, None)
+
     def _segment_call(self, state: SamplingState, stop: int) -> SamplerCall:
         call = self.stages[max(first for first in self.stages if first <= state.step)]
+        if state.edit_call:
+            call = state.edit_call(call)
         if (state.step, stop) != (0, len(call.sigmas) - 1):
             call = call.replace(sigmas=self.sigmas[state.step : stop + 1].clone())
             needs_two_steps = "unipc" in getattr(call.sampler_function, "__name__", "")
             if needs_two_steps and stop - state.step == 1:
                 call = call.replace(sampler=comfy.samplers.sampler_object("euler"))
         if state.step == 0:
-            noise = call.noise if state.seed == call.seed else initial_noise(call, state.seed)
-            return call.replace(noise=noise, seed=state.seed)
+            return call.replace(noise=self._noise(state.seed), seed=state.seed)
         # With the same seed, an ancestral sampler would add the first segment's noise again.
         seed = (state.seed + state.step) % SEED_LIMIT
         resumed = call.resuming_sampler(state.samples)
         return call.replace(noise=torch.zeros_like(call.noise), sampler=resumed, seed=seed)
 
     def _count_passes(self, batch: hooks.ModelPass) -> Tensor:
+        if self.passes + len(batch.x) > self.max_passes:
+            raise PassLimitError("The next pass would exceed max_runs.")
         self.passes += len(batch.x)
         return batch.run()

@@ -24,6 +24,7 @@ _WAN = Family(
     ("WAN21",),
     start_image_finders=(partial(concatenated, may_have_control=True), held_frames),
     fps=16.0,
+    pads_with_grey=True,
     control_keys=("camera_conditions", "vace_frames", "pose_video_latent", "control_video"),
     blocks="blocks",
     can_watch_blocks=True,

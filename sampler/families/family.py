@@ -69,6 +69,7 @@ class Family:
     fps: float = 24.0  # the rate that it was trained at
     # The frames that a number of latent frames decode to.
     frames: Callable[[int], int] = lambda latent_frames: 4 * latent_frames - 3
+    pads_with_grey: bool = False  # a concatenated start image is encoded with grey frames after it
     unpredicted: str = ""  # a cond's key for opening latent frames that the model does not predict
     control_keys: tuple[str, ...] = ()  # conds' keys for inputs that dictate the motion
     blocks: str = ""  # the attribute of the transformer that lists its blocks

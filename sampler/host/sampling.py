@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any
 
 import comfy.model_patcher
+import comfy.nested_tensor
 import comfy.samplers
 import comfy.utils
 import torch
@@ -68,6 +69,10 @@ class SamplerCall:
         return None if self.denoise_mask is None else self.video_of(self.denoise_mask)
 
     @property
+    def has_sound(self) -> bool:
+        return len(self.latent_shapes) > 1
+
+    @property
     def adds_noise(self) -> bool:
         """False if this sampler continues from an earlier one's leftover noise."""
         return bool(self.noise.any())
@@ -79,6 +84,13 @@ class SamplerCall:
     @property
     def is_stock_sampler(self) -> bool:
         return getattr(self.sampler_function, "__module__", "").startswith("comfy.")
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether `resuming_sampler` works. dpm_fast and dpm_adaptive choose their own steps."""
+        name = getattr(self.sampler_function, "__name__", "")
+        is_adaptive = name.startswith(("dpm_fast", "dpm_adaptive"))
+        return hasattr(self.sampler, "sampler_function") and not is_adaptive
 
     @property
     def discards_penultimate_sigma(self) -> bool:
@@ -110,6 +122,11 @@ class SamplerCall:
         _, *audio = comfy.utils.unpack_latents(packed, self.latent_shapes)
         joined: Tensor = comfy.utils.pack_latents([video, *audio])[0] if audio else video
         return joined
+
+    def unpacked(self, packed: Tensor) -> Any:
+        """A latent as the `samples` of a node's LATENT."""
+        parts = comfy.utils.unpack_latents(packed, self.latent_shapes)
+        return comfy.nested_tensor.NestedTensor(parts) if self.has_sound else packed
 
     def replace(self, **changes: Any) -> "SamplerCall":
         return dataclasses.replace(self, **changes)

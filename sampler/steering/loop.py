@@ -1,207 +1,264 @@
-"""Closed-loop steering: draft, measure the prediction, correct it, and let the model finish.
-
-A correction retimes and re-aims the decoded prediction, encodes it as a reference, and adds the
-difference to the noisy latent. Its timing is set by noise levels, so that any schedule works.
-"""
+"""The loop: which of the three ways acts next, within the budget of passes."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import comfy.model_management
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...motion import scale
+from ...motion.frames import ClipError
 from ...motion.meter import Measurement
-from ...motion.target import Dials, has_valid_scores
-from ..drafts.ranking import DraftRanking, Rank
-from ..drafts.reader import LatentReader, MeasuredLatent
-from ..drafts.segments import SamplingState, SegmentedRun
-from .correction import corrected
-from .report import Correction
+from ...motion.scale import HIGHEST, LOWEST
+from ...motion.target import has_valid_scores
+from ..drafts.ranking import DraftRanking
+from ..drafts.reader import LatentReader
+from ..drafts.segments import PassLimitError, SegmentedRun, draft_seeds
+from .ask import MIN_GAIN, Ask
+from .continuation import continue_take, join, why_no_join
+from .finish import FASTEST, Finish, describe_repair
+from .levers import Levers
+from .limits import Limits, first_sentence
+from .reference import (
+    ReferenceChange,
+    build_reference,
+    first_step,
+    follow_reference,
+    reference_steps,
+)
+from .report import Action, Correction
+from .search import Gaps, Probe, is_gaining
+from .takes import SampledTake, SampledTakes
 
-# Noise levels.
-DRAFT_NOISE = 0.82  # a draft ends: the motion is decided, and the model can still repaint
-LOOK_AHEAD_NOISE = 0.65  # a draft is measured: the prediction is sharp enough to warp
-CHECK_NOISES = (0.6, 0.35)  # the prediction is measured again
-
-# Errors, in points of the scale from the aim.
-MAX_ERROR = 0.5  # over this, a prediction is corrected
-MAX_AXIS_ERROR = 0.25  # up to this, a correction leaves that axis alone
-MAX_FINAL_ERROR = 0.7  # over this, a finished clip's last steps run again
-
-FREE_SHARE = 0.1  # of the steps: the last ones, which run uncorrected
-MAX_RETRIES = 2  # times that the free steps are retried with a new reference
-PUSHES_PER_RETRY = 2  # runs of the free steps in each retry, with no decode between them
-MAX_PUSH_GAIN = 3.0  # the factor by which a push may grow, since the free steps undo part of it
-SPEED_UP_GAIN = 4  # a correction speeds a subject up by at most 1 + this * noise level ** 2
-# Speeding up runs out of frames. Over either of these amounts to invent, another seed is tried.
-MAX_INVENTED_SHARE = 2 / 3
-MAX_INVENTED_SECONDS = 1.5
-
-
-class Reference(NamedTuple):
-    latent: Tensor  # of the corrected clip
-    known: Tensor  # a mask, from 0 where the corrected clip is invented to 1
+MAX_REFERENCES = 4  # in a row, each made from the take that followed the last
+# Points from the aim. Over this, a take that followed a reference passes by less than the meter's
+# own error, and gets another.
+SAFE_ERROR = 0.7
 
 
-@dataclass(frozen=True, eq=False)
-class SteeredClip:
-    state: SamplingState
-    motion: Measurement
-    corrections: list[Correction]
+class _Option(NamedTuple):
+    """A way that could act now."""
 
-
-def _excess_invented(ask: Dials, seconds: float, motion: Measurement) -> float:
-    """The share of the clip that speeding it up would have to invent, beyond what is allowed."""
-    if ask.object.aim <= motion.object_motion:
-        return 0.0
-    if ask.object.error(motion.object_motion) <= MAX_ERROR:
-        return 0.0
-    needed = scale.object_speed(ask.object.aim - MAX_ERROR)
-    invented = 1 - scale.object_speed(motion.object_motion) / needed
-    return max(0, invented - min(MAX_INVENTED_SHARE, MAX_INVENTED_SECONDS / seconds))
-
-
-def _rank_draft(ask: Dials, seconds: float, motion: Measurement) -> Rank:
-    return _excess_invented(ask, seconds, motion), ask.error(motion)
+    act: Callable[[], None]
+    passes: float  # expected
 
 
 class SteeringLoop:
-    def __init__(self, run: SegmentedRun, reader: LatentReader, ask: Dials) -> None:
+    def __init__(self, run: SegmentedRun, reader: LatentReader, ask: Ask, drafts: int) -> None:
         self.run, self.reader, self.ask = run, reader, ask
-        self.first_free = run.steps - math.ceil(round(FREE_SHARE * run.steps, 6))
-        self.ranking = DraftRanking(run, partial(_rank_draft, ask, reader.seconds))
-        self._corrections: list[Correction] = []
-        # The uncorrected clip gives the camera's direction, which a correction may obscure.
-        self._uncorrected: Measurement | None = None
+        self.limits = Limits.of(run, reader)
+        self.takes = SampledTakes(ask, reader)
+        self.ranking = DraftRanking(run, ask.rank)
+        self.actions: list[Action] = []
+        self.plain_passes = 0
+        self._seeds = draft_seeds(run.call.seed or 0, 1 if self.limits.other_seeds else drafts)
+        self._probes: dict[Probe, Measurement] = {}
+        self._followed: dict[SampledTake, SampledTake] = {}  # what each take's reference gave
+        self._finished: set[SampledTake] = set()
 
-    def sample(self, drafts: int) -> SteeredClip:
+    def steer(self, max_runs: int) -> tuple[SampledTake, Tensor]:
+        """The take to deliver, and its frames."""
+        self._turn_levers(Probe(seed=0, level=0.0))
+        self.plain_passes = max(1, self.run.passes)  # Another pack's sampler may bypass the count.
+        self.run.max_passes = max_runs * self.plain_passes
+        while option := self._next_option():
+            try:
+                option.act()
+            except (PassLimitError, ClipError) as error:
+                # A run cost more than the plain one, as it can with a cache, or gave NaN.
+                self._log("stop", 0.0, first_sentence(error))
+                self.run.max_passes = self.run.passes  # A finish that needs no pass may still act.
+        return self.takes.deliver()
+
+    @property
+    def has_ways_left(self) -> bool:
+        """After a miss: whether only the budget ended the loop."""
+        return bool(self._lever_option() or self._reference_option())
+
+    def _next_option(self) -> _Option | None:
+        """The first that the budget allows. The way that can cure what is off keeps its passes."""
+        ask, nearest = self.ask, self.takes.nearest
+        left = self.run.max_passes - self.run.passes
+        if ask.accepts_any or ask.judge(nearest.motion).passed:
+            is_narrow = ask.dials.error(nearest.motion) > SAFE_ERROR
+            follows = nearest.corrections and not nearest.is_repaired
+            again = self._reference_option() if is_narrow and follows else None
+            return again if again and again.passes <= left else None
+
+        source, plan = self.takes.source, self._finish_plan()
+        levers, reference = self._lever_option(), self._reference_option()
+        finish = self._finish_option(plan) if plan else None
+        finish_may_meet = plan is not None and plan.may_meet(ask, source.motion)
+        order = [finish, reference, levers] if finish_may_meet else [reference, finish, levers]
+        if self._levers_come_first(source, finish_may_meet=finish_may_meet):
+            order.insert(0, levers)
+
+        cure = reference if ask.camera_distance(source.motion) else finish
+        for option in filter(None, order):
+            reserved = cure.passes if cure and option not in (cure, finish) else 0
+            if option.passes + reserved <= left:
+                return option
+        return None
+
+    def _levers_come_first(self, source: SampledTake, *, finish_may_meet: bool) -> bool:
+        """They do where nothing else can cure a take, and for a subject while they gain."""
+        ask, motion = self.ask, source.motion
+        gap = ask.subject_gap(motion)
+        if not has_valid_scores(motion.verdict) or (gap < 0 and not motion.subject_moves):
+            return True
+        if gap < 0 and ask.tempo(motion) > FASTEST and not finish_may_meet:
+            return True
+        only_subject_is_off = gap != 0 and not ask.camera_distance(motion)
+        return only_subject_is_off and not source.corrections and is_gaining(self._gaps())
+
+    # The first way.
+
+    def _levers(self) -> Levers:
+        return Levers.of(self.run, self._seeds, with_dymos=not self.limits.dymos)
+
+    def _gaps(self) -> Gaps:
+        """The subject's gaps or, once it is right, the camera's, which the levers move too."""
+        ask = self.ask
+        gap = ask.subject_gap if ask.subject_gap(self.takes.source.motion) else ask.camera_gap
+        return {
+            probe: gap(motion) if has_valid_scores(motion.verdict) else None
+            for probe, motion in self._probes.items()
+        }
+
+    def _lever_option(self) -> _Option | None:
+        probe = self._levers().next_probe(self._gaps())
+        return _Option(partial(self._turn_levers, probe), self.plain_passes) if probe else None
+
+    def _turn_levers(self, probe: Probe) -> None:
         run = self.run
-        if self.ask.accepts_any:
-            state = run.advance(run.start(run.call.seed or 0), run.steps)
-            return SteeredClip(state, self.reader.measure(state.samples).motion, [])
+        start = self._levers().start(run, probe)
+        try:
+            state = run.advance(start, run.steps)
+        except ValueError as error:
+            if start.dymos_strength is None:
+                raise
+            # The plain take ran, so DyMoS has found in its first pass that it cannot act.
+            self.limits = replace(self.limits, dymos=first_sentence(error))
+            self._log("take", run.noise_levels[0], "stopped, since DyMoS cannot act")
+            return
+        measured = self.reader.measure(state.samples, exact=not self._probes)
+        self._probes[probe] = motion = measured.motion
+        settings = self.ranking.add(state, measured).settings_text()
+        action = self._log("take", run.noise_levels[0], settings, motion)
+        self.takes.add(SampledTake(state, motion, action), measured)
 
-        state, ahead, measured = self._best_draft(drafts)
-        reference = self._reference_if_off(state, measured)
-        if reference is None and ahead.step == state.step + 1:  # Reuse the look-ahead's step.
-            if ahead.step == run.steps:
-                return self._finish(state, (ahead, measured))
-            state = ahead if ahead.step <= self.first_free else state
-        del measured
-        state = self._apply_reference(reference, state)
-        for check in sorted({run.step_at_noise(level) for level in CHECK_NOISES}):
-            if state.step < check < self.first_free:
-                state = run.advance(state, check)
-                reference = self._reference_if_off(state, self.reader.measure(state.prediction))
-                if reference is None:
-                    break
-                state = self._apply_reference(reference, state)
-        if state.step < self.first_free:
-            state = run.advance(state, self.first_free)
-            if reference is not None:  # The last check was off target, so undo any drift since.
-                drift = reference.latent - self.reader.video_of(state.prediction)
-                state = self._push(state, reference.known * drift)
-        return self._finish(state)
+    # The second way.
 
-    def _best_draft(self, count: int) -> tuple[SamplingState, SamplingState, MeasuredLatent]:
-        """The best draft, its one-pass look-ahead at less noise, and the latter's measurement."""
-        run = self.run
-        steps = max(1, min(self.first_free, run.step_at_noise(DRAFT_NOISE)))
-        for start in self.ranking.starts(count, steps, self.ask.target):
-            state = run.advance(start, steps)
-            ahead_step = max(steps, run.step_at_noise(LOOK_AHEAD_NOISE))
-            ahead = run.advance(run.jump(state, ahead_step), ahead_step + 1)
-            latent = ahead.samples if ahead.step == run.steps else ahead.prediction
-            measured = self.reader.measure(latent)
-            if self.ranking.add(state, measured) is self.ranking.winner:
-                best = state, ahead, measured
-            motion = measured.motion
-            del measured  # Free its frames before the next draft runs.
-            too_slow = _excess_invented(self.ask, self.reader.seconds, motion) > 0
-            if has_valid_scores(motion.verdict) and not too_slow:
-                break
-        return best
-
-    def _reference_if_off(self, state: SamplingState, measured: MeasuredLatent) -> Reference | None:
-        is_off = self.ask.error(measured.motion) > MAX_ERROR
-        return self._make_reference(state, measured) if is_off else None
-
-    def _apply_reference(self, reference: Reference | None, state: SamplingState) -> SamplingState:
-        if reference is None:
-            return state
-        return self._push(state, reference.latent - self.reader.video_of(state.prediction))
-
-    def _finish(
-        self, state: SamplingState, first: tuple[SamplingState, MeasuredLatent] | None = None
-    ) -> SteeredClip:
-        """Run the free steps. If they undo the correction, overcorrect and run them again."""
-        run, video_of = self.run, self.reader.video_of
-        done = first[0] if first else run.advance(state, run.steps)
-        measured = first[1] if first else self.reader.measure(done.samples)
-        results, gain = [SteeredClip(done, measured.motion, [*self._corrections])], 1.0
-        for _ in range(MAX_RETRIES):
-            passed = self.ask.target.is_met(measured.motion)
-            if passed and self.ask.error(measured.motion) <= MAX_FINAL_ERROR:
-                break
-            if not (reference := self._make_reference(state, measured, redoes_ending=True)):
-                break
-            for _ in range(PUSHES_PER_RETRY):
-                before = video_of(done.samples)
-                push = gain * reference.known * (reference.latent - before)
-                state = self._push(state, push)
-                done = run.advance(state, run.steps)
-                # The share of a push that survives the free steps varies by model, so measure it.
-                response = ((video_of(done.samples) - before) * push).sum() / push.square().sum()
-                gain = float(1 / response.nan_to_num(1).clamp(1 / MAX_PUSH_GAIN, 1))
-            measured = self.reader.measure(done.samples)
-            results.append(SteeredClip(done, measured.motion, [*self._corrections]))
-        return min(results, key=self._rank_result)
-
-    def _rank_result(self, result: SteeredClip) -> tuple[bool, bool, float]:
-        motion = result.motion
-        passed = self.ask.target.is_met(motion)
-        return not has_valid_scores(motion.verdict), not passed, self.ask.error(motion)
-
-    def _make_reference(
-        self, state: SamplingState, measured: MeasuredLatent, *, redoes_ending: bool = False
-    ) -> Reference | None:
-        """The measured clip, corrected and encoded. None if no correction can help."""
-        motion, ask, level = measured.motion, self.ask, self.run.noise_levels[state.step]
-        tempo, camera_aim = 1.0, None
-        can_retime = motion.subject_moves and motion.object_speed > 0
-        if can_retime and ask.object.error(motion.object_motion) > MAX_AXIS_ERROR:
-            # The less noise is left, the less of an invented ending the model can repaint.
-            max_tempo = 1 + SPEED_UP_GAIN * level**2
-            tempo = min(scale.object_speed(ask.object.aim) / motion.object_speed, max_tempo)
-        if ask.camera.error(motion.camera_motion) > MAX_AXIS_ERROR:
-            camera_aim = ask.camera.aim
-        if not has_valid_scores(motion.verdict) or (tempo == 1 and camera_aim is None):
+    def _reference_option(self) -> _Option | None:
+        ask, run, source = self.ask, self.run, self.takes.source
+        # A take that came out no nearer still shows what to correct next.
+        while source in self._followed:
+            before, source = source, self._followed[source]
+            if _look_alike(before.motion, source.motion):
+                return None  # The model does not follow this reference.
+        motion = source.motion
+        if self.limits.reference or not has_valid_scores(motion.verdict):
             return None
-
-        scores = motion.object_motion, motion.camera_motion
-        correction = Correction(state.step, level, *scores, tempo, camera_aim, redoes_ending)
-        self._corrections.append(correction)
-        self._uncorrected = self._uncorrected or motion
-        frames, known = corrected(
-            self.reader.decode(measured.latent) if measured.frames is None else measured.frames,
-            self.reader.fps,
-            motion,
-            tempo,
-            None if camera_aim is None else scale.camera_speed(camera_aim),
-            self._uncorrected,
-            comfy.model_management.throw_exception_if_processing_interrupted,
+        tempo = 1.0 if self.limits.retimed_reference else min(FASTEST, ask.tempo(motion))
+        helps_subject = tempo != 1 and ask.dials.object.error(motion.object_motion) > SAFE_ERROR
+        helps_camera = ask.dials.camera.error(motion.camera_motion) > SAFE_ERROR
+        helps = helps_subject or helps_camera or ask.camera_distance(motion)
+        if not (helps or (tempo != 1 and ask.subject_gap(motion))):
+            return None
+        if len(source.corrections) >= MAX_REFERENCES:
+            return None
+        camera_aim = ask.camera_aim(motion)
+        if camera_aim and source.corrections and (asked := source.corrections[-1].camera_aim):
+            # Make up for what the model left of the last reference's camera.
+            camera_aim = min(HIGHEST, max(LOWEST, camera_aim + (asked - motion.camera_motion) / 2))
+        change = ReferenceChange(tempo, camera_aim, ask.camera_move)
+        steps = run.steps - first_step(run, reference_steps(run, self.reader))
+        return _Option(
+            partial(self._follow, source, change), math.ceil(steps * self.plain_passes / run.steps)
         )
-        latent = self.reader.encode(frames).to(measured.latent)
-        _, _, length, height, width = latent.shape
-        unknown = F.adaptive_max_pool3d(1 - known[None, 1:].float(), (length - 1, height, width))
-        return Reference(latent, F.pad(1 - unknown, (0, 0, 0, 0, 1, 0)).to(latent))
 
-    def _push(self, state: SamplingState, change: Tensor) -> SamplingState:
-        """Add `change` to the noisy latent, apart from its first frame, guides and audio."""
-        call, length = self.run.call, self.reader.length
-        video = call.video_of(state.samples).clone()
-        video[:, :, 1:length] += change[:, :, 1:]
-        return replace(state, samples=call.with_video(state.samples, video))
+    def _follow(self, source: SampledTake, change: ReferenceChange) -> None:
+        run, reader, motion = self.run, self.reader, source.motion
+        device = comfy.model_management.get_torch_device()
+        reference = build_reference(
+            self.takes.frames_of(source), reader.fps, motion, change, reader.values, device
+        )
+        state = follow_reference(run, reader, source.state, reference, len(self._followed))
+        del reference  # Free its frames before the next are decoded.
+        measured, steps = reader.measure(state.samples), reference_steps(run, reader)
+        entry, release = run.noise_levels[steps[0]], run.noise_levels[steps[-1]]
+        action = self._log("reference", entry, change.text(), measured.motion, held_to=release)
+        correction = Correction.of(motion, steps[-1], release, change.tempo, change.camera_aim)
+        take = SampledTake(state, measured.motion, action, (*source.corrections, correction))
+        self._followed[source] = take
+        self.takes.add(take, measured)
+
+    # The third way.
+
+    def _finish_plan(self) -> Finish | None:
+        source = self.takes.source
+        if source in self._finished:
+            return None
+        has_a_run_left = self.run.passes + self.plain_passes <= self.run.max_passes
+        can_continue = has_a_run_left and not self.limits.continuation
+        return Finish.plan(self.ask, source.motion, self.limits, can_continue=can_continue)
+
+    def _finish_option(self, plan: Finish) -> _Option:
+        return _Option(partial(self._finish, plan), self.plain_passes if plan.tempo > 1 else 0)
+
+    def _finish(self, plan: Finish) -> None:
+        source, reader = self.takes.source, self.reader
+        self._finished.add(source)
+        frames = self.takes.frames_of(source)
+        length = len(frames)
+        if plan.tempo > 1:
+            frames = self._continued(source, frames)
+            if len(frames) == length and not plan.locks:
+                return
+        frames, repair = plan.apply(self.ask, frames, reader.fps, length)
+        if not repair.plan.changes:
+            self._log("finish", 0.0, describe_repair(repair))
+            return
+        # Later nodes get the latent, so it is that which is decoded and measured.
+        state = replace(source.state, samples=reader.with_frames(source.state.samples, frames))
+        del frames
+        measured = reader.measure(state.samples, exact=True)
+        action = self._log("finish", 0.0, describe_repair(repair), measured.motion)
+        speed, camera_aim = repair.plan.speed, LOWEST if repair.plan.views() else None
+        correction = Correction.of(source.motion, self.run.steps, 0.0, speed, camera_aim)
+        corrections = *source.corrections, correction
+        take = SampledTake(state, measured.motion, action, corrections, is_repaired=True)
+        self.takes.add(take, measured)
+
+    def _continued(self, source: SampledTake, frames: Tensor) -> Tensor:
+        """`frames` and their continuation, or `frames` alone if that would spoil them."""
+        later = continue_take(self.run, self.reader, source.state, frames[-1])
+        motion = self.reader.measure_frames(later)
+        refusal = why_no_join(frames[-1], later, motion)
+        detail = refusal or "from the take's last frame"
+        self._log("continuation", self.run.noise_levels[0], detail, motion)
+        return frames if refusal else join(frames, later)
+
+    def _log(
+        self,
+        kind: str,
+        noise_level: float,
+        detail: str,
+        motion: Measurement | None = None,
+        held_to: float | None = None,
+    ) -> int:
+        """Add an action that has just ended, and return its number."""
+        passes = self.run.passes - sum(action.passes for action in self.actions)
+        action = Action(kind, noise_level, held_to, passes, detail)
+        self.actions.append(action.with_scores(motion) if motion else action)
+        return len(self.actions)
+
+
+def _look_alike(first: Measurement, second: Measurement) -> bool:
+    return (
+        abs(first.object_motion - second.object_motion) < MIN_GAIN
+        and abs(first.camera_motion - second.camera_motion) < MIN_GAIN
+        and first.camera_move == second.camera_move
+    )

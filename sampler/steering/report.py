@@ -1,36 +1,66 @@
-"""MotionStoneSampler's report: the ask, the drafts, the corrections, the result and the cost."""
+"""The sampler's report: the ask, every action, the result, advice for a miss, and the cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from ...motion.target import Dials
+from ...motion.meter import Measurement
+from ...motion.target import Dials, has_valid_scores
 from ..drafts.ranking import Draft
 from ..lever.report import LeverReport
 from ..record import RecordEntry, RunReport
+from .ask import Ask
+
+WAY_NAMES = {"dymos": "DyMoS"}
+
+
+@dataclass(frozen=True)
+class Action:
+    """One thing that the sampler did, and the scores of what came of it, if anything did."""
+
+    kind: str  # "take", "reference", "continuation", "finish", or "stop" for a failed one
+    noise_level: float  # at which it acted: 0 is after the last step
+    held_to: float | None  # a reference's last noise level
+    passes: int
+    detail: str
+    object_motion: float | None = None
+    camera_motion: float | None = None
+    verdict: str | None = None
+
+    def with_scores(self, motion: Measurement) -> "Action":
+        return replace(
+            self,
+            object_motion=motion.object_motion,
+            camera_motion=motion.camera_motion,
+            verdict=motion.verdict,
+        )
+
+    def text(self) -> str:
+        held = "" if self.held_to is None else f", held to {self.held_to:.2f}"
+        line = f"{self.kind.capitalize()} at noise {self.noise_level:.2f}{held}: {self.detail}."
+        if self.verdict is None:
+            return line
+        scores = f"Object {self.object_motion:.1f}, camera {self.camera_motion:.1f}"
+        return f"{line} {scores}, {self.verdict}."
 
 
 @dataclass(frozen=True)
 class Correction:
-    after_step: int  # from 1
-    noise_level: float
-    object_motion: float  # of the clip before it
-    camera_motion: float
-    tempo: float  # the factor on the subject's speed
-    camera_aim: float | None  # an intensity; None leaves the camera as it is
-    redoes_ending: bool  # made from the finished clip, whose last steps then run again
+    """A reference or a finish that led to the delivered take."""
 
-    def text(self) -> str:
-        changes = []
-        if self.tempo != 1:
-            changes.append(f"subject at {self.tempo:.2f} times its speed")
-        if self.camera_aim is not None:
-            changes.append(f"camera to {self.camera_aim:g}")
-        return (
-            f"{'Again after' if self.redoes_ending else 'After'} step {self.after_step}, from "
-            f"object {self.object_motion:.1f}, camera {self.camera_motion:.1f}: "
-            f"{', '.join(changes)}"
-        )
+    after_step: int  # the last before it acted, from 1
+    noise_level: float  # the lowest at which it acted
+    object_motion: float  # of the take before it
+    camera_motion: float
+    tempo: float  # the factor on playback
+    camera_aim: float | None  # an intensity; None leaves the camera as it is
+    redoes_ending: bool = False  # Never true. Version 0.2's reports have the key.
+
+    @classmethod
+    def of(
+        cls, before: Measurement, step: int, noise: float, tempo: float, camera_aim: float | None
+    ) -> "Correction":
+        return cls(step, noise, before.object_motion, before.camera_motion, tempo, camera_aim)
 
 
 @dataclass(frozen=True)
@@ -38,16 +68,23 @@ class SamplerReport(RunReport):
     kind: ClassVar[str] = "sampler"
 
     asked: Dials
-    got: dict[str, Any]  # the finished clip's measurement
+    camera_move: str | None
+    got: dict[str, Any]  # the measurement of the delivered frames
     passed: bool
     reason: str
+    advice: list[str]
+    delivered: int  # the action that made the delivered take, from 1
     seed: int
     alg_strength: float | None
-    drafts: list[Draft]
-    corrections: list[Correction]  # only those behind the clip that was kept
-    free_steps: int  # after the last correction
+    dymos_strength: float | None
+    actions: list[Action]
+    ruled_out: dict[str, str]  # each way that could not act, with the reason; empty if none had to
+    drafts: list[Draft]  # the takes of the levers
+    corrections: list[Correction]
+    free_steps: int  # after the last reference
     steps: int
     passes: int
+    runs: float  # the passes, over those of the plain take
     decodes: int
     tiny_decodes: int
     encodes: int
@@ -55,24 +92,55 @@ class SamplerReport(RunReport):
     fps: float
 
     def summary(self) -> str:
+        move = f", {self.camera_move}" if self.camera_move else ""
         got = f"object {self.got['object_motion']:.1f}, camera {self.got['camera_motion']:.1f}"
-        remedy = " Raise drafts, try another seed, or put the motion in the prompt."
+        outcome = f"{'Passed' if self.passed else 'Missed'}: {self.reason}."
+        kept = "the plain take" if self.delivered == 1 else f"the result of action {self.delivered}"
         tiny = f" and {self.tiny_decodes} tiny" if self.tiny_decodes else ""
-        return (
-            f"Asked for {self.asked}.\nGot {got} at {self.fps:g} fps.\n"
-            + (f"Passed: {self.reason}." if self.passed else f"Missed: {self.reason}.{remedy}")
-            + f"\nCorrections {len(self.corrections)}, passes {self.passes}, decodes "
-            f"{self.decodes}{tiny}, encodes {self.encodes}, {self.seconds:.1f} s."
-        )
+        lines = [
+            f"Asked for {self.asked}{move}.",
+            f"Got {got} at {self.fps:g} fps. A later stage, such as an upscaler, is not measured.",
+            " ".join([outcome, *self.advice]),
+            *self._ruled_out_lines(),
+            f"Kept {kept}. Runs {self.runs:.3g}, passes {self.passes}, decodes {self.decodes}"
+            f"{tiny}, encodes {self.encodes}, {self.seconds:.1f} s.",
+        ]
+        return "\n".join(lines)
 
     def text(self) -> str:
-        lines = [self.summary()]
-        for draft in self.drafts:
-            lines.append(f"{draft.text()} (chosen)" if draft.seed == self.seed else draft.text())
-        lines += [correction.text() for correction in self.corrections]
-        if self.corrections:
-            lines.append(f"The last {self.free_steps} of {self.steps} steps ran free.")
-        return "\n".join(lines)
+        actions = [f"{number}. {action.text()}" for number, action in enumerate(self.actions, 1)]
+        return "\n".join([self.summary(), *actions])
+
+    def _ruled_out_lines(self) -> list[str]:
+        ways: dict[str, list[str]] = {}
+        for way, reason in self.ruled_out.items():
+            ways.setdefault(reason, []).append(WAY_NAMES.get(way, way.replace("_", " ")))
+        return [f"No {', '.join(names)}: {reason}." for reason, names in ways.items()]
+
+
+def advise(ask: Ask, motion: Measurement, ruled_out: dict[str, str]) -> Iterator[str]:
+    """A remedy for each cause of a miss."""
+    if not has_valid_scores(motion.verdict):
+        yield "Ask in the prompt for one calm shot, and lower ALG's or DyMoS's strength."
+        return
+    if ask.subject_gap(motion) < 0 and not motion.subject_moves:
+        yield (
+            "Say in the prompt what moves, and try More Motion (ALG) on the model. Take positive, "
+            "negative and latent_image from the image-to-video node."
+        )
+    elif ask.subject_gap(motion) < 0:
+        yield "Describe a faster action in the prompt, or ask for less object motion."
+    elif ask.subject_gap(motion) > 0:
+        yield "Describe a calmer action in the prompt, or allow more object motion."
+    if ask.goes_wrong_way(motion):
+        cause = "the model did not follow its reference"
+        if "reference" in ruled_out:
+            cause = "it needs a reference"
+        yield f'camera_move was not applied: {cause}. Put "{ask.camera_move}" in the prompt.'
+    elif ask.camera_gap(motion) > 0:
+        yield "Ask in the prompt for a fixed or slow camera, or allow more camera motion."
+    elif ask.camera_gap(motion) < 0:
+        yield "Name a camera move in the prompt, or ask for less camera motion."
 
 
 def merge_segment_entries(entries: Sequence[RecordEntry]) -> list[RecordEntry]:

@@ -6,29 +6,26 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import comfy.nested_tensor
-import comfy.utils
+import comfy.model_management
 from torch import Tensor
 
-from ...motion.gate import judge
 from ...motion.target import Dials
 from .. import record
 from ..adapter import KEY as ADAPTER
 from ..drafts.reader import LatentReader
 from ..drafts.scout import KEY as SCOUT
 from ..drafts.segments import SegmentedRun
-from ..families.given import what_fixes_motion
 from ..host.graph import running_node
 from ..host.sampling import SamplerCall, wrap_sampler
 from ..intensity import INTENSITY_KEY, intensities_in, mark_handled
 from ..ksampler import CustomSamplerInputs, KSamplerInputs, Latent
 from ..schedule import LAST_SIGMA
 from .loop import SteeringLoop
-from .report import SamplerReport, merge_segment_entries
+from .report import SamplerReport, advise, merge_segment_entries
 from .settings import SteeringSettings
+from .takes import SampledTake
 
 KEY = "unfreeze_sampler"
-ADAPTIVE_SAMPLERS = ("dpm_fast", "dpm_adaptive")  # These cannot stop at a given noise level.
 
 
 class SteeredClip(NamedTuple):
@@ -94,56 +91,68 @@ class SteeredSampler:
         return _as_clip(inputs.run(_wrapped(inputs.guider.model_patcher, steer)), deliveries)
 
     def _steer(self, stages: dict[int, SamplerCall]) -> _Delivery:
-        start_time, first, ask = time.perf_counter(), stages[0], self.settings.dials
+        start_time, first, ask = time.perf_counter(), stages[0], self.settings.ask
         reader = LatentReader(first, self.fps, self.vae, self.tiny_vae)
         for call in stages.values():
-            _check_wiring(call, ask)
-        if not ask.accepts_any:
-            _check_steerable(first)
-            mark_handled([(ask.object.value, ask.camera.value)])
-            stages = {step: self._with_intensities(call) for step, call in stages.items()}
-        run = SegmentedRun(stages, first.sigmas)
-        loop = SteeringLoop(run, reader, ask)
-        result = loop.sample(self.settings.drafts)
+            _check_wiring(call, ask.dials)
+        if not ask.dials.accepts_any:
+            mark_handled([(ask.dials.object.value, ask.dials.camera.value)])
+            stages = {step: _with_intensities(call, ask.dials) for step, call in stages.items()}
+        loop = SteeringLoop(SegmentedRun(stages, first.sigmas), reader, ask, self.settings.drafts)
+        take, frames = loop.steer(self.settings.max_runs)
 
-        state, judgement = result.state, judge(result.motion, ask.target)
-        corrections = result.corrections
-        report = SamplerReport(
-            asked=ask,
-            got=result.motion.as_dict(),
-            passed=judgement.passed,
-            reason=judgement.reason,
-            seed=state.seed,
-            alg_strength=run.alg_strength(state),
-            drafts=loop.ranking.drafts,
-            corrections=corrections,
-            free_steps=run.steps - (corrections[-1].after_step if corrections else 0),
-            steps=run.steps,
-            passes=run.passes,
-            decodes=reader.decodes,
-            tiny_decodes=reader.tiny_decodes,
-            encodes=reader.encodes,
-            seconds=time.perf_counter() - start_time,
-            fps=reader.fps,
-        )
+        report = _report(loop, take, seconds=time.perf_counter() - start_time)
         current = record.current()
-        current.entries += merge_segment_entries(state.entries[len(current.entries) :])
-        current.seed = state.seed
+        current.entries += merge_segment_entries(take.state.entries[len(current.entries) :])
+        current.seed = take.state.seed
         record.add(report, running_node())
         preview = loop.ranking.preview() if len(report.drafts) > 1 else []
-        plain = state.samples
-        parts = comfy.utils.unpack_latents(plain, first.latent_shapes)
-        unpacked = comfy.nested_tensor.NestedTensor(parts) if len(parts) > 1 else plain
-        return _Delivery(state.samples, reader.decode(state.samples), unpacked, report, preview)
+        plain = loop.takes.plain.state.samples.to(comfy.model_management.intermediate_device())
+        return _Delivery(take.state.samples, frames, first.unpacked(plain), report, preview)
 
-    def _with_intensities(self, call: SamplerCall) -> SamplerCall:
-        """If the model has a motion adapter, condition it on the dials' aims."""
-        if ADAPTER not in call.options:
-            return call
-        asked = {INTENSITY_KEY: (self.settings.dials.object.aim, self.settings.dials.camera.aim)}
-        return call.replace(
-            conds=call.conds | {"positive": [cond | asked for cond in call.positive]}
-        )
+
+def _report(loop: SteeringLoop, take: SampledTake, seconds: float) -> SamplerReport:
+    ask, run, reader = loop.ask, loop.run, loop.reader
+    judgement = ask.judge(take.motion)
+    had_to_act = not (ask.accepts_any or ask.judge(loop.takes.plain.motion).passed)
+    ruled_out = loop.limits.reasons() if had_to_act else {}
+    advice = [] if judgement.passed else [*advise(ask, take.motion, ruled_out)]
+    if had_to_act and not judgement.passed and loop.has_ways_left:
+        advice.append("A higher max_runs would let it try more.")
+    references = [each for each in take.corrections if each.noise_level]
+    return SamplerReport(
+        asked=ask.dials,
+        camera_move=ask.camera_move,
+        got=take.motion.as_dict(),
+        passed=judgement.passed,
+        reason=judgement.reason,
+        advice=advice,
+        delivered=take.action,
+        seed=take.state.seed,
+        alg_strength=run.alg_strength(take.state),
+        dymos_strength=run.dymos_strength(take.state),
+        actions=loop.actions,
+        ruled_out=ruled_out,
+        drafts=loop.ranking.drafts,
+        corrections=[*take.corrections],
+        free_steps=run.steps - (references[-1].after_step if references else 0),
+        steps=run.steps,
+        passes=run.passes,
+        runs=run.passes / loop.plain_passes,
+        decodes=reader.decodes,
+        tiny_decodes=reader.tiny_decodes,
+        encodes=reader.encodes,
+        seconds=seconds,
+        fps=reader.fps,
+    )
+
+
+def _with_intensities(call: SamplerCall, dials: Dials) -> SamplerCall:
+    """If the model has a motion adapter, condition it on the dials' aims."""
+    if ADAPTER not in call.options:
+        return call
+    asked = {INTENSITY_KEY: (dials.object.aim, dials.camera.aim)}
+    return call.replace(conds=call.conds | {"positive": [cond | asked for cond in call.positive]})
 
 
 def _wrapped(model: Any, wrapper: Callable[[SamplerCall], Tensor]) -> Any:
@@ -180,20 +189,4 @@ def _check_wiring(call: SamplerCall, ask: Dials) -> None:
         raise ValueError(
             "This sampler measures the finished clip, so `sigmas` must run down to 0. Wire "
             "the whole schedule, and a second model to `low_noise_model`."
-        )
-
-
-def _check_steerable(call: SamplerCall) -> None:
-    sampler_name = getattr(call.sampler_function, "__name__", "").removesuffix("_function")
-    if sampler_name in ADAPTIVE_SAMPLERS:
-        raise ValueError(
-            f"{sampler_name} chooses its own steps, so it cannot be steered between them. Choose "
-            "another sampler_name, such as euler."
-        )
-    if len(call.sigmas) < 3:
-        raise ValueError("Steering needs 2 steps or more, since the last runs free. Raise steps.")
-    if given := what_fixes_motion(call):
-        raise ValueError(
-            f"This clip has {given}, which a change of speed or of camera would miss. Give it a "
-            "start image alone, set both rules to any, or use the scout with KSampler."
         )

@@ -6,6 +6,7 @@ from ...filters.ranges import check_widgets, widget
 from ...motion.scale import HIGHEST, LOWEST
 from ...motion.target import ABOUT, RULES, Dial, Dials
 from ..drafts import MAX_DRAFTS
+from .ask import Ask
 
 MODELS_CHOICE = "the model's choice"
 CAMERA_MOVES = ("pan left", "pan right", "tilt up", "tilt down", "zoom in", "zoom out")
@@ -25,7 +26,8 @@ class SteeringSettings:
         check_widgets(self)
 
     @property
-    def dials(self) -> Dials:
-        return Dials(
+    def ask(self) -> Ask:
+        dials = Dials(
             Dial(self.object_motion, self.object_rule), Dial(self.camera_motion, self.camera_rule)
         )
+        return Ask(dials, None if self.camera_move == MODELS_CHOICE else self.camera_move)

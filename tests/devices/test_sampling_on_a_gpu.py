@@ -117,16 +117,24 @@ def test_the_scout_on_the_latent_preview(use_gpu):
     assert any(file.startswith("sampler/drafts/") for file in gpu.used)
 
 
-@pytest.mark.parametrize(("storage", "low_memory"), [("bf16", False), ("fp8", True)])
-def test_the_sampler_that_steers(use_gpu, storage, low_memory):
+@pytest.mark.parametrize(
+    ("storage", "low_memory", "asked", "kinds"),
+    [
+        ("bf16", False, {"object_motion": 3, "camera_motion": 4}, {"reference"}),
+        ("fp8", True, {"object_motion": 5, "camera_motion": 1}, {"continuation", "finish"}),
+    ],
+)
+def test_the_sampler_that_steers(use_gpu, storage, low_memory, asked, kinds):
     gpu = use_gpu(low_memory=low_memory)
     job, vae = miniature(storage)
     wires = {"model": job.model, "positive": job.positive, "negative": job.negative, "vae": vae}
-    settings = {"seed": 1, "steps": 8, "cfg": 1.0, "sampler_name": "euler", "scheduler": "simple"}
-    *_, report = MotionStoneSampler.execute(
-        object_motion=3, camera_motion=3, latent_image=job.latent, drafts=2, **wires, **settings
-    ).result
-    facts = json.loads(report)
-    assert facts["encodes"] > 0  # so it has corrected the prediction
-    assert facts["got"]["camera_motion"] == pytest.approx(3, abs=1)
-    assert any(file.startswith("sampler/steering/") for file in gpu.used)
+    settings = {"seed": 1, "steps": 4, "cfg": 1.0, "sampler_name": "euler", "scheduler": "simple"}
+    settings["max_runs"] = 2
+    output = MotionStoneSampler.execute(**asked, latent_image=job.latent, **wires, **settings)
+    facts = json.loads(output[3])
+    assert {action["kind"] for action in facts["actions"]} >= kinds, facts["text"]
+    assert facts["got"]["camera_motion"] == pytest.approx(asked["camera_motion"], abs=1)
+    worker = "sampler/steering/reference.py" if "reference" in kinds else "motion/vision/warp.py"
+    assert worker in gpu.used
+    outputs = output[0]["samples"], output[4], output[5]["samples"]
+    assert {each.device.type for each in outputs} == {"cpu"}

@@ -119,12 +119,12 @@ def test_the_sampler_and_the_scout_agree_with_them(monkeypatch):
     """Both nodes sample a tiny model, with the meter's answer chosen at random."""
     job, rng, answers = tiny_jobs.wan_i2v("wan22", width=32, height=32), random.Random(0), []
     vae = scripted_for(job, clip(frames=2, side=32))
-    # Steering would correct the clip by a camera path, which these measurements lack.
-    monkeypatch.setattr(SteeringLoop, "_make_reference", lambda *_, **__: None)
+    # The measurements are not of the clip, so the sampler must not act on them.
+    monkeypatch.setattr(SteeringLoop, "_next_option", lambda _: None)
     for _ in range(40):
         asked = rng.randint(10, 100) / 10, rng.randint(10, 100) / 10
         dials, motion = Dials(*map(Dial, asked)), random_measurement(rng, asked)
-        monkeypatch.setattr(reader, "measure", lambda *_, motion=motion: motion)
+        monkeypatch.setattr(reader, "measure", lambda *_, motion=motion, **__: motion)
 
         wires = {"model": job.model, "positive": job.positive, "negative": job.negative, "vae": vae}
         widgets = {"steps": 2, "cfg": 1.0, "sampler_name": "euler", "scheduler": "simple"}

@@ -72,3 +72,33 @@ def test_the_samplers_report_is_in_the_history_also_when_it_was_cached(graph):
     assert report["asked"]["object"] == {"value": 8, "rule": "about"}
     assert report["text"] in first["outputs"][REPORT]["text"][0]
     assert len(first["outputs"][SAMPLER]["images"]) == 1
+
+
+def test_the_custom_sampler_gives_its_frames_and_knows_faint_tracks_by_their_node(graph):
+    def node(kind, **inputs):
+        return {"class_type": kind, "inputs": inputs}
+
+    line = {"start_x": 0.2, "start_y": 0.5, "end_x": 0.8, "end_y": 0.5, "mid_x": 0.5, "mid_y": 0.5}
+    spread = {"num_tracks": 1, "track_spread": 0, "bezier": False, "interpolation": "linear"}
+    size = {"width": 128, "height": 128, "num_frames": 9}
+    graph["tracks"] = node("GenerateTracks", **size, **line, **spread)
+    graph[START] = node(
+        "WanMoveTrackToVideo", **graph[START]["inputs"], tracks=["tracks", 0], strength=0.1
+    )
+    model = [MINIATURE, 0]
+    graph["noise"] = node("RandomNoise", noise_seed=4)
+    graph["guider"] = node("BasicGuider", model=model, conditioning=[START, 0])
+    graph["euler"] = node("KSamplerSelect", sampler_name="euler")
+    graph["sigmas"] = node("BasicScheduler", model=model, scheduler="simple", steps=2, denoise=1)
+    wires = {name: [name, 0] for name in ("noise", "guider", "sigmas")} | {"sampler": ["euler", 0]}
+    wires |= {"latent_image": [START, 2], "vae": [MINIATURE, 1]}
+    asked = {"object_motion": 10, "camera_motion": 10, "max_runs": 2}
+    graph[SAMPLER] = node("MotionStoneSamplerCustom", **wires, **asked)
+    (video,) = (each for each in graph.values() if each["class_type"] == "CreateVideo")
+    video["inputs"]["images"] = [SAMPLER, 4]
+    del graph[SCOUT], graph[ASK]
+
+    history = run(graph)
+    report = json.loads(history["outputs"][SAMPLER]["report"][0])
+    assert (report["runs"], report["ruled_out"]["retime"]) == (2, "this clip has tracks")
+    assert len(saved(history)[0]) == 9

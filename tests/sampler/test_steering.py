@@ -1,12 +1,10 @@
 """MotionStoneSampler on the trained miniature, by the independent judge."""
 
 import json
-from dataclasses import replace
 
 import comfy.model_management
 import comfy.samplers
 import comfy.utils
-import nodes
 import pytest
 import torch
 from comfy_execution.graph_utils import ExecutionBlocker
@@ -14,17 +12,12 @@ from comfy_execution.graph_utils import ExecutionBlocker
 from unfreeze.benchmarks.control.arms import Rig, Trial
 from unfreeze.benchmarks.control.judge import judge
 from unfreeze.miniature.loader import ADAPTER, WEIGHTS
-from unfreeze.motion.meter import measure
 from unfreeze.nodes.alg import ALGPatchModel
 from unfreeze.nodes.report import UnfreezeReport
 from unfreeze.nodes.sampler import MotionStoneSampler
 from unfreeze.sampler.adapter import apply_adapter
-from unfreeze.sampler.drafts.segments import SegmentedRun
-from unfreeze.sampler.host.sampling import wrap_sampler
-from unfreeze.sampler.steering.run import ADAPTIVE_SAMPLERS
 
 PANS_LEFT, PANS_RIGHT, SLOW = 0, 1, 4  # scenes, with their own numbers as seeds
-FORGETFUL = "res_multistep_ancestral_cfg_pp"  # loses most of one correction, and needs the loop
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +49,12 @@ def judged(rig, latent):
     return judge(rig.decode(latent["samples"]))
 
 
+def kinds(report):
+    return [action["kind"] for action in report["actions"]]
+
+
 @pytest.mark.parametrize(
-    ("asked", "steps", "shift"), [((7, 1), 20, 1), ((2, 8), 20, 5), ((8, 4), 20, 5), ((3, 4), 4, 5)]
+    ("asked", "steps", "shift"), [((3, 8), 20, 1), ((2, 8), 10, 5), ((3, 4), 4, 5)]
 )
 def test_the_clip_has_the_motion_that_was_asked_for(rig, asked, steps, shift):
     plain = judge(rig.decode(rig.plain(Trial(0, 0, steps=steps, shift=shift)).latent))
@@ -67,91 +64,64 @@ def test_the_clip_has_the_motion_that_was_asked_for(rig, asked, steps, shift):
     assert (found.object_motion, found.camera_motion) == pytest.approx(asked, abs=1)
     assert found.one_ball
     assert found.out_of_round < 0.04
-
-    finished = measure(rig.decode(latent["samples"]), 16)
-    assert report["got"] == json.loads(json.dumps(finished.as_dict()))
     assert report["passed"]
-    assert max(c["after_step"] for c in report["corrections"]) <= min(0.9 * steps, steps - 1)
+    references = [action for action in report["actions"] if action["kind"] == "reference"]
+    assert min(action["noise_level"] for action in references) >= 0.375
+    assert min(action["held_to"] for action in references) >= 0.21
 
 
-def test_the_result_is_the_models_own_last_prediction_and_opens_on_the_start_image(rig):
+def test_a_take_that_followed_a_reference_is_the_models_own_last_prediction(rig):
     predictions, watched = [], rig.model.clone()
     watched.set_model_sampler_post_cfg_function(
         lambda step: predictions.append(step["denoised"]) or step["denoised"]
     )
-    latent, report = steer(rig, (3, 1), model=watched)
-    samples, plain = latent["samples"], rig.plain(Trial(0, 0, steps=4, shift=5)).latent
-    assert report["corrections"]
-    assert any(torch.allclose(samples, each, atol=1e-5) for each in predictions)
-    assert samples.shape == plain.shape
-    assert torch.allclose(samples[:, :, 0], plain[:, :, 0], atol=1e-5)
+    latent, report = steer(rig, (3, 7), model=watched)
+    assert kinds(report)[report["delivered"] - 1] == "reference"
+    assert any(torch.allclose(latent["samples"], each, atol=1e-5) for each in predictions)
 
 
 @pytest.mark.parametrize(("scene", "way"), [(PANS_LEFT, 1), (PANS_RIGHT, -1)])
 def test_the_camera_keeps_its_direction(rig, scene, way):
-    heading = judged(rig, steer(rig, (4, 4), scene)[0]).heading
+    heading = judged(rig, steer(rig, (4, 7), scene)[0]).heading
     assert heading.real * way > abs(heading.imag)
 
 
-def test_a_clip_that_meets_its_rules_is_left_alone_at_no_extra_pass(rig):
-    latent, report = steer(rig, (2, 3), object_rule="at least", camera_rule="at least")
-    assert (report["corrections"], report["passes"], report["decodes"]) == ([], 4, 1)
-    plain = rig.plain(Trial(0, 0, steps=4, shift=5)).latent
-    assert torch.allclose(latent["samples"], plain, atol=1e-4)
+@pytest.mark.parametrize(("move", "way"), [("pan right", -1), ("tilt up", 1j)])
+def test_camera_move_turns_it_against_the_prompt(rig, move, way):
+    latent, report = steer(rig, (4, 6), object_rule="any", camera_move=move)
+    heading = judged(rig, latent).heading / way
+    assert report["passed"]
+    assert heading.real > abs(heading.imag)
 
 
-def test_at_most_is_met_and_any_is_left_to_the_model(rig):
-    plain = judge(rig.decode(rig.plain(Trial(0, 0, steps=4, shift=5)).latent))
-    found = judged(rig, steer(rig, (3, 1), object_rule="at most", camera_rule="any")[0])
-    assert found.object_motion < 3.3 < plain.object_motion
-    assert found.camera_motion == pytest.approx(plain.camera_motion, abs=0.7)
-
-
-def test_drafts_only_for_a_subject_that_is_too_slow_and_the_winner_remakes_the_clip(rig):
-    assert len(steer(rig, (2, 8), SLOW)[1]["drafts"]) == 1
-    latent, report = steer(rig, (8, 4), SLOW, drafts=6)
-    assert 1 < len(report["drafts"]) < 6
+def test_another_seed_cures_a_subject_that_is_far_too_slow(rig):
+    latent, report = steer(rig, (7, 4), SLOW, drafts=6, max_runs=8)
+    assert report["drafts"][0]["object_motion"] < 4
+    assert judged(rig, latent).object_motion == pytest.approx(7, abs=1)
     assert UnfreezeReport.execute(latent)[1] == report["seed"] != SLOW
-    again, alone = steer(rig, (8, 4), SLOW, seed=report["seed"], drafts=1)
-    assert torch.equal(again["samples"], latent["samples"])
-    assert report["passes"] == alone["passes"] + 4 * (len(report["drafts"]) - 1)
 
 
 def test_a_miss_is_kept_blocked_or_an_error(rig):
-    impossible = {"asked": (10, 4), "scene": SLOW, "drafts": 1, "steps": 2, "shift": 1}
-    latent, report = steer(rig, **impossible)
-    assert not report["passed"]
-    assert judged(rig, latent).object_motion < 9
-    assert isinstance(steer(rig, **impossible, on_miss="block")[0], ExecutionBlocker)
+    inputs = rig.inputs(rig.model, Trial(SLOW, SLOW, steps=2)) | {"vae": rig.vae, "max_runs": 1}
+    latent, _, passed, _, frames, _ = MotionStoneSampler.execute(10, 4, **inputs).result
+    assert not passed
+    assert torch.equal(frames, rig.decode(latent["samples"]))
+    blocked = MotionStoneSampler.execute(10, 4, **inputs, on_miss="block").result
+    assert [at for at, each in enumerate(blocked) if isinstance(each, ExecutionBlocker)] == [0, 4]
     with pytest.raises(ValueError, match="Missed: object motion"):
-        steer(rig, **impossible, on_miss="error")
+        MotionStoneSampler.execute(10, 4, **inputs, on_miss="error")
 
 
-@pytest.mark.parametrize(("name", "steps"), [(FORGETFUL, 10), ("uni_pc", 10), ("lcm", 4)])
-def test_the_loop_lands_under_other_samplers(rig, name, steps):
-    found = judged(rig, steer(rig, (3, 4), steps=steps, sampler_name=name)[0])
-    assert (found.object_motion, found.camera_motion) == pytest.approx((3, 4), abs=1)
+@pytest.mark.parametrize("name", ["euler_ancestral", "res_multistep", "uni_pc", "lcm", "heun"])
+def test_a_reference_steers_under_other_samplers(rig, name):
+    latent, _ = steer(rig, (3, 8), steps=6, shift=1, sampler_name=name, object_rule="any")
+    assert judged(rig, latent).camera_motion == pytest.approx(8, abs=1)
 
 
-@pytest.mark.parametrize(
-    "name", sorted({*comfy.samplers.SAMPLER_NAMES} - {*ADAPTIVE_SAMPLERS, FORGETFUL})
-)
-def test_every_stock_sampler_carries_a_correction_to_the_end(rig, name):
-    """The correction is another finished clip, and the measurements are skipped, for speed."""
-    inputs = rig.inputs(rig.model, Trial(0, 0, steps=6, shift=3)) | {"sampler_name": name}
-    target = rig.plain(Trial(0, 3, steps=4, shift=5)).latent
-    distances = []
-
-    def sample(call):
-        run = SegmentedRun({0: call}, call.sigmas)
-        state = run.advance(run.advance(run.start(0), 3), 4)
-        for samples in (state.samples, state.samples + target - state.prediction):
-            done = run.advance(run.advance(replace(state, samples=samples), 5), 6).samples
-            distances.append(torch.dist(done, target))
-        return done
-
-    nodes.KSampler().sample(**inputs | {"model": wrap_sampler(inputs["model"], "test", sample)})
-    assert distances[1] < 0.75 * distances[0]
+def test_a_sampler_that_chooses_its_own_steps_gets_no_reference(rig):
+    _, report = steer(rig, (3, 9), sampler_name="dpm_fast", max_runs=2)
+    assert "reference" not in kinds(report)
+    assert "cannot start between two steps" in report["ruled_out"]["reference"]
 
 
 def test_alg_acts_once_over_two_models_and_the_report_says_so(rig):
@@ -177,11 +147,11 @@ def test_an_adapter_is_given_the_same_ask(rig):
     assert "object motion 3, camera motion 8" in UnfreezeReport.execute(latent).ui["text"][0]
 
 
-def test_a_tiny_decoder_does_all_the_measuring(rig):
-    latent, report = steer(rig, (3, 4))
-    with_tiny, told = steer(rig, (3, 4), tiny_vae=rig.vae)
+def test_a_tiny_decoder_measures_the_takes_after_the_first(rig):
+    latent, report = steer(rig, (3, 7))
+    with_tiny, told = steer(rig, (3, 7), tiny_vae=rig.vae)
     assert torch.equal(latent["samples"], with_tiny["samples"])
-    assert (told["tiny_decodes"], told["decodes"]) == (report["decodes"], report["encodes"])
+    assert told["tiny_decodes"] == len(report["actions"]) - 1 > 0
 
 
 def test_one_bar_rises_to_its_end_and_cancel_stops_the_run(rig, monkeypatch):

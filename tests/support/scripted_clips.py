@@ -6,6 +6,8 @@ from tiny_jobs import seeded
 
 from unfreeze.motion.scale import camera_speed, object_speed
 
+ENCODED = 3.0
+
 
 def clip(object_motion=1, camera_motion=1, fps=16, frames=9, side=128):
     """A textured square that moves down, on a picture that slides left."""
@@ -37,6 +39,11 @@ class Scripted:
         self.decoded.append(latent.shape)
         self.clips.append(self.clips.pop(0))
         return self.clips[-1][None]
+
+    def encode(self, frames):
+        """A latent of `ENCODED`: one frame for a picture, else like the last that was decoded."""
+        batch, channels, length, *size = self.decoded[-1]
+        return torch.full((batch, channels, length if len(frames) > 1 else 1, *size), ENCODED)
 
 
 def video_of(latent):
