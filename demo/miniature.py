@@ -67,6 +67,9 @@ class MiniatureScenes:
         name, node = METHODS[method]
         graph = with_setting(load_workflow(name), f"{node}.object_motion", str(subject))
         graph = with_setting(graph, f"{node}.camera_motion", str(camera))
+        if node == "MotionStoneSampler":  # Its workflow asks for a minimum, and any camera.
+            for rule in ("object_rule", "camera_rule"):
+                graph = with_setting(graph, rule, "about")
         meter = _node_id(graph, "MotionStoneEstimate")
         for slot, axis in enumerate(("object", "camera")):
             graph[axis] = {"class_type": "PreviewAny", "inputs": {"source": [meter, slot]}}

@@ -112,4 +112,7 @@ def _check_inputs(model_input: Tensor, context: Tensor) -> None:
             "that UnfreezeMiniature gives."
         )
     if not model_input[:, LATENT_CHANNELS, 0].any():  # the start image's mask
-        raise ValueError("The miniature needs a start image. Wire one to WanImageToVideo.")
+        raise ValueError(
+            "The miniature needs a start image. Wire one to WanImageToVideo, and take the "
+            "sampler's positive and negative from that node."
+        )

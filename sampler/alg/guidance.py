@@ -6,9 +6,9 @@ from ...filters.lowpass import ScaledFilter
 from ..families.start_image import StartImage
 from ..host import hooks
 from ..host.cfg import CFGRequest, on_cfg
-from ..host.conds import model_inputs
 from ..host.hooks import ModelPass, Options
 from ..host.sampling import SamplerCall
+from ..lever.patch import check_model_takes
 from ..lever.window import Window
 from .filtered_inputs import FilteredInputs
 from .grounding_cache import GroundingCache
@@ -59,7 +59,7 @@ class ALGGuidance:
 
     def _predict_branches(self, request: CFGRequest) -> list[Tensor]:
         if not self.hook_ran:
-            self._check_model_takes_image()
+            check_model_takes(self.call, self.sharp.images, "ALG")
         self.hook_ran = True
         step = self.window.schedule.step_at(request.sigma)
         if not (level := self.window.level_at(step)):
@@ -96,12 +96,3 @@ class ALGGuidance:
     def _before_pass(self, model_pass: ModelPass) -> Tensor:
         self.check_hook_ran()
         return model_pass.run()
-
-    def _check_model_takes_image(self) -> None:
-        accepted = {name for c in self.call.encoded_conds("positive") for name in model_inputs(c)}
-        for image in self.sharp.images:
-            if not image.frames and image.model_inputs[0] not in accepted:
-                raise ValueError(
-                    f"ALG found a {image.name}, but this model ignores it. Load the "
-                    "image-to-video checkpoint that goes with this conditioning."
-                )

@@ -61,8 +61,8 @@ def _image_channels(call: SamplerCall, condition: Tensor, may_have_control: bool
     if may_have_control and condition.shape[1] == 2 * count:
         return slice(count, None)
     raise ValueError(
-        "ALG cannot tell a start image from the source video in this conditioning, which belongs "
-        "to an upscaling or inpainting model. Take ALG off this sampler's model."
+        "A start image cannot be told from the source video in this conditioning, which belongs "
+        "to an upscaling or inpainting model. Take ALG and DyMoS off this sampler's model."
     )
 
 
