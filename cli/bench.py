@@ -83,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="report",
         action="store_const",
         const="cost",
-        help="instead, count the operations of Wan's passes and VAE",
+        help="instead, count the operations of Wan's passes and VAE, and time a reference",
     )
     reports.add_argument(
         "--replay",

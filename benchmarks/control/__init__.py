@@ -7,7 +7,7 @@ import torch
 
 from ...miniature.loader import WEIGHTS
 from .arms import Rig, Trial, named_arms
-from .cost import report_vae_cost
+from .cost import report_reference_cost, report_vae_cost
 from .hits import report_hits
 from .plain_runs import report_alg, report_drafts
 from .sweeps import report_sweeps
@@ -36,6 +36,7 @@ def run(
         return
     if report == "cost":
         report_vae_cost()
+        report_reference_cost()
         return
     rig = Rig(miniature or WEIGHTS, cfg)
     count = scenes or (SCENES_FOR_HITS if report == "hits" else SCENES)

@@ -1,9 +1,11 @@
-"""What a pass of Wan 14B and its VAE cost, by counting operations."""
+"""What a pass of Wan 14B and its VAE cost, by counting operations, and what a reference costs."""
 
+import time
 from collections.abc import Callable
 
 import comfy.ops
 import torch
+import torch.nn.functional as F
 from comfy.ldm.modules.attention import attention_basic
 from comfy.ldm.modules.diffusionmodules.model import pytorch_attention
 from comfy.ldm.wan.model import WanModel
@@ -11,13 +13,22 @@ from comfy.ldm.wan.vae import AttentionBlock, WanVAE
 from comfy.taesd.taehv import TAEHV, apply_model_with_memblocks
 from torch.utils.flop_counter import FlopCounterMode
 
+from ...motion.meter import measure
+from ...sampler.steering.reference import WAN_480P_VALUES, ReferenceChange, build_reference
+from ..clips import load_clip
 from ..printing import print_table
 from ..speed import WAN_14B
 
 FRAMES, HEIGHT, WIDTH = 81, 480, 832
 WAN_VAE = {"dim": 96, "z_dim": 16, "attn_scales": [], "temperal_downsample": [False, True, True]}
 # The sampler's passes, decodes and encodes.
-TYPICAL_RUNS = {"4 steps": (7, 3, 2), "20 steps": (26, 4, 3), "20 steps with cfg": (52, 4, 3)}
+TYPICAL_RUNS = {
+    "4 steps, on target": (4, 1, 0),
+    "4 steps, one reference": (7, 2, 1),
+    "4 steps, played faster": (12, 4, 2),
+    "20 steps with cfg, played faster": (120, 4, 2),
+}
+REFERENCE_CLIP = "image_to_video_wan-1"
 # ComfyUI's default attention asks the device for its free memory, which the meta device lacks.
 _BASIC_ATTENTION = {"optimized_attention_override": lambda _, *a, **k: attention_basic(*a, **k)}
 
@@ -48,6 +59,18 @@ def report_vae_cost() -> None:
         share = in_vae / (in_vae + passes * one_pass)
         rows.append((name, passes, decodes, encodes, f"{share:.1%}"))
     print_table("The VAE's share of a run", ("", "passes", "decodes", "encodes", "share"), rows)
+
+
+def report_reference_cost() -> None:
+    """On the CPU, with another speed and another camera. The VAE's encode is not counted."""
+    clip = load_clip(REFERENCE_CLIP)
+    planes = F.interpolate(clip.frames.movedim(-1, 0)[None], (FRAMES, HEIGHT, WIDTH))
+    frames = planes[0].movedim(0, -1).contiguous()
+    motion, change = measure(frames, clip.fps), ReferenceChange(0.8, 5.0, "pan left")
+    start = time.process_time()
+    build_reference(frames, clip.fps, motion, change, WAN_480P_VALUES, torch.device("cpu"))
+    rows = [("a reference", time.process_time() - start)]
+    print_table(f"Building {FRAMES} frames of {WIDTH}x{HEIGHT}", ("", "CPU seconds"), rows)
 
 
 def _teraflops(task: Callable[[], object]) -> float:

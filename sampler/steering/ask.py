@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from ...motion import scale
 from ...motion.gate import Judgement, judge
 from ...motion.meter import Measurement
-from ...motion.target import ANY, ANY_MOTION, Dials, has_valid_scores
+from ...motion.target import ANY, ANY_MOTION, Dial, Dials, has_valid_scores, is_within
 
 MIN_GAIN = 0.25  # points: a take that is nearer by less is no better
+SAFE_ERROR = 0.7  # points from the aim: over this, a take passes by less than the meter can err
+SLOWNESS_WEIGHT = 4  # Too slow a subject is this many times harder to cure than any other miss.
 WRONG_WAY = 2.0  # the points that a camera in another direction counts as
 VISIBLE_MOVE = 3.0  # the least camera motion at which the meter is sure to name a direction
 DEFAULT_MOVE = 4.0  # the least camera motion for a direction whose speed is left open
@@ -60,6 +62,12 @@ class Ask:
         """Lower is nearer. A take with a cut, or that the meter lost, comes after all others."""
         return not has_valid_scores(motion.verdict), self.distance(motion), self.dials.error(motion)
 
+    def work_left(self, motion: Measurement) -> tuple[float, ...]:
+        """Like `rank`, but lower is easier to bring to the ask."""
+        is_broken, distance, error = self.rank(motion)
+        slowness = max(0.0, -self.subject_gap(motion))
+        return is_broken, distance + (SLOWNESS_WEIGHT - 1) * slowness, error
+
     def improves_on(self, plain: Measurement, motion: Measurement) -> bool:
         """Whether a take is clearly nearer than the plain one, and no further on either dial."""
         if not has_valid_scores(motion.verdict):
@@ -85,6 +93,11 @@ class Ask:
             return max(own, DEFAULT_MOVE) if self.camera_move else None
         aim = dial.aim if dial.error(own) else own
         return max(aim, VISIBLE_MOVE) if self.camera_move else aim
+
+
+def is_safe(dial: Dial, score: float) -> bool:
+    """Whether a score meets a dial with room to spare."""
+    return is_within(score, *dial.bounds) and dial.error(score) <= SAFE_ERROR
 
 
 def _gap(score: float, low: float, high: float) -> float:

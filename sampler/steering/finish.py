@@ -10,8 +10,8 @@ from ...motion.meter import Measurement
 from ...motion.repair import RepairReport, RepairSettings, repair
 from ...motion.repair.lock import ALREADY_FIXED
 from ...motion.repair.retime import SLOWEST
-from ...motion.target import has_valid_scores, is_within
-from .ask import Ask
+from ...motion.target import has_valid_scores
+from .ask import Ask, is_safe
 from .limits import Limits
 
 FASTEST = 2.0  # times the speed: one continuation has frames for no more
@@ -32,10 +32,12 @@ class Finish:
         if not has_valid_scores(motion.verdict):
             return None
         tempo = 1.0
-        if ask.subject_gap(motion) and not limits.retime:
-            tempo = min(FASTEST if can_continue else 1.0, max(SLOWEST, ask.tempo(motion)))
+        if not (limits.retime or is_safe(ask.dials.object, motion.object_motion)):
+            fastest = FASTEST if can_continue and ask.subject_gap(motion) else 1.0
+            tempo = min(fastest, max(SLOWEST, ask.tempo(motion)))
         allows_fixed = ask.dials.target.min_camera <= scale.LOWEST and not ask.camera_move
-        locks = allows_fixed and ask.camera_gap(motion) > 0 and not limits.lock
+        needs_lock = allows_fixed and not is_safe(ask.dials.camera, motion.camera_motion)
+        locks = needs_lock and not limits.lock
         return cls(tempo, locks) if tempo != 1 or locks else None
 
     def may_meet(self, ask: Ask, motion: Measurement) -> bool:
@@ -43,8 +45,8 @@ class Finish:
         subject = scale.object_intensity(motion.object_speed * self.tempo)
         camera = scale.camera_intensity(0 if self.locks else motion.camera_speed * self.tempo)
         return (
-            is_within(subject, *ask.dials.object.bounds)
-            and is_within(camera, *ask.dials.camera.bounds)
+            is_safe(ask.dials.object, subject)
+            and is_safe(ask.dials.camera, camera)
             and not ask.goes_wrong_way(motion)
         )
 

@@ -31,8 +31,8 @@ class Limits:
         call = run.call
         given = what_fixes_motion(call)
         fixed = f"this clip has {given}" if given else ""
-        given_sound = "the clip must keep time with its given sound" * has_given_sound(call)
-        sound = "the clip must keep time with its sound" * call.has_sound
+        given_sound = "it must keep time with its given sound" if has_given_sound(call) else ""
+        sound = "it must keep time with its sound" if call.has_sound else ""
         retime = fixed or given_sound or sound
         other_noise = "the noise does not come from the seed alone"
         replaced = "this model's first frame is replaced after sampling, and would not be cropped"

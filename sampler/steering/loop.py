@@ -16,7 +16,7 @@ from ...motion.target import has_valid_scores
 from ..drafts.ranking import DraftRanking
 from ..drafts.reader import LatentReader
 from ..drafts.segments import PassLimitError, SegmentedRun, draft_seeds
-from .ask import MIN_GAIN, Ask
+from .ask import MIN_GAIN, SAFE_ERROR, Ask, is_safe
 from .continuation import continue_take, join, why_no_join
 from .finish import FASTEST, Finish, describe_repair
 from .levers import Levers
@@ -33,9 +33,6 @@ from .search import Gaps, Probe, is_gaining
 from .takes import SampledTake, SampledTakes
 
 MAX_REFERENCES = 4  # in a row, each made from the take that followed the last
-# Points from the aim. Over this, a take that followed a reference passes by less than the meter's
-# own error, and gets another.
-SAFE_ERROR = 0.7
 
 
 class _Option(NamedTuple):
@@ -79,14 +76,9 @@ class SteeringLoop:
 
     def _next_option(self) -> _Option | None:
         """The first that the budget allows. The way that can cure what is off keeps its passes."""
-        ask, nearest = self.ask, self.takes.nearest
-        left = self.run.max_passes - self.run.passes
-        if ask.accepts_any or ask.judge(nearest.motion).passed:
-            is_narrow = ask.dials.error(nearest.motion) > SAFE_ERROR
-            follows = nearest.corrections and not nearest.is_repaired
-            again = self._reference_option() if is_narrow and follows else None
-            return again if again and again.passes <= left else None
-
+        ask, left = self.ask, self.run.max_passes - self.run.passes
+        if self._is_done():
+            return None
         source, plan = self.takes.source, self._finish_plan()
         levers, reference = self._lever_option(), self._reference_option()
         finish = self._finish_option(plan) if plan else None
@@ -94,6 +86,8 @@ class SteeringLoop:
         order = [finish, reference, levers] if finish_may_meet else [reference, finish, levers]
         if self._levers_come_first(source, finish_may_meet=finish_may_meet):
             order.insert(0, levers)
+        if ask.judge(self.takes.nearest.motion).passed:  # It only lacks a margin.
+            order = [finish, reference]
 
         cure = reference if ask.camera_distance(source.motion) else finish
         for option in filter(None, order):
@@ -101,6 +95,14 @@ class SteeringLoop:
             if option.passes + reserved <= left:
                 return option
         return None
+
+    def _is_done(self) -> bool:
+        """A take that followed a reference must also pass with a margin, which is cheap to gain."""
+        ask, nearest = self.ask, self.takes.nearest
+        lacks_margin = ask.dials.error(nearest.motion) > SAFE_ERROR
+        if lacks_margin and nearest.corrections and not nearest.is_repaired:
+            return False
+        return ask.accepts_any or ask.judge(nearest.motion).passed
 
     def _levers_come_first(self, source: SampledTake, *, finish_may_meet: bool) -> bool:
         """They do where nothing else can cure a take, and for a subject while they gain."""
@@ -152,32 +154,37 @@ class SteeringLoop:
     # The second way.
 
     def _reference_option(self) -> _Option | None:
-        ask, run, source = self.ask, self.run, self.takes.source
+        run, source = self.run, self._reference_source()
+        if source is None or (change := self._reference_change(source)) is None:
+            return None
+        steps = run.steps - first_step(run, reference_steps(run, self.reader))
+        passes = math.ceil(steps * self.plain_passes / run.steps)
+        return _Option(partial(self._follow, source, change), passes)
+
+    def _reference_source(self) -> SampledTake | None:
+        source = self.takes.source
         # A take that came out no nearer still shows what to correct next.
         while source in self._followed:
             before, source = source, self._followed[source]
             if _look_alike(before.motion, source.motion):
                 return None  # The model does not follow this reference.
-        motion = source.motion
-        if self.limits.reference or not has_valid_scores(motion.verdict):
-            return None
+        is_usable = has_valid_scores(source.motion.verdict) and not self.limits.reference
+        return source if is_usable and len(source.corrections) < MAX_REFERENCES else None
+
+    def _reference_change(self, source: SampledTake) -> ReferenceChange | None:
+        """None if a reference could change nothing that is off."""
+        ask, motion = self.ask, source.motion
         tempo = 1.0 if self.limits.retimed_reference else min(FASTEST, ask.tempo(motion))
-        helps_subject = tempo != 1 and ask.dials.object.error(motion.object_motion) > SAFE_ERROR
-        helps_camera = ask.dials.camera.error(motion.camera_motion) > SAFE_ERROR
-        helps = helps_subject or helps_camera or ask.camera_distance(motion)
-        if not (helps or (tempo != 1 and ask.subject_gap(motion))):
-            return None
-        if len(source.corrections) >= MAX_REFERENCES:
+        subject_is_safe = is_safe(ask.dials.object, motion.object_motion)
+        camera_is_safe = is_safe(ask.dials.camera, motion.camera_motion)
+        if (tempo == 1 or subject_is_safe) and camera_is_safe and not ask.goes_wrong_way(motion):
             return None
         camera_aim = ask.camera_aim(motion)
-        if camera_aim and source.corrections and (asked := source.corrections[-1].camera_aim):
-            # Make up for what the model left of the last reference's camera.
-            camera_aim = min(HIGHEST, max(LOWEST, camera_aim + (asked - motion.camera_motion) / 2))
-        change = ReferenceChange(tempo, camera_aim, ask.camera_move)
-        steps = run.steps - first_step(run, reference_steps(run, self.reader))
-        return _Option(
-            partial(self._follow, source, change), math.ceil(steps * self.plain_passes / run.steps)
-        )
+        if camera_aim and source.corrections and (last_aim := source.corrections[-1].camera_aim):
+            # Make up for half of what the model left of the last reference's camera.
+            camera_aim += (last_aim - motion.camera_motion) / 2
+            camera_aim = min(HIGHEST, max(LOWEST, camera_aim))
+        return ReferenceChange(tempo, camera_aim, ask.camera_move)
 
     def _follow(self, source: SampledTake, change: ReferenceChange) -> None:
         run, reader, motion = self.run, self.reader, source.motion

@@ -159,9 +159,10 @@ def follow_reference(
 ) -> SamplingState:
     """A finished run that follows `reference`, with the levers of `take`.
 
-    Each `number` draws other noise. The take's own would pull the model back to the take's motion.
+    Reference `number` 0 has the take's noise, which keeps its look. That noise also pulls the model
+    back to the take's motion, so each later one draws its own.
     """
-    seed = draft_seeds(take.seed + 1, number + 2)[-1]
+    seed = draft_seeds(take.seed + 1, number + 1)[-1] if number else take.seed
     call, steps = run.call, reference_steps(run, reader)
     clean = call.video_of(reader.with_frames(take.samples, reference.frames))
     clean[:, :, 0] = call.video_of(take.samples)[:, :, 0].cpu()  # the start image, at full detail

@@ -41,9 +41,9 @@ class SampledTakes:
 
     @property
     def source(self) -> SampledTake:
-        """The take to work on: the nearest that is as the model left it."""
+        """The take to work on: the most promising that is as the model left it."""
         own = [take for take in self._takes if not take.is_repaired]
-        return min(own, key=lambda take: self._ask.rank(take.motion))
+        return min(own, key=lambda take: self._ask.work_left(take.motion))
 
     def add(self, take: SampledTake, measured: MeasuredLatent) -> None:
         self._takes.append(take)
