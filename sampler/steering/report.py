@@ -124,10 +124,9 @@ def advise(ask: Ask, motion: Measurement, ruled_out: dict[str, str]) -> Iterator
         yield "Ask in the prompt for one calm shot, and lower ALG's or DyMoS's strength."
         return
     if ask.subject_gap(motion) < 0 and not motion.subject_moves:
-        yield (
-            "Say in the prompt what moves, and try More Motion (ALG) on the model. Take positive, "
-            "negative and latent_image from the image-to-video node."
-        )
+        yield "Say in the prompt what moves, and try More Motion (ALG) on the model."
+        if "no start image" in ruled_out.get("dymos", ""):
+            yield "For image-to-video, take the prompts and the latent from the image-to-video node."
     elif ask.subject_gap(motion) < 0:
         yield "Describe a faster action in the prompt, or ask for less object motion."
     elif ask.subject_gap(motion) > 0:

@@ -259,6 +259,12 @@ def test_a_miss_has_the_advice_for_its_cause(job, take, asked, words):
     assert "max_runs" in budget
 
 
+def test_prompts_wired_past_the_image_to_video_node_are_named(job):
+    output = steer(job, (FROZEN, FROZEN), positive=tiny_jobs.text("wan22", 1), max_runs=2)
+    assert "from the image-to-video node" in report_of(output)["advice"][1]
+    assert kinds(output) == ["take", "take"]
+
+
 @pytest.mark.parametrize(
     ("name", "sampler", "scheduler"),
     [
