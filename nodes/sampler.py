@@ -189,7 +189,7 @@ def _node_output(clip: SteeredClip, on_miss: str) -> io.NodeOutput:
     )
     as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
     if clip.preview:
-        summary += "\nThe drafts, best first:"
+        summary += "\nThe drafts, before any reference or repair:"
     ui = node_ui(report.text(), clip.preview, report=as_json, summary=summary)
     return io.NodeOutput(
         latent, report.seed, report.passed, as_json, frames, clip.plain_latent, ui=ui

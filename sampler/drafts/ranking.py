@@ -89,12 +89,13 @@ class DraftRanking:
         self._thumbnails = {each: self._thumbnails[each] for each in best}
         return draft
 
-    def preview(self) -> list[dict[str, str]]:
-        """Save an animation of the best drafts, two to a row and the winner first."""
+    def preview(self, winner: Draft) -> list[dict[str, str]]:
+        """Save an animation of the best drafts, two to a row and `winner` first."""
         tiles = []
-        for draft, thumbnail in self._thumbnails.items():
-            title = f"Draft {draft.number}" + (": winner" if draft is self.winner else "")
-            tiles.append(Tile(thumbnail.frames / 255, f"{title}\n{draft.scores_text()}"))
+        for draft in sorted(self._thumbnails, key=lambda draft: draft is not winner):
+            title = f"Draft {draft.number}" + (": winner" if draft is winner else "")
+            frames = self._thumbnails[draft].frames / 255
+            tiles.append(Tile(frames, f"{title}\n{draft.scores_text()}"))
         grid = caption_grid([tiles[at : at + 2] for at in range(0, len(tiles), 2)], min_side=1)
         return save_preview(grid, len(grid) / self._thumbnails[self.winner].seconds)
 

@@ -153,7 +153,7 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
         fps=reader.fps,
         from_preview=scout.vae is None,
     )
-    record.add(report, node, ranking.preview())
+    record.add(report, node, ranking.preview(winner))
     return finished.samples
 
 

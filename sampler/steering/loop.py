@@ -147,9 +147,9 @@ class SteeringLoop:
             return
         measured = self.reader.measure(state.samples, exact=not self._probes)
         self._probes[probe] = motion = measured.motion
-        settings = self.ranking.add(state, measured).settings_text()
-        action = self._log("take", run.noise_levels[0], settings, motion)
-        self.takes.add(SampledTake(state, motion, action), measured)
+        draft = self.ranking.add(state, measured)
+        action = self._log("take", run.noise_levels[0], draft.settings_text(), motion)
+        self.takes.add(SampledTake(state, motion, draft, action), measured)
 
     # The second way.
 
@@ -198,7 +198,8 @@ class SteeringLoop:
         entry, release = run.noise_levels[steps[0]], run.noise_levels[steps[-1]]
         action = self._log("reference", entry, change.text(), measured.motion, held_to=release)
         correction = Correction.of(motion, steps[-1], release, change.tempo, change.camera_aim)
-        take = SampledTake(state, measured.motion, action, (*source.corrections, correction))
+        corrections = *source.corrections, correction
+        take = SampledTake(state, measured.motion, source.draft, action, corrections)
         self._followed[source] = take
         self.takes.add(take, measured)
 
@@ -236,7 +237,7 @@ class SteeringLoop:
         speed, camera_aim = repair.plan.speed, LOWEST if repair.plan.views() else None
         correction = Correction.of(source.motion, self.run.steps, 0.0, speed, camera_aim)
         corrections = *source.corrections, correction
-        take = SampledTake(state, measured.motion, action, corrections, is_repaired=True)
+        take = SampledTake(state, measured.motion, source.draft, action, corrections)
         self.takes.add(take, measured)
 
     def _continued(self, source: SampledTake, frames: Tensor) -> Tensor:

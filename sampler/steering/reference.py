@@ -24,8 +24,8 @@ from ...motion.vision.camera import (
     terms_of,
 )
 from ...motion.vision.maps import magnitude
-from ...motion.vision.resample import blur_in_time, gaussian_pool, upsample
-from ...motion.vision.warp import homography_grid, in_view, sample
+from ...motion.vision.resample import blur_in_time, gaussian_pool
+from ...motion.vision.warp import as_planes, homography_grid, in_view, sample
 from ..drafts.reader import LatentReader
 from ..drafts.segments import SamplingState, SegmentedRun, draft_seeds
 
@@ -36,7 +36,6 @@ WAN_480P_VALUES = 16 * 21 * 60 * 104
 
 PIXELS_PER_VALUE = 1.0  # of a reference, for each value of the latent
 STEADY_SECONDS = 0.5  # over which a camera's own direction is averaged
-BATCH = 16  # frames on the device at once
 # How each move shifts the scene: right, down and outwards.
 MOVE_TERMS = {
     "pan left": (1, 0, 0),
@@ -104,10 +103,7 @@ def build_reference(
     shrink = max(1.0, math.sqrt(frames[..., 0].numel() / (PIXELS_PER_VALUE * latent_values)))
     small_size = [round(side / shrink) for side in size]
     small = torch.cat(
-        [
-            gaussian_pool(batch.to(device).float().movedim(-1, 1), small_size, shrink / 3)
-            for batch in frames.split(BATCH)
-        ]
+        [gaussian_pool(as_planes(frame.to(device)), small_size, shrink / 3) for frame in frames]
     )
 
     numbers = torch.arange(count, dtype=torch.float64)
@@ -131,8 +127,9 @@ def build_reference(
     known[numbers * change.tempo > count - 1] = 0
 
     enlarged = torch.empty_like(frames)
-    for source, target in zip(moved.split(BATCH), enlarged.split(BATCH), strict=True):
-        target.copy_(upsample(source, size).movedim(1, -1).to(target))
+    moved = moved.contiguous(memory_format=torch.channels_last)  # as the frames lie in memory
+    for source, target in zip(moved.split(1), enlarged.split(1), strict=True):
+        target.copy_(F.interpolate(source, size, mode="bilinear").movedim(1, -1).to(target))
     return Reference(enlarged, known)
 
 

@@ -115,7 +115,7 @@ class SamplerReport(RunReport):
         ways: dict[str, list[str]] = {}
         for way, reason in self.ruled_out.items():
             ways.setdefault(reason, []).append(WAY_NAMES.get(way, way.replace("_", " ")))
-        return [f"No {', '.join(names)}: {reason}." for reason, names in ways.items()]
+        return [f"No {' or '.join(names)}: {reason}." for reason, names in ways.items()]
 
 
 def advise(ask: Ask, motion: Measurement, ruled_out: dict[str, str]) -> Iterator[str]:
@@ -126,7 +126,7 @@ def advise(ask: Ask, motion: Measurement, ruled_out: dict[str, str]) -> Iterator
     if ask.subject_gap(motion) < 0 and not motion.subject_moves:
         yield "Say in the prompt what moves, and try More Motion (ALG) on the model."
         if "no start image" in ruled_out.get("dymos", ""):
-            yield "For image-to-video, take the prompts and the latent from the image-to-video node."
+            yield "With a start image, take the prompts and latent from the image-to-video node."
     elif ask.subject_gap(motion) < 0:
         yield "Describe a faster action in the prompt, or ask for less object motion."
     elif ask.subject_gap(motion) > 0:

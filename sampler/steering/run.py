@@ -106,7 +106,7 @@ class SteeredSampler:
         current.entries += merge_segment_entries(take.state.entries[len(current.entries) :])
         current.seed = take.state.seed
         record.add(report, running_node())
-        preview = loop.ranking.preview() if len(report.drafts) > 1 else []
+        preview = loop.ranking.preview(take.draft) if len(report.drafts) > 1 else []
         plain = loop.takes.plain.state.samples.to(comfy.model_management.intermediate_device())
         return _Delivery(take.state.samples, frames, first.unpacked(plain), report, preview)
 
@@ -128,9 +128,9 @@ def _report(loop: SteeringLoop, take: SampledTake, seconds: float) -> SamplerRep
         reason=judgement.reason,
         advice=advice,
         delivered=take.action,
-        seed=take.state.seed,
-        alg_strength=run.alg_strength(take.state),
-        dymos_strength=run.dymos_strength(take.state),
+        seed=take.draft.seed,
+        alg_strength=take.draft.alg_strength,
+        dymos_strength=take.draft.dymos_strength,
         actions=loop.actions,
         ruled_out=ruled_out,
         drafts=loop.ranking.drafts,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from ...motion.meter import Measurement
+from ..drafts.ranking import Draft
 from ..drafts.reader import LatentReader, MeasuredLatent
 from ..drafts.segments import SamplingState
 from .ask import Ask
@@ -15,9 +16,14 @@ from .report import Correction
 class SampledTake:
     state: SamplingState  # after the last step
     motion: Measurement
+    draft: Draft  # the take of the levers that it is, or was made from
     action: int  # the one that made it, from 1
-    corrections: tuple[Correction, ...] = ()  # that led to it from a take of the levers
-    is_repaired: bool = False
+    corrections: tuple[Correction, ...] = ()  # that led to it from that draft
+
+    @property
+    def is_repaired(self) -> bool:
+        """Whether anything was done to it after the model's last step."""
+        return any(not correction.noise_level for correction in self.corrections)
 
 
 class SampledTakes:

@@ -88,7 +88,7 @@ def test_the_camera_keeps_its_direction(rig, scene, way):
 
 @pytest.mark.parametrize(("move", "way"), [("pan right", -1), ("tilt up", 1j)])
 def test_camera_move_turns_it_against_the_prompt(rig, move, way):
-    latent, report = steer(rig, (4, 6), object_rule="any", camera_move=move)
+    latent, report = steer(rig, (4, 6), object_rule="any", camera_rule="at least", camera_move=move)
     heading = judged(rig, latent).heading / way
     assert report["passed"]
     assert heading.real > abs(heading.imag)
