@@ -335,7 +335,7 @@ def test_nothing_holds_the_model_once_the_node_is_done(job):
     gone = weakref.ref(model)
     gc.disable()
     try:
-        output = steer(job, ((4, 1),), (6, 1), model=model, low_noise_model=job.model, max_runs=2)
+        output = steer(job, ((4, 1),), (6, 1), model=model, low_noise_model=job.model)
         assert "continuation" in kinds(output)
         del model
         assert gone() is None
