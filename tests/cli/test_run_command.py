@@ -102,7 +102,7 @@ def test_every_missing_model_is_named_with_its_link(run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--set", "ALGPatchModel.duration=2"], "from 0.0 to 1.0"),
+        (["--set", "ALGPatchModel.duration=2"], "from 0 to 1, not"),
         (["--set", "ALGPatchModel.mode=quick"], "filtered_only"),
         (["--set", "MotionStoneEstimate.estimator=gone.safetensors"], "gone"),  # one output of two
         (["--set", "KSamplerAdvanced.steps=4.5"], "whole number"),

@@ -10,7 +10,7 @@ import unfreeze
 
 RELEASED = Path(__file__).parents[1] / "data/released"
 NODES = {
-    "0.1.0": json.loads((RELEASED / "nodes.json").read_bytes()),
+    "0.1.0": json.loads((RELEASED / "0.1.0/nodes.json").read_bytes()),
     "0.2.0": json.loads((RELEASED / "0.2.0/nodes.json").read_bytes()),
 }
 WIDGETS = ("INT", "FLOAT", "BOOLEAN", "STRING", "COMBO")

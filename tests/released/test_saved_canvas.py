@@ -8,7 +8,7 @@ from canvas_page import open_canvas
 from servers import shared_server
 
 RELEASED = Path(__file__).parents[1] / "data/released"
-ON_THE_MINIATURE = {"scout": 9, "0.2.0/workflows/miniature": 13}  # and the frames that each saved
+ON_THE_MINIATURE = {"0.1.0/scout": 9, "0.2.0/workflows/miniature": 13}  # frames saved
 ON_WAN = ("0.2.0/workflows/wan22_dials", "0.2.0/workflows/wan22_keep_good_takes")
 
 

@@ -1,4 +1,4 @@
-"""Files as version 0.1.0 wrote them, in data/released, and the results that it got from them."""
+"""Files as version 0.1.0 wrote them, in data/released/0.1.0, and its results from them."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ from unfreeze.nodes.intensity import MotionStoneIntensity
 from unfreeze.nodes.miniature import UnfreezeMiniature
 from unfreeze.sampler.adapter import apply_adapter
 
-RELEASED = Path(__file__).parents[1] / "data/released"
+RELEASED = Path(__file__).parents[1] / "data/released/0.1.0"
 RESULTS = load_file(RELEASED / "results.safetensors")
 
 

@@ -22,7 +22,7 @@ from unfreeze.study.folder import JobRecord, StudyFolder
 from unfreeze.study.manifest import Manifest, read_manifest, version1_workflows
 from unfreeze.study.plan import plan
 
-RELEASED = Path(__file__).parents[1] / "data/released/study"
+RELEASED = Path(__file__).parents[1] / "data/released/0.1.0/study"
 ARMS = ["stock", "full,duration=0.2", "as_is,object_motion=3"]
 COMMAND = ["study", "cases.csv", "--workflow=miniature_adapter", "--set=steps=6", "-o=results"]
 

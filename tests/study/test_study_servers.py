@@ -183,7 +183,7 @@ def test_every_kind_of_arm_runs_on_a_shipped_workflow_and_changes_its_clip(serve
 
 
 def test_a_released_study_takes_a_new_arm(servers, tmp_path):
-    shutil.copytree(PACK_ROOT / "tests/data/released/study", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(PACK_ROOT / "tests/data/released/0.1.0/study", tmp_path, dirs_exist_ok=True)
     (tmp_path / "results").rename(tmp_path / "study")
     words, before = command(servers[0], arm="full,strength=1.5"), jobs_run(servers[0])
     assert main([*words, "--workflow=miniature_adapter", "--set=steps=6"]) == 0
