@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return benchmarks.add_parser(name, help=summary, description=summary)
 
-    speed = add("speed", "time ALG's modes against stock sampling")
+    speed = add("speed", "time ALG's modes and DyMoS against stock sampling")
     _add_count(speed, "--steps", 50, "sampling steps", least=5)
     speed.add_argument("--cfg", type=float, default=5.0, help="default: the paper's 5")
     _add_count(speed, "--repeats", 1, "runs of each arm; each step's best time counts")
