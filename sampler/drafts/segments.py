@@ -18,7 +18,7 @@ from torch import Tensor
 from .. import record
 from ..alg.patch import KEY as ALG
 from ..dymos.patch import KEY as DYMOS
-from ..dymos.patch import _sample as sample_with_dymos
+from ..dymos.patch import sample_with_dymos
 from ..dymos.settings import DyMoSSettings
 from ..host import hooks
 from ..host.memory import clean_up

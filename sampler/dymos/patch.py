@@ -51,7 +51,7 @@ class DyMoSReport(LeverReport):
 
 def patch_model(model: Any, settings: DyMoSSettings) -> Any:
     """A clone of the model patcher that samples with DyMoS, in place of any DyMoS it had."""
-    return add_lever(model, KEY, DyMoSReport.lever, settings, _sample)
+    return add_lever(model, KEY, DyMoSReport.lever, settings, sample_with_dymos)
 
 
 def check_supported(call: SamplerCall) -> list[StartImage]:
@@ -73,7 +73,7 @@ def check_supported(call: SamplerCall) -> list[StartImage]:
     return images
 
 
-def _sample(call: SamplerCall, node: str | None) -> Tensor:
+def sample_with_dymos(call: SamplerCall, node: str | None) -> Tensor:
     """This runs before the model is loaded, so most errors cost no GPU time."""
     settings: DyMoSSettings = call.options[KEY]
     report = DyMoSReport(strength=settings.strength)

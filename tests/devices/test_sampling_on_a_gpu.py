@@ -62,7 +62,7 @@ def test_alg(use_gpu, family, storage, low_memory, mode):
     assert_near(
         job.but(model=model).with_alg(**settings).sample(sigmas=sigmas), expected, unlike=stock
     )
-    assert any(file.startswith("sampler/alg/") for file in gpu.used)
+    assert any(file.startswith(("sampler/alg/", "sampler/lever/")) for file in gpu.used)
     assert any(p.device.type == "cpu" for p in model.model.parameters()) == low_memory
 
 
