@@ -13,10 +13,6 @@ _SEPARATORS = ",;\t|"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-class TableError(ValueError):
-    """A table that cannot be read. The message names the file, the line and the remedy."""
-
-
 class Row(dict[str, str]):
     """Trimmed cells by column name. `where` is "FILE, line N", for messages.
 
@@ -45,10 +41,7 @@ def read_table(
     column_of = {
         _normalise(title): name for name in columns for title in (name, *aliases.get(name, ()))
     }
-    try:
-        lines = io.StringIO(read_text(Path(path), '"CSV UTF-8"')).readlines()
-    except ValueError as error:
-        raise TableError(str(error)) from error
+    lines = io.StringIO(read_text(Path(path), '"CSV UTF-8"')).readlines()
     start, separator = _find_header(path, lines, required, column_of)
     records = _records(path, lines, start, separator)
     _, titles = next(records)
@@ -56,7 +49,7 @@ def read_table(
     for name in columns:
         duplicates = [title for title, column in zip(titles, header, strict=True) if column == name]
         if len(duplicates) > 1:
-            raise TableError(
+            raise ValueError(
                 f'{path} has two columns for the {name}: "{duplicates[0]}" and "{duplicates[1]}". '
                 "Remove or rename one."
             )
@@ -66,7 +59,7 @@ def read_table(
         if not any(cells) or [*map(_normalise, cells)] == [*map(_normalise, titles)]:
             continue
         if any(cells[len(header) :]):
-            raise TableError(
+            raise ValueError(
                 f"{where} has more cells than the header. "
                 f"Put double quotes round any text that contains {separator!r}."
             )
@@ -78,7 +71,7 @@ def read_table(
         }
         rows.append(Row({name: named.get(name, "") for name in columns}, where, others))
     if not rows:
-        raise TableError(f"{path} has a header but no rows. Add at least one.")
+        raise ValueError(f"{path} has a header but no rows. Add at least one.")
     return rows
 
 
@@ -97,7 +90,7 @@ def _find_header(
             }
             if named.issuperset(required):
                 return index, separator
-    raise TableError(f"{path} has no header. Add a line with the columns {', '.join(required)}.")
+    raise ValueError(f"{path} has no header. Add a line with the columns {', '.join(required)}.")
 
 
 def _records(
@@ -114,7 +107,7 @@ def _records(
             yield where, [cell.strip() for cell in cells]
             where = f"{path}, line {start + reader.line_num + 1}"
     except csv.Error as error:
-        raise TableError(
+        raise ValueError(
             f"{where} opens a quote that is not closed at the end of its cell. "
             'Put quotes round the whole cell, and write a quote inside it as "".'
         ) from error

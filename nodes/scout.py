@@ -4,10 +4,9 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..sampler.drafts import MAX_DRAFTS
-from ..sampler.drafts.reader import MAX_FPS
 from ..sampler.drafts.scout import Scout, patch_model
 from ..sampler.vae import TINY_DECODERS
+from .inputs import widget_input
 from .status import PatchNode
 
 
@@ -23,58 +22,44 @@ class MotionStoneScout(PatchNode):
             search_aliases=["reroll", "seed search", "best of", "static video", "more motion"],
             inputs=[
                 io.Model.Input("model", tooltip="Any video model, with or without ALG."),
-                io.Int.Input(
+                widget_input(
+                    Scout,
                     "drafts",
-                    default=Scout.drafts,
-                    min=1,
-                    max=MAX_DRAFTS,
-                    optional=True,
-                    tooltip="The most seeds to try. The first is the sampler's own.",
+                    "The most seeds to try. The first is the sampler's own.",
                 ),
-                io.Float.Input(
+                widget_input(
+                    Scout,
                     "draft_length",
-                    default=Scout.draft_length,
-                    min=0.01,
-                    max=1.0,
-                    step=0.01,
-                    optional=True,
-                    tooltip="The least share of the steps that a draft runs. It always runs on "
+                    "The least share of the steps that a draft runs. It always runs on "
                     "until little enough noise is left to predict the clip.",
+                    step=0.01,
                     advanced=True,
                 ),
-                io.Float.Input(
+                widget_input(
+                    Scout,
                     "tolerance",
-                    default=Scout.tolerance,
-                    min=0.0,
-                    max=9.0,
+                    "A draft is near when both intensities are within this of the ask.",
                     step=0.1,
-                    optional=True,
-                    tooltip="A draft is near when both intensities are within this of the ask.",
                 ),
-                io.Boolean.Input(
+                widget_input(
+                    Scout,
                     "stop_when_near",
-                    default=Scout.stop_when_near,
-                    optional=True,
-                    tooltip="Finish the first draft that is near, and try no more.",
+                    "Finish the first draft that is near, and try no more.",
                     advanced=True,
                 ),
-                io.Boolean.Input(
+                widget_input(
+                    Scout,
                     "steer_alg",
-                    default=Scout.steer_alg,
-                    optional=True,
-                    tooltip="With ALG on the model: raise its strength after a draft whose "
+                    "With ALG on the model: raise its strength after a draft whose "
                     "subject is too slow, and lower it after one that is too fast.",
                     advanced=True,
                 ),
-                io.Float.Input(
+                widget_input(
+                    Scout,
                     "fps",
-                    default=Scout.fps,
-                    min=0.0,
-                    max=MAX_FPS,
-                    step=1.0,
-                    optional=True,
-                    tooltip="The rate that the final clip will play at. 0 takes it from the "
+                    "The rate that the final clip will play at. 0 takes it from the "
                     "conditioning, or else uses the model's usual rate.",
+                    step=1.0,
                 ),
                 io.Vae.Input(
                     "vae",
@@ -85,7 +70,7 @@ class MotionStoneScout(PatchNode):
                 ),
             ],
             outputs=[io.Model.Output(tooltip="For the sampler that starts from noise.")],
-            not_idempotent=True,  # Cached by node id, so that reports reach the right node.
+            not_idempotent=True,
         )
 
     @classmethod

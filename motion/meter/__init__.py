@@ -46,8 +46,6 @@ MIN_AMBIGUITY = 0.5  # the mean `Pair.ambiguity` over which a clip is called amb
 Device = torch.device | str | None
 # From two (3, h, w) frames in 0..1 to the (2, h, w) flow between them, in pixels.
 Flow = Callable[[Tensor, Tensor], Tensor]
-# Given the number of frames read so far.
-OnProgress = Callable[[int], object]
 # A pair's (rows, columns) map of object speed, and the bars that it leaves out.
 SpeedMap = tuple[Tensor, Bars]
 
@@ -81,7 +79,6 @@ def measure_stream(
     ignore_mask: Tensor | None = None,
     flow: Flow | None = None,
     device: Device = None,
-    progress: OnProgress | None = None,
     speed_maps: list[SpeedMap] | None = None,
 ) -> Measurement:
     """Measure (seconds, (H, W, C) frame in 0..1) items, holding a few seconds of them at a time.
@@ -91,7 +88,7 @@ def measure_stream(
     `speed_maps`, if given. Raises `ClipError` for a clip that cannot be measured.
     """
     masks = Masks(subject_mask, ignore_mask)
-    numbered = _numbered(validate_frames(timed_frames), masks, progress)
+    numbered = _numbered(validate_frames(timed_frames), masks)
     frames = _working_frames(at_working_rate(numbered), flow, device)
     pairs: list[Pair] = []
     overlap = [next(frames)]
@@ -105,13 +102,11 @@ def measure_stream(
 
 
 def _numbered(
-    frames: Iterable[TimedFrame], masks: Masks, progress: OnProgress | None
+    frames: Iterable[TimedFrame], masks: Masks
 ) -> Iterator[tuple[float, tuple[int, Tensor]]]:
     count = 0
     for count, (seconds, frame) in enumerate(frames, 1):
         yield seconds, (count - 1, frame)
-        if progress:
-            progress(count)
     masks.require_frames(count)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -29,6 +29,7 @@ from .report import RepairReport
 
 __all__ = ["RepairReport", "RepairSettings", "RepairedFile", "repair", "repair_file"]
 
+T = TypeVar("T")
 # Given the frames read so far and the total, over both passes.
 RepairProgress = Callable[[int, int], object]
 
@@ -110,14 +111,10 @@ def _plan(
     length: int | None = None,
 ) -> RepairPlan:
     """The first pass."""
-
-    def report_progress(frames_read: int) -> None:
-        if progress:
-            progress(frames_read, 2 * clip.frame_count)
-
     with SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as file:
         proxy = Proxy(file, clip.fps)
-        before = measure_stream(proxy.record(validate_frames(clip)), progress=report_progress)
+        frames = _with_progress(validate_frames(clip), progress, 0, 2 * clip.frame_count)
+        before = measure_stream(proxy.record(frames))
         plan = RepairPlan(settings, clip.fps, proxy.count, before, proxy.bars, length=length)
         if before.verdict == "frozen":
             return plan
@@ -177,16 +174,21 @@ def _apply(
     device: torch.device | None = None,
 ) -> Measurement:
     """The second pass: give `write` each new frame and its index, and measure the result."""
-
-    def sources() -> Iterable[Tensor]:
-        for count, frame in enumerate(clip.frames(exact=True), 1):
-            yield frame.to(device)
-            if progress:
-                progress(plan.input_count + count, 2 * plan.input_count)
+    frames, count = (frame.to(device) for frame in clip.frames(exact=True)), plan.input_count
+    sources = _with_progress(frames, progress, count, 2 * count)
 
     def written() -> Iterator[TimedFrame]:
-        for index, frame in enumerate(render(sources(), plan, plan.positions(), interpolator)):
+        for index, frame in enumerate(render(sources, plan, plan.positions(), interpolator)):
             write(index, frame)
             yield index / plan.fps, frame
 
     return measure_stream(written())
+
+
+def _with_progress(
+    frames: Iterable[T], progress: RepairProgress | None, done: int, total: int
+) -> Iterator[T]:
+    for count, frame in enumerate(frames, done + 1):
+        yield frame
+        if progress:
+            progress(count, total)

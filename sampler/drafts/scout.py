@@ -9,7 +9,7 @@ import comfy.samplers
 import torch
 from torch import Tensor
 
-from ...filters.ranges import check_range
+from ...filters.ranges import check_widgets, widget
 from ...motion.meter import Measurement
 from ...motion.target import Target, bounds_around, has_valid_scores
 from .. import record
@@ -31,19 +31,16 @@ MAX_READ_NOISE = 0.85  # a prediction at a higher noise level says little about 
 class Scout:
     """MotionStoneScout's inputs, under their names."""
 
-    drafts: int = 7
-    draft_length: float = 0.25  # share of the steps
-    tolerance: float = 1.0  # points of the scale
-    stop_when_near: bool = True
-    steer_alg: bool = True
-    fps: float = 0.0
+    drafts: int = widget(7, (1, MAX_DRAFTS))
+    draft_length: float = widget(0.25, (0.01, 1.0))  # share of the steps
+    tolerance: float = widget(1.0, (0.0, 9.0))  # points of the scale
+    stop_when_near: bool = widget(True)
+    steer_alg: bool = widget(True)
+    fps: float = widget(0.0, (0.0, MAX_FPS))
     vae: Any = None
 
     def __post_init__(self) -> None:
-        check_range("drafts", self.drafts, 1, MAX_DRAFTS)
-        check_range("draft_length", self.draft_length, 0.01, 1)
-        check_range("tolerance", self.tolerance, 0, 9)
-        check_range("fps", self.fps, 0, MAX_FPS)
+        check_widgets(self)
 
     def target(self, asked: Intensities) -> Target:
         object_bounds, camera_bounds = (bounds_around(value, self.tolerance) for value in asked)

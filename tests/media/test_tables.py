@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unfreeze.media.tables import TableError, read_table, write_table
+from unfreeze.media.tables import read_table, write_table
 
 ROWS = [
     {"image": "a.png", "prompt": 'a café, "busy"; at night', "first_seed": "1"},
@@ -56,13 +56,13 @@ def test_rows_know_their_line(tmp_path):
     ],
 )
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(ValueError, match=message):
         read(tmp_path, text)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_refused_with_the_remedy(tmp_path, encoding):
-    with pytest.raises(TableError, match="CSV UTF-8"):
+    with pytest.raises(ValueError, match="CSV UTF-8"):
         read(tmp_path, CLEAN, encoding)
 
 
@@ -109,7 +109,7 @@ def test_any_text_gives_rows_or_an_error_that_names_the_file(tmp_path_factory, l
     try:
         rows = read(tmp_path_factory.getbasetemp(), "\n".join(["image,prompt", *lines]))
         places = [row.where for row in rows]
-    except TableError as error:
+    except ValueError as error:
         places = [str(error)]
     assert {"t.csv" in place for place in places} == {True}
 

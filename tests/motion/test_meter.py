@@ -228,9 +228,7 @@ def test_measuring_repeats_exactly_and_disturbs_nothing():
 def test_a_stream_is_measured_by_its_own_times():
     frames = clip(25, 24, (64, 96), camera_speed=10)
     uneven = [(5 + index / 24, frames[index]) for index in (0, 1, 4, 4, 9, 10, 12, 19, 24)]
-    counts = []
-    assert scores(measure_stream(uneven, progress=counts.append)) == near(0, 10, 0.1)
-    assert counts == list(range(1, 10))
+    assert scores(measure_stream(uneven)) == near(0, 10, 0.1)
 
 
 def test_dynamic_degree_turns_at_vbenchs_threshold():

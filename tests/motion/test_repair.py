@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
+from patch_clips import patch_clip
 from repair_scenes import SIZE, drift, error, film, sliding
 
 from unfreeze.motion import scale
@@ -223,3 +224,12 @@ def test_bad_input_names_its_cause():
         RepairSettings(object_motion=0.5)
     with pytest.raises(ValueError, match="No repair is turned on"):
         RepairSettings(trim_frozen=False)
+
+
+def test_progress_counts_the_frames_of_both_passes():
+    frames, calls = patch_clip(2, pan=1), []
+    settings = RepairSettings(lock_camera=True)
+    repair(frames, 8, settings, progress=lambda *call: calls.append(call))
+    total = 2 * len(frames)
+    assert calls == [(done, total) for done in range(1, len(calls) + 1)]
+    assert len(calls) >= total - 1  # the last frame is rendered before it is counted

@@ -3,7 +3,6 @@ import torch
 from toy_training import run_processes
 
 from unfreeze.cli.main import main
-from unfreeze.media.tables import TableError
 from unfreeze.media.video import read_frames, write_video
 from unfreeze.motion.estimator import load_estimator
 from unfreeze.training.estimator import train as training
@@ -140,5 +139,5 @@ def test_object_labels_count_only_with_a_moving_object(tmp_path):
     ],
 )
 def test_a_doubtful_row_is_refused_with_its_line(tmp_path, row, cause):
-    with pytest.raises(TableError, match=cause):
+    with pytest.raises(ValueError, match=cause):
         read_pairs(table(tmp_path, row), NAMES)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...media.tables import Row, TableError, read_table
+from ...media.tables import Row, read_table
 from ...motion.meter.verdict import STILL_INTENSITY
 
 SLIGHT_GAP, LARGE_GAP = 0.5, 2.0  # points of intensity between two clips for labels 1 and 2
@@ -64,25 +64,25 @@ def read_pairs(path: Path, videos: Sequence[str]) -> list[LabelledPair]:
     for row in read_table(path, (*_CLIP_COLUMNS, *_LABEL_COLUMNS), (_MOVING_COLUMN,)):
         first, second = (index.find(row, column) for column in _CLIP_COLUMNS)
         if first == second:
-            raise TableError(f"{row.where} compares {row['first']} with itself. Name two clips.")
+            raise ValueError(f"{row.where} compares {row['first']} with itself. Name two clips.")
         subject, camera = (_label(row, column) for column in _LABEL_COLUMNS)
         pairs.append(LabelledPair(first, second, subject if _has_moving_object(row) else 0, camera))
     if not any(pair.object_motion or pair.camera_motion for pair in pairs):
-        raise TableError(f"Every label in {path} is 0 or empty, which teaches nothing. Add some.")
+        raise ValueError(f"Every label in {path} is 0 or empty, which teaches nothing. Add some.")
     return pairs
 
 
 def _label(row: Row, column: str) -> int:
     number = _normalise_number(row[column]) or "0"
     if not re.fullmatch(r"-?[012]", number):
-        raise TableError(f'{row.where}: {column} is "{row[column]}". Write -2, -1, 0, 1 or 2.')
+        raise ValueError(f'{row.where}: {column} is "{row[column]}". Write -2, -1, 0, 1 or 2.')
     return int(number)
 
 
 def _has_moving_object(row: Row) -> bool:
     answer = _normalise_number(row[_MOVING_COLUMN]).casefold()
     if answer not in _YES + _NO:
-        raise TableError(f'{row.where}: {_MOVING_COLUMN} is "{row[_MOVING_COLUMN]}". Write 1 or 0.')
+        raise ValueError(f'{row.where}: {_MOVING_COLUMN} is "{row[_MOVING_COLUMN]}". Write 1 or 0.')
     return answer in _YES
 
 
@@ -110,12 +110,12 @@ class _VideoIndex:
         exact = self.by_file.get(os.path.normpath(self.folder / name.replace("\\", "/")))
         matches = [exact] if exact else sorted(self.by_suffix.get(_parts(name), ()))
         if not matches:
-            raise TableError(
+            raise ValueError(
                 f'{row.where}: {column} is "{name}", which is not among the videos. '
                 "Correct the name, or give the folder that holds it."
             )
         if len(matches) > 1:
-            raise TableError(
+            raise ValueError(
                 f'{row.where}: "{name}" could be {matches[0]} or {matches[1]}. '
                 "Write it with its folder and extension."
             )
