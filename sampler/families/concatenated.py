@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from ..host.graph import read_graph
 from ..host.sampling import SamplerCall
 from .start_image import FilterFunction, StartImage, filter_frames, frame_mask_values
 
 KEY = "concat_latent_image"
+_TRACK_FRAMES = 3  # opening latent frames that are searched for tracks
 
 
 def concatenated(call: SamplerCall, *, may_have_control: bool = False) -> StartImage | None:
@@ -21,10 +23,11 @@ def concatenated(call: SamplerCall, *, may_have_control: bool = False) -> StartI
     if not given:
         return None
     # The authors also filter the padding after the image. Those frames must be left alone if they
-    # hold a video to inpaint, or WanMove's tracks, which only the positive carries.
+    # hold a video to inpaint, Wan-Move's tracks, or anything else that only the positive has.
     inpaints = mask is not None and frame_mask_values(mask).isinf().any()
-    has_tracks = not all(_same(cond[KEY], condition) for cond in call.negative if KEY in cond)
-    only_padding = not (inpaints or has_tracks)
+    tracks = may_have_control and given == [0] and has_tracks(image[:, :, :_TRACK_FRAMES])
+    differs = not all(_same(cond[KEY], condition) for cond in call.negative if KEY in cond)
+    only_padding = not (inpaints or tracks or differs)
     frames = every_frame if only_padding else given
 
     def apply_filter(value: Tensor, low_pass: FilterFunction) -> Tensor:
@@ -48,6 +51,23 @@ def concatenated(call: SamplerCall, *, may_have_control: bool = False) -> StartI
         related_keys=("concat_mask", "concat_mask_index"),
         first_frame=image[:, :, :1] if is_first_frame else None,
     )
+
+
+def has_tracks(condition: Tensor) -> bool:
+    """Wan-Move has no key of its own: it copies cells of the start image into the grey after it.
+
+    At a strength other than 1 they are no exact copies, and only its node in the graph tells.
+    """
+    graph = read_graph()
+    upstream = (graph.nodes[node] for node in graph.upstream())
+    if any(
+        node.class_type == "WanMoveTrackToVideo" and "tracks" in node.links for node in upstream
+    ):
+        return True
+    cells = condition[0].flatten(2).permute(1, 2, 0).half().cpu().contiguous()  # (frame, cell, C)
+    grey = cells[-1].float().median(0).values.half().numpy().tobytes()
+    first = {cell.tobytes() for cell in cells[0].numpy()} - {grey}
+    return any(cell.tobytes() in first for cell in cells[1:].flatten(0, 1).numpy())
 
 
 def _same(a: Tensor, b: Tensor) -> bool:

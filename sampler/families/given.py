@@ -3,10 +3,10 @@
 import comfy.utils
 from torch import Tensor
 
-from ..host.graph import read_graph
 from ..host.sampling import SamplerCall
 from . import family_of
 from .concatenated import KEY as CONCATENATED
+from .concatenated import has_tracks
 from .held_frames import appended_guides
 from .start_image import frame_mask_values
 
@@ -38,7 +38,7 @@ def what_fixes_motion(call: SamplerCall) -> str | None:
     if any(has_later_frames):
         return "an end frame, or other given frames after its first"
     may_have_tracks = family.pads_with_grey and condition is not None
-    return "tracks" if may_have_tracks and _has_tracks(condition) else None
+    return "tracks" if may_have_tracks and has_tracks(condition) else None
 
 
 def has_given_sound(call: SamplerCall) -> bool:
@@ -53,23 +53,6 @@ def has_given_sound(call: SamplerCall) -> bool:
         or call.positive_value("audio_embed") is not None  # Wan S2V, HuMo and Dancer
         or "audio_embeds" in call.options["transformer_options"]  # InfiniteTalk
     )
-
-
-def _has_tracks(condition: Tensor) -> bool:
-    """Wan-Move has no key of its own: it copies cells of the start image into the grey after it.
-
-    At a strength other than 1 they are no exact copies, and only its node in the graph tells.
-    """
-    graph = read_graph()
-    upstream = (graph.nodes[node] for node in graph.upstream())
-    if any(
-        node.class_type == "WanMoveTrackToVideo" and "tracks" in node.links for node in upstream
-    ):
-        return True
-    cells = condition[0].flatten(2).permute(1, 2, 0).half().cpu().contiguous()  # (frame, cell, C)
-    grey = cells[-1].float().median(0).values.half().numpy().tobytes()
-    first = {cell.tobytes() for cell in cells[0].numpy()} - {grey}
-    return any(cell.tobytes() in first for cell in cells[1:].flatten(0, 1).numpy())
 
 
 def _has_picture(latent: Tensor) -> bool:

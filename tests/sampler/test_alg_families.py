@@ -5,9 +5,10 @@ import pytest
 import tiny_jobs
 import torch
 from comfy.nested_tensor import NestedTensor
+from comfy_extras.nodes_wanmove import WanMoveTrackToVideo
 from literal_alg import LiteralGuider, blur, blur_part, edited
 from refused_jobs import REFUSED
-from tiny_jobs import JOBS, watching
+from tiny_jobs import JOBS, pictures, watching
 
 
 def in_conds(key, change=blur):
@@ -149,6 +150,12 @@ def test_an_inpainting_source_in_the_conditioning_stays_sharp():
     assert changed_frames(in_conds("concat_mask", lambda _: inpainting_mask(3, 6, 8, 1))(job)) == [
         0
     ]
+
+
+def test_wan_moves_tracks_stay_sharp():
+    tracks = {"track_path": torch.linspace(8, 40, 9)[:, None, None].expand(9, 1, 2)}
+    inputs = {"start_image": pictures(), "tracks": tracks, "strength": 1.0}
+    assert changed_frames(tiny_jobs.conditioned(WanMoveTrackToVideo, "wan21", **inputs)) == [0]
 
 
 def test_tracks_that_only_the_positive_carries_stay_sharp():
