@@ -14,7 +14,7 @@ from ...client.server import start_server
 from ...client.workflow import WORKFLOWS
 from . import alg, dials, finishing, ltx, minimax
 from .graph import Canvas
-from .node import Json
+from .node import STEERING_NODES, Json
 from .parts import model_links
 
 # The same result as a template, by other nodes.
@@ -25,6 +25,12 @@ _NO_DOWNLOAD = "Download nothing. The bundled model animates balls over lagoons.
 _ALG = "Too still? Raise `strength`, up to 2. Strays from your picture? Lower it. At 0, ALG is off."
 _DYMOS = "Too still? Raise `strength`, up to 2. Too wild? Go under 0. At 0, DyMoS is off."
 _DIALS = "Set `object_motion` and `camera_motion`, from 1 (still) to 10 (fast)."
+_AT_LEAST = "Set the least `object_motion` that you will take, from 1 (still) to 10 (fast)."
+_COST = (
+    "If the first take moves enough it is kept, at no extra pass. If not, the node tries again, "
+    "for at most `max_runs` times the passes of one take, and keeps the nearest. To set the camera "
+    "too, change `camera_rule`."
+)
 _RUN = "Press Run, and read the green nodes."
 
 
@@ -47,7 +53,10 @@ def _note(graph: Json, text: str) -> str:
     start = _NO_DOWNLOAD if "UnfreezeMiniature" in kinds else _CHOOSE
     if "LoadVideo" in kinds:
         steps = ("Upload your clip.", "Set what it needs, as below.", _RUN)
-    elif kinds & {"MotionStoneIntensity", "MotionStoneSampler"}:
+    elif kinds.intersection(STEERING_NODES):
+        steps = (start, _AT_LEAST, _RUN)
+        text = f"{_COST}\n\n{text}"
+    elif "MotionStoneIntensity" in kinds:
         steps = (start, _DIALS, _RUN)
     else:
         steps = (start, _RUN, _DYMOS if "DyMoSPatchModel" in kinds else _ALG)

@@ -93,25 +93,25 @@ def wan22_still_camera(canvas: Canvas) -> None:
 def miniature_dials(canvas: Canvas) -> None:
     """Set the motion: the miniature
 
-    The sampler measures the clip as it forms, steers it toward your two numbers, and says what it
-    reached. It needs no adapter.
+    To see it steer, ask for a still camera: set `camera_rule` to about, and `camera_motion` to 1.
     """
     miniature, inputs = _miniature(canvas, adapter=False)
-    latent = parts.steer(canvas, miniature, inputs, miniature[1], fps=FPS, **_MINIATURE_SAMPLER)
-    parts.finish(canvas, latent, miniature[1], FPS)
+    sampler = parts.steer(canvas, miniature, inputs, miniature[1], fps=FPS, **_MINIATURE_SAMPLER)
+    canvas.skip_id()  # VAE Decode's
+    parts.finish_steered(canvas, sampler, FPS)
 
 
 def wan22_dials(canvas: Canvas) -> None:
     """Set the motion: Wan 2.2 in 4 steps
 
-    One node samples with both experts, steers the clip toward your two numbers, and says what it
-    reached. ALG, below, gives it livelier drafts to start from. Its steering has been measured
-    only on the miniature.
+    One node samples with both experts, and ALG, below, livens the first take. A slow one may be
+    continued from its last frame, and played up to twice as fast. No real weights have run this.
     """
     inputs, vae = parts.wan_inputs(canvas, parts.start_image(canvas))
     high, low = parts.wan22_4step_experts(canvas, MODEL)
-    latent = parts.steer(canvas, high, inputs, vae, low_noise_model=low, steps=4, cfg=1, fps=16)
-    parts.finish(canvas, latent, vae, fps=16)
+    sampler = parts.steer(canvas, high, inputs, vae, low_noise_model=low, steps=4, cfg=1, fps=16)
+    canvas.skip_id()  # VAE Decode's
+    parts.finish_steered(canvas, sampler, fps=16)
 
 
 WORKFLOWS = [

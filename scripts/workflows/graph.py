@@ -13,6 +13,7 @@ class Canvas:
         """`schemas` is the host's /object_info; `model_links` has the links for each file name."""
         self._schemas, self._model_links = schemas, model_links
         self._nodes: list[Node] = []
+        self._last_id = 0
 
     def add(self, group: str, kind: str, title: str = "", /, **inputs: Any) -> Node:
         """Add a node. An input is a value, a node's output (`node[1]`) or a node (its first).
@@ -30,9 +31,14 @@ class Canvas:
             if (default := first_value(input_type, options)) is not None
         }
         title = title or schema["display_name"] or kind
-        node = Node(kind, title, group, schema, wires, widgets, id=len(self._nodes) + 1)
+        self._last_id += 1
+        node = Node(kind, title, group, schema, wires, widgets, id=self._last_id)
         self._nodes.append(node)
         return node
+
+    def skip_id(self) -> None:
+        """In the place of a released node that has gone, so that the later ones keep their ids."""
+        self._last_id += 1
 
     def api_form(self) -> Json:
         return {
@@ -53,7 +59,7 @@ class Canvas:
             notes.append(("Model files", MODEL, "\n".join(lines)))
         nodes = [
             Node("MarkdownNote", title, group, _NOTE, {}, {"text": text}, id=number)
-            for number, (title, group, text) in enumerate(notes, len(self._nodes) + 1)
+            for number, (title, group, text) in enumerate(notes, self._last_id + 1)
         ] + self._nodes
         groups = lay_out(nodes)
         saved = {node.id: self._saved(node) for node in nodes}
@@ -68,7 +74,7 @@ class Canvas:
                     links.append([socket["link"], *ends, output["type"]])
         left, _, width, _ = max(group["bounding"] for group in groups if group["title"] in TOP_ROW)
         return {
-            "last_node_id": len(nodes),
+            "last_node_id": max(saved),
             "last_link_id": len(links),
             "nodes": list(saved.values()),
             "links": links,

@@ -1,6 +1,6 @@
 """Where nodes go. The top row has all that an artist sets or reads, and the rest lies below."""
 
-from .node import Json, Node, inputs_of
+from .node import STEERING_NODES, Json, Node, inputs_of
 
 ABOUT, INPUTS, MOTION, RESULT = "Read me", "Your input", "Motion", "Result"
 MODEL, CONDITIONING, SAMPLING = "Models", "Conditioning", "Sampling"
@@ -29,7 +29,8 @@ _SHOWN = {
     "MotionGate": 160,
     "MotionRepair": 220,
     "MotionStoneEstimate": 380,
-    "MotionStoneSampler": 680,
+    "MotionStoneSampler": 820,
+    "MotionStoneSamplerCustom": 820,
     "MotionStoneScout": 1300,
     "PreviewAny": 180,
     "SaveVideo": 420,
@@ -101,7 +102,7 @@ def _size(node: Node) -> tuple[int, int]:
     height += _TEXT * sum(bool(options.get("multiline")) for _, _, options in inputs)
     if node.type == "MarkdownNote":
         lines = node.widgets["text"].splitlines()
-        height += sum(14 + 20 * (len(line.split("](")[0]) // 44) for line in lines)
+        height += sum(18 + 20 * (len(line.split("](")[0]) // 44) for line in lines)
     if node.type == "UnfreezeReport" and _drafted(node):
         height += 340  # It lists the drafts.
     reports = node.ours and node.type in _SHOWN
@@ -109,5 +110,5 @@ def _size(node: Node) -> tuple[int, int]:
 
 
 def _drafted(node: Node) -> bool:
-    drafts = node.type in ("MotionStoneSampler", "MotionStoneScout")
+    drafts = node.type in (*STEERING_NODES, "MotionStoneScout")
     return drafts or any(_drafted(wire.node) for wire in node.wires.values())

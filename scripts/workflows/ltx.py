@@ -105,6 +105,9 @@ def _two_stages(canvas: Canvas, ltx: _Release, motion_node: str) -> None:
         sigmas = canvas.add(SAMPLING, "ManualSigmas", sigmas=_FIRST_SIGMAS)
         inputs = texts | {"latent_image": first, "sigmas": sigmas}
         first = parts.steer(canvas, first_model, inputs, vae, steps=8, cfg=1, fps=fps)
+    elif motion_node == "MotionStoneSamplerCustom":
+        inputs = guided(SAMPLING, first_model, first, _FIRST_SIGMAS)
+        first = parts.steer_guided(canvas, inputs, vae, fps)
     else:
         inputs = guided(SAMPLING, first_model, first, _FIRST_SIGMAS)
         first = canvas.add(SAMPLING, "SamplerCustomAdvanced", **inputs)
@@ -149,11 +152,22 @@ def ltx25(canvas: Canvas) -> None:
 def ltx23_dials(canvas: Canvas) -> None:
     """Set the motion: LTX-2.3, with sound
 
-    The sampler steers the first stage toward your two numbers, and says what it reached. The sound
-    is left to the model. Its steering has been measured only on the miniature. To change the
-    length, set it in both empty latents.
+    It judges and repeats only the first stage, at half size. A clip with sound is never retimed.
+    No real weights have run this. To change the length, set it in both empty latents.
     """
     _two_stages(canvas, _load_23(canvas), "MotionStoneSampler")
 
 
-WORKFLOWS = [ltx23, ltx25, ltx23_dials]
+def ltx25_dials(canvas: Canvas) -> None:
+    """Set the motion: LTX-2.5, with sound
+
+    It judges and repeats only the first stage, at half size. A clip with sound is never retimed.
+    No real weights have run this. To change the length, set it in both empty latents.
+
+    Needs ComfyUI 0.32 or later. Lightricks must grant you access on Hugging Face before the model
+    files will download.
+    """
+    _two_stages(canvas, _load_25(canvas), "MotionStoneSamplerCustom")
+
+
+WORKFLOWS = [ltx23, ltx25, ltx23_dials, ltx25_dials]

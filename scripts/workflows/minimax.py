@@ -42,11 +42,9 @@ def _sampler_inputs(canvas: Canvas, model: Node) -> tuple[Json, Node]:
     return parts.guided_inputs(canvas, guider, sigmas, start[1], "res_multistep"), vae
 
 
-def _finish(canvas: Canvas, latent: Node, images: Node) -> None:
-    audio_vae = canvas.add(MODEL, "VAELoader", "Audio VAE", vae_name=_AUDIO_VAE)
-    sound = canvas.add(DECODING, "VAEDecodeAudio", samples=latent, vae=audio_vae)
-    parts.save_and_measure(canvas, images, _FPS, audio=sound)
-    parts.report(canvas, latent)
+def _sound(canvas: Canvas, latent: Node) -> Node:
+    vae = canvas.add(MODEL, "VAELoader", "Audio VAE", vae_name=_AUDIO_VAE)
+    return canvas.add(DECODING, "VAEDecodeAudio", samples=latent, vae=vae)
 
 
 def minimax_h3(canvas: Canvas) -> None:
@@ -58,7 +56,20 @@ def minimax_h3(canvas: Canvas) -> None:
     model = canvas.add(MODEL, "UNETLoader", unet_name=_MODEL)
     inputs, vae = _sampler_inputs(canvas, canvas.add(MOTION, "DyMoSPatchModel", model=model))
     latent = canvas.add(SAMPLING, "SamplerCustomAdvanced", **inputs)
-    _finish(canvas, latent, parts.decode(canvas, latent, vae))
+    images = parts.decode(canvas, latent, vae)
+    parts.save_and_measure(canvas, images, _FPS, audio=_sound(canvas, latent))
+    parts.report(canvas, latent)
 
 
-WORKFLOWS = [minimax_h3]
+def minimax_h3_dials(canvas: Canvas) -> None:
+    """Set the motion: MiniMax H3, with sound
+
+    A clip with sound is never retimed. No real weights have run this. The clip takes your
+    picture's shape, and `megapixels`, below, sets its size.
+    """
+    inputs, vae = _sampler_inputs(canvas, canvas.add(MODEL, "UNETLoader", unet_name=_MODEL))
+    sampler = parts.steer_guided(canvas, inputs, vae, _FPS)
+    parts.finish_steered(canvas, sampler, _FPS, audio=_sound(canvas, sampler))
+
+
+WORKFLOWS = [minimax_h3, minimax_h3_dials]

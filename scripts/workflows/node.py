@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
+STEERING_NODES = ("MotionStoneSampler", "MotionStoneSamplerCustom")
 
 
 class Wire(NamedTuple):

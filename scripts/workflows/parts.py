@@ -8,13 +8,15 @@ from typing import Any
 
 from .graph import Canvas
 from .layout import CONDITIONING, DECODING, INPUTS, MODEL, MOTION, RESULT, SAMPLING
-from .node import Json, Node
+from .node import Json, Node, Wire
 
 # For example.png, the drawing that comes with ComfyUI.
 PROMPT = "The girl in the drawing waves both arms, jumps high and spins round, her dress swirling."
 SEED = 1
 WAN_SIZE = {"width": 832, "height": 480, "length": 81}
 WAN22_WINDOW: Json = {"duration": 0.1, "delay": 0.04}
+# The ask that a good take meets as it is, and so at no cost.
+_NOT_FROZEN: Json = {"object_motion": 3, "object_rule": "at least", "camera_rule": "any"}
 COGVIDEOX_PARTS = [f"diffusion_pytorch_model-0000{n}-of-00003.safetensors" for n in (1, 2, 3)]
 COGVIDEOX_VAE = "diffusion_pytorch_model.safetensors"
 _COGVIDEOX = "https://huggingface.co/zai-org/CogVideoX-5b-I2V/resolve/main"
@@ -188,10 +190,12 @@ def guided_inputs(
 
 
 def steer(canvas: Canvas, model: Node, inputs: Json, vae: Any, **settings: Any) -> Node:
-    """With the commonest ask: a lively subject under a still camera."""
-    settings |= {"seed": SEED, "sampler_name": "euler", "scheduler": "simple"}
-    settings |= {"object_motion": 7, "camera_motion": 1}
+    settings |= {"seed": SEED, "sampler_name": "euler", "scheduler": "simple"} | _NOT_FROZEN
     return canvas.add(MOTION, "MotionStoneSampler", model=model, vae=vae, **inputs, **settings)
+
+
+def steer_guided(canvas: Canvas, inputs: Json, vae: Any, fps: float) -> Node:
+    return canvas.add(MOTION, "MotionStoneSamplerCustom", vae=vae, fps=fps, **inputs, **_NOT_FROZEN)
 
 
 def decode(canvas: Canvas, latent: Any, vae: Any, group: str = DECODING) -> Node:
@@ -202,7 +206,7 @@ def save(canvas: Canvas, video: Node) -> None:
     canvas.add(RESULT, "SaveVideo", video=video, filename_prefix="video/unfreeze")
 
 
-def save_and_measure(canvas: Canvas, images: Node, fps: float, **audio: Node) -> None:
+def save_and_measure(canvas: Canvas, images: Node | Wire, fps: float, **audio: Node) -> None:
     video = canvas.add(DECODING, "CreateVideo", images=images, fps=fps, **audio)
     save(canvas, video)
     canvas.add(RESULT, "MotionStoneEstimate", video=video)
@@ -215,6 +219,12 @@ def report(canvas: Canvas, latent: Node, group: str = RESULT) -> None:
 def finish(canvas: Canvas, latent: Node, vae: Any, fps: float) -> None:
     save_and_measure(canvas, decode(canvas, latent, vae), fps)
     report(canvas, latent)
+
+
+def finish_steered(canvas: Canvas, sampler: Node, fps: float, **audio: Node) -> None:
+    """From the frames that Set the Motion has already decoded."""
+    save_and_measure(canvas, sampler[sampler.schema["output_name"].index("images")], fps, **audio)
+    report(canvas, sampler)
 
 
 def compare(canvas: Canvas, stock: Node, with_alg: Node, vae: Any, fps: float) -> None:

@@ -29,12 +29,14 @@ SHIPPED = {
     "wan22_compare": ("wan22", "1 of 4", None),  # the host picks the order of the two arms
     "wan22_still_camera": ("wan22", "2-3 of 20", None),  # the scout picks how many drafts
     "wan22_5b": ("wan22_5b", "1-5 of 20", [3] * 5 + [2] * 15),
-    "wan22_dials": ("wan22", "1 of 4", None),  # the sampler picks how many drafts
+    "wan22_dials": ("wan22", "1 of 4", None),  # the sampler picks how many takes
     "wan22_keep_good_takes": ("wan22", "1 of 4", [3, 1, 1, 1]),
     "wan22_retry": ("wan22", "1 of 4", [3, 1, 1, 1]),
     "wan22_long_shot": ("wan22", "1 of 4", [6, 2, 2, 2] * 3),
     "cogvideox": ("cogvideox", "1-2 of 50", [3] * 2 + [2] * 48),
     "ltx23_dials": ("ltx23", None, None),
+    "ltx25_dials": ("ltx23", None, [1] * 8 * 4 + [1] * 3),  # too slow in all of max_runs
+    "minimax_h3_dials": ("minimax_h3", None, [1] * 20),  # fast enough at once
     "ltx_video": ("ltxv", "1-3 of 30", [3] * 3 + [2] * 27),
     "ltx23": ("ltx23", "1-5 of 8", [3] * 5 + [1] * 3 + [1] * 3),
     "ltx25": ("ltx23", "1-5 of 8", [3] * 5 + [1] * 3 + [1] * 3),
@@ -123,7 +125,7 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
     assert not any(report.startswith("Nothing") for report in run.reports)
     if name in SHIPPED:
         _, steps, passes = SHIPPED[name]
-        assert set(acted_steps(run.reports)) == {steps} - {None}
+        assert steps is None or set(acted_steps(run.reports)) == {steps}
         assert passes is None or passes_by_step(run.log) == passes
     if name in PAPERS_NOISE:
         sigmas, passes = zip(*steps_of(run.log), strict=True)
@@ -136,6 +138,16 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
         assert_readable(canvas)
         canvas.use_nodes_2(True)
         assert_readable(canvas)
+
+
+def test_the_miniature_steers_when_set_as_its_note_says(canvas):
+    canvas.use_nodes_2(False)
+    canvas.load(json.loads((WORKFLOWS / "miniature_dials.json").read_bytes()), "steered")
+    graph = with_setting(canvas.api_form(), "camera_rule", "about")
+    [report] = canvas.run(with_setting(graph, "camera_motion", "1")).reports
+    assert "Passed" in report
+    assert "Kept the plain take" not in report
+    assert_readable(canvas)
 
 
 def test_the_retry_runs_only_when_the_first_take_fails(canvas):

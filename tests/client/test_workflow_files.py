@@ -151,4 +151,8 @@ def test_a_template_links_its_models(file):
 def test_a_released_workflow_keeps_its_name_and_node_ids(name, classes):
     graph = load_workflow(name)
     released = dict(enumerate(classes.split(), 1))
+    if name in ("miniature_dials", "wan22_dials"):  # The sampler now gives the frames itself.
+        [decode] = (key for key, kind in released.items() if kind == "VAEDecode")
+        assert str(decode) not in graph
+        del released[decode]
     assert {key: graph[str(key)]["class_type"] for key in released} == released

@@ -30,6 +30,7 @@ LOADERS = {
     "LatentUpscaleModelLoader": [UPSCALER],
 }
 SIZES = {"width": 128, "height": 96, "length": 9, "frames_number": 9, "longer_edge": 128}
+SIZES |= {"megapixels": 0.012}
 
 
 def install(base, families=FAMILIES):
@@ -58,6 +59,8 @@ def install(base, families=FAMILIES):
 def shrink(graph, family):
     graph, job = deepcopy(graph), uuid.uuid4().hex
     width = tiny_models.FAMILIES["wan_t2v" if family == "causal_forcing" else family].text_width
+    # These follow `megapixels`.
+    picture_sizes = {key for key, node in graph.items() if node["class_type"] == "GetImageSize"}
     slots = {}
     for node_id, node in graph.items():
         inputs = node["inputs"]
@@ -70,7 +73,9 @@ def shrink(graph, family):
             inputs["lora_name"] = f"{family}.safetensors"
         elif node["class_type"] == "LoadImage":
             inputs["image"] = "example.png"
-        inputs.update({name: SIZES[last] for name in inputs if (last := _last(name)) in SIZES})
+        for name, value in inputs.items():
+            if _last(name) in SIZES and not (is_link(value) and value[0] in picture_sizes):
+                inputs[name] = SIZES[_last(name)]
     for node in graph.values():
         for link in filter(is_link, node["inputs"].values()):
             if link[0] in slots:
