@@ -1,4 +1,4 @@
-"""The help panel is 282 px wide, too narrow for a table."""
+"""The help panel is 282 px wide, too narrow for a table of three columns."""
 
 import re
 
@@ -12,9 +12,9 @@ PAGES = sorted((PACK_ROOT / "web/docs").glob("*.md"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_help_page_has_no_table(page):
-    rule_under_headings = r"^[ |:]*-+[ :]*\|[ |:-]*$|<table"
-    assert not re.search(rule_under_headings, page.read_text(encoding="utf-8"), re.MULTILINE)
+def test_a_help_page_has_no_wide_table(page):
+    rule_under_three_headings = r"^[ |:]*-+([ :]*\|[ :]*-+){2}|<table"
+    assert not re.search(rule_under_three_headings, page.read_text(encoding="utf-8"), re.MULTILINE)
 
 
 def test_every_node_has_a_help_page():
