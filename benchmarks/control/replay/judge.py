@@ -203,9 +203,8 @@ def _between(first: ByteFrames, second: ByteFrames, shares: npt.ArrayLike) -> li
     pixels = np.mgrid[: first.shape[1], : first.shape[0]].T.astype(np.float32, order="C")
 
     def moved(frame: ByteFrames, flow: Array, share: float) -> Array:
-        return cv2.remap(
-            frame, pixels - share * flow, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE
-        )
+        xy = pixels - share * flow
+        return np.asarray(cv2.remap(frame, xy, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE))
 
     return [
         cv2.addWeighted(moved(first, forward, s), 1 - s, moved(second, backward, 1 - s), s, 0)
