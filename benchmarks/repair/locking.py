@@ -54,7 +54,7 @@ def _compare(title: str, names: Sequence[str], drifts: Iterable[str], folder: Pa
         figures.append([*wanders, crop])
         rows.append((name, drift, *wanders, f"{crop:.0%}", refusal))
 
-    *wanders, crop = np.median(figures, axis=0)
+    *wanders, crop = np.median(figures, axis=0).tolist()
     print_table(
         f"Wander in percent of the short side, {title}",
         ("clip", "drift", "before", "ours", "vid.stab", "crop", "not locked because"),

@@ -175,7 +175,9 @@ def test_a_workflow_without_a_report_says_what_acted_also_when_cached(run):
 
 def test_a_blocked_take_is_named_and_the_sheet_of_drafts_is_not_saved_for_it(run, tmp_path):
     graph = load_workflow("miniature_dials")
-    for target, text in {"on_miss": "block", "steps": "2", "object_motion": "10"}.items():
+    ask = {"object_motion": "10", "object_rule": "about"}
+    ask |= {"camera_motion": "1", "camera_rule": "about"}
+    for target, text in (ask | {"on_miss": "block", "steps": "2"}).items():
         graph = with_setting(graph, target, text)
     shown = Client(shared_server().url).run(graph)
     assert any(file.filename.endswith(".webp") for file in shown.files)
