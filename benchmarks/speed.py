@@ -15,6 +15,7 @@ import comfy.samplers
 import comfy.supported_models
 import numpy as np
 import torch
+from comfy.ldm.modules import attention
 from torch import Tensor
 
 from ..filters.lowpass import DownUp
@@ -22,7 +23,6 @@ from ..sampler.alg import patch as alg
 from ..sampler.alg.settings import MODES, ALGSettings
 from ..sampler.dymos import patch as dymos
 from ..sampler.dymos.settings import DyMoSSettings
-from ..sampler.host.attention import backend_name, with_pytorch_attention
 from .printing import print_table
 from .profiling import peak_bytes
 
@@ -75,7 +75,8 @@ def _print_dymos(timer: "SamplingTimer", repeats: int) -> None:
         timer = SamplingTimer(seeded_wan(CPU, **DYMOS_WAN_FOR_CPU), 1.0, **DYMOS_CLIP_FOR_CPU)
         timer.clock = time.process_time
         torch.set_num_threads(1)  # Threads that wait for each other would count as CPU time.
-    models = {"pytorch": with_pytorch_attention(timer.model), backend_name(): timer.model}
+    own_backend = attention.optimized_attention.__name__.removeprefix("attention_")
+    models = {"pytorch": _with_pytorch_attention(timer.model), own_backend: timer.model}
     rows = []
     for (backend, model), cfg in product(models.items(), cfgs):
         timer.model, timer.cfg = model, cfg
@@ -265,3 +266,14 @@ def _set_up_seconds(frames: int, repeats: int = 5) -> float:
         return min(timer.time_arms([arm], 1)[arm].steps[0] for _ in range(repeats))
 
     return best("filtered_only") - best("stock")
+
+
+def _with_pytorch_attention(model: Any) -> Any:
+    """A clone of the model patcher that uses PyTorch's attention, whichever the host chose."""
+
+    def override(_backend: Any, *args: Any, **kwargs: Any) -> Any:
+        return attention.attention_pytorch(*args, **kwargs)
+
+    patched = model.clone()
+    patched.model_options["transformer_options"]["optimized_attention_override"] = override
+    return patched

@@ -23,6 +23,7 @@ METHODS = {
     "Sampler": ("miniature_dials", "MotionStoneSampler"),
     "Adapter": ("miniature_adapter", "MotionStoneIntensity"),
 }
+MAX_RUNS = 8  # twice the default, since a fast ball takes several seeds
 SLOWDOWN = 2  # times that each frame is shown
 CAVEAT = "The miniature is a tiny bundled model that knows only balls over lagoons. At half speed."
 
@@ -40,7 +41,7 @@ class MiniatureScenes:
         title = heading(
             "The miniature: ask for object and camera motion, from 1 to 10",
             CAVEAT,
-            "The sampler steers the model as it is. The adapter is trained for it.",
+            f"The sampler gets up to {MAX_RUNS} runs of the model. The adapter is trained for it.",
         )
         grid = [[self._captioned_clip(method, *ask) for ask in ASKS] for method in METHODS]
         side = (WIDTH + GAP) // len(ASKS) - GAP
@@ -68,8 +69,9 @@ class MiniatureScenes:
         graph = with_setting(load_workflow(name), f"{node}.object_motion", str(subject))
         graph = with_setting(graph, f"{node}.camera_motion", str(camera))
         if node == "MotionStoneSampler":  # Its workflow asks for a minimum, and any camera.
-            for rule in ("object_rule", "camera_rule"):
-                graph = with_setting(graph, rule, "about")
+            exact = {"object_rule": "about", "camera_rule": "about", "max_runs": str(MAX_RUNS)}
+            for setting, value in (exact | {"drafts": str(MAX_RUNS)}).items():
+                graph = with_setting(graph, setting, value)
         meter = _node_id(graph, "MotionStoneEstimate")
         for slot, axis in enumerate(("object", "camera")):
             graph[axis] = {"class_type": "PreviewAny", "inputs": {"source": [meter, slot]}}

@@ -8,6 +8,7 @@ from torch import Tensor
 from .. import record
 from ..families import FAMILIES, family_of, find_start_images
 from ..families.start_image import StartImage
+from ..families.tokens import patch_size
 from ..host.sampling import SamplerCall
 from ..lever.patch import add_lever
 from ..lever.report import LeverReport
@@ -70,6 +71,11 @@ def check_supported(call: SamplerCall) -> list[StartImage]:
         )
     if call.video.shape[2] < 2:
         raise ValueError("DyMoS needs a clip, and this latent has one frame. Raise its length.")
+    if call.video.shape[2] <= patch_size(call.patcher.model.diffusion_model)[0]:
+        raise ValueError(
+            "DyMoS has no later frames to act on: each token of this model covers the whole clip, "
+            "as on the miniature. Take DyMoS off this model."
+        )
     return images
 
 

@@ -32,13 +32,18 @@ class AttentionSites:
     locate: Callable[[SamplerCall, ModelPass, int, int], FirstFrameTokens | None]
 
 
-def _token_grid(model_pass: ModelPass) -> tuple[int, int]:
-    """The tokens of one frame, and of the whole clip."""
-    network = model_pass.network
+def patch_size(network: torch.nn.Module) -> tuple[int, int, int]:
+    """The latent frames, rows and columns that one token covers."""
     patch = getattr(network, "patch_size", 1)  # LTX has none
     if isinstance(patch, int):
-        patch = (getattr(network, "patch_size_t", None) or 1, patch, patch)
-    sizes = zip(model_pass.video_shape[2:], patch, strict=True)
+        return getattr(network, "patch_size_t", None) or 1, patch, patch
+    frames, rows, columns = patch
+    return frames, rows, columns
+
+
+def _token_grid(model_pass: ModelPass) -> tuple[int, int]:
+    """The tokens of one frame, and of the whole clip."""
+    sizes = zip(model_pass.video_shape[2:], patch_size(model_pass.network), strict=True)
     frames, height, width = (math.ceil(size / step) for size, step in sizes)
     return height * width, frames * height * width
 

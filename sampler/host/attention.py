@@ -1,5 +1,6 @@
 """The hook around the host's `optimized_attention`, and the layout of that function's arguments."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -7,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from comfy.ldm.modules import attention as host
 from torch import Tensor
 
 from .hooks import ModelPass
@@ -72,8 +72,9 @@ class AttentionCall:
         # As the host does for its own masks, which Sage attention can get wrong.
         options = self.options | {"low_precision_attention": False}
         # Given a mask, Flash attention runs PyTorch's too, but logs a failure at every call.
-        is_flash = self.backend is host.attention_flash.__wrapped__
-        backend = host.attention_pytorch if is_flash else self.backend
+        backend = self.backend
+        if backend.__name__ == "attention_flash":
+            backend = sys.modules[backend.__module__].attention_pytorch
         return replace(self, backend=backend, mask=mask, options=options)
 
 
@@ -95,22 +96,6 @@ def on_attention(
         yield
     finally:  # If `attend` refers to the pass, the cycle would keep its tensors on the GPU.
         model_pass.transformer_options = original
-
-
-def backend_name() -> str:
-    """The attention that the host chose when it started, such as "pytorch" or "sage"."""
-    return str(host.optimized_attention.__name__).removeprefix("attention_")
-
-
-def with_pytorch_attention(model: Any) -> Any:
-    """A clone of the model patcher that uses PyTorch's attention, whichever the host chose."""
-
-    def override(_backend: Any, *args: Any, **kwargs: Any) -> Any:
-        return host.attention_pytorch(*args, **kwargs)
-
-    patched = model.clone()
-    patched.model_options["transformer_options"][_HOOK] = override
-    return patched
 
 
 def uncompiled() -> AbstractContextManager[Any]:

@@ -118,7 +118,9 @@ class SamplerReport(RunReport):
         return [f"No {' or '.join(names)}: {reason}." for reason, names in ways.items()]
 
 
-def advise(ask: Ask, motion: Measurement, ruled_out: dict[str, str]) -> Iterator[str]:
+def advise(
+    ask: Ask, motion: Measurement, ruled_out: dict[str, str], actions: Sequence[Action]
+) -> Iterator[str]:
     """A remedy for each cause of a miss."""
     if not has_valid_scores(motion.verdict):
         yield "Ask in the prompt for one calm shot, and lower ALG's or DyMoS's strength."
@@ -132,9 +134,9 @@ def advise(ask: Ask, motion: Measurement, ruled_out: dict[str, str]) -> Iterator
     elif ask.subject_gap(motion) > 0:
         yield "Describe a calmer action in the prompt, or allow more object motion."
     if ask.goes_wrong_way(motion):
-        cause = "the model did not follow its reference"
-        if "reference" in ruled_out:
-            cause = "it needs a reference"
+        cause = "it needs a reference, and none was made"
+        if any(action.kind == "reference" for action in actions):
+            cause = "the model did not follow its reference"
         yield f'camera_move was not applied: {cause}. Put "{ask.camera_move}" in the prompt.'
     elif ask.camera_gap(motion) > 0:
         yield "Ask in the prompt for a fixed or slow camera, or allow more camera motion."

@@ -116,7 +116,7 @@ def _report(loop: SteeringLoop, take: SampledTake, seconds: float) -> SamplerRep
     judgement = ask.judge(take.motion)
     had_to_act = not (ask.accepts_any or ask.judge(loop.takes.plain.motion).passed)
     ruled_out = loop.limits.reasons() if had_to_act else {}
-    advice = [] if judgement.passed else [*advise(ask, take.motion, ruled_out)]
+    advice = [] if judgement.passed else [*advise(ask, take.motion, ruled_out, loop.actions)]
     if had_to_act and not judgement.passed and loop.has_ways_left:
         advice.append("A higher max_runs would let it try more.")
     references = [each for each in take.corrections if each.noise_level]
@@ -188,5 +188,6 @@ def _check_wiring(call: SamplerCall, ask: Dials) -> None:
     if len(call.sigmas) < 2 or call.sigmas[-1] > LAST_SIGMA:
         raise ValueError(
             "This sampler measures the finished clip, so `sigmas` must run down to 0. Wire "
-            "the whole schedule, and a second model to `low_noise_model`."
+            "the whole schedule. For Wan 2.2's two models, use the form of this node that has "
+            "`low_noise_model`."
         )

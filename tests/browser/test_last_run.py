@@ -14,6 +14,9 @@ ADD = """(graph) => {
   for (const [id, {class_type, inputs}] of Object.entries(graph)) {
     const node = Object.assign(LiteGraph.createNode(class_type), {pos: [450 * id, 0]})
     app.graph.add(node)
+  }
+  for (const [id, {inputs}] of Object.entries(graph)) {
+    const node = app.graph.getNodeById(id)
     for (const [name, value] of Object.entries(inputs)) {
       if (Array.isArray(value)) app.graph.getNodeById(value[0]).connect(value[1], node, name)
       else node.widgets.find((widget) => widget.name === name).value = value
@@ -163,7 +166,15 @@ def test_alg_shows_only_what_is_true_of_the_last_run(drawn):
 
 
 def test_dymos_shows_its_last_run_as_alg_does(drawn):
-    build(drawn, hand_built() | {"7": node("DyMoSPatchModel", model=[ALG, 0])})
+    graph = hand_built() | {"7": node("DyMoSPatchModel", model=[ALG, 0])}
+    graph["2"]["inputs"] |= {"positive": ["8", 0], "negative": ["8", 0], "vae": ["1", 2]}
+    graph["2"]["inputs"]["start_image"], graph["5"]["inputs"]["vae"] = ["9", 0], ["1", 2]
+    graph |= {  # A tiny Wan, since DyMoS cannot act on the miniature.
+        "1": node("StandIn", family="wan22", text_width=32, job=str(next(SEEDS))),
+        "8": node("CLIPTextEncode", clip=["1", 1], text="it moves"),
+        "9": node("LoadImage", image="example.png"),
+    }
+    build(drawn, graph)
     wire_to_sampler(drawn, "7")
     run(drawn)
     assert "biased step 1 of 4" in shown(drawn, "7")

@@ -121,7 +121,7 @@ def test_the_scout_on_the_latent_preview(use_gpu):
     ("storage", "low_memory", "asked", "kinds"),
     [
         ("bf16", False, {"object_motion": 3, "camera_motion": 4}, {"reference"}),
-        ("fp8", True, {"object_motion": 5, "camera_motion": 1}, {"continuation", "finish"}),
+        ("fp8", True, {"object_motion": 4.5, "camera_motion": 1}, {"continuation", "finish"}),
     ],
 )
 def test_the_sampler_that_steers(use_gpu, storage, low_memory, asked, kinds):

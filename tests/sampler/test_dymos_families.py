@@ -9,6 +9,7 @@ import tiny_jobs
 import torch
 from comfy.ldm.modules.attention import attention_pytorch
 from comfy_extras import nodes_lt, nodes_wan
+from comfy_extras.nodes_wan import WanImageToVideo
 from literal_alg import edited
 from literal_dymos import with_literal_dymos
 from other_patches import with_attention
@@ -17,6 +18,7 @@ from tiny_jobs import JOBS, ltx_i2v, pictures, seeded, watching, with_guide
 from torch.profiler import profile
 
 from unfreeze.nodes.cogvideox import CogVideoXStartImage
+from unfreeze.nodes.miniature import UnfreezeMiniature
 
 ODD = {"width": 56, "height": 40, "start_image": pictures()}  # a latent of 7 by 5
 
@@ -226,6 +228,14 @@ def test_is_refused_before_any_pass(case):
         job.sample()
     assert calls == []
     assert case == "upscaler" or str(refusal.value).startswith("DyMoS ")
+
+
+def test_the_miniature_whose_tokens_cover_the_whole_clip_is_refused():
+    model, vae, positive, negative, image = UnfreezeMiniature.execute(adapter=False).result
+    wired = WanImageToVideo.execute(positive, negative, vae, 128, 128, 9, 1, start_image=image)
+    job = tiny_jobs.Job(model, *wired.result).but(latent={"samples": torch.zeros(1, 12, 3, 16, 16)})
+    with pytest.raises(ValueError, match="DyMoS has no later frames"):
+        job.with_dymos().sample()
 
 
 def test_a_wan_model_with_tokens_of_its_own_is_refused():

@@ -125,7 +125,13 @@ def test_a_reference_is_early_and_a_move_that_fails_is_named(footage, steps, lev
     reference = report["actions"][1]
     assert (reference["noise_level"], reference["held_to"]) == pytest.approx(levels, abs=0.001)
     assert (is_plain(output), report["passed"]) == (True, False)
-    assert "camera_move was not applied" in output.ui["summary"][0]
+    assert "camera_move was not applied: the model did not follow" in output.ui["summary"][0]
+
+
+def test_a_move_that_the_budget_left_no_reference_for_is_not_blamed_on_the_model(footage):
+    move = {"object_rule": "any", "camera_move": "pan left", "max_runs": 1}
+    output, _ = steer(Replay(footage, LENGTH), camera=6, **move)
+    assert "it needs a reference, and none was made" in output.ui["summary"][0]
 
 
 def test_a_schedule_with_no_step_high_enough_gets_no_reference(footage):
