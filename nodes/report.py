@@ -37,7 +37,7 @@ class UnfreezeReport(io.ComfyNode):
                 io.Int.Output(
                     display_name="seed",
                     tooltip="The seed that made this take: the winner's, if the scout chose it. "
-                    "After Set the Motion, it remakes the take in that node, with drafts at 1.",
+                    "After Set the Motion, the seed behind the delivered take.",
                 ),
                 io.String.Output(display_name="report", tooltip="All of it, as JSON."),
             ],
