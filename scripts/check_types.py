@@ -25,7 +25,7 @@ def main() -> int:
         cache = str(ROOT / ".mypy_cache")
         commands = (
             ["-m", "mypy", "--config-file", config, "--cache-dir", cache, "-p", "unfreeze"],
-            ["-c", LINT_IMPORTS, config, "--no-cache"],
+            ["-c", LINT_IMPORTS, "--config", config, "--no-cache"],
         )
         environment = {**os.environ, "PYTHONPATH": ""}
         results = [

@@ -64,7 +64,7 @@ def install_and_run(source, folder, *options, **environment):
 
     page = (PACK_ROOT / "docs/study.md").read_text(encoding="utf-8")
     [study] = re.findall(r"^unfreeze (study --workflow miniature.*)", page, re.M)
-    call(command, *shlex.split(study), *options, **settings)
+    call(command, *shlex.split(study), "--encoder=none", *options, **settings)  # no download
     assert (folder / "study/report.html").is_file()
     assert (folder / "study/results.csv").read_text(encoding="utf-8").count("\n") == 1 + 3 * 12
 
