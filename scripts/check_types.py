@@ -9,7 +9,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = ("scripts", *(file.parent.name for file in ROOT.glob("*/__init__.py")))
-LINT_IMPORTS = "from importlinter.cli import lint_imports_command as lint; lint()"
+# By its function, since import-linter's command takes other options on Python 3.10.
+LINT_IMPORTS = (
+    "import sys, importlinter.cli as cli; sys.exit(cli.lint_imports(sys.argv[1], no_cache=True))"
+)
 
 
 def main() -> int:
@@ -25,7 +28,7 @@ def main() -> int:
         cache = str(ROOT / ".mypy_cache")
         commands = (
             ["-m", "mypy", "--config-file", config, "--cache-dir", cache, "-p", "unfreeze"],
-            ["-c", LINT_IMPORTS, "--config", config, "--no-cache"],
+            ["-c", LINT_IMPORTS, config],
         )
         environment = {**os.environ, "PYTHONPATH": ""}
         results = [
