@@ -11,7 +11,7 @@ import subprocess
 import sys
 import zipfile
 from importlib import import_module
-from importlib.metadata import packages_distributions, requires
+from importlib.metadata import distributions, packages_distributions, requires
 from pathlib import Path
 
 import pytest
@@ -129,7 +129,14 @@ def test_every_package_that_the_source_imports_is_declared():
     extras = PYPROJECT["project"]["optional-dependencies"]
     declared = {*PYPROJECT["project"]["dependencies"], *extras["train"], *extras["bench"]}
     used = {name.partition(".")[0] for file in SOURCES for name in imports(file)}
-    provided = packages_distributions()  # The host's modules and Python's own are in none.
+    # The host's modules and Python's own are in none. Python 3.10 lists only packages that have a
+    # top_level.txt, so the others are found by their files.
+    provided = {
+        file.parts[0]: [package.metadata["Name"]]
+        for package in distributions()
+        for file in package.files or ()
+        if file.parts[1:] == ("__init__.py",)
+    } | packages_distributions()
     needed = {
         provided[name][0].lower() for name in used - sys.stdlib_module_names & provided.keys()
     }
