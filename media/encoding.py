@@ -206,8 +206,11 @@ class _VideoEncoder:
             pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         if not self.frame_count:
             encoder.height, encoder.width = pixels.shape[:2]
+        rgb = av.VideoFrame.from_ndarray(pixels, "rgb48le" if pixels.itemsize > 1 else "rgb24")
+        # PyAV 17 ignores a `dst_colorspace` of BT.2020, and takes the source frame's instead.
+        rgb.colorspace = self.source.colour["colorspace"]
         frame = self.reformatter.reformat(
-            av.VideoFrame.from_ndarray(pixels, "rgb48le" if pixels.itemsize > 1 else "rgb24"),
+            rgb,
             format=encoder.pix_fmt,
             interpolation=_SWS_EXACT,
             dst_colorspace=self.source.colour["colorspace"],
