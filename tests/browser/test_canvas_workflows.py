@@ -125,7 +125,10 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
     assert not any(report.startswith("Nothing") for report in run.reports)
     if name in SHIPPED:
         _, steps, passes = SHIPPED[name]
-        assert steps is None or set(acted_steps(run.reports)) == {steps}
+        if steps is None:  # No ALG. The sampler may turn DyMoS itself.
+            assert not any("filtered step" in report for report in run.reports)
+        else:
+            assert set(acted_steps(run.reports)) == {steps}
         assert passes is None or passes_by_step(run.log) == passes
     if name in PAPERS_NOISE:
         sigmas, passes = zip(*steps_of(run.log), strict=True)
