@@ -79,15 +79,6 @@ def interpolate_frame(
     return as_frame(result).to(first.dtype)
 
 
-def frames_at(frames: Tensor, positions: Sequence[float] | Tensor) -> Tensor:
-    """A (T, H, W, C) clip at rising, fractional frame numbers. Past its end, it extrapolates."""
-    result = frames.new_empty(len(positions), *frames.shape[1:])
-    brackets = bracketing_frames(frames, map(float, positions))
-    for index, (first, second, share) in enumerate(brackets):
-        result[index] = second if share == 1 else interpolate_frame(first, second, share)
-    return result
-
-
 def bracketing_frames(
     frames: Iterable[T], positions: Iterable[float]
 ) -> Iterator[tuple[T, T, float]]:

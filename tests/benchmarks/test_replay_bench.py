@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from retimed_clips import frames_at
 
 from unfreeze.benchmarks.clips import load_clip
 from unfreeze.benchmarks.control.replay.footage import as_footage
@@ -11,7 +12,6 @@ from unfreeze.benchmarks.control.replay.trials import ReplayedClip, with_drift
 from unfreeze.cli.main import main
 from unfreeze.media.video import write_video
 from unfreeze.motion.repair import RepairSettings, repair
-from unfreeze.motion.vision.interpolate import frames_at
 from unfreeze.training.synthetic.faults import to_bytes, zoom_towards
 
 SQUIRREL = "video_ltx2_canny_to_video-1"  # under a fixed camera

@@ -3,8 +3,9 @@
 import pytest
 import torch
 from repair_scenes import drift, error, film
+from retimed_clips import frames_at
 
-from unfreeze.motion.vision.interpolate import frames_at, interpolate_frame
+from unfreeze.motion.vision.interpolate import interpolate_frame
 from unfreeze.motion.vision.warp import warp
 
 
