@@ -5,14 +5,12 @@ holds the answer.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .. import scale
 from ..frames import (
     NO_BARS,
     WORKING_SIDE,
@@ -31,7 +29,8 @@ from ..vision.resample import gaussian_pool
 from . import verdict
 from .masks import Masks
 from .measurement import VERSION, Measurement
-from .pairs import IDENTITY_STEP, Pair, analyse_pairs
+from .pairs import Pair, analyse_pairs
+from .summary import summarise
 from .verdict import Stretch
 
 __all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
@@ -40,8 +39,6 @@ BATCH = 40  # pairs analysed at once; working memory depends on this, not on the
 OVERLAP = 6  # pairs that are analysed again as the start of the next batch
 LEARNED_FLOW_SIDE = 2 * WORKING_SIDE  # a learned flow needs more pixels than ours
 MIN_SHARP_SIDE = 56  # pixels: a smaller clip is soft once upsampled, and gets wider windows
-MAX_SKIPPED = 0.3  # the share of a clip's time that may be left unscored as untrackable
-MIN_AMBIGUITY = 0.5  # the mean `Pair.ambiguity` over which a clip is called ambiguous
 
 Device = torch.device | str | None
 # From two (3, h, w) frames in 0..1 to the (2, h, w) flow between them, in pixels.
@@ -98,7 +95,7 @@ def measure_stream(
         if speed_maps is not None:
             speed_maps += [(speeds, bars) for speeds in maps[-len(new) :].cpu()]
         overlap = [*overlap, *new][-OVERLAP - 1 :]
-    return _summarise(pairs)
+    return summarise(pairs)
 
 
 def _numbered(
@@ -144,56 +141,3 @@ def _analyse_batch(
     softness = max(1.0, MIN_SHARP_SIDE / min(crop_bars(frames, bars).shape[-2:]))
     regions = masks.regions(numbers, bars, cells, grey.device)
     return *analyse_pairs(times, grey, bars, softness, regions, flow), bars
-
-
-def _summarise(pairs: Sequence[Pair]) -> Measurement:
-    cuts = verdict.find_cuts(pairs)
-    across_cuts = {pair for cut in cuts for pair in cut}
-    pairs = [
-        replace(pair, across_cut=True, step=IDENTITY_STEP) if pair in across_cuts else pair
-        for pair in pairs
-    ]
-    scored = verdict.without_cuts(pairs)
-    unreliable = verdict.is_unreliable(scored)
-    if unreliable:
-        scored = [_saturated(pair) for pair in scored]
-    elif verdict.time_average(scored, verdict.lost_picture) < MAX_SKIPPED:
-        scored = [pair for pair in scored if not verdict.lost_picture(pair)]
-    resting = verdict.at_rest(scored)
-    moves = verdict.subject_moves(scored, resting)
-    frozen = verdict.frozen_stretches(scored, resting, moves)
-    object_speed = verdict.time_average(scored, lambda pair: pair.object_speed)
-    camera_speed = verdict.time_average(scored, lambda pair: pair.camera_speed)
-
-    label: verdict.Verdict = "camera only" if verdict.camera_moves(scored) else "frozen"
-    if unreliable:
-        label = "unreliable"
-    elif cuts:
-        label = "cut"
-    elif frozen:
-        label = "starts late" if frozen[0].start <= pairs[0].start else "stalls"
-    elif moves:
-        label = "moving"
-    return Measurement(
-        object_motion=scale.object_intensity(object_speed),
-        camera_motion=scale.camera_intensity(camera_speed),
-        object_speed=object_speed,
-        camera_speed=camera_speed,
-        verdict=label,
-        subject_moves=moves,
-        camera_move=verdict.name_camera_move(scored),
-        cuts=tuple((cut[0].start + cut[-1].end) / 2 for cut in cuts),
-        frozen=frozen,
-        ambiguous=verdict.time_average(scored, lambda pair: pair.ambiguity) > MIN_AMBIGUITY,
-        dynamic_degree=verdict.dynamic_degree(pairs),
-        pairs=tuple(pairs),
-    )
-
-
-def _saturated(pair: Pair) -> Pair:
-    """What was too fast to follow counts as the top of the scale, so it never ranks as frozen."""
-    if verdict.lost_picture(pair):
-        return replace(pair, camera_speed=max(pair.camera_speed, scale.camera_speed(scale.HIGHEST)))
-    if verdict.lost_object(pair):
-        return replace(pair, object_speed=max(pair.object_speed, scale.object_speed(scale.HIGHEST)))
-    return pair

@@ -1,9 +1,9 @@
-"""Classify a clip's pairs over time: cuts, frozen stretches, and the camera's move."""
+"""Classify a clip's pairs over time: frozen stretches, and the camera's move."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
-from statistics import median, median_high
+from statistics import median
 from typing import Literal, NamedTuple
 
 from .. import scale
@@ -25,16 +25,9 @@ MIN_ACTIVITY_RATIO = 9  # the same, over that inside it
 # Values of `Pair.correlation`. The block search matches unrelated pictures to about 0.5.
 CHANCE_CORRELATION = 0.54
 LOST_CORRELATION = 0.66
-MAX_CUT_CORRELATION = 0.75
-CUT_DIP = 0.2  # how far a cut lies under its neighbours; half as far for a new layout
-# A pair under the first, among neighbours over the second, is a cut whatever the layout.
-BROKEN_CORRELATION, CLEAN_CORRELATION = 0.6, 0.88
 
 # Values of `Pair.layout_change`.
 DISPLACED_LAYOUT = 0.14  # too much of the picture has moved to guess its speed
-NEW_LAYOUT = 0.55  # another picture
-NEW_LAYOUT_RATIO, CUT_LAYOUT_RATIO = 3, 4  # times the neighbours' median, and their largest
-CUT_NEIGHBOURS = 2  # pairs to each side
 
 MAX_UNMATCHED = 0.65  # of `Pair.unmatched`
 MAX_LOST_PICTURE, MAX_LOST_OBJECT = 0.4, 0.5  # shares of a reliable clip's time
@@ -58,32 +51,6 @@ class Stretch(NamedTuple):
 def time_average(pairs: Sequence[Pair], value: Callable[[Pair], float]) -> float:
     total = sum(pair.seconds for pair in pairs)
     return sum(value(pair) * pair.seconds for pair in pairs) / total if pairs else 0.0
-
-
-def find_cuts(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
-    """The pairs across each cut: one, or two where a frame blends both shots."""
-    cuts, first = [], 0
-    while first < len(pairs):
-        count = next((count for count in (2, 1) if _is_cut(pairs, first, first + count)), 0)
-        if count:
-            cuts.append(pairs[first : first + count])
-        first += count or 1
-    return cuts
-
-
-def _is_cut(pairs: Sequence[Pair], first: int, stop: int) -> bool:
-    """A quick gesture lowers the correlation too, but gradually, and it keeps the layout."""
-    inside = pairs[first:stop]
-    around = [*pairs[max(0, first - CUT_NEIGHBOURS) : first], *pairs[stop : stop + CUT_NEIGHBOURS]]
-    if stop > len(pairs) or not around or any(p.correlation >= MAX_CUT_CORRELATION for p in inside):
-        return False
-    layout, layouts = min(p.layout_change for p in inside), [p.layout_change for p in around]
-    correlation, correlations = min(p.correlation for p in inside), [p.correlation for p in around]
-    if layout > NEW_LAYOUT and layout > NEW_LAYOUT_RATIO * median_high(layouts):
-        return lost_picture(inside[0]) and correlation < median_high(correlations) - CUT_DIP / 2
-    layout_jumps = layout > CUT_LAYOUT_RATIO * max(layouts)
-    clean_break = correlation < BROKEN_CORRELATION and min(correlations) > CLEAN_CORRELATION
-    return correlation < min(correlations) - CUT_DIP and (layout_jumps or clean_break)
 
 
 def lost_picture(pair: Pair) -> bool:
