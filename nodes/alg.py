@@ -107,8 +107,8 @@ class ALGGuider(PatchNode):
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="ALGGuider",
-            display_name="More Motion Guider (ALG)",
-            category="Unfreeze",
+            display_name="ALG Guider (for Custom Samplers)",
+            category="Unfreeze/custom samplers",
             description="CFGGuider with ALG built in, for SamplerCustomAdvanced.",
             search_aliases=ALIASES,
             inputs=[

@@ -33,7 +33,7 @@ class CogVideoXLoader(io.ComfyNode):
         return io.Schema(
             node_id="UnfreezeCogVideoXLoader",
             display_name="Load CogVideoX-5B-I2V",
-            category="Unfreeze",
+            category="Unfreeze/models",
             description="Loads CogVideoX-5B-I2V as it is published, which Load Diffusion Model "
             "cannot. Sample it with KSampler.",
             search_aliases=["CogVideoX loader", "cog i2v", "diffusers"],
@@ -73,7 +73,7 @@ class CogVideoXStartImage(io.ComfyNode):
         return io.Schema(
             node_id="UnfreezeCogVideoXImageToVideo",
             display_name="CogVideoX Image to Video",
-            category="Unfreeze",
+            category="Unfreeze/models",
             description="Gives CogVideoX-5B-I2V its start image, as WanImageToVideo does for Wan.",
             search_aliases=["CogVideoX start image", "cog i2v"],
             inputs=[

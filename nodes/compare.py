@@ -32,7 +32,7 @@ class MotionCompare(io.ComfyNode):
         return io.Schema(
             node_id="MotionCompare",
             display_name="Compare Motion Side by Side",
-            category="Unfreeze",
+            category="Unfreeze/inspect",
             description="Puts two clips side by side, captioned with their motion scores.",
             search_aliases=["before and after", "A/B", "with and without", "compare videos"],
             is_output_node=True,

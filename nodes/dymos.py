@@ -15,7 +15,7 @@ class DyMoSPatchModel(PatchNode):
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="DyMoSPatchModel",
-            display_name="More or Less Motion (DyMoS)",
+            display_name="Livelier or Calmer (DyMoS)",
             category="Unfreeze",
             description="Gets more or less motion from an image-to-video model, by changing how "
             "much its first steps attend to the first frame. It needs no negative and no extra "

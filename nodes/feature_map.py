@@ -24,7 +24,7 @@ class ALGFeatureMap(io.ComfyNode):
         return io.Schema(
             node_id="ALGFeatureMap",
             display_name="See Why a Video Freezes (ALG Feature Map)",
-            category="Unfreeze",
+            category="Unfreeze/inspect",
             description="Samples like KSampler, and draws one block's activations across the "
             "steps. Fine detail in the first tiles is the shortcut that ALG cures.",
             search_aliases=["feature map", "PCA", "activations", "shortcut", "static video"],

@@ -19,7 +19,7 @@ class ALGFilterDownUp(io.ComfyNode):
         return io.Schema(
             node_id="ALGFilterDownUp",
             display_name="Blur Amount: Down and Up (ALG)",
-            category="Unfreeze",
+            category="Unfreeze/blur for ALG",
             description="The paper's filter: shrink the start image and enlarge it again.",
             search_aliases=["ALG strength", "low-pass filter", "more motion"],
             inputs=[
@@ -46,7 +46,7 @@ class ALGFilterGaussian(io.ComfyNode):
         return io.Schema(
             node_id="ALGFilterGaussian",
             display_name="Blur Amount: Gaussian (ALG)",
-            category="Unfreeze",
+            category="Unfreeze/blur for ALG",
             description="A Gaussian blur, the paper's alternative to down and up.",
             search_aliases=["ALG strength", "low-pass filter"],
             inputs=[
@@ -81,7 +81,7 @@ class ALGApplyFilter(io.ComfyNode):
         return io.Schema(
             node_id="ALGApplyFilter",
             display_name="Apply Blur to Latent or Image (ALG)",
-            category="Unfreeze",
+            category="Unfreeze/blur for ALG",
             description="Filters a latent or an image, to see what ALG shows the model.",
             search_aliases=["low-pass filter", "blur latent", "preview ALG"],
             inputs=[

@@ -21,7 +21,7 @@ class MotionStoneAdapter(PatchNode):
         return io.Schema(
             node_id="MotionStoneAdapter",
             display_name="Load Motion Adapter (MotionStone)",
-            category="Unfreeze",
+            category="Unfreeze/scout and adapter",
             description="Makes a Wan, LTX or CogVideoX model follow the object and camera motion "
             "that you ask for. It needs an adapter trained for that model.",
             search_aliases=["motion lora", "motion control", "motion strength", "MotionStone"],
@@ -63,10 +63,10 @@ class MotionStoneIntensity(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="MotionStoneIntensity",
-            display_name="Ask for Motion (for Scout or Adapter)",
-            category="Unfreeze",
+            display_name="Motion Target (for Scout or Adapter)",
+            category="Unfreeze/scout and adapter",
             description="Asks for how much the subject and the camera move, each from 1 to 10. "
-            "The sampler's model needs Find the Seed That Moves or Load Motion Adapter on it.",
+            "The sampler's model needs Seed Scout or Load Motion Adapter on it.",
             search_aliases=["motion amount", "motion strength", "still camera", "motion bucket"],
             inputs=[
                 io.Model.Input(

@@ -36,7 +36,7 @@ class VideoMetrics(io.ComfyNode):
         return io.Schema(
             node_id="VideoMetrics",
             display_name="Video Metrics (VBench-style)",
-            category="Unfreeze",
+            category="Unfreeze/inspect",
             description="Scores how dynamic and steady a clip is, and how far it drifts from "
             "its start image.",
             search_aliases=[

@@ -15,7 +15,7 @@ class UnfreezeMiniature(PatchNode):
         return io.Schema(
             node_id="UnfreezeMiniature",
             display_name="Try It With No Download (Miniature Model)",
-            category="Unfreeze",
+            category="Unfreeze/models",
             description="A tiny trained Wan model that animates a ball over a lagoon on any CPU. "
             f"Use WanImageToVideo at {SIZE}x{SIZE} and length {FRAMES}, and KSampler with 20 euler "
             f"steps at cfg 1. Its clips are {FPS:g} fps.",

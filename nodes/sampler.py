@@ -81,8 +81,8 @@ class MotionStoneSamplerCustom(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="MotionStoneSamplerCustom",
-            display_name="Set the Motion (Custom Sampler)",
-            category="Unfreeze",
+            display_name="Custom Sampler with Motion Dials",
+            category="Unfreeze/custom samplers",
             description=f"In SamplerCustomAdvanced's place: {_PURPOSE}",
             search_aliases=["SamplerCustomAdvanced", "guider", *_ALIASES],
             inputs=[

@@ -15,8 +15,8 @@ class MotionStoneScout(PatchNode):
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="MotionStoneScout",
-            display_name="Find the Seed That Moves (Scout)",
-            category="Unfreeze",
+            display_name="Seed Scout (Preview Many, Finish One)",
+            category="Unfreeze/scout and adapter",
             description="Runs the first steps of several seeds, measures each draft, and finishes "
             "the one nearest to the intensities that you asked for. Needs no training.",
             search_aliases=["reroll", "seed search", "best of", "static video", "more motion"],

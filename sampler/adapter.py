@@ -41,7 +41,7 @@ class AdapterReport(record.RunReport):
         if not self.asked:
             return (
                 "The adapter was given no intensities, so the seed chooses the motion. "
-                "Put Ask for Motion (MotionStoneIntensity) on the positive."
+                "Put Motion Target (MotionStoneIntensity) on the positive."
             )
         pairs = "; ".join(f"object motion {o:g}, camera motion {c:g}" for o, c in self.asked)
         return f"The adapter asks for {pairs}."

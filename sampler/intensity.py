@@ -42,10 +42,10 @@ def _check_handled(asked: Intensities) -> None:
     if latent.origin_known and asked not in latent.handled:
         raise ValueError(
             f"This sampler's model would ignore the ask for object motion {asked[0]:g} and camera "
-            f"motion {asked[1]:g}. To get that motion, put Find the Seed That Moves "
+            f"motion {asked[1]:g}. To get that motion, put Seed Scout "
             "(MotionStoneScout) or Load Motion Adapter (MotionStoneAdapter) on the model wire of "
             "this sampler, or turn on the miniature's `adapter`. To sample plainly, as when you "
-            "replay a scouted seed, bypass Ask for Motion (MotionStoneIntensity) too."
+            "replay a scouted seed, bypass Motion Target (MotionStoneIntensity) too."
         )
 
 

@@ -177,7 +177,7 @@ def _asked_intensities(call: SamplerCall) -> Intensities:
     asked = intensities_in(call.positive)
     if not asked:
         raise ValueError(
-            "The scout was asked for no motion in particular. Put Ask for Motion "
+            "The scout was asked for no motion in particular. Put Motion Target "
             "(MotionStoneIntensity) on the positive of this sampler, or bypass the scout."
         )
     if len(asked) > 1:

@@ -182,7 +182,7 @@ def _check_wiring(call: SamplerCall, ask: Dials) -> None:
         raise ValueError("This sampler makes its own drafts. Take the scout off its model.")
     if set(intensities_in(call.positive)) - {(ask.object.value, ask.camera.value)}:
         raise ValueError(
-            "The positive asks for other motion than this node's dials. Bypass Ask for Motion "
+            "The positive asks for other motion than this node's dials. Bypass Motion Target "
             "(MotionStoneIntensity): the dials reach an adapter too."
         )
     if len(call.sigmas) < 2 or call.sigmas[-1] > LAST_SIGMA:

@@ -171,7 +171,7 @@ def test_every_input_has_a_tooltip_and_every_node_a_help_page(our_nodes):
             f"{shared_server().url}/extensions/{PACK_NAME}/docs/{name}.md", timeout=60
         )
         assert page.ok, name
-        assert schema["category"] == "Unfreeze", name
+        assert schema["category"].split("/")[0] == "Unfreeze", name
         assert schema["display_name"] not in (None, name), name
         assert schema["search_aliases"], name
         for section in ("required", "optional"):

@@ -190,7 +190,7 @@ def test_intensities_are_refused_exactly_when_the_sampling_model_ignores_them():
         graph.sample("sampler", model)
         error = graph.run()
         assert "would ignore the ask" in error
-        assert "bypass Ask for Motion" in error
+        assert "bypass Motion Target" in error
 
     del graph["sampler"]
     assert graph.report(graph.experts(adapted, graph.model))["adapter"]

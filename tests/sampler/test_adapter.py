@@ -126,7 +126,7 @@ def test_it_adds_no_pass_and_strength_0_is_stock(path):
 def test_it_says_when_it_was_asked_for_nothing(path, caplog):
     caplog.set_level(logging.INFO, "unfreeze")
     adapted(JOBS["wan22"](), path).sample(1)
-    assert "Put Ask for Motion" in caplog.text
+    assert "Put Motion Target" in caplog.text
 
 
 def test_an_error_in_a_pass_leaves_no_hook_behind(path):

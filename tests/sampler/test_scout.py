@@ -256,7 +256,7 @@ def test_what_it_cannot_do_is_refused_before_any_pass(job):
     latent = job.latent["samples"]
     euler = comfy.samplers.sampler_object("euler")
     cases = {
-        "Put Ask for Motion": scout.but(positive=job.positive).sample,
+        "Put Motion Target": scout.but(positive=job.positive).sample,
         "several intensities": scout.but(
             positive=scout.positive + scouting(job, (9, 9)).positive
         ).sample,
