@@ -27,13 +27,14 @@ from ..frames import (
 from ..vision.maps import CELL, cells_of
 from ..vision.resample import gaussian_pool
 from . import verdict
+from .events.event import Event
 from .masks import Masks
 from .measurement import VERSION, Measurement
 from .pairs import Pair, analyse_pairs
 from .summary import summarise
 from .verdict import Stretch
 
-__all__ = ["VERSION", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
+__all__ = ["VERSION", "Event", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
 
 BATCH = 40  # pairs analysed at once; working memory depends on this, not on the clip's length
 OVERLAP = 6  # pairs that are analysed again as the start of the next batch

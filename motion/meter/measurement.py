@@ -7,16 +7,17 @@ import torch
 from torch import Tensor
 
 from ..vision.camera import chain_steps
+from .events.event import Event, listed
 from .pairs import Pair
 from .verdict import Stretch, Verdict
 
 # The method's version. Scores of two versions share a scale, but must not be compared or mixed.
-VERSION = 4
-MAX_LISTED = 5  # cuts or stalls in a headline
+VERSION = 5
 HEADLINES = {  # where a verdict alone would not do
     "moving": "moving subject",
     "unreliable": "unreliable: too fast or too changeable to follow, so do not trust the scores",
 }
+KIND_IN_HEADLINE = {"cut": "cut", "starts late": "stall", "stalls": "stall"}  # by verdict
 CAMERA_WORDS = {  # which cannot be taken for words about the subject
     "still": "the camera is fixed",
     "drift": "the camera drifts, too little to see",
@@ -42,6 +43,7 @@ class Measurement:
     ambiguous: bool  # subject and camera cannot be told apart
     dynamic_degree: float  # VBench-style; over 1 is dynamic
     pairs: tuple[Pair, ...]
+    events: tuple[Event, ...] = ()  # in order, with the cuts and the stalls among them
 
     @property
     def dynamic(self) -> bool:
@@ -60,9 +62,9 @@ class Measurement:
 
     def headline(self) -> str:
         """The verdict, with its times."""
-        stalls = _listed([f"{start:.1f} to {end:.1f} s" for start, end in self.stalls])
+        stalls = listed([f"{start:.1f} to {end:.1f} s" for start, end in self.stalls])
         if self.verdict == "cut":
-            return f"cut at {_listed([f'{cut:.1f}' for cut in self.cuts], ' s')}"
+            return f"cut at {listed([f'{cut:.1f}' for cut in self.cuts], ' s')}"
         if self.verdict == "starts late":
             also = f", and stalls from {stalls}" if stalls else ""
             return f"starts late, at {self.onset:.1f} s{also}"
@@ -74,6 +76,11 @@ class Measurement:
         """For a caption or a table's cell."""
         return self.verdict if self.verdict == "unreliable" else self.headline()
 
+    def other_events(self) -> str:
+        """The events that the headline leaves out, such as "join at 2.56 s". Empty if none."""
+        named = KIND_IN_HEADLINE.get(self.verdict)
+        return listed([event.describe() for event in self.events if event.kind != named])
+
     def summary(self) -> str:
         camera = CAMERA_WORDS.get(self.camera_move, self.camera_move)
         lines = [
@@ -81,7 +88,11 @@ class Measurement:
             f"Object motion: {self.object_motion:.1f} of 10",
             f"Camera motion: {self.camera_motion:.1f} of 10 ({camera})",
         ]
-        return "\n".join([*lines, AMBIGUITY] if self.ambiguous else lines)
+        if events := self.other_events():
+            lines.append(f"Events: {events}")
+        if self.ambiguous:
+            lines.append(AMBIGUITY)
+        return "\n".join(lines)
 
     def as_dict(self) -> dict[str, object]:
         """Everything but the pairs, ready for JSON."""
@@ -98,6 +109,7 @@ class Measurement:
             "cuts": list(self.cuts),
             "onset": self.onset,
             "stalls": [stretch._asdict() for stretch in self.stalls],
+            "events": [event._asdict() for event in self.events],
             "dynamic_degree": self.dynamic_degree,
             "dynamic": self.dynamic,
         }
@@ -116,8 +128,3 @@ class Measurement:
         index = (torch.bucketize(wanted, pair_times) - 1).clamp(0, len(self.pairs) - 1)
         share = (wanted - pair_times[index]) / (pair_times[index + 1] - pair_times[index])
         return poses[index].lerp(poses[index + 1], share[:, None, None]).float()
-
-
-def _listed(items: Sequence[str], unit: str = "") -> str:
-    more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
-    return ", ".join(items[:MAX_LISTED]) + unit + more

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from .. import scale
 from . import verdict
 from .events.cuts import find_cuts
+from .events.event import Event
 from .measurement import Measurement
 from .pairs import IDENTITY_STEP, Pair
 
@@ -13,7 +15,8 @@ MAX_SKIPPED = 0.3  # the share of a clip's time that may be left unscored as unt
 MIN_AMBIGUITY = 0.5  # the mean `Pair.ambiguity` over which a clip is called ambiguous
 
 
-def summarise(pairs: Sequence[Pair]) -> Measurement:
+def summarise(pairs: Sequence[Pair], scanned: Sequence[Event] = ()) -> Measurement:
+    """`scanned` are the events that an `EventScanner` found in the same clip."""
     cuts = find_cuts(pairs)
     across_cuts = {pair for cut in cuts for pair in cut}
     pairs = [
@@ -41,6 +44,12 @@ def summarise(pairs: Sequence[Pair]) -> Measurement:
         label = "starts late" if frozen[0].start <= pairs[0].start else "stalls"
     elif moves:
         label = "moving"
+    cut_times = tuple((cut[0].start + cut[-1].end) / 2 for cut in cuts)
+    events = [
+        *scanned,
+        *(Event("cut", seconds, seconds) for seconds in cut_times),
+        *(Event("stall", *stretch) for stretch in frozen if stretch.start > pairs[0].start),
+    ]
     return Measurement(
         object_motion=scale.object_intensity(object_speed),
         camera_motion=scale.camera_intensity(camera_speed),
@@ -49,11 +58,12 @@ def summarise(pairs: Sequence[Pair]) -> Measurement:
         verdict=label,
         subject_moves=moves,
         camera_move=verdict.name_camera_move(scored),
-        cuts=tuple((cut[0].start + cut[-1].end) / 2 for cut in cuts),
+        cuts=cut_times,
         frozen=frozen,
         ambiguous=verdict.time_average(scored, lambda pair: pair.ambiguity) > MIN_AMBIGUITY,
         dynamic_degree=verdict.dynamic_degree(pairs),
         pairs=tuple(pairs),
+        events=tuple(sorted(events, key=attrgetter("start"))),
     )
 
 
