@@ -43,9 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     repair = add("repair", "check the repair on real clips with known faults")
     _add_parts(repair, REPAIR_PARTS)
+    repair.add_argument(
+        "--folder", type=Path, help="real clips, at any depth (default: the template previews)"
+    )
     _add_count(repair, "--clips", 20, "clips for each part")
     repair.add_argument(
-        "--tuning", action="store_true", help="use the clips for tuning, not those held out"
+        "--tuning", action="store_true", help="use the previews for tuning, not those held out"
     )
     repair.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the videos")
 

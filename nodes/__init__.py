@@ -13,7 +13,7 @@ from .gate import MotionGate
 from .intensity import MotionStoneAdapter, MotionStoneIntensity
 from .metrics import VideoMetrics
 from .miniature import UnfreezeMiniature
-from .repair import MotionRepair
+from .repair import MotionRepair, MotionRepairFrames
 from .report import UnfreezeReport
 from .sampler import MotionStoneSampler, MotionStoneSamplerCustom
 from .scout import MotionStoneScout
@@ -40,6 +40,7 @@ class Unfreeze(ComfyExtension):
             MotionCompare,
             VideoMetrics,
             MotionRepair,
+            MotionRepairFrames,
             CogVideoXLoader,
             CogVideoXStartImage,
             UnfreezeMiniature,

@@ -6,7 +6,7 @@ from ..client.schemas import Schemas, input_specs, parse_value
 from ..client.workflow import split_setting
 from ..filters.lowpass import DownUp
 from ..filters.ranges import widgets_of
-from ..motion.repair.plan import RepairSettings
+from ..motion.repair import RepairSettings
 from ..sampler.alg.settings import ALGSettings
 from ..sampler.dymos.settings import DyMoSSettings
 from ..sampler.steering.settings import SteeringSettings

@@ -10,24 +10,28 @@ from . import cost, inputs, locking, timing
 MIN_RETIME_FPS = 23  # so that a clip is still smooth at half its rate
 
 
-def run(only: Sequence[str], clips: int, tuning: bool, keep: Path | None) -> None:
-    def choose(names: Iterable[str]) -> list[str]:
-        return [name for name in names if inputs.is_for_tuning(name) == tuning][:clips]
+def run(
+    only: Sequence[str], folder: Path | None, clips: int, tuning: bool, keep: Path | None
+) -> None:
+    real = inputs.Clips(folder, clips, tuning)
 
-    def folder(part: str) -> Path:
+    def choose(names: Iterable[str]) -> list[str]:
+        return [name for name in names if inputs.is_for_tuning(name) == tuning][: real.count]
+
+    def work(part: str) -> Path:
         path = (keep or Path(scratch)) / part
         path.mkdir(parents=True)
         return path
 
     moving, smooth = choose(inputs.moving_clips()), choose(inputs.moving_clips(MIN_RETIME_FPS))
     parts = {
-        "lock": lambda: locking.report_added_drift(choose(inputs.STEADY), folder("lock")),
-        "own-drift": lambda: locking.report_own_drift(choose(inputs.DRIFTING), folder("own-drift")),
-        "trim": lambda: timing.report_trim(moving, folder("trim")),
-        "retime": lambda: timing.report_retime(smooth, folder("retime")),
-        "between": lambda: timing.report_interpolation(smooth, folder("between")),
-        "speed": lambda: cost.report_speed(folder("speed")),
-        "memory": lambda: cost.report_memory(folder("memory")),
+        "lock": lambda: locking.report_added_drift(choose(inputs.STEADY), work("lock")),
+        "own-drift": lambda: locking.report_own_drift(choose(inputs.DRIFTING), work("own-drift")),
+        "trim": lambda: timing.report_trim(moving, work("trim")),
+        "retime": lambda: timing.report_retime(smooth, work("retime")),
+        "between": lambda: timing.report_interpolation(smooth, work("between")),
+        "speed": lambda: cost.report_speed(work("speed")),
+        "memory": lambda: cost.report_memory(work("memory")),
     }
     with TemporaryDirectory() as scratch:
         run_parts(parts, only)

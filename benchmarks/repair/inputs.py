@@ -1,7 +1,17 @@
 """Which real generations the repair is tested on."""
 
 import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
 
+import numpy as np
+import torch
+from PIL import Image
+
+from ...media.decoding import VideoFile
+from ...media.video import find_videos
 from ..clips import HALVES, LABELLED_SECONDS, RealClip, labelled_clips, load_clip
 
 # Every clip in which OpenCV finds a rigid backdrop whose own drift is under 4% of the short side,
@@ -48,6 +58,49 @@ DRIFTING = (
     "video_kandinsky5_t2v-1",
     "video_wan2_1_infinitetalk-1",
 )
+
+
+@dataclass(frozen=True)
+class Clips:
+    """The real clips that a part may choose from: a folder's, or else the template previews."""
+
+    folder: Path | None
+    count: int  # the most that a part takes
+    tuning: bool = False  # which of the previews
+
+    def paths(self) -> list[Path]:
+        """All of the folder's files, taking one from each subfolder in turn."""
+        groups: dict[Path, list[Path]] = {}
+        for path in find_videos([self.folder] if self.folder else []):
+            groups.setdefault(path.parent, []).append(path)
+        for paths in groups.values():  # Names that sort together often share a source.
+            paths.sort(key=lambda path: zlib.crc32(path.name.encode()))
+        return [path for turn in zip_longest(*groups.values()) for path in turn if path]
+
+    def load(
+        self,
+        side: int = 288,
+        seconds: float = 4.0,
+        where: Callable[[RealClip], object] = lambda _: True,
+    ) -> Iterator[tuple[str, RealClip]]:
+        """The first `count` clips that `where` accepts, by name, cut and shrunk to these sizes."""
+        if self.folder:
+            named = ((path.stem, _load_file(path, side, seconds)) for path in self.paths())
+        else:
+            names = (name for name in moving_clips() if is_for_tuning(name) == self.tuning)
+            named = ((name, load_opening(name, side)) for name in names)
+        return islice(((name, clip) for name, clip in named if where(clip)), self.count)
+
+
+def _load_file(path: Path, side: int, seconds: float) -> RealClip:
+    """At even sides and a whole frame rate, as an MP4 will hold it."""
+    file, pictures = VideoFile.open(path), []
+    for pixels in islice(file.pixels(), round(seconds * file.fps)):
+        height, width = pixels.shape[:2]
+        factor = side / min(height, width)
+        size = 2 * round(width * factor / 2), 2 * round(height * factor / 2)
+        pictures.append(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+    return RealClip(torch.from_numpy(np.array(pictures)), round(file.fps))
 
 
 def is_for_tuning(name: str) -> bool:

@@ -22,10 +22,11 @@ from ..meter import Measurement, measure_stream
 from ..vision.interpolate import Interpolator
 from . import retime, trim
 from .lock import plan_lock
-from .plan import RepairPlan, RepairSettings
+from .plan import RepairPlan
 from .proxy import MAX_BYTES_IN_MEMORY, Proxy
 from .render import render
 from .report import RepairReport
+from .settings import RepairSettings
 
 __all__ = ["RepairReport", "RepairSettings", "RepairedFile", "repair", "repair_file"]
 

@@ -1,4 +1,4 @@
-"""A repair's settings, and its plan: which input frames make each output frame, and how."""
+"""A repair's plan: which input frames make each output frame, and how."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -6,32 +6,12 @@ from itertools import chain
 import numpy as np
 from torch import Tensor
 
-from ...filters.ranges import widget
 from ...media.audio import AudioEdit
-from .. import scale
 from ..frames import Bars
 from ..meter import Measurement
 from . import retime
 from .lock import Lock
-
-
-@dataclass(frozen=True)
-class RepairSettings:
-    trim_frozen: bool = widget(True)
-    lock_camera: bool = widget(False)
-    object_motion: float = widget(0.0, (0.0, scale.HIGHEST))  # to retime to; 0 keeps the speed
-
-    def __post_init__(self) -> None:
-        if self.object_motion and not scale.LOWEST <= self.object_motion <= scale.HIGHEST:
-            raise ValueError(
-                f"Object motion is {self.object_motion:g}. "
-                "Ask for 1 to 10, or for 0 to keep the speed."
-            )
-        if not (self.trim_frozen or self.lock_camera or self.object_motion):
-            raise ValueError(
-                "No repair is turned on. Trim what is frozen, lock the camera, or ask for an "
-                "object motion."
-            )
+from .settings import RepairSettings
 
 
 @dataclass(frozen=True)

@@ -222,8 +222,8 @@ def test_bad_input_names_its_cause():
         repair(film([0, 0]) * torch.nan, FPS, RepairSettings())
     with pytest.raises(ValueError, match="1 to 10"):
         RepairSettings(object_motion=0.5)
-    with pytest.raises(ValueError, match="No repair is turned on"):
-        RepairSettings(trim_frozen=False)
+    with pytest.raises(ValueError, match="a rate from 1 to 240"):
+        RepairSettings(frame_rate=0.5)
 
 
 def test_progress_counts_the_frames_of_both_passes():

@@ -64,8 +64,9 @@ def test_a_wired_model_makes_the_frames_that_the_hosts_node_makes():
 
 def test_a_bad_ask_is_refused_before_the_job_runs():
     assert "1 to 10" in MotionRepair.validate_inputs(object_motion=0.4)
-    assert "No repair" in MotionRepair.validate_inputs(trim_frozen=False)
-    assert MotionRepair.validate_inputs(trim_frozen=False, object_motion=None) is True
+    assert "Set speed back to 1" in MotionRepair.validate_inputs(object_motion=4, speed=2)
+    assert "0.25 to 4" in MotionRepair.validate_inputs(speed=0)
+    assert MotionRepair.validate_inputs(object_motion=4, speed=None) is True
 
 
 def test_a_trimmed_file_is_repaired_within_its_trim(tmp_path):
