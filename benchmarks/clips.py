@@ -1,16 +1,21 @@
-"""Real generated videos: the previews that install with ComfyUI's templates, and their labels."""
+"""Real generated videos: those in a folder, and the labelled previews of ComfyUI's templates."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import permutations
+from itertools import chain, groupby, islice, permutations, zip_longest
 from pathlib import Path
 
+import av
 import numpy as np
 import torch
+from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageSequence
 from torch import Tensor
+
+from ..media.video import find_videos
 
 MEDIA_PACKAGES = ("api", "assets_01", "image", "other", "video")
 LABELS = Path(__file__).with_name("motion_labels.json")
@@ -28,6 +33,28 @@ class RealClip:
     def frames(self) -> Tensor:
         """In 0..1."""
         return self.pixels / 255
+
+
+def videos_in_turn(folder: Path) -> list[Path]:
+    """The videos at any depth, one from each subfolder in turn, shuffled by a hash of the name."""
+    paths = sorted(find_videos([folder]), key=lambda p: (p.parent, zlib.crc32(p.name.encode())))
+    groups = [list(group) for _, group in groupby(paths, key=lambda path: path.parent)]
+    return [path for path in chain.from_iterable(zip_longest(*groups)) if path]
+
+
+def load_video(path: Path, *, side: int, seconds: float, fps: float | None = None) -> RealClip:
+    """A file's opening, at even sizes with a short `side`, and subsampled to about `fps`."""
+    with av.open(str(path), "r") as container:
+        stream, scaler = container.streams.video[0], VideoReformatter()
+        rate = float(stream.guessed_rate or 0)
+        step = max(1, round(rate / (fps or rate)))
+        size = stream.codec_context.width, stream.codec_context.height
+        width, height = (2 * round(length * side / min(size) / 2) for length in size)
+        pictures = [
+            scaler.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
+            for frame in islice(container.decode(stream), 0, round(seconds * rate) + 1, step)
+        ]
+    return RealClip(torch.from_numpy(np.stack(pictures)), rate / step)
 
 
 def load_clip(name: str, *, side: int | None = None, fps: float | None = None) -> RealClip:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..client.installation import import_host
 from .numbers import positive_float, positive_int
 
+METER_FOLDER_PARTS = ("pairs",)  # which need --folder
 METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", "speed", "memory")
 REPAIR_PARTS = ("lock", "own-drift", "trim", "retime", "between", "speed", "memory")
 REPLAY_ASKS = ("1.5x", "2x", "0.6x", "still", "drift", "move", "7-and-1", "at-least-3")
@@ -30,7 +31,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     speed.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
 
     meter = add("meter", "check the meter against known motion")
-    _add_parts(meter, METER_PARTS)
+    meter.add_argument(
+        "--only",
+        nargs="+",
+        choices=(*METER_PARTS, *METER_FOLDER_PARTS),
+        default=METER_PARTS,
+        help="default: all that need no --folder",
+    )
+    meter.add_argument(
+        "--folder",
+        type=Path,
+        help="real clips, at any depth: single shots, or PAGE/NAME/calm.mp4 and lively.mp4 for "
+        "pairs (default, for known: the template previews)",
+    )
     meter.add_argument(
         "--half",
         choices=("blind", "tuning"),

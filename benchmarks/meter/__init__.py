@@ -1,14 +1,17 @@
-"""The meter against known motion, labelled real clips and OpenCV."""
+"""The meter against known motion, real clips and OpenCV."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from ..printing import run_parts
-from . import cost, known, real, synthetic
+from . import cost, known, pairs, real, synthetic
 
 
-def run(only: Sequence[str], half: str, cases: int, scenes: int, seed: int) -> None:
+def run(
+    only: Sequence[str], folder: Path | None, half: str, cases: int, scenes: int, seed: int
+) -> None:
     parts = {
-        "known": lambda: known.report_known_answers(half, cases, seed),
+        "known": lambda: known.report_known_answers(folder, half, cases, seed),
         "real": lambda: real.report_labelled_clips(half),
         "scenes": lambda: synthetic.report_known_speeds(scenes, seed),
         "invariance": lambda: synthetic.report_invariance(scenes, seed),
@@ -17,4 +20,8 @@ def run(only: Sequence[str], half: str, cases: int, scenes: int, seed: int) -> N
         "speed": cost.report_speed,
         "memory": cost.report_memory,
     }
+    if folder:
+        parts["pairs"] = lambda: pairs.report_pairs(folder)
+    if missing := [name for name in only if name not in parts]:
+        raise ValueError(f"--only {missing[0]} runs on real clips. Give them with --folder.")
     run_parts(parts, only)

@@ -3,18 +3,24 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
 from ...motion import scale
 from ...training.synthetic.faults import SteadyMove
 from ...training.synthetic.rooms import MOVES
-from ..clips import LEVELS, LabelledClip, labelled_clips
+from ..clips import LEVELS, LabelledClip
 from .cases import LARGE_WIDE, OVERLAYS, PORTRAIT, SQUARE, WIDE, MeterCase
 
 MOVE_KINDS: tuple[Literal["pan", "zoom", "roll"], ...] = ("pan", "pan", "zoom", "roll")
 SLOWEST_MOVE, FASTEST_PAN, FASTEST_ZOOM_OR_ROLL = 2.5, 9, 5.5  # camera scores
+OTHER_CLIPS = 4  # that a case may take pictures from
 SLOW_ZOOM = SteadyMove("zoom", 3 * 0.383, 0)  # 3% a second, times a unit square's mean radius
+
+
+class _NoSuitableClipError(Exception):
+    pass
 
 
 class _CaseDrawer:
@@ -26,12 +32,14 @@ class _CaseDrawer:
         self.index = 0  # of the case that is being drawn
 
     def _next_case(self, suits: Callable[[LabelledClip], object]) -> MeterCase:
-        source = next(filter(suits, self.queue))
+        source = next(filter(suits, self.queue), None)
+        others = [c for c in self.queue if c != source and not c.tags & {"blank", "cut", "overlay"}]
+        if source is None or len(others) < OTHER_CLIPS:
+            raise _NoSuitableClipError
         self.queue.remove(source)
-        others = [clip for clip in self.queue if not clip.tags & {"blank", "cut", "overlay"}]
         self.queue.append(source)
         seed = self.rng.getrandbits(31)
-        return MeterCase(self.kind, source, tuple(self.rng.sample(others, 4)), seed)
+        return MeterCase(self.kind, source, tuple(self.rng.sample(others, OTHER_CLIPS)), seed)
 
     def alternate(self, *choices: Callable[[], MeterCase]) -> MeterCase:
         return choices[self.index % len(choices)]()
@@ -146,10 +154,11 @@ KINDS: dict[str, Callable[[_CaseDrawer], MeterCase]] = {
 }
 
 
-def draw_cases(half: str, each: int, seed: int = 0) -> Iterator[MeterCase]:
-    """`each` cases of every kind, made only of the clips of one half."""
+def draw_cases(clips: Sequence[LabelledClip], each: int, seed: int = 0) -> Iterator[MeterCase]:
+    """`each` cases of every kind, but for those that none of the `clips` suits."""
     for kind, draw in KINDS.items():
-        drawer = _CaseDrawer(kind, labelled_clips(half), seed)
+        drawer = _CaseDrawer(kind, clips, seed)
         for index in range(each):
             drawer.index = index
-            yield draw(drawer)
+            with suppress(_NoSuitableClipError):
+                yield draw(drawer)

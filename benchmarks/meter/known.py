@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from tqdm import tqdm
 
 from ...motion.meter import Measurement, Stretch, measure
-from ..clips import LabelledClip
+from ..clips import labelled_clips
 from ..printing import count_true, print_table
 from .cases import MeterCase
 from .kinds import KINDS, draw_cases
@@ -54,9 +55,16 @@ class GradedCase:
         )
 
 
-def report_known_answers(half: str, each: int, seed: int) -> None:
-    load, graded = cache(LabelledClip.load), []
-    for case in tqdm(list(draw_cases(half, each, seed)), unit="case", leave=False):
+def report_known_answers(folder: Path | None, half: str, each: int, seed: int) -> None:
+    """On the single shots in `folder` or, without one, on a `half` of the labelled previews."""
+    if folder:
+        from .shots import label_shots  # here, since it needs OpenCV
+
+    cases = list(draw_cases(label_shots(folder) if folder else labelled_clips(half), each, seed))
+    if not cases:
+        raise ValueError(f"{folder} has too few clips with a textured backdrop. Give 5 or more.")
+    load, graded = cache(lambda clip: clip.load()), []
+    for case in tqdm(cases, unit="case", leave=False):
         frames, fps, frozen = case.render(load)
         graded.append(GradedCase(case, frozen, measure(frames, fps)))
     if half == "tuning":  # Listing the blind half's failures would let them guide the tuning.
@@ -65,7 +73,7 @@ def report_known_answers(half: str, each: int, seed: int) -> None:
     groups = {kind: [g for g in graded if g.case.kind == kind] for kind in KINDS} | {"all": graded}
     sources = {g.case.source for g in graded}
     print_table(
-        f"{len(graded)} cases from {len(sources)} clips of the {half} half",
+        f"{len(graded)} cases from {len(sources)} clips of {folder or f'the {half} half'}",
         ("", "verdict right", "camera within 1", "times within 0.2 s"),
         [
             (name, *map(count_true, zip(*(g.checks for g in group), strict=True)))

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from unfreeze.benchmarks.clips import HALVES, labelled_clips, pairs_ranked_right
+from unfreeze.benchmarks.clips import HALVES, LEVELS, labelled_clips, pairs_ranked_right
 from unfreeze.benchmarks.meter import known
 from unfreeze.benchmarks.meter.kinds import KINDS, draw_cases
+from unfreeze.benchmarks.meter.shots import label_shots
+from unfreeze.media.video import write_video
 from unfreeze.motion.meter import measure
+from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 
 def test_only_pairs_with_different_labels_count_and_a_tie_is_wrong():
@@ -26,18 +29,19 @@ def test_real_parallax_scores_object_3_or_less(words):
 def test_the_halves_share_no_clip_and_each_is_large_enough():
     used = []
     for half in HALVES:
-        cases = list(draw_cases(half, 20))
-        assert cases == list(draw_cases(half, 20)) != list(draw_cases(half, 20, seed=1))
+        clips = labelled_clips(half)
+        cases = list(draw_cases(clips, 20))
+        assert cases == list(draw_cases(clips, 20)) != list(draw_cases(clips, 20, seed=1))
         assert (len(cases), {case.kind for case in cases}) == (440, set(KINDS))
         used.append({source.name for case in cases for source in (case.source, *case.others)})
-        assert used[-1] <= {source.name for source in labelled_clips(half)}
+        assert used[-1] <= {source.name for source in clips}
         assert len(used[-1]) >= 60
     assert not used[0] & used[1]
 
 
 @pytest.mark.parametrize("half", HALVES)
 def test_a_wrong_answer_is_counted_and_only_the_tuning_half_names_it(half, monkeypatch, bench):
-    stall = next(case for case in draw_cases("tuning", 1) if case.kind == "stall")
+    stall = next(c for c in draw_cases(labelled_clips("tuning"), 1) if c.kind == "stall")
     mislabelled = replace(stall, kind="held frame", plays=False)  # said to stall, but never moves
     monkeypatch.setattr(known, "draw_cases", lambda *_: [stall, mislabelled])
     printed = bench("meter", "--only", "known", "--half", half)
@@ -67,3 +71,28 @@ def test_synthetic_scenes_score_alike_at_any_size_and_rate_and_parallax_is_no_su
     )
     at_rest, _, with_a_moving_box = printed.numbers("crane")
     assert at_rest < 1.5 < with_a_moving_box
+
+
+def test_a_pair_counts_only_if_the_livelier_take_scores_higher(tmp_path, bench):
+    stills = load_stills()
+    for page, speeds in {"right": (10, 40), "swapped": (40, 10)}.items():
+        (pair := tmp_path / page / "one").mkdir(parents=True)
+        for name, speed in zip(("calm", "lively"), speeds, strict=True):
+            frames = render(Scene(object_speed=speed), stills, frames=3, fps=8, size=(96, 128))
+            write_video(pair / f"{name}.mp4", frames, 8)
+    printed = bench("meter", "--only", "pairs", "--folder", tmp_path)
+    counts = [printed.rows(name)[0][0] for name in ("right", "swapped", "all")]
+    assert counts == ["1 of 1, 100.0%", "0 of 1, 0.0%", "1 of 2, 50.0%"]
+
+
+def test_a_folders_shots_are_taken_in_turn_and_labelled_without_the_meter(tmp_path):
+    stills = load_stills()
+    scenes = {"a/1": Scene(object_speed=30), "a/2": Scene(), "b/3": Scene(camera_speed=10)}
+    for name, scene in scenes.items():
+        (path := tmp_path / f"{name}.mp4").parent.mkdir(exist_ok=True)
+        write_video(path, render(scene, stills, frames=5, fps=8, size=(256, 256)), 8)
+    shots = label_shots(tmp_path)
+    assert shots[1].name == "3"
+    labels = {shot.name: (shot.object_level, "fixed" in shot.tags) for shot in shots}
+    assert labels == {"1": (LEVELS["strong"], True), "2": (None, True), "3": (None, False)}
+    assert not list(draw_cases(shots, 1))  # too few to take backdrops from
