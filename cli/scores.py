@@ -2,20 +2,19 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from ..media.tables import format_table
 from ..media.video import VideoClip
+from ..motion.frames import TimedFrame
 from ..motion.gate import Selection, judge
 from ..motion.meter import Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
 from .main import printable
-from .videos import FileErrors, list_videos, print_json
+from .videos import FileErrors, FileProgress, list_videos, map_files, print_json
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,20 @@ class MeasuredFile:
 def measure_files(
     paths: Sequence[Path], errors: FileErrors, *, with_fidelity: bool, encoder: Encoder | None
 ) -> list[MeasuredFile]:
-    measured = []
-    for file, _ in tqdm(list_videos(paths, errors), unit="clip", leave=False, disable=None):
+    def measure(file: Path, progress: FileProgress) -> MeasuredFile:
+        clip = VideoClip.open(file)
         tally = FidelityTally(subject_encoder=encoder) if with_fidelity else None
-        with errors.catching(file):
-            clip = VideoClip.open(file)
-            motion = measure_stream(tally.watch(clip) if tally else clip)
-            measured.append(MeasuredFile(file, motion, tally.result() if tally else None))
-    return measured
+
+        def frames() -> Iterator[TimedFrame]:
+            for done, timed_frame in enumerate(clip.unconverted()):
+                progress(done, clip.frame_count)
+                yield timed_frame
+
+        motion = measure_stream(tally.watch(frames()) if tally else frames())
+        return MeasuredFile(file, motion, tally.result() if tally else None)
+
+    files = [file for file, _ in list_videos(paths, errors)]
+    return [measured for _, measured in map_files(measure, files, errors)]
 
 
 def print_paths(files: Sequence[Path], end: bytes, errors: FileErrors) -> None:

@@ -1,14 +1,27 @@
-"""What `measure` and `repair` share: finding videos, and going on after a bad one."""
+"""What `measure` and `repair` share: finding videos, and working through them."""
 
 import argparse
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
+from typing import TypeVar
+
+from tqdm import tqdm
 
 from ..media.reports import versioned
 from .main import log
+
+T = TypeVar("T")
+FileProgress = Callable[[int, int], None]  # takes the frames read so far, and their total
+
+MAX_FILES_AT_ONCE = 8  # each holds its own frames, and all share one interpreter lock
+_POLL_SECONDS = 0.2  # on Windows, Ctrl-C cannot interrupt a wait
+_BAR_FORMAT = "{l_bar}{bar}| {n:.1f}/{total} clips [{elapsed}<{remaining}]"
 
 
 def add_paths_argument(parser: argparse.ArgumentParser) -> None:
@@ -60,6 +73,52 @@ def list_videos(
 
 def _is_inside(path: Path, folder: Path) -> bool:
     return Path(os.path.realpath(folder)) in Path(os.path.realpath(path)).parents
+
+
+def map_files(
+    work: Callable[[Path, FileProgress], T], files: Sequence[Path], errors: FileErrors
+) -> Iterator[tuple[Path, T]]:
+    """Yield (file, `work(file, progress)`) in order, working on several files at once.
+
+    A file that fails goes to `errors`. `work` must call `progress` for each frame: after Ctrl-C
+    that raises, so that `work` stops and cleans up.
+
+    Threads suffice, since FFmpeg and torch release the interpreter lock. Each takes the place of
+    one of torch's own, which spin as they wait for each other over tensors this small.
+    """
+    import torch
+
+    stopping, shares_done = Event(), [0.0] * len(files)
+
+    def run(index: int) -> T:
+        def progress(done: int, total: int) -> None:
+            if stopping.is_set():
+                raise CancelledError
+            shares_done[index] = done / max(done, total, 1)
+
+        try:
+            return work(files[index], progress)
+        finally:
+            shares_done[index] = 1
+
+    threads = torch.get_num_threads()  # one for each core, unless OMP_NUM_THREADS is set
+    workers = min(threads, MAX_FILES_AT_ONCE)
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
+    bar = tqdm(total=len(files), bar_format=_BAR_FORMAT, miniters=0, leave=False, disable=None)
+    try:
+        futures = deque(pool.submit(run, index) for index in range(len(files)))
+        for file in files:
+            future = futures.popleft()
+            while not future.done():
+                wait([future], _POLL_SECONDS)
+                bar.update(sum(shares_done) - bar.n)
+            with errors.catching(file):
+                yield file, future.result()
+    finally:
+        stopping.set()
+        pool.shutdown(cancel_futures=True)
+        bar.close()
+        torch.set_num_threads(threads)
 
 
 def print_json(clips: Sequence[Mapping[str, object]], errors: FileErrors) -> None:
