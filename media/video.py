@@ -55,7 +55,17 @@ class VideoClip:
         return map(to_tensor, self.source.pixels(self.fps, exact=exact))
 
     def __iter__(self) -> Iterator[tuple[float, Tensor]]:
-        return ((index / self.fps, frame) for index, frame in enumerate(self.frames()))
+        return self._timed(self.frames())
+
+    def unconverted(self) -> Iterator[tuple[float, Tensor]]:
+        """As iterating, but a file's frames stay bytes. For analysis, which only shrinks them."""
+        if isinstance(self.source, Tensor):
+            return iter(self)
+        arrays = (np.require(p, requirements=["C", "W"]) for p in self.source.pixels(self.fps))
+        return self._timed(map(torch.from_numpy, arrays))
+
+    def _timed(self, frames: Iterable[Tensor]) -> Iterator[tuple[float, Tensor]]:
+        return ((index / self.fps, frame) for index, frame in enumerate(frames))
 
 
 def read_frames(path: StrPath) -> Iterator[tuple[float, Tensor]]:

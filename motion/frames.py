@@ -1,5 +1,6 @@
 """Validate a clip, and bring it to the working format that all analysis uses.
 
+A frame is (H, W, C) floats in 0..1 or, as a file is decoded, (H, W, 3) bytes.
 Working frames are grey, about 8 a second, without black bars, and 128 pixels on the short side.
 """
 
@@ -21,6 +22,8 @@ MIN_SIDE = 16  # pixels
 MAX_ASPECT = 16
 LUMA = (0.299, 0.587, 0.114)
 MIN_OVERSAMPLING = 1.25  # how much larger than its target `block_average` leaves a frame
+MAX_BLOCK = 128  # rows: the sum of this many bytes fits in 16 bits
+FIXED_POINT_WHITE = 255 * 256
 
 BLACK_LEVEL = 0.08  # above video black (16 / 255) and the ringing that codecs leave on it
 MAX_BAR = 0.4  # of the frame's side
@@ -61,7 +64,8 @@ def validate_frames(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
             _check_format(frame)
         if frame.shape != shape:
             raise ClipError(f"The picture changes size at frame {count}. Resize it to one size.")
-        if not (math.isfinite(seconds) and math.isfinite(frame.sum(dtype=torch.float32))):
+        total = frame.sum(dtype=torch.float32) if frame.is_floating_point() else 0
+        if not (math.isfinite(seconds) and math.isfinite(total)):
             raise ClipError(
                 f"Frame {count} holds NaN or infinite values. The sampler or the VAE probably "
                 "overflowed: generate it again, in higher precision if it recurs."
@@ -75,7 +79,9 @@ def validate_frames(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
 
 
 def _check_format(frame: Tensor) -> None:
-    if frame.ndim != 3 or not 1 <= frame.shape[-1] <= 4 or not frame.is_floating_point():
+    is_rgb_bytes = frame.dtype == torch.uint8 and frame.shape[2:] == (3,)
+    is_floats = frame.is_floating_point() and frame.ndim == 3 and 1 <= frame.shape[2] <= 4
+    if not (is_rgb_bytes or is_floats):
         raise ClipError(
             "A frame is (height, width, 1 to 4 channels) of floats in 0..1, not "
             f"{tuple(frame.shape)} of {frame.dtype}. Decode latents first."
@@ -113,8 +119,8 @@ def at_working_rate(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tup
 
 
 def to_rgb(frame: Tensor) -> Tensor:
-    """An (H, W, C) frame as RGB, with any alpha composited away."""
-    frame = frame.float()
+    """An (H, W, C) frame as float RGB, with any alpha composited away."""
+    frame = frame / 255 if frame.dtype == torch.uint8 else frame.float()
     if frame.shape[-1] in (2, 4):
         # Over grey, since black could pass for bars.
         frame = (frame[..., :-1] - 0.5) * frame[..., -1:] + 0.5
@@ -126,20 +132,44 @@ def block_average(frame: Tensor, side: int, *, colour: bool) -> Tensor:
 
     This is the only step that reads full-size frames, so it takes one pass over them.
     """
-    frame = to_rgb(frame)
-    block = max(1, int(min(frame.shape[:2]) / (MIN_OVERSAMPLING * side)))
+    block = min(MAX_BLOCK, max(1, int(min(frame.shape[:2]) / (MIN_OVERSAMPLING * side))))
     height, width = frame.shape[0] // block, frame.shape[1] // block
-    frame = frame[: height * block, : width * block]
-    first, *others = frame.unflatten(0, (height, block)).unbind(1)
-    rows: Tensor = reduce(Tensor.add_, others[1:], first + others[0]) if others else first
+    rows = _sum_rows(frame[: height * block, : width * block], block)
     mix = _block_mix(block, colour, frame.device)
     return (mix @ rows.reshape(height * width, -1).T).view(-1, height, width)
+
+
+def _sum_rows(frame: Tensor, block: int) -> Tensor:
+    """The RGB sum of each `block` rows, as whole numbers with white at `FIXED_POINT_WHITE`.
+
+    Fixed point, so that a file's bytes and the same frames as floats give exactly one result.
+    """
+    is_bytes = frame.dtype == torch.uint8
+    first, *others = (frame if is_bytes else to_rgb(frame)).unflatten(0, (-1, block)).unbind(1)
+    if is_bytes:
+        return reduce(Tensor.add_, others, first.short()).float().mul_(FIXED_POINT_WHITE / 255)
+    return reduce(Tensor.add_, others, first.clone()).mul_(FIXED_POINT_WHITE).round_()
 
 
 @lru_cache(maxsize=16)
 def _block_mix(block: int, colour: bool, device: torch.device) -> Tensor:
     channels = torch.eye(3) if colour else torch.tensor([LUMA])
-    return (channels.repeat(1, block) / block**2).to(device)
+    return (channels.repeat(1, block) / (FIXED_POINT_WHITE * block**2)).to(device)
+
+
+def thumbnail(frame: Tensor, size: tuple[int, int]) -> Tensor:
+    """An (H, W, C) frame of any shape, area-averaged to (3, *size) on the CPU."""
+    small = block_average(frame, max(size), colour=True).cpu()
+    rows, columns = map(_area_weights, small.shape[1:], size)
+    return rows @ small @ columns.T
+
+
+@lru_cache(maxsize=16)
+def _area_weights(source: int, target: int) -> Tensor:
+    """(target, source): the share of each target pixel that each source pixel covers."""
+    edges = torch.linspace(0, source, target + 1)
+    covered = (edges[:, None] - torch.arange(source)).clamp(0, 1)
+    return covered.diff(dim=0) * target / source
 
 
 def find_bars(frames: Tensor) -> Bars:

@@ -128,7 +128,7 @@ class MotionStoneEstimate(io.ComfyNode):
 
         def counted_frames() -> Iterator[TimedFrame]:
             nonlocal frame_count
-            for timed_frame in with_progress(clip, bar):
+            for timed_frame in with_progress(clip.unconverted(), bar):
                 frame_count += 1
                 yield timed_frame
 

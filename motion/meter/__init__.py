@@ -21,12 +21,14 @@ from ..frames import (
     crop_and_resize,
     crop_bars,
     find_bars,
+    thumbnail,
     validate_frames,
     with_times,
 )
 from ..vision.maps import CELL, cells_of
 from ..vision.resample import gaussian_pool
 from . import verdict
+from .events import THUMBNAIL_SIZE, EventScanner
 from .events.event import Event
 from .masks import Masks
 from .measurement import VERSION, Measurement
@@ -86,7 +88,8 @@ def measure_stream(
     `speed_maps`, if given. Raises `ClipError` for a clip that cannot be measured.
     """
     masks = Masks(subject_mask, ignore_mask)
-    numbered = _numbered(validate_frames(timed_frames), masks)
+    scanner = EventScanner()
+    numbered = _numbered(_scanned(validate_frames(timed_frames), scanner), masks)
     frames = _working_frames(at_working_rate(numbered), flow, device)
     pairs: list[Pair] = []
     overlap = [next(frames)]
@@ -96,7 +99,13 @@ def measure_stream(
         if speed_maps is not None:
             speed_maps += [(speeds, bars) for speeds in maps[-len(new) :].cpu()]
         overlap = [*overlap, *new][-OVERLAP - 1 :]
-    return summarise(pairs)
+    return summarise(pairs, scanner.finish())
+
+
+def _scanned(frames: Iterable[TimedFrame], scanner: EventScanner) -> Iterator[TimedFrame]:
+    for seconds, frame in frames:
+        scanner.add(seconds, thumbnail(frame, THUMBNAIL_SIZE))
+        yield seconds, frame
 
 
 def _numbered(
