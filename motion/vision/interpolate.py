@@ -7,17 +7,19 @@ A flow here is (1, 2, rows, columns), from the first frame to the second, in `wa
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..frames import NO_BARS, WORKING_SIDE, block_average, crop_and_resize
+from ..frames import WORKING_SIDE, block_average
 from .flow import (
     Pyramid,
     adopt_best,
+    central_gradient,
     estimate_flow,
     lucas_kanade_step,
     shifted_flows,
@@ -41,48 +43,65 @@ T = TypeVar("T")
 Interpolator = Callable[[Tensor, Tensor, float], Tensor]
 
 SNAP_DISTANCE = 0.02  # frames: a position this near a real frame takes that frame
+MIDWAY = 0.5  # the share at which the flow is estimated
 FINE_SIDE = 2 * WORKING_SIDE
+FINE_BLOCK = 16  # pixels at that size: the block search needs a whole number of these
 MATCH_WINDOW = 2.0  # sigma, in pixels of each level
 REFINE_WINDOW = 3.0  # the same, for Lucas-Kanade
-REFINE_STEPS = 2
 REFINE_DAMPING = 2e-5  # squared brightness per pixel
 REFINE_MAX_STEP = 1.5  # pixels of each level
 ADOPT_DISTANCE = 2  # cells
 ADOPT_RATIO = 0.8  # of a cell's own mismatch, which a neighbour's vector must beat
 GHOST_DIFFERENCE = 0.1  # brightness: warped frames that differ by this much blend to a ghost
+GHOST_BLUR = 1.0  # sigma, in cells, of the edge between blending and one frame alone
 MIN_BLEND_WEIGHT = 0.02  # so that a frame can take over where the other is out of view
 
 
-@torch.inference_mode()
-def interpolate_frame(
-    first: Tensor, second: Tensor, share: float = 0.5, views: Tensor | None = None
-) -> Tensor:
-    """The frame at `share` of the way from one (H, W, C) frame to the next. Over 1 extrapolates.
+class InBetweens:
+    """The frames between two (H, W, C) frames, on their device, from one estimate of the flow.
 
     `views`, (2, 3, 3), are transforms to apply to the two frames in the same resampling.
     """
-    small = torch.stack([block_average(f, FINE_SIDE, colour=False) for f in (first, second)])
-    if views is not None:
-        small = sample(small, homography_grid(views, small.shape[-2:], small.device))
-    grey = crop_and_resize(small, NO_BARS, WORKING_SIDE)
-    flow = _splatted_flow(grey, share)
-    for pictures in (grey, crop_and_resize(small, NO_BARS, FINE_SIDE)):
-        pair = FramePair(pictures, share)
-        flow = pair.refine(upsample(flow, pair.cells))
 
-    grids = _source_grids(flow, first.shape[:2], share)
-    grids = grids if views is None else transform_grid(grids, views)
-    result = sample(as_planes(second), grids[1:], sharp=True)
-    if share < 1:
-        weight = upsample(pair.weight_of_second(flow), first.shape[:2])
-        result = sample(as_planes(first), grids[:1], sharp=True).lerp_(result, weight)
-    return as_frame(result).to(first.dtype)
+    @torch.inference_mode()
+    def __init__(self, first: Tensor, second: Tensor, views: Tensor | None = None) -> None:
+        self._first, self._second, self._views = first, second, views
+        fine = _fine_pictures(first, second, views)
+        self._coarse = F.avg_pool2d(fine, 2)
+        flow = _splatted_flow(self._coarse)
+        neighbours = shifted_flows(flow, ADOPT_DISTANCE)
+        flow = median3(adopt_best(flow, neighbours, partial(_mismatch, self._coarse), ADOPT_RATIO))
+        self._midway_flow = _refine(fine, _refine(self._coarse, flow))
+
+    @torch.inference_mode()
+    def at(self, share: float) -> Tensor:
+        """The frame at `share` of the way from the first to the second, from 0 to 1."""
+        flow, size = self._midway_flow, self._first.shape[:2]
+        # Carry each vector along itself, from midway to this moment.
+        flow = sample(flow, pixel_grid(*flow.shape[-2:], flow.device) + (MIDWAY - share) * flow)
+        grids = _source_grids(flow, size, share)
+        if self._views is not None:
+            grids = transform_grid(grids, self._views)
+        before = sample(as_planes(self._first), grids[:1], sharp=True)
+        after = sample(as_planes(self._second), grids[1:], sharp=True)
+        weight = upsample(_weight_of_second(self._coarse, flow, share), size)
+        return as_frame(before.lerp_(after, weight)).to(self._first.dtype)
+
+
+def interpolate_frame(
+    first: Tensor, second: Tensor, share: float = MIDWAY, views: Tensor | None = None
+) -> Tensor:
+    """One of `InBetweens`."""
+    return InBetweens(first, second, views).at(share)
 
 
 def bracketing_frames(
     frames: Iterable[T], positions: Iterable[float]
 ) -> Iterator[tuple[T, T, float]]:
-    """For each position, the frames before and after it, and its share: 1 on a real frame."""
+    """For each position, the frames before and after it, and its share: 1 on a real frame.
+
+    Positions past the end hold the last frame.
+    """
     source = iter(frames)
     previous = current = next(source)
     reached = 0
@@ -90,7 +109,17 @@ def bracketing_frames(
         for frame in islice(source, max(0, math.ceil(position - SNAP_DISTANCE) - reached)):
             previous, current, reached = current, frame, reached + 1
         share = position - reached + 1
-        yield previous, current, 1 if abs(share - 1) <= SNAP_DISTANCE else share
+        yield previous, current, 1 if share >= 1 - SNAP_DISTANCE else share
+
+
+def _fine_pictures(first: Tensor, second: Tensor, views: Tensor | None) -> Tensor:
+    """(2, 1, h, w): both frames in grey, through `views`, at `FINE_SIDE`."""
+    small = torch.stack([block_average(f, FINE_SIDE, colour=False) for f in (first, second)])
+    blocks = FINE_SIDE / FINE_BLOCK / min(small.shape[-2:])
+    size = [FINE_BLOCK * round(length * blocks) for length in small.shape[-2:]]
+    if views is None:
+        return F.interpolate(small, size, mode="bilinear")
+    return sample(small, homography_grid(views, size, small.device))
 
 
 def _source_grids(flow: Tensor, size: Sequence[int], share: float) -> Tensor:
@@ -99,8 +128,8 @@ def _source_grids(flow: Tensor, size: Sequence[int], share: float) -> Tensor:
     return torch.addcmul(pixel_grid(size[0], size[1], flow.device), upsample(flow, size), times)
 
 
-def _splatted_flow(grey: Tensor, share: float) -> Tensor:
-    """The forward and backward flows, each vector splatted to where it is at the moment `share`.
+def _splatted_flow(grey: Tensor) -> Tensor:
+    """The forward and backward flows, each vector splatted to where it is midway.
 
     Where vectors collide, one that matches well, and better than no motion does, outweighs the
     others. So what moves passes in front.
@@ -113,8 +142,7 @@ def _splatted_flow(grey: Tensor, share: float) -> Tensor:
     flow_error, still_error = gaussian_pool(errors, (rows, columns), MATCH_WINDOW) + 0.01
     weight = (still_error / flow_error) ** 4 / flow_error**2
 
-    times = flows.new_tensor([share, 1 - share])[:, None, None, None]
-    x, y = ((pixel_grid(rows, columns, device) + flows * times + 1) / 2).unbind(1)
+    x, y = ((pixel_grid(rows, columns, device) + flows * MIDWAY + 1) / 2).unbind(1)
     cell = (y * rows).long().clamp(0, rows - 1) * columns
     cell += (x * columns).long().clamp(0, columns - 1)
     flows[1].neg_()
@@ -125,49 +153,40 @@ def _splatted_flow(grey: Tensor, share: float) -> Tensor:
     return sums[:, :2] / (sums[:, 2:] + 1e-9)
 
 
-@dataclass(frozen=True)
-class FramePair:
-    """Two grey frames at one pyramid level, both warped towards the moment `share`."""
+def _warped(pictures: Tensor, flow: Tensor, share: float = MIDWAY) -> Tensor:
+    """Both (2, 1, h, w) pictures, warped to the moment `share`."""
+    return sample(pictures, _source_grids(flow, pictures.shape[-2:], share))
 
-    pictures: Tensor  # (2, 1, h, w)
-    share: float
 
-    @property
-    def cells(self) -> tuple[int, int]:
-        return cells_of(self.pictures.shape)
+def _mismatch(pictures: Tensor, flow: Tensor, share: float = MIDWAY) -> Tensor:
+    """(1, rows, columns): the warped pictures' mean absolute difference around each cell."""
+    before, after = _warped(pictures, flow, share)
+    return gaussian_pool((after - before).abs_(), cells_of(pictures.shape), MATCH_WINDOW)
 
-    def warped(self, flow: Tensor) -> Tensor:
-        return sample(self.pictures, _source_grids(flow, self.pictures.shape[-2:], self.share))
 
-    def mismatch(self, flow: Tensor) -> Tensor:
-        before, after = self.warped(flow)
-        return gaussian_pool((after - before).abs_(), self.cells, MATCH_WINDOW)
+def _refine(pictures: Tensor, flow: Tensor) -> Tensor:
+    """The midway flow on these pictures' cells, after a symmetric Lucas-Kanade step."""
+    cells = cells_of(pictures.shape)
+    flow = upsample(flow, cells)
+    before, after = _warped(pictures, flow)
+    gradient = central_gradient(before.lerp(after, MIDWAY))
+    step = lucas_kanade_step(
+        torch.zeros_like(flow),
+        gradient,
+        structure_tensor(gradient, cells, REFINE_WINDOW),
+        before - after,
+        window=REFINE_WINDOW,
+        damping=REFINE_DAMPING,
+        max_step=REFINE_MAX_STEP,
+    )
+    return median3(flow + step * pixel_size(*pictures.shape[-2:], flow.device))
 
-    def refine(self, flow: Tensor) -> Tensor:
-        """Propagate neighbours' vectors, then take symmetric Lucas-Kanade steps."""
-        neighbours = shifted_flows(flow, ADOPT_DISTANCE)
-        flow = median3(adopt_best(flow, neighbours, self.mismatch, ADOPT_RATIO))
-        for _ in range(REFINE_STEPS):
-            before, after = self.warped(flow)
-            slopes = torch.gradient(before.lerp(after, 1 - self.share), dim=(2, 1))
-            gradient = torch.stack(slopes, 1)
-            step = lucas_kanade_step(
-                torch.zeros_like(flow),
-                gradient,
-                structure_tensor(gradient, self.cells, REFINE_WINDOW),
-                before - after,
-                window=REFINE_WINDOW,
-                damping=REFINE_DAMPING,
-                max_step=REFINE_MAX_STEP,
-            )
-            flow = median3(flow + step * pixel_size(*self.pictures.shape[-2:], flow.device))
-        return flow
 
-    def weight_of_second(self, flow: Tensor) -> Tensor:
-        """The blend's weight. Where the frames disagree or one is out of view, one shows alone."""
-        ghosting = (self.mismatch(flow)[None] / GHOST_DIFFERENCE).clamp(max=1) ** 2
-        weight = self.share + gaussian_blur(ghosting, sigma=1.5) * (round(self.share) - self.share)
-        weights = torch.cat([1 - weight, weight]).clamp(min=MIN_BLEND_WEIGHT)
-        inside = in_view(_source_grids(flow, self.cells, self.share))[:, None]
-        before, after = (inside + 1e-3) * weights
-        return torch.div(after, before + after)[None]
+def _weight_of_second(pictures: Tensor, flow: Tensor, share: float) -> Tensor:
+    """The blend's weight. Where the frames disagree or one is out of view, one shows alone."""
+    ghosting = (_mismatch(pictures, flow, share)[None] / GHOST_DIFFERENCE).clamp(max=1) ** 2
+    weight = share + gaussian_blur(ghosting, sigma=GHOST_BLUR) * (round(share) - share)
+    weights = torch.cat([1 - weight, weight]).clamp(min=MIN_BLEND_WEIGHT)
+    inside = in_view(_source_grids(flow, cells_of(pictures.shape), share))[:, None]
+    before, after = (inside + 1e-3) * weights
+    return torch.div(after, before + after)[None]

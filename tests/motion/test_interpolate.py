@@ -5,15 +5,15 @@ import torch
 from repair_scenes import drift, error, film
 from retimed_clips import frames_at
 
-from unfreeze.motion.vision.interpolate import interpolate_frame
+from unfreeze.motion.vision.interpolate import InBetweens, interpolate_frame
 from unfreeze.motion.vision.warp import warp
 
 
-@pytest.mark.parametrize("share", [0.25, 0.5, 0.8, 1.5])
+@pytest.mark.parametrize("share", [0.1, 0.25, 0.5, 0.8])
 def test_a_made_frame_is_twice_as_near_the_truth_as_a_blend(share):
     times = torch.tensor([0, 1, share])
     first, second, truth = film(0.12 * times, drift(times, pan=-0.02))
-    blend = first.lerp(second, min(share, 1))
+    blend = first.lerp(second, share)
     assert error(interpolate_frame(first, second, share), truth) < 0.5 * error(blend, truth)
 
 
@@ -31,9 +31,16 @@ def test_a_warp_stays_sharp_between_pixels():
     assert error(moved[:, 2:-2], truth[:, 2:-2]) < 0.35 * error(bilinear[:, 1:-2], truth[:, 2:-2])
 
 
-def test_whole_frame_numbers_give_the_real_frames():
+def test_one_flow_serves_any_number_of_shares():
+    first, second = film([0, 0.12])
+    between = InBetweens(first, second)
+    for share in (0.75, 0.25, 0.5):
+        assert torch.equal(between.at(share), interpolate_frame(first, second, share))
+
+
+def test_whole_frame_numbers_give_the_real_frames_and_the_last_is_held():
     frames = film(torch.linspace(-0.3, 0.3, 7))
     made = frames_at(frames, [0, 1.5, 3, 6, 6.5])
-    assert torch.equal(made[[0, 2, 3]], frames[[0, 3, 6]])
-    truth = film([-0.15, 0.35])
-    assert error(made[[1, 4]], truth) < 0.5 * error(frames[[1, 6]], truth)
+    assert torch.equal(made[[0, 2, 3, 4]], frames[[0, 3, 6, 6]])
+    truth = film([-0.15])[0]
+    assert error(made[1], truth) < 0.5 * error(frames[1], truth)

@@ -4,7 +4,7 @@ from unfreeze.motion.vision.interpolate import bracketing_frames, interpolate_fr
 
 
 def frames_at(frames, positions):
-    """A (T, H, W, C) clip at rising, fractional frame numbers. Past its end, it extrapolates."""
+    """A (T, H, W, C) clip at rising, fractional frame numbers."""
     result = frames.new_empty(len(positions), *frames.shape[1:])
     brackets = bracketing_frames(frames, map(float, positions))
     for index, (first, second, share) in enumerate(brackets):
