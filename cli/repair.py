@@ -1,4 +1,4 @@
-"""`unfreeze repair`: trim, lock and retime video files, with no ComfyUI."""
+"""`unfreeze repair`: trim, steady, mend and retime video files, with no ComfyUI."""
 
 import argparse
 import shutil
@@ -8,12 +8,23 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from ..filters.ranges import widgets_of
 from ..media.files import atomic_write, check_output, reserve_name
 from .main import printable
 from .videos import FileErrors, add_paths_argument, list_videos, print_json
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from ..motion.repair import RepairedFile, RepairSettings
+
+_SWITCHES = {
+    "--cut-sound": "let the trim cut under speech and music too",
+    "--lock-camera": "undo pan, tilt, roll and zoom",
+    "--smooth-camera": "take out the shake, and keep a pan or a push-in",
+    "--fix-flashes": "mend flashes, burnt frames, and the joins of chained clips",
+    "--even-pace": "even out a slow start, and jumps of speed between chained clips",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +35,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="cut a frozen start and end, and close stalls (on unless turned off)",
     )
-    parser.add_argument("--lock-camera", action="store_true", help="undo pan, tilt, roll and zoom")
+    for option, summary in _SWITCHES.items():
+        parser.add_argument(option, action="store_true", help=summary)
+    parser.add_argument(
+        "--subject-mask",
+        type=Path,
+        metavar="PICTURE",
+        help="white on the subject, so that the camera is held to the rest",
+    )
+    parser.add_argument(
+        "--speed",
+        type=float,
+        default=1,
+        metavar="0.25..4",
+        help="play this many times as fast (default: 1)",
+    )
     parser.add_argument(
         "--object-motion",
         type=float,
         default=0,
         metavar="1..10",
-        help="change the speed until the subject moves this much (default: keep the speed)",
+        help="instead, change the speed until the subject has this score",
+    )
+    parser.add_argument(
+        "--frame-rate",
+        type=float,
+        default=0,
+        metavar="FPS",
+        help="such as 24 or 29.97; the length stays (default: keep the rate)",
     )
     parser.add_argument(
         "-o",
@@ -45,10 +77,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be read or written, or is frozen throughout."""
-    from ..media.video import VIDEO_SUFFIXES
+    from ..media.video import VIDEO_SUFFIXES, read_image
     from ..motion.repair import RepairSettings
 
-    settings = RepairSettings(args.trim_frozen, args.lock_camera, args.object_motion)
+    settings = RepairSettings(**{name: getattr(args, name) for name in widgets_of(RepairSettings)})
+    if not settings.has_steps:
+        raise ValueError("No repair is turned on. Leave out --no-trim-frozen, or add another step.")
+    mask = read_image(args.subject_mask).mean(-1) if args.subject_mask else None
     folder: Path = args.output
     if folder.suffix.lower() in VIDEO_SUFFIXES and not folder.is_dir():
         raise ValueError(f"--output takes a folder, and {folder} is a video's name. Give a folder.")
@@ -58,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
     for file, relative in tqdm(videos, unit="clip", leave=False, disable=None):
         result = None
         with errors.catching(file):
-            result = _repair_or_copy(file, folder / relative.with_suffix(""), settings)
+            result = _repair_or_copy(file, folder / relative.with_suffix(""), settings, mask)
         if result:
             output = str(result.path) if result.path else None
             clips.append({"file": str(file), "output": output} | result.report.as_dict())
@@ -69,7 +104,9 @@ def run(args: argparse.Namespace) -> int:
     return int(bool(errors) or not all(clip["output"] for clip in clips))
 
 
-def _repair_or_copy(file: Path, stem: Path, settings: "RepairSettings") -> "RepairedFile":
+def _repair_or_copy(
+    file: Path, stem: Path, settings: "RepairSettings", mask: "Tensor | None"
+) -> "RepairedFile":
     """A file that needs nothing is copied, so that the output folder has every usable clip."""
     from ..motion.repair import repair_file
 
@@ -79,7 +116,7 @@ def _repair_or_copy(file: Path, stem: Path, settings: "RepairSettings") -> "Repa
             bar.total = total
             bar.update(done - bar.n)
 
-        result = repair_file(file, stem, settings, progress=show_progress)
+        result = repair_file(file, stem, settings, progress=show_progress, subject_mask=mask)
     if result.path or result.report.frozen:
         return result
     with reserve_name(Path(f"{stem}{file.suffix}")) as copy, atomic_write(copy) as partial:

@@ -3,16 +3,18 @@
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-import numpy as np
-import torch
-from PIL import Image
-
-from ...media.decoding import VideoFile
-from ...media.video import find_videos
-from ..clips import HALVES, LABELLED_SECONDS, RealClip, labelled_clips, load_clip
+from ..clips import (
+    HALVES,
+    LABELLED_SECONDS,
+    RealClip,
+    labelled_clips,
+    load_clip,
+    load_video,
+    videos_in_turn,
+)
 
 # Every clip in which OpenCV finds a rigid backdrop whose own drift is under 4% of the short side,
 # except where it mistakes the subject or a panel for it. Listed before the lock ran on any.
@@ -70,37 +72,32 @@ class Clips:
 
     def paths(self) -> list[Path]:
         """All of the folder's files, taking one from each subfolder in turn."""
-        groups: dict[Path, list[Path]] = {}
-        for path in find_videos([self.folder] if self.folder else []):
-            groups.setdefault(path.parent, []).append(path)
-        for paths in groups.values():  # Names that sort together often share a source.
-            paths.sort(key=lambda path: zlib.crc32(path.name.encode()))
-        return [path for turn in zip_longest(*groups.values()) for path in turn if path]
+        return videos_in_turn(self.folder) if self.folder else []
 
     def load(
         self,
         side: int = 288,
         seconds: float = 4.0,
         where: Callable[[RealClip], object] = lambda _: True,
+        fps: float | None = None,
     ) -> Iterator[tuple[str, RealClip]]:
-        """The first `count` clips that `where` accepts, by name, cut and shrunk to these sizes."""
-        if self.folder:
-            named = ((path.stem, _load_file(path, side, seconds)) for path in self.paths())
-        else:
-            names = (name for name in moving_clips() if is_for_tuning(name) == self.tuning)
-            named = ((name, load_opening(name, side)) for name in names)
-        return islice(((name, clip) for name, clip in named if where(clip)), self.count)
+        """Up to `count` clips that `where` accepts, as many from each subfolder, with their names.
 
+        Each is cut to `seconds`, shrunk to a short `side`, and subsampled to about `fps`.
+        """
 
-def _load_file(path: Path, side: int, seconds: float) -> RealClip:
-    """At even sides and a whole frame rate, as an MP4 will hold it."""
-    file, pictures = VideoFile.open(path), []
-    for pixels in islice(file.pixels(), round(seconds * file.fps)):
-        height, width = pixels.shape[:2]
-        factor = side / min(height, width)
-        size = 2 * round(width * factor / 2), 2 * round(height * factor / 2)
-        pictures.append(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
-    return RealClip(torch.from_numpy(np.array(pictures)), round(file.fps))
+        def accepted_in(subfolder: Path) -> Iterator[tuple[str, RealClip]]:
+            for path in (path for path in paths if path.parent == subfolder):
+                loaded = load_video(path, side=side, seconds=seconds, fps=fps)
+                if where(clip := RealClip(loaded.pixels, round(loaded.fps))):
+                    yield path.stem, clip
+
+        if paths := self.paths():
+            groups = map(accepted_in, dict.fromkeys(path.parent for path in paths))
+            return islice(filter(None, chain.from_iterable(zip_longest(*groups))), self.count)
+        names = (name for name in moving_clips() if is_for_tuning(name) == self.tuning)
+        previews = ((name, load_opening(name, side, fps)) for name in names)
+        return islice(((name, clip) for name, clip in previews if where(clip)), self.count)
 
 
 def is_for_tuning(name: str) -> bool:

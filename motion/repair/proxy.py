@@ -1,6 +1,8 @@
 """A small grey copy of a clip, from which the whole repair is planned."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import torch
@@ -56,8 +58,19 @@ class Proxy:
         """(N, 1, h, w) without the bars, at the meter's working size."""
         return crop_and_resize(self.read(indices), self.bars, WORKING_SIDE)
 
+    def frames(self) -> Iterator[Tensor]:
+        """Every frame in turn, as (h, w, 1), for `render` to stand in for the clip's own."""
+        return (self.read([index])[0].movedim(0, -1) for index in range(self.count))
+
     def frame_at(self, seconds: float) -> int:
         return min(self.count - 1, max(0, round(seconds * self.fps)))
+
+
+@contextmanager
+def open_proxy(fps: float) -> Iterator[Proxy]:
+    """An empty proxy, whose temporary file goes when the block ends."""
+    with SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as file:
+        yield Proxy(file, fps)
 
 
 def batches(frames: range) -> Iterator[range]:

@@ -20,7 +20,7 @@ def render(
     positions: Iterable[float],
     model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
-    """The frames at some of `plan.positions`. `model` replaces the built-in interpolation."""
+    """The frames at these of the time map's positions. `model` makes the in-between ones."""
     for first, second, share in bracketing_frames(_source_frames(frames, plan), positions):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).rendered()
@@ -67,7 +67,7 @@ class _SourceFrame(NamedTuple):
 
 
 def _source_frames(frames: Iterable[Tensor], plan: RepairPlan) -> Iterator[_SourceFrame]:
-    kept, views = set(plan.sources()[0]), plan.views()
+    kept, views = set(plan.time_map.sources), plan.views()
     starts, shot = {shot.start for shot in plan.shots}, _ShotCanvas(plan.bars)
     for index, frame in enumerate(frames):
         if index in starts:

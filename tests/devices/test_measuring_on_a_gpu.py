@@ -79,7 +79,8 @@ def test_the_other_measuring_nodes(use_gpu, clip, node):
 def test_the_repair(use_gpu, clip, frames_on):
     def repaired(frames):
         late = torch.cat([frames[:1].expand(8, -1, -1, -1), frames])
-        video = MotionRepair.execute(CreateVideo.execute(late, 8)[0], True, True, 3.0)[0]
+        video = CreateVideo.execute(late, 8)[0]
+        video = MotionRepair.execute(video, lock_camera=True, object_motion=3.0)[0]
         return video.get_components().images.cpu()
 
     expected = repaired(clip)
@@ -87,4 +88,4 @@ def test_the_repair(use_gpu, clip, frames_on):
     found = repaired(clip.to(frames_on))
     assert found.shape == expected.shape
     assert (found - expected).abs().mean() < 1e-3
-    assert frames_on == "cpu" or any(file.startswith("motion/repair/") for file in gpu.used)
+    assert any(file.startswith("motion/repair/") for file in gpu.used)

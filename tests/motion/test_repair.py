@@ -131,7 +131,7 @@ def test_a_drift_that_the_meter_misses_is_locked_if_the_backdrop_surrounds(monke
         motion = measure_stream(frames, **options)
         return replace(motion, pairs=tuple(replace(p, step=IDENTITY_STEP) for p in motion.pairs))
 
-    monkeypatch.setattr("unfreeze.motion.repair.measure_stream", blind)
+    monkeypatch.setattr("unfreeze.motion.repair.passes.measure_stream", blind)
     monkeypatch.setattr("unfreeze.motion.repair.lock.AMPLE_BACKDROP", 1)
     path = drift(TIMES, pan=0.03)
     (lock,) = repair(film(STEADY, path), FPS, LOCK)[1].plan.locks

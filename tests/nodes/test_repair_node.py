@@ -77,7 +77,7 @@ def test_a_trimmed_file_is_repaired_within_its_trim(tmp_path):
     assert len(repaired.get_components().images) == 3 * FPS - 23
 
 
-@pytest.mark.parametrize(("name", "cause"), [("", "is not a file"), ("bad.mp4", "is not a video")])
+@pytest.mark.parametrize(("name", "cause"), [("", "Upload a clip"), ("bad.mp4", "is not a video")])
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(name, cause, tmp_path):
     (tmp_path / "bad.mp4").write_text("words")
     with pytest.raises(VideoError, match=cause):

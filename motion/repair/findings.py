@@ -1,0 +1,173 @@
+"""What came of each step, in an artist's words. Each is said of the result, not of the plan."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ..meter import Measurement, verdict
+from . import checks
+from .lock import ALREADY_FIXED, Lock
+from .plan import RepairPlan
+from .retime import has_reached
+
+MIN_FILL_MENTIONED = 0.005  # share of a frame's area
+LARGE_SPEED_CHANGE = 1.75  # a factor, either way
+MAX_LIKELY_FACTOR = 2.5  # an `object_motion` up to this may have been meant as a `speed`
+FROZEN_ADVICE = (
+    "The whole clip is frozen, so there is no motion to repair. "
+    "Generate it again with More Motion (ALG) between the model and the sampler."
+)
+CAMERA_ONLY_ADVICE = "Only the camera moves. To move the subject, generate the clip again with ALG."
+SMOOTHING_ADVICE = "To take out the shake and keep the move, turn on smooth_camera."
+REFUSED_LOCK_ADVICE = (
+    "For a fixed camera, generate the clip again: ask for one in the prompt, "
+    "or use Set the Motion with a camera motion of 1."
+)
+
+
+class Outcome(Enum):
+    """In the order that the report gives them."""
+
+    DONE = auto()
+    MISSED = auto()  # asked for and not delivered, so the repair is not complete
+    NOTE = auto()
+    NOT_NEEDED = auto()  # its text is a clause, said only if there is nothing else to say
+
+
+class Finding(NamedTuple):
+    outcome: Outcome
+    text: str
+
+
+Findings = Iterator[Finding]
+
+
+def list_findings(plan: RepairPlan, after: Measurement) -> list[Finding]:
+    steps = [_frozen_clip] if plan.before.verdict == "frozen" else [_trim, _camera, _subject]
+    found = [finding for step in (*steps, _speed_and_rate) for finding in step(plan, after)]
+    return sorted(found, key=lambda finding: finding.outcome.value)
+
+
+def _frozen_clip(plan: RepairPlan, _: Measurement) -> Findings:
+    settings = plan.settings
+    needs_motion = settings.trim_frozen or settings.lock_camera or settings.object_motion
+    yield Finding(Outcome.MISSED if needs_motion else Outcome.NOTE, FROZEN_ADVICE)
+
+
+def _trim(plan: RepairPlan, _: Measurement) -> Findings:
+    for span in plan.cut:
+        text = f"Closed the stall {_from_to(plan, span)}."
+        if span.start == 0 or span.stop == plan.input_count:
+            where = "start" if span.start == 0 else "end"
+            text = f"Cut {len(span) / plan.fps:.1f} s from the frozen {where}."
+        yield Finding(Outcome.DONE, text)
+    for span in plan.stalls_left:
+        text = f"Left the stall {_from_to(plan, span)}: the picture would jump at the join."
+        yield Finding(Outcome.MISSED, text)
+    if plan.settings.trim_frozen:
+        yield Finding(Outcome.NOT_NEEDED, "no stretch is frozen")
+
+
+def _camera(plan: RepairPlan, after: Measurement) -> Findings:
+    for lock in plan.locks:
+        yield from _lock(plan, lock, after)
+    if any(lock.reason not in (None, ALREADY_FIXED) for lock in plan.locks):
+        if not plan.settings.smooth_camera:
+            yield Finding(Outcome.NOTE, SMOOTHING_ADVICE)
+        yield Finding(Outcome.NOTE, REFUSED_LOCK_ADVICE)
+    if plan.settings.lock_camera:
+        yield Finding(Outcome.NOT_NEEDED, "the camera is already fixed")
+
+
+def _lock(plan: RepairPlan, lock: Lock, after: Measurement) -> Findings:
+    camera = _camera_of(plan, lock.shot)
+    if lock.reason is None:
+        crop = _crop(lock.crop)
+        if lock.filled > MIN_FILL_MENTIONED:
+            crop += ", with the border filled from earlier frames"
+        yield Finding(Outcome.DONE, f"Locked {camera}, which drifted by {lock.drift:.1f}%: {crop}.")
+        _, score = checks.camera_scores(plan, lock.shot, after)
+        if score >= verdict.DRIFT_INTENSITY:
+            yield Finding(
+                Outcome.MISSED,
+                f"Even so, {camera} scores {score:.1f}. If the subject fills the picture, it may "
+                "be taken for the camera: give a subject_mask.",
+            )
+    elif lock.reason != ALREADY_FIXED:
+        yield Finding(Outcome.MISSED, f"Left {camera} as it is: {lock.reason}.")
+
+
+def _subject(plan: RepairPlan, after: Measurement) -> Findings:
+    wanted = plan.settings.object_motion
+    if plan.before.verdict == "camera only" and not after.subject_moves:
+        is_missed = wanted or plan.settings.lock_camera  # which leaves a still picture
+        yield Finding(Outcome.MISSED if is_missed else Outcome.NOTE, CAMERA_ONLY_ADVICE)
+        if wanted:
+            yield Finding(Outcome.NOTE, "To play it faster or slower, set speed instead.")
+    elif plan.unretimed:
+        yield from _object_motion(plan, plan.unretimed, after)
+
+
+def _object_motion(plan: RepairPlan, unretimed: Measurement, after: Measurement) -> Findings:
+    wanted, speed = plan.settings.object_motion, plan.speed
+    if speed != 1:
+        text = f"Retimed to {speed:.2f} times the speed."
+        if unretimed is not plan.before:  # other steps changed the score that "Before" gives
+            text += f" Without that, object motion would be {unretimed.object_motion:.1f}."
+        yield Finding(Outcome.DONE, text)
+    if miss := _missed_object_motion(plan, unretimed, after):
+        yield Finding(Outcome.MISSED, miss)
+
+    if speed < 1 < wanted <= MAX_LIKELY_FACTOR:
+        yield Finding(
+            Outcome.NOTE,
+            f"object_motion is a score from 1 to 10. To play {wanted:g} times as fast, "
+            f"set speed to {wanted:g} instead.",
+        )
+    elif max(speed, 1 / speed) >= LARGE_SPEED_CHANGE:
+        yield Finding(
+            Outcome.NOTE, "That is a large change. To choose the factor, set speed instead."
+        )
+    elif miss:
+        yield Finding(Outcome.NOTE, "To choose the factor yourself, set speed instead.")
+    yield Finding(Outcome.NOT_NEEDED, f"object motion is already about {wanted:g}")
+
+
+def _missed_object_motion(plan: RepairPlan, unretimed: Measurement, after: Measurement) -> str:
+    """Empty if the result has the wanted score."""
+    wanted = plan.settings.object_motion
+    if unretimed.verdict == "unreliable":
+        return "Left the speed as it is: the clip is too fast or too changeable to measure."
+    if after.verdict == "unreliable":
+        return f"The result is too fast to measure, so it may not have reached {wanted:g}."
+    if has_reached(wanted, after):
+        return ""
+    miss = f"Object motion reached {after.object_motion:.1f}, not {wanted:g}"
+    if plan.at_speed_limit:
+        return f"{miss}, at the limit of speed."
+    return f"{miss}: in this clip the score does not follow the speed that far."
+
+
+def _speed_and_rate(plan: RepairPlan, _: Measurement) -> Findings:
+    settings = plan.settings
+    if settings.speed != 1:
+        yield Finding(Outcome.DONE, f"Retimed to {settings.speed:g} times the speed.")
+    if plan.new_rate:
+        text = f"Changed the frame rate from {plan.fps:.5g} to {plan.output_fps:.5g}."
+        yield Finding(Outcome.DONE, text)
+    if settings.frame_rate:
+        yield Finding(Outcome.NOT_NEEDED, f"the frame rate is already {plan.fps:.5g}")
+    if not settings.has_steps:
+        yield Finding(Outcome.NOT_NEEDED, "no repair is turned on")
+
+
+def _crop(share: float) -> str:
+    return f"cropped {share:.0%}" if share else "no crop"
+
+
+def _camera_of(plan: RepairPlan, shot: range) -> str:
+    return f"the camera {_from_to(plan, shot)}" if len(plan.shots) > 1 else "the camera"
+
+
+def _from_to(plan: RepairPlan, frames: range) -> str:
+    return f"from {frames.start / plan.fps:.1f} to {frames.stop / plan.fps:.1f} s"

@@ -1,0 +1,92 @@
+"""The repair's two streaming passes over a clip.
+
+The first measures it and keeps the proxy, on which the repair is planned. The second renders the
+new frames, and measures them as they are written. If that shows a step to have done harm, what was
+written is thrown away, and the second pass runs again without that step.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from ...media.video import VideoClip
+from ..frames import TimedFrame, validate_frames
+from ..meter import Measurement, measure_stream
+from ..vision.interpolate import Interpolator
+from .plan import RepairPlan
+from .planner import Planner
+from .proxy import open_proxy
+from .render import render
+from .report import RepairReport
+from .settings import RepairSettings
+
+T = TypeVar("T")
+RepairProgress = Callable[[int, int], object]  # given the frames read, and both passes' total
+# Opens somewhere for a plan's frames to go, and gives a function that appends one. If the block
+# raises, it keeps nothing.
+Destination = Callable[[RepairPlan], AbstractContextManager[Callable[[Tensor], object]]]
+
+
+class _RejectedError(Exception):
+    """Makes a `Destination` throw its frames away."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passes:
+    clip: VideoClip
+    window: tuple[int, int | None] = (0, None)  # the clip's frames that are the input
+    subject_mask: Tensor | None = None
+    interpolator: Interpolator | None = None
+    progress: RepairProgress | None = None
+    device: torch.device | None = None
+
+    def run(
+        self, settings: RepairSettings, destination: Destination, length: int | None = None
+    ) -> RepairReport:
+        """A plan that changes nothing never reaches `destination`."""
+        fps, mask = self.clip.fps, self.subject_mask
+        with open_proxy(fps) as proxy:
+            frames = self._read(self.clip.frames(), passes_done=0)
+            timed = validate_frames((index / fps, frame) for index, frame in enumerate(frames))
+            before = measure_stream(proxy.record(timed), subject_mask=mask, device=self.device)
+            planner = Planner(proxy, None if mask is None else mask.reshape(-1, *mask.shape[-2:]))
+            plan = planner.plan(RepairPlan(settings, fps, proxy.count, before, proxy.bars, length))
+
+            while plan.changes:
+                with suppress(_RejectedError), destination(plan) as write:
+                    after = self._render(plan, planner, write)
+                    if (revised := planner.revised(plan, after)) is None:
+                        return RepairReport(plan, after)
+                    plan = revised
+                    raise _RejectedError
+        return RepairReport(plan, before)
+
+    def _render(
+        self, plan: RepairPlan, planner: Planner, write: Callable[[Tensor], object]
+    ) -> Measurement:
+        frames = self._read(self.clip.frames(exact=True), passes_done=1)
+        sources = (frame.to(self.device) for frame in frames)
+
+        def written() -> Iterator[TimedFrame]:
+            rendered = render(sources, plan, plan.time_map.positions(), self.interpolator)
+            for index, frame in enumerate(rendered):
+                write(frame)
+                yield index / plan.output_fps, frame
+
+        mask = planner.mask_for(plan.time_map.nearest_inputs())
+        return measure_stream(written(), subject_mask=mask, device=self.device)
+
+    def _read(self, frames: Iterable[T], passes_done: int) -> Iterator[T]:
+        """The window's frames, with a report of progress after each."""
+        start, stop = self.window
+        total = min(self.clip.frame_count, stop or self.clip.frame_count)
+        for index, frame in enumerate(islice(frames, stop)):
+            if index >= start:
+                yield frame
+            if self.progress:
+                self.progress(passes_done * total + index + 1, 2 * total)

@@ -1,0 +1,140 @@
+"""Run a repair on ComfyUI's own types: a VIDEO, or IMAGE with AUDIO."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import comfy.model_management
+import comfy.utils
+import folder_paths
+import numpy as np
+import torch
+import torch.nn.functional as F
+from comfy.model_patcher import ModelPatcher
+from comfy_api.latest import Input, InputImpl, Types
+from torch import Tensor
+
+from ..media.audio import AudioEdit, Chunk, apply_edit, default_layout
+from ..media.decoding import VideoError
+from ..media.files import atomic_write
+from ..motion.repair import RepairReport, RepairSettings, repair, repair_file
+from ..motion.vision.warp import as_frame, as_planes
+
+
+@dataclass(frozen=True)
+class RepairJob:
+    """What both nodes are given after the clip."""
+
+    settings: RepairSettings
+    interp_model: ModelPatcher | None
+    subject_mask: Tensor | None
+
+    def on_frames(
+        self, images: Tensor, fps: float, audio: Input.Audio | None
+    ) -> tuple[Tensor, Input.Audio | None, RepairReport]:
+        images, report = repair(images, fps, self.settings, **self._options())
+        if report.plan.changes:
+            audio = _Sound(audio).edited(report.plan.audio_edit)
+        return images, audio, report
+
+    def on_components(
+        self, video: Input.Video, source: Types.VideoComponents
+    ) -> tuple[Input.Video, RepairReport]:
+        """`source` is what `video` holds."""
+        images, audio, report = self.on_frames(
+            source.images, float(source.frame_rate), source.audio
+        )
+        if not report.plan.changes:
+            return video, report
+        parts = Types.VideoComponents(images, report.plan.new_rate or source.frame_rate, audio)
+        encoding = {"bit_depth": video.get_bit_depth()}
+        if hasattr(video, "get_color_space"):  # from ComfyUI 0.33
+            encoding["color_space"] = video.get_color_space()
+        return InputImpl.VideoFromComponents(parts, **encoding), report
+
+    def on_file(self, video: Input.Video) -> tuple[Input.Video, RepairReport]:
+        """The command's own path. Save Video copies an MP4's streams without encoding again."""
+        stem = Path(folder_paths.get_temp_directory(), f"unfreeze_{uuid4().hex}")
+        path, report = repair_file(
+            _on_disk(video.get_stream_source(), stem.with_suffix(".source")),
+            stem,
+            self.settings,
+            suffix=".mp4",
+            window=video.get_active_trim_window(),
+            **self._options(),
+        )
+        return InputImpl.VideoFromFile(str(path)) if path else video, report
+
+    def _options(self) -> dict[str, Any]:
+        model = self.interp_model
+        return {
+            "interpolator": None if model is None else partial(_interpolate, model),
+            "progress": comfy.utils.ProgressBar(1).update_absolute,
+            "subject_mask": self.subject_mask,
+            "device": comfy.model_management.get_torch_device(),
+        }
+
+
+def is_plain_file(video: Input.Video) -> bool:
+    """Whether a video is a file with no edit but a trim. Newer hosts can crop one too."""
+
+    def other_edits(video: Input.Video) -> dict[str, object]:  # they are private attributes
+        return {k: v for k, v in vars(video).items() if not k.endswith(("start_time", "duration"))}
+
+    if type(video) is not InputImpl.VideoFromFile:
+        return False
+    return other_edits(video) == other_edits(InputImpl.VideoFromFile(video.get_stream_source()))
+
+
+def _on_disk(source: str | BytesIO, spare_path: Path) -> Path:
+    """The nodes that call an online service give their file in memory."""
+    if isinstance(source, BytesIO):
+        with atomic_write(spare_path) as partial_file:
+            partial_file.write_bytes(source.getbuffer())
+        return spare_path
+    if Path(source).is_dir():  # the input folder itself, which is what an empty Load Video names
+        raise VideoError(
+            "Load Video has no clip. Upload a clip there, or choose one from its list."
+        )
+    return Path(source)
+
+
+@dataclass(frozen=True)
+class _Sound:
+    """An AUDIO value, which is read only if the repair needs it."""
+
+    audio: Input.Audio | None
+
+    @cached_property
+    def samples(self) -> tuple[Chunk, int] | None:
+        """The waveform and its rate, or None if there is no sound."""
+        if self.audio is None:
+            return None
+        try:
+            waveform, rate = self.audio["waveform"], self.audio["sample_rate"]
+        except Exception:
+            # VideoHelperSuite decodes on first use, and raises a bare Exception for a silent clip.
+            return None
+        return waveform[0].float().cpu().numpy(), int(rate)
+
+    def edited(self, edit: AudioEdit) -> Input.Audio | None:
+        if self.samples is None:
+            return None
+        waveform, rate = self.samples
+        chunks = apply_edit([waveform], rate, default_layout(len(waveform)), edit)
+        return {"waveform": torch.from_numpy(np.hstack(list(chunks)))[None], "sample_rate": rate}
+
+
+def _interpolate(patcher: ModelPatcher, first: Tensor, second: Tensor, timestep: float) -> Tensor:
+    """Run RIFE or FILM directly, since ComfyUI's node only multiplies the rate by an integer."""
+    network, dtype, (height, width) = patcher.model, patcher.model_dtype(), first.shape[:2]
+    needed = network.memory_used_forward((1, *first.shape), dtype)
+    comfy.model_management.load_models_gpu([patcher], memory_required=needed)
+    align = getattr(network, "pad_align", 1)
+    pair = torch.cat([as_planes(first), as_planes(second)])[:, :3].to(patcher.load_device, dtype)
+    pair = F.pad(pair, (0, -width % align, 0, -height % align), mode="replicate")
+    frame = network(pair[:1], pair[1:], timestep=torch.full_like(pair[:1, :1], timestep))
+    return as_frame(frame[..., :height, :width]).to(first)
