@@ -1,20 +1,17 @@
 """report.html: one page that needs only the clips and images beside it."""
 
 import math
-import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..media.files import write_text
 from .advice import Advice
 from .analysis import FAULTS, FIDELITY, METRICS, MIN_IMAGES, MOTION, Analysis, Interval
 from .asks import is_hit
 from .folder import StudyFolder
 from .manifest import Manifest, StoredArm
+from .page import write_page
 from .results import Take
 
 _PLOT_LEFT, _PLOT_RIGHT, _PLOT_TOP, _PLOT_BOTTOM = 56, 344, 12, 236  # in the SVG's view box
@@ -62,16 +59,11 @@ def write_report(
     advice: Advice,
     bug_report: str,
 ) -> None:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = _format_number
-    page = environment.get_template("report.html").render(
-        title=title,
+    write_page(
+        folder.root / "report.html",
+        "study",
+        title,
+        _page_data(folder, analysis, advice),
         manifest=manifest,
         analysis=analysis,
         advice=advice,
@@ -81,14 +73,7 @@ def write_report(
         faults=FAULTS,
         fidelity=FIDELITY,
         plot=_plot(analysis),
-        data=_page_data(folder, analysis, advice),
     )
-    write_text(folder.root / "report.html", page)
-
-
-def _format_number(value: float, spec: str) -> str:
-    """`format`, but with no minus sign on a value that rounds to zero."""
-    return re.sub(r"^-(?=[0.%]+$)", "+", format(value, spec))
 
 
 def _notes(folder: StudyFolder, manifest: Manifest, analysis: Analysis) -> list[str]:
@@ -154,17 +139,14 @@ def _plot_axis(metric: str, intervals: Sequence[Interval], start: float, end: fl
 
 
 def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[str, Any]:
-    """The JSON that report.js reads. What the page calls a case is one block."""
+    """The JSON that study.js reads. What the page calls a case is one block."""
     names, goal = analysis.names, analysis.estimates[analysis.goal]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
     measures = [name for name in _MEASURES if name in analysis.changes]
-    has_ask = [analysis.mean("hits", arm) is not None for arm in range(len(names))]
     return {
         "arms": names,
         "initialArm": (advice.recommended and names.index(advice.recommended)) or leader,
-        "defaultMeasures": [
-            "hits" if asks and not has_ask[0] else analysis.goal for asks in has_ask
-        ],
+        "goal": analysis.goal,
         "measures": [{"name": name, **_MEASURES[name]._asdict()} for name in measures],
         "cases": [
             {

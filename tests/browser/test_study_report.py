@@ -1,8 +1,12 @@
-"""The study's report in headless Chromium, with the network off: 1,000 cases, in a moved folder."""
+"""A study's report and a night's page in headless Chromium, offline, each in a moved folder."""
 
+import os
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -10,8 +14,11 @@ from made_up_studies import made_up_study, write_study
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from unfreeze.media.video import write_video
+from unfreeze.media.video import VideoClip, write_video
+from unfreeze.motion.meter import Event, measure_stream
+from unfreeze.motion.target import Target
 from unfreeze.study.folder import JobRecord
+from unfreeze.study.night import write_night_report
 
 TEXT = '</p></title></script><script>ran = 1</script><img src=x onerror="ran = 1"> $& {{ 1 }} 猫'
 CASES = 1000
@@ -52,23 +59,29 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-@pytest.fixture
-def page(browser, report):
-    with browser.new_context(offline=True) as context:
+@contextmanager
+def opened(browser, file):
+    with browser.new_context(offline=True, permissions=["clipboard-read"]) as context:
         page, troubles = context.new_page(), []
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("request", lambda sent: sent.url.startswith("file:") or troubles.append(sent.url))
-        page.goto(report.as_uri())
+        page.goto(file.as_uri())
         yield page
         assert not troubles
 
 
+@pytest.fixture
+def page(browser, report):
+    with opened(browser, report) as page:
+        yield page
+
+
 def shown(page):
-    return page.eval_on_selector_all(".case", "all => all.map(one => one.dataset.number - 1)")
+    return page.eval_on_selector_all(".card", "all => all.map(one => one.dataset.number - 1)")
 
 
 def playing(page):
-    case = page.locator(".case").first
+    case = page.locator(".card").first
     case.scroll_into_view_if_needed()
     started = "section => [...section.querySelectorAll('video')].every(v => v.currentTime > 0)"
     page.wait_for_function(started, arg=case.element_handle())
@@ -112,15 +125,20 @@ def test_the_best_and_worst_come_first_and_cases_sort_and_filter(page):
     assert shown(page)[:12] == rescued[:12]
     assert page.locator("#count").text_content().startswith(f"{len(rescued)} of 1000 cases.")
     page.select_option("[name=arm]", "1")
-    assert page.input_value("[name=measure]") == "hits"
-    page.select_option("[name=measure]", "object_motion")
     changes = [MOTION[n, 1] - MOTION[n, 0] for n in shown(page)]
     assert changes == sorted(changes)
 
 
+def test_what_help_means_stays_when_another_arm_is_chosen(page):
+    page.select_option("[name=measure]", "usable")
+    for arm in "12":
+        page.select_option("[name=arm]", arm)
+        assert page.input_value("[name=measure]") == "usable"
+
+
 def test_arms_that_differ_in_seed_each_show_their_own(page):
     number = shown(page)[0]
-    seeds = page.locator(".case").first.locator(".seed").all_text_contents()
+    seeds = page.locator(".card").first.locator(".seed").all_text_contents()
     assert seeds == [f"seed {number + offset}" for offset in (0, 2**63, 0)]
 
 
@@ -162,7 +180,7 @@ def test_only_what_is_near_the_view_is_built_and_loaded(page):
     assert page.locator("*").count() < 1500
     for cases in (20, 30):
         page.evaluate("scrollTo(0, document.body.scrollHeight)")
-        page.locator(".case").nth(cases).wait_for()
+        page.locator(".card").nth(cases).wait_for()
     playing(page)
     assert page.locator("video[src]").count() < 20
 
@@ -175,3 +193,101 @@ def test_it_reads_at_390_px(page):
     baseline, chosen, _ = (v.bounding_box() for v in playing(page).locator("video").all())
     assert baseline["y"] == chosen["y"]
     assert chosen["width"] > 160
+
+
+NAMES = [
+    "a #1?.mp4",
+    "100% 'b' \"c\" %41.mp4",
+    "<img src=x onerror=ran=1>猫.webm",
+    os.fsdecode(b"not Unicode \xff.mp4"),
+    "animation.gif",
+    "prores.mov",
+]
+TAKES = 500
+
+
+@pytest.fixture(scope="module")
+def night_file(tmp_path_factory):
+    """500 takes: one of each name, then the first again. Take 1 has a flash, and take 2 fails."""
+    root = tmp_path_factory.mktemp("night")
+    (root / "takes").mkdir()
+    files = [root / "takes" / name for name in NAMES]
+    frames = torch.linspace(0, 1, 16).view(-1, 1, 1, 1).expand(-1, 32, 48, 3)
+    for file in files[:-1]:
+        write_video(file, frames, 16)
+    with av.open(files[-1], "w") as prores:
+        stream = prores.add_stream("prores", 16, width=48, height=32, pix_fmt="yuv422p10le")
+        for level in range(16):
+            prores.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (48, 32), level))))
+        prores.mux(stream.encode())
+    still = replace(measure_stream(VideoClip(frames, 16)), events=(), verdict="frozen")
+    moving = replace(still, verdict="moving", subject_moves=True, object_motion=3.0)
+    flashing = replace(moving, object_motion=7.0, events=(Event("flash", 0.5, 0.625),))
+    motions = [moving, flashing, still, *[moving] * (TAKES - 3)]
+    takes = list(zip([*files, *[files[0]] * (TAKES - len(files))], motions, strict=True))
+    takes.append((root / "gone.mp4", moving))
+
+    before = [file.read_bytes() for file in files]
+    write_night_report(root / "pages/night.html", takes, [{"error": TEXT}], Target())
+    assert [file.read_bytes() for file in files] == before
+    assert len(list(root.rglob("*.*"))) == len(files) + 1
+    return root.rename(root.with_name("night moved")) / "pages/night.html"
+
+
+@pytest.fixture
+def night(browser, night_file):
+    with opened(browser, night_file) as page:
+        yield page
+
+
+def names(night):
+    return [name.rpartition("/")[2] for name in night.locator(".name").all_text_contents()]
+
+
+def test_takes_of_any_name_and_format_play_and_failed_files_are_listed(night, night_file):
+    assert names(night)[:3] == NAMES[:3]
+    for card in night.locator(".card").all()[: len(NAMES)]:
+        card.scroll_into_view_if_needed()
+        video = card.locator("video").element_handle()
+        night.wait_for_function("v => v.currentTime > 0 && v.videoWidth == 48", arg=video)
+    assert night.locator(".card small:visible").count() == 2
+    unreadable, gone = night.locator("#failures li").all_text_contents()
+    assert (unreadable, "gone.mp4" in gone) == (TEXT, True)
+    assert night.evaluate("window.ran") is None
+    assert night.locator(".card").count() < 40
+    assert night_file.stat().st_size < 1000 * TAKES
+
+
+def test_an_event_and_the_plot_seek_the_take(night):
+    card = night.locator(".card").nth(1)
+    is_at = "([v, t]) => v.paused && Math.abs(v.currentTime - t) < 0.02"
+    card.get_by_role("button", name="flash").click()
+    night.wait_for_function(is_at, arg=[card.locator("video").element_handle(), 0.5])
+    mark, playhead = (card.locator(part).bounding_box() for part in (".marks", ".playhead"))
+    assert playhead["x"] == pytest.approx(mark["x"], abs=3)
+    card.locator("svg").click(position={"x": 1, "y": 20})
+    night.wait_for_function(is_at, arg=[card.locator("video").element_handle(), 0])
+
+
+def test_takes_sort_and_filter_and_the_chosen_paths_are_copied(night):
+    night.set_viewport_size({"width": 390, "height": 800})
+    for order, first in (("object", 1), ("calm", 2), ("given", 0)):
+        night.select_option("[name=order]", order)
+        assert names(night)[0] == NAMES[first]
+    for name, word, take in (
+        ("event", "flash", 1),
+        ("gate", "failed", 2),
+        ("verdict", "frozen", 2),
+    ):
+        night.select_option(f"[name={name}]", word)
+        assert names(night) == [NAMES[take]]
+        night.get_by_role("checkbox").check()
+        night.select_option(f"[name={name}]", "")
+    night.fill("[name=text]", "PRORES")
+    night.get_by_role("button", name="Choose all shown").click()
+    night.get_by_role("button", name="Copy 3 paths").click()
+    copied = list(map(Path, night.evaluate("navigator.clipboard.readText()").splitlines()))
+    assert [(path.is_absolute(), path.name) for path in copied] == [
+        (True, NAMES[take]) for take in (1, 2, 5)
+    ]
+    assert night.evaluate("document.documentElement.scrollWidth") <= 390
