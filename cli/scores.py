@@ -11,7 +11,7 @@ from ..media.tables import format_table
 from ..media.video import VideoClip
 from ..motion.frames import TimedFrame
 from ..motion.gate import Selection, judge
-from ..motion.meter import Measurement, measure_stream
+from ..motion.meter import Event, Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
 from .main import printable
 from .videos import FileErrors, FileProgress, list_videos, map_files, print_json
@@ -78,7 +78,12 @@ def _as_csv(rows: Sequence[dict[str, Any]]) -> str:
     def flatten(row: dict[str, Any]) -> dict[str, Any]:
         cuts = (f"{cut:.2f}" for cut in row["cuts"])
         stalls = (f"{stall['start']:.2f} to {stall['end']:.2f}" for stall in row["stalls"])
-        return row | {"cuts": " ".join(cuts), "stalls": ", ".join(stalls)}
+        events = (Event(**event).describe() for event in row["events"])
+        return row | {
+            "cuts": " ".join(cuts),
+            "stalls": ", ".join(stalls),
+            "events": ", ".join(events),
+        }
 
     return format_table(list(rows[0]), map(flatten, rows))
 
@@ -100,6 +105,7 @@ def _table_row(clip: MeasuredFile, selection: Selection) -> dict[str, str]:
         "verdict": verdict,
         "camera move": "none" if motion.camera_move == "still" else motion.camera_move,
         "dynamic": "yes" if motion.dynamic else "no",
+        "events": motion.other_events() or "none",
     }
     if clip.fidelity:
         cells["consistency"] = f"{clip.fidelity.subject_consistency:.3f}"

@@ -4,8 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from .meter import Measurement
-from .scale import LOWEST
-from .target import Miss, Target
+from .scale import HIGHEST, LOWEST
+from .target import ANY_MOTION, Miss, Target, is_within
+
+BARELY_MOVES = (
+    f"the subject barely moves, but a min_object up to {ANY_MOTION:g} passes any motion: "
+    "set it to 2 to fail such a take"
+)
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,7 @@ class Judgement:
 
     motion: Measurement | None  # None for a clip that could not be measured
     misses: tuple[Miss, ...]
+    caveat: str = ""  # why a clip passes whose score seems too low to
 
     @classmethod
     def unmeasured(cls, cause: str) -> "Judgement":
@@ -32,8 +38,13 @@ class Judgement:
         reasons = [miss.reason for miss in self.misses]
         if self.motion is None:
             return reasons[0]
-        if self.passed:
-            reasons.append(self.motion.headline())
+        headline = self.motion.headline()
+        if (self.passed or self.motion.frozen) and headline not in reasons:
+            reasons.append(headline)
+        if self.passed and self.caveat:
+            reasons.append(self.caveat)
+        if events := self.motion.other_events():
+            reasons.append(events)
         if self.motion.ambiguous:
             reasons.append("subject and camera cannot be told apart here")
         return "; ".join(reasons)
@@ -44,7 +55,9 @@ class Judgement:
 
 
 def judge(motion: Measurement, target: Target) -> Judgement:
-    return Judgement(motion, tuple(target.misses(motion)))
+    is_under_minimum = not is_within(motion.object_motion, target.min_object, HIGHEST)
+    caveat = BARELY_MOVES if is_under_minimum else ""
+    return Judgement(motion, tuple(target.misses(motion)), caveat)
 
 
 def best(clips: Sequence[Judgement]) -> int:

@@ -48,6 +48,7 @@ _SCORES = (
     "passed",
     "reason",
     "meter",
+    "events",
 )
 
 

@@ -1,4 +1,4 @@
-"""A node's input clip: opening it, progress through it, and the warning for an unsplit batch."""
+"""A node's input clip: opening it, progress through it, and whether it is a batch of clips."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,9 +7,8 @@ from comfy_api.latest import Input
 from torch import Tensor
 
 from ..media.video import VideoClip
-from ..motion.batches import count_clips
 from ..motion.frames import ClipError, TimedFrame
-from ..sampler.host.graph import upstream_inputs
+from ..sampler.host.graph import GraphNode, JobGraph, read_graph
 from ..sampler.host.video import unedited_file
 from .inputs import validate_fps
 
@@ -39,27 +38,40 @@ def with_progress(timed_frames: Iterable[TimedFrame], bar: ProgressBar) -> Itera
         bar.update(1)
 
 
-def batch_size_of(frames: Tensor) -> int:
-    """How many clips the frames hold.
+def batch_size_of(frames: Tensor) -> int | None:
+    """How many clips the frames hold, or None if the graph does not say.
 
-    An upstream node's `batch_size` and `length` decide if they fit, since guessing from jumps in
-    the picture can miss the end of a frozen clip.
+    ComfyUI decodes a batch into one run of frames. The nearest node upstream whose `batch_size`
+    and `length` fit their number decides. The search stops at a gate, which passes on one clip.
     """
-    for inputs in upstream_inputs():
-        match inputs:
-            case {"batch_size": int(clips), "length": int(length)}:
-                if len(frames) in (length, clips * length):
-                    return len(frames) // length
-    return count_clips(frames)
+    graph = read_graph()
+    found = [] if graph.running is None else [graph.running]
+    for node_id in found:
+        node = graph.nodes[node_id]
+        clips, length = (_typed_number(graph, node, name) for name in ("batch_size", "length"))
+        if clips and length and len(frames) in (length, clips * length):
+            return len(frames) // length
+        for source, _ in node.links.values():
+            if source not in found and graph.nodes[source].class_type != "MotionGate":
+                found.append(source)
+    return None
 
 
-def batch_warning(frames: Tensor, scored_as: int = 1) -> str | None:
-    """A warning if splitting the frames into `scored_as` clips leaves several clips joined."""
+def _typed_number(graph: JobGraph, node: GraphNode, name: str) -> int | None:
+    """An input that is typed in, on its own node or on an Int node that is wired to it."""
+    value = node.inputs.get(name)
+    if name in node.links:
+        source = graph.nodes[node.links[name][0]]
+        value = source.inputs.get("value") if source.class_type == "PrimitiveInt" else None
+    return value if isinstance(value, int) else None
+
+
+def batch_warning(frames: Tensor) -> str | None:
+    """For a node that takes one clip, if the graph says that the frames are several."""
     clips = batch_size_of(frames)
-    if scored_as % clips == 0:
+    if clips in (None, 1):
         return None
     return (
-        f"These {len(frames)} frames look like a batch of {clips} clips, but were scored as "
-        f"{'one' if scored_as == 1 else scored_as}. "
-        f"Set clips to {clips} on Keep the Take That Moves (Gate) to score each alone."
+        f"These {len(frames)} frames are a batch of {clips} clips, but were scored as one. "
+        "Put Keep the Take That Moves (Gate) before this node to score each alone."
     )

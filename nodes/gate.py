@@ -10,19 +10,17 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..media.reports import versioned
-from ..motion.batches import split_clips
 from ..motion.frames import ClipError, with_times
 from ..motion.gate import Judgement, best, judge
 from ..motion.meter import measure_stream
 from ..motion.scale import HIGHEST, LOWEST
 from ..motion.target import Target
-from .clip_input import batch_size_of, batch_warning, with_progress
+from .clip_input import batch_size_of, with_progress
 from .inputs import KEEP_BEST, apply_on_fail, fps_input, mask_inputs, on_fail_input, validate_fps
 from .status import node_ui
 
 T = TypeVar("T")
 
-_UNSPLIT_BATCH_REASON = "it looks like several clips joined, so set clips to their batch_size"
 _LIMIT_TOOLTIPS = {
     "min_object": "The least subject motion that passes. 1.5 passes any subject that moves, "
     "however little, and 1 passes a still one too.",
@@ -54,7 +52,8 @@ class MotionGate(io.ComfyNode):
                     min=1,
                     max=4096,
                     optional=True,
-                    tooltip="How many clips the frames hold: the batch_size they were made with.",
+                    tooltip="How many clips the frames hold. At 1, the batch_size upstream counts, "
+                    "if it and the length are typed in.",
                 ),
                 *(
                     io.Float.Input(
@@ -96,21 +95,20 @@ class MotionGate(io.ComfyNode):
     ) -> io.NodeOutput:
         target = Target(**{name: _single_value(name, values) for name, values in limits.items()})
         bar = comfy.utils.ProgressBar(sum(map(len, images)))
-        takes, rates, judgements, warnings = [], [], [], []
+        takes, rates, judgements, warning = [], [], [], None
         for item, frames in enumerate(images):
-            count, rate = _broadcast(clips, item), _broadcast(fps, item)
-            warnings.append(warning := batch_warning(frames, count))
+            given, rate = _broadcast(clips, item), _broadcast(fps, item)
+            count = _clip_count(frames, given)
+            if count != given:
+                warning = f"These {len(frames)} frames are a batch of {count} clips, judged apart."
             masks = (
                 _masks_per_clip(_broadcast(m, item), frames, count)
                 for m in (subject_mask, ignore_mask)
             )
-            for take, subject, ignore in zip(split_clips(frames, count), *masks, strict=True):
+            for take, subject, ignore in zip(_split(frames, count), *masks, strict=True):
                 takes.append(take)
                 rates.append(rate)
-                judgement = _judge_take(take, rate, subject, ignore, target, bar)
-                if warning or batch_size_of(take) > 1:
-                    judgement = judgement.failing(_UNSPLIT_BATCH_REASON)
-                judgements.append(judgement)
+                judgements.append(_judge_take(take, rate, subject, ignore, target, bar))
         if not any(take.motion for take in judgements):
             raise ClipError(
                 f"{judgements[0].reason}." if judgements else "The list holds no clips."
@@ -118,7 +116,6 @@ class MotionGate(io.ComfyNode):
 
         index, choice = best(judgements), _single_value("on_fail", on_fail)
         passed = judgements[index].passed
-        warning = next(filter(None, warnings), None)
         lines = [_describe_take(number, take) for number, take in enumerate(judgements)]
         lines.append(f"Scored at {', '.join(f'{rate:g}' for rate in dict.fromkeys(rates))} fps.")
         reason = "\n".join(filter(None, [warning, "No take passed.", *lines]))
@@ -136,6 +133,27 @@ class MotionGate(io.ComfyNode):
         text = "\n".join(filter(None, [warning, _describe_outcome(index, passed, choice), *lines]))
         data = json.dumps(versioned(report), indent=2)
         return io.NodeOutput(frames, passed, index, data, ui=node_ui(text, report=data))
+
+
+def _clip_count(frames: Tensor, given: int) -> int:
+    """The graph's count where it has one. `given` is the `clips` input, whose default is 1."""
+    known = batch_size_of(frames)
+    if known and given not in (1, known):
+        held = "one clip" if known == 1 else f"{known} clips"
+        raise ClipError(
+            f"clips is {given}, but by the batch_size and length upstream these {len(frames)} "
+            f"frames are {held}. Set clips to {known}."
+        )
+    if given < 1 or len(frames) % given:
+        raise ClipError(
+            f"{len(frames)} frames do not divide into {given} clips of one length. "
+            "Set clips to the batch_size that they were made with."
+        )
+    return known or given
+
+
+def _split(frames: Tensor, clips: int) -> Sequence[Tensor]:
+    return [frames] if clips == 1 else frames.tensor_split(clips)
 
 
 def _judge_take(
@@ -173,7 +191,7 @@ def _single_value(name: str, values: Sequence[T]) -> T:
 def _masks_per_clip(mask: Tensor | None, frames: Tensor, clips: int) -> Sequence[Tensor | None]:
     """A mask with one frame for each of the batch's is split with it. Any other is shared."""
     if mask is not None and mask.ndim == 3 and len(mask) == len(frames):
-        return split_clips(mask, clips)
+        return _split(mask, clips)
     return [mask] * clips
 
 
@@ -185,8 +203,9 @@ def _describe_take(index: int, take: Judgement) -> str:
 
 
 def _describe_outcome(index: int, passed: bool, on_fail: str) -> str:
+    """Says nothing of what the job kept: a switch may use another take, even if this is cached."""
     if passed:
-        return f"Kept take {index}."
+        return f"Take {index} is the best here."
     if on_fail == KEEP_BEST:
-        return f"No take passed. Kept take {index}, the nearest."
-    return "No take passed, so the nodes wired to images do not run."
+        return f"No take passes here. Take {index} is the nearest."
+    return "No take passes here, so images is blocked."

@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+import torch
 from patch_clips import FPS, cut_clip, patch_clip
 
 from unfreeze.cli.main import main
@@ -109,6 +110,23 @@ def test_a_failed_clip_says_why(night, capsys):
     for form in ("table", "csv", "json"):
         main(["measure", str(night / "slow.mp4"), "--failed", "--min-object=6", "--format", form])
         assert "is under 6" in capsys.readouterr().out
+
+
+def test_events_are_in_the_table_the_csv_and_the_json(tmp_path, capsys):
+    # The verdict names the cut, and leaves the stall to the events.
+    stalling = patch_clip(8, frames=8)[torch.arange(18).clamp(max=7)]
+    write_video(tmp_path / "a.mp4", torch.cat([patch_clip(backdrop=0).flip(1), stalling]), FPS)
+    printed = {}
+    for form in ("table", "csv", "json"):
+        assert main(["measure", str(tmp_path), "--format", form]) == 0
+        printed[form] = capsys.readouterr().out
+    cut, stall = json.loads(printed["json"])["clips"][0]["events"]
+    assert (cut["kind"], stall["kind"]) == ("cut", "stall")
+    stall_text = f"stall from {stall['start']:.2f} to {stall['end']:.2f} s"
+    (row,) = csv.DictReader(io.StringIO(printed["csv"]))
+    assert row["events"] == f"cut at {cut['start']:.2f} s, {stall_text}"
+    assert stall_text in printed["table"]
+    assert stall_text in row["reason"]
 
 
 def test_bad_filters_are_refused_before_any_file_is_read(capsys):

@@ -114,7 +114,7 @@ def test_it_takes_exactly_one_clip(frames):
         estimate(frames, video=video)
     with pytest.raises(ValueError, match="Wire images or video"):
         estimate(None)
-    assert "a batch of 4 clips" in estimate(frames.repeat(4, 1, 1, 1)).args[2]
+    assert "batch" not in estimate(frames.repeat(4, 1, 1, 1)).args[2]  # a loop is one clip
 
 
 def test_in_the_queue_the_overlay_is_drawn_only_once_it_is_wired():

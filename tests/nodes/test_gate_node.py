@@ -1,6 +1,7 @@
 """MotionGate, called as the host calls it and through a real server's queue."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -12,7 +13,9 @@ from unfreeze.client.errors import JobError
 from unfreeze.client.graph import of_class, upstream
 from unfreeze.client.queue import Client
 from unfreeze.client.workflow import load_workflow, with_setting
-from unfreeze.motion.batches import count_clips
+from unfreeze.motion.gate import judge
+from unfreeze.motion.meter import Event, Stretch, measure
+from unfreeze.motion.target import Target
 from unfreeze.nodes.gate import MotionGate
 
 FROZEN, SLOW, FAST = patch_clip(0), patch_clip(2), patch_clip(6)
@@ -114,21 +117,36 @@ def test_bad_input_is_refused_by_name(images, inputs, cause):
         gate(*images, **inputs)
 
 
-def test_a_batch_is_noticed_and_one_clip_is_not_taken_for_one():
-    unlike = patch_clip(backdrop=0)
-    assert count_clips(torch.cat([FAST, FROZEN, SLOW, FAST])) == 4
-    assert count_clips(torch.cat([SLOW, unlike, FAST.flip(1)])) == 3
-    long = patch_clip(2, frames=24)
-    for clip in (long, long[::4].repeat_interleave(4, 0), long[:1].repeat(20, 1, 1, 1), cut_clip()):
-        assert count_clips(clip) == 1
-    assert "Set clips to 2" in gate(torch.cat([FAST, SLOW])).ui["text"][0]
+@pytest.mark.parametrize(
+    ("second_half", "verdict"),
+    [(SLOW.flip(0), "moving"), (patch_clip(backdrop=0).flip(1), "cut")],
+    ids=["a loop", "a cut at the midpoint"],
+)
+def test_the_picture_never_makes_one_clip_a_batch(second_half, verdict):
+    clip = torch.cat([SLOW, second_half])
+    images, passed, _, report = gate(clip).args
+    (take,) = json.loads(report)["takes"]
+    assert images is clip
+    assert (take["verdict"], passed) == (verdict, verdict == "moving")
+    assert "batch" not in report
 
 
-@pytest.mark.parametrize("clips", [1, 2, 3, 4])
-def test_a_take_with_parts_of_several_clips_does_not_pass(clips):
-    output = gate(torch.cat([SLOW, FAST, SLOW, FAST]), clips=clips)
-    assert output.args[1] == (clips == 4)
-    assert ("Set clips to 4" in output.ui["text"][0]) == (clips != 4)
+def test_a_take_that_passes_under_min_object_says_what_to_set():
+    barely = replace(measure(SLOW, FPS), object_motion=1.0)
+    assert judge(barely, Target()).passed
+    assert "barely moves" in judge(barely, Target()).reason
+    assert "set it to 2" in judge(barely, Target()).reason
+    assert judge(barely, Target(min_object=2)).reason == "object motion 1.0 is under 2"
+    assert judge(barely, Target(min_object=1)).reason == "moving subject"
+
+
+@pytest.mark.parametrize("min_object", [1.5, 9])
+def test_a_reason_names_every_event_whether_the_take_passes_or_not(min_object):
+    events = Event("flash", 0, 0.25), Event("stall", 1, 2)
+    motion = replace(measure(SLOW, FPS), verdict="stalls", frozen=(Stretch(1, 2),), events=events)
+    judgement = judge(motion, Target(min_object))
+    assert judgement.passed == (min_object == 1.5)
+    assert judgement.reason.endswith("stalls from 1.0 to 2.0 s; flash from 0.00 to 0.25 s")
 
 
 def node(class_type, **inputs):
@@ -157,7 +175,7 @@ def test_in_the_queue_a_retry_runs_only_after_a_failed_take():
     for _ in ("run", "cached"):  # the second gate would refuse that single picture
         outputs = client.run(graph).outputs
         assert outputs.keys() == {"gate", "save"}
-        assert outputs["gate"]["text"][0].startswith("Kept take 0.")
+        assert outputs["gate"]["text"][0].startswith("Take 0 is the best here.")
         assert json.loads(outputs["gate"]["report"][0])["passed"]
     assert client.run(retrying()).outputs.keys() == {"gate", "second gate", "save"}
 
@@ -180,28 +198,48 @@ def test_in_the_queue_a_list_is_judged_as_one_set_of_takes():
     assert "Take 2 fails" in text
 
 
-def test_in_the_queue_a_batch_with_no_jump_to_see_is_the_first_thing_that_each_node_says():
-    graph = load_workflow("miniature_adapter")
-    for target, text in {"batch_size": "2", "steps": "1"}.items():
-        graph = with_setting(graph, target, text)
+def held_batch(batch_size, frames):
+    """The miniature makes clips of 9 frames. These show one picture, so only the graph can tell."""
+    graph = with_setting(load_workflow("miniature_adapter"), "steps", "1")
     (decode,) = of_class(graph, "VAEDecode")
     graph = {key: graph[key] for key in upstream(graph, [decode])}
-    first = node("ImageFromBatch", image=[decode, 0], batch_index=0, length=1)
-    held = {"images": ["held", 0], "fps": 16}
-    graph |= {
-        "first": first,
-        "held": node("RepeatImageBatch", image=["first", 0], amount=18),
-        "estimate": node("MotionStoneEstimate", **held),
-        "metrics": node("VideoMetrics", **held),
-        "gate": node("MotionGate", **held),
-        "split": node("MotionGate", **held, clips=2),
-        "compare": node("MotionCompare", images_a=["gate", 0], images_b=["split", 0], fps=16),
+    (latent,) = (each["inputs"] for each in graph.values() if "batch_size" in each["inputs"])
+    latent["batch_size"] = ["size", 0]
+    return graph | {
+        "size": node("PrimitiveInt", value=batch_size),
+        "first": node("ImageFromBatch", image=[decode, 0], batch_index=0, length=1),
+        "held": node("RepeatImageBatch", image=["first", 0], amount=frames),
     }
-    notes = dict(Client(shared_server().url).run(graph).notes)
-    warning = "These 18 frames look like a batch of 2 clips"
+
+
+HELD = {"images": ["held", 0], "fps": 16}
+
+
+def test_in_the_queue_the_gate_splits_a_batch_and_the_other_nodes_warn_of_it():
+    graph = held_batch(2, 18) | {
+        "estimate": node("MotionStoneEstimate", **HELD),
+        "metrics": node("VideoMetrics", **HELD),
+        "gate": node("MotionGate", **HELD),
+        "twice": node("RepeatImageBatch", image=["gate", 0], amount=2),
+        "looped": node("MotionStoneEstimate", images=["twice", 0], fps=16),
+        "compare": node("MotionCompare", images_a=["held", 0], images_b=["gate", 0], fps=16),
+    }
+    result = Client(shared_server().url).run(graph)
+    notes, warning = dict(result.notes), "These 18 frames are a batch of 2 clips"
     assert all(notes[key].startswith(warning) for key in ("estimate", "metrics", "gate"))
+    assert len(result.report("gate")["takes"]) == 2
     assert notes["compare"].startswith(f"A\n{warning}")
-    assert (notes["compare"].count("a batch"), "a batch" in notes["split"]) == (1, False)
+    assert (notes["compare"].count("a batch"), "a batch" in notes["looped"]) == (1, False)
+
+
+@pytest.mark.parametrize(("batch_size", "remedy"), [(1, "one clip"), (2, "2 clips")])
+def test_in_the_queue_a_count_that_the_graph_contradicts_is_refused(batch_size, remedy):
+    graph = held_batch(batch_size, 9 * batch_size) | {
+        "gate": node("MotionGate", **HELD, clips=3),
+        "save": node("PreviewImage", images=["gate", 0]),
+    }
+    with pytest.raises(JobError, match=f"are {remedy}. Set clips to {batch_size}"):
+        Client(shared_server().url).run(graph)
 
 
 def test_an_unset_rate_is_refused_before_anything_runs():
