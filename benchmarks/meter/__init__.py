@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..printing import run_parts
 from . import cost, known, pairs, real, synthetic
+from .folder import report_folder_speed
 
 
 def run(
@@ -22,6 +23,7 @@ def run(
     }
     if folder:
         parts["pairs"] = lambda: pairs.report_pairs(folder)
+        parts["folder"] = lambda: report_folder_speed(folder)
     if missing := [name for name in only if name not in parts]:
         raise ValueError(f"--only {missing[0]} runs on real clips. Give them with --folder.")
     run_parts(parts, only)
