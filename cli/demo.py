@@ -1,4 +1,4 @@
-"""`unfreeze demo`: a real generation repaired, then the miniature's scenes, in one video."""
+"""`unfreeze demo`: what ALG shows a model, a real repair and the miniature, in one video."""
 
 import argparse
 from contextlib import ExitStack
@@ -11,7 +11,7 @@ from .run import run_with_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--image", type=Path, help="a picture of your own, to animate with ALG")
+    parser.add_argument("--image", type=Path, help="a picture of your own, to queue with ALG on")
     parser.add_argument("--seed", type=int, help="default: the workflows' own")
     parser.add_argument("--server", metavar="URL", help="a running ComfyUI (default: start one)")
     parser.add_argument(

@@ -13,6 +13,7 @@ from ..media.fonts import font_for
 
 WIDTH, HEIGHT, FPS = 644, 640, 16
 GAP = 4  # pixels between pictures
+HALF = (WIDTH - GAP) // 2  # the side of each of two pictures in a row
 BACKGROUND = 24 / 255  # grey level
 
 
@@ -22,13 +23,21 @@ def row(tiles: Sequence[tuple[Tensor, str]], side: int) -> Tensor:
     return caption_grid([sized], min_side=side)[0]
 
 
+def blank(height: int) -> Image.Image:
+    return Image.new("RGB", (WIDTH, height), (round(255 * BACKGROUND),) * 3)
+
+
+def as_frame(picture: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(picture)) / 255
+
+
 def heading(title: str, *lines: str) -> Tensor:
-    picture = Image.new("RGB", (WIDTH, 36 + 17 * len(lines)), (round(255 * BACKGROUND),) * 3)
+    picture = blank(36 + 17 * len(lines))
     draw = ImageDraw.Draw(picture)
     draw.text((8, 6), title, "white", font_for(title, 20))
     for number, line in enumerate(lines):
         draw.text((8, 33 + 17 * number), line, "#c8d0d8", font_for(line, 13))
-    return torch.from_numpy(np.array(picture)) / 255
+    return as_frame(picture)
 
 
 def page(title: Tensor, *rows: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The miniature's scenes, made through ComfyUI's queue: the two intensities, and ALG."""
+"""The miniature's scenes, made through ComfyUI's queue: the two intensities, and ALG's steps."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from ..client.graph import Graph
 from ..client.queue import Client
 from ..client.replies import Output, Result
 from ..client.workflow import load_workflow, with_inputs, with_setting
-from ..media.captions import resize
 from ..media.video import read_image
+from ..motion.target import Dial, is_within
 from ..study.cases import SAMPLES
 from .layout import GAP, WIDTH, heading, page, row
 
-SAMPLE = SAMPLES.with_name("cameraman.jpg")
+SAMPLE = SAMPLES.with_name("astronaut.jpg")
 ASKS = ((2, 2), (8, 2), (2, 8), (8, 8))  # object and camera
 # Each method's workflow, and the node in it that takes the two intensities.
 METHODS = {
@@ -53,16 +53,16 @@ class MiniatureScenes:
         first_clip, _ = grid[0][0]
         return map(page_at, _playback_order(first_clip, loops=3))
 
-    def with_alg(self, picture: Path) -> Iterator[Tensor]:
-        title = heading(
-            "A check of the wiring: a picture through the queue, with ALG on",
-            CAVEAT,
-            "It spoils any other picture, so this is not what ALG does for a real model.",
-        )
+    def alg_steps(self, picture: Path) -> tuple[list[int], int]:
+        """Queue a picture with ALG on. Returns the filtered steps, and the number of all.
+
+        The clip is not shown, since the miniature turns any picture into a ball over a lagoon.
+        """
         graph = with_inputs(load_workflow("miniature_compare"), image=self.client.upload(picture))
-        clip, _ = self._generate(graph)
-        height = WIDTH * clip.shape[1] // clip.shape[2]
-        return (page(title, resize(clip[n], height, WIDTH)) for n in _playback_order(clip, loops=2))
+        del graph[_node_id(graph, "SaveVideo")]
+        result = self.run(with_inputs(graph, seed=self.seed))
+        [run] = result.report(_node_id(graph, "UnfreezeReport"))["alg"]
+        return run["filtered_steps"], run["total_steps"]
 
     def _captioned_clip(self, method: str, subject: int, camera: int) -> tuple[Tensor, str]:
         name, node = METHODS[method]
@@ -72,14 +72,12 @@ class MiniatureScenes:
             exact = {"object_rule": "about", "camera_rule": "about", "max_runs": str(MAX_RUNS)}
             for setting, value in (exact | {"drafts": str(MAX_RUNS)}).items():
                 graph = with_setting(graph, setting, value)
-        meter = _node_id(graph, "MotionStoneEstimate")
-        for slot, axis in enumerate(("object", "camera")):
-            graph[axis] = {"class_type": "PreviewAny", "inputs": {"source": [meter, slot]}}
         frames, result = self._generate(graph)
-        lines = [
-            f"{axis} {asked}: got {float(result.outputs[axis]['text'][0]):.1f}"
-            for axis, asked in (("object", subject), ("camera", camera))
-        ]
+        scores, lines = result.report(_node_id(graph, "MotionStoneEstimate")), []
+        for axis, asked in (("object", subject), ("camera", camera)):
+            got = scores[f"{axis}_motion"]
+            outcome = "got" if is_within(got, *Dial(asked).bounds) else "missed,"
+            lines.append(f"{axis} {asked}: {outcome} {got:.1f}")
         return frames, "\n".join([method, *lines])
 
     def _generate(self, graph: Graph) -> tuple[Tensor, Result]:

@@ -14,7 +14,7 @@ from ..motion import plot
 from ..motion.meter import Measurement
 from ..motion.repair import RepairReport, RepairSettings, repair
 from ..training.synthetic.faults import freeze, zoom_towards
-from .layout import BACKGROUND, FPS, GAP, WIDTH, heading, page, row
+from .layout import BACKGROUND, FPS, GAP, HALF, heading, page, row
 
 PACKAGE, CLIP = "comfyui_workflow_templates_media_video", "video_wan2_2_14B_fun_control-1.webp"
 CREDIT = "Clip: Wan 2.2, from ComfyUI's template video_wan2_2_14B_fun_control (Comfy Org, MIT)."
@@ -23,7 +23,6 @@ FROZEN_FRAMES, MOVING_FRAMES = 21, 66
 ZOOM = 0.09  # the share of the width that the drift crops away by the end
 ZOOM_TARGET = 0.5 + 0.25j  # on the right edge, below the middle
 SETTINGS = RepairSettings(lock_camera=True, object_motion=4)
-SIDE = (WIDTH - GAP) // 2  # pixels
 
 
 def repair_scene() -> tuple[Iterator[Tensor], RepairReport]:
@@ -55,16 +54,16 @@ def _pages(before: Tensor, after: Tensor, report: RepairReport) -> Iterator[Tens
         tiles = (frame, "Before"), (after[looped], "After: trimmed, locked, retimed")
         left = _with_playhead(chart_before, index / len(before))
         right = _with_playhead(chart_after, looped / len(after))
-        yield page(title, row(tiles, SIDE), torch.cat([left, gap, right], 1))
+        yield page(title, row(tiles, HALF), torch.cat([left, gap, right], 1))
 
 
 def _chart(motion: Measurement) -> Tensor:
-    return resize(plot.plot(motion)[0], SIDE * plot.HEIGHT // plot.WIDTH, SIDE)
+    return resize(plot.plot(motion)[0], HALF * plot.HEIGHT // plot.WIDTH, HALF)
 
 
 def _with_playhead(chart: Tensor, progress: float) -> Tensor:
     at_full_size = plot.LEFT + progress * (plot.RIGHT - plot.LEFT), plot.TOP, plot.BOTTOM
-    x, top, bottom = (round(pixels * SIDE / plot.WIDTH) for pixels in at_full_size)
+    x, top, bottom = (round(pixels * HALF / plot.WIDTH) for pixels in at_full_size)
     chart = chart.clone()
     chart[top:bottom, x] = 1
     return chart

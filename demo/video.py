@@ -13,7 +13,8 @@ from ..client.queue import Client
 from ..client.replies import Result
 from ..client.server import start_server
 from ..media.folders import Log
-from ..media.video import write_video
+from ..media.video import read_image, write_video
+from .alg import alg_scene
 from .layout import FPS
 from .miniature import MiniatureScenes
 from .repair import CREDIT, FAULTS, repair_scene
@@ -48,10 +49,11 @@ def write_demo(
             address = stack.enter_context(start_server(base_directory=scratch, cpu=True)).url
         client = Client(address)
         miniature = MiniatureScenes(client, partial(run, client), scratch, seed)
-        scenes += [miniature.intensities(), miniature.with_alg(picture)]
+        first = alg_scene(read_image(picture), *miniature.alg_steps(picture))
+        scenes = [first, *scenes, miniature.intensities()]
     write_video(output, chain(*scenes), FPS)
     return [
+        f"{picture.name}, sharp and as ALG blurs it, with the steps that saw each.",
         *descriptions,
         "The miniature, a tiny bundled model, asked for low and high motion.",
-        f"The miniature on {picture.name}, without and with ALG.",
     ]

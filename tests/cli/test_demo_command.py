@@ -1,6 +1,7 @@
 """`unfreeze demo`, on the shared server."""
 
 import re
+from itertools import islice
 
 from PIL import Image
 from servers import shared_server
@@ -9,7 +10,7 @@ from unfreeze.cli.main import main
 from unfreeze.media.video import read_frames
 
 
-def test_the_demo_shows_a_repair_the_dials_and_a_picture_with_alg(tmp_path, monkeypatch, capsys):
+def test_the_demo_shows_alg_on_a_picture_a_repair_and_the_dials(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Image.effect_mandelbrot((128, 128), (-2, -1.5, 1, 1.5), 50).save("mine.png")
     assert main(["demo", "--server", shared_server().url, "--image", "mine.png"]) == 0
@@ -27,8 +28,14 @@ def test_the_demo_shows_a_repair_the_dials_and_a_picture_with_alg(tmp_path, monk
         assert max(subject[0], subject[2]) + 2 < min(subject[1], subject[3])
         assert max(camera[:2]) + 2 < min(camera[2:])
 
+    frames = (frame for _, frame in read_frames(tmp_path / "output/demo.mp4"))
+    alg_scene = list(islice(frames, 4 * (3 * 4 + 16)))
+    blurred, sharp = alg_scene[0][200:450].chunk(2, 1)
+    assert blurred.diff(dim=0).abs().max() < sharp.diff(dim=0).abs().max() / 2
+    assert abs(blurred.mean() - sharp.mean()) < 0.02
+    assert alg_scene[-1][200:450, :300].mean() < blurred.mean() / 2
+
     # The left clip is still frozen when the right one has long been moving.
-    frames = read_frames(tmp_path / "output/demo.mp4")
-    first, *_, later = (next(frames)[1][120:400] for _ in range(12))
+    first, *_, later = (next(frames)[120:400] for _ in range(12))
     before, after = (later - first).abs().chunk(2, 1)
     assert after.mean() > 5 * before.mean()
