@@ -59,7 +59,7 @@ def apply_adapter(model: Any, path: Path, strength: float = 1.0) -> Any:
     _check_fits_model(adapter, path.name, sites, model.model.diffusion_model)
 
     patch = _AdapterPatch(sites, adapter.embedding, strength, running_node())
-    patched = wrap_sampler(model, KEY, record.recorded(patch.sample))
+    patched = wrap_sampler(model, KEY, record.recorded(patch.sample, patch.node))
     lora = {name: t for name, t in adapter.named_tensors().items() if ".lora_" in name}
     targets = {f"diffusion_model.{n}": f"diffusion_model.{n}.weight" for n in adapter.layers}
     patched.add_patches(comfy.lora.load_lora(lora, targets), strength)

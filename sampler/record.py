@@ -8,6 +8,7 @@ Keeping a record never stops a job. What could not be found out or shown is list
 
 import logging
 import math
+import traceback
 import zlib
 from abc import ABC, abstractmethod
 from collections import OrderedDict
@@ -96,12 +97,24 @@ _records: OrderedDict[tuple[str, int], LatentRecord] = OrderedDict()  # by signa
 _open: ContextVar[LatentRecord | None] = ContextVar("open_record", default=None)
 
 
-def recorded(wrapper: Callable[[SamplerCall], Tensor]) -> Callable[[SamplerCall], Tensor]:
-    """Open a record around a sampler's wrapper, which `add`s to it. Nested wrappers share one."""
+def recorded(
+    wrapper: Callable[[SamplerCall], Tensor], node: str | None = None
+) -> Callable[[SamplerCall], Tensor]:
+    """Open a record around a sampler's wrapper, which `add`s to it. Nested wrappers share one.
+
+    If the wrapper refuses the job, that is shown on `node`: ComfyUI blames only the sampler.
+    """
+
+    def attempt(call: SamplerCall) -> Tensor:
+        try:
+            return wrapper(call)
+        except ValueError as error:
+            _show_refusal(error, node)
+            raise
 
     def run(call: SamplerCall) -> Tensor:
         if _open.get() is not None:
-            return wrapper(call)
+            return attempt(call)
         graph, sigmas = read_graph(), call.sigmas.tolist()
         record = _merged([_continued(graph, sigmas[0]) or find(call.video)])
         if record.seed is None and call.adds_noise:
@@ -109,7 +122,7 @@ def recorded(wrapper: Callable[[SamplerCall], Tensor]) -> Callable[[SamplerCall]
         record.execution, record.final_sigma, record.logged = graph.execution, sigmas[-1], set()
         inherited = len(record.entries)
         with _opened(record):
-            samples = wrapper(call)
+            samples = attempt(call)
             _store(record, graph, call.video_of(samples))
             _announce(record.entries[inherited:], graph)
         return samples
@@ -202,6 +215,17 @@ def _may_fail() -> Iterator[None]:
         log.warning("Unfreeze cannot show a part of its report: %r", error)
         if record := _open.get():
             record.gaps.add(NOT_SHOWN)
+
+
+def _show_refusal(error: ValueError, node: str | None) -> None:
+    # An error that came through the host is the model's, or that of a wrapper further in.
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    is_own = not any(frame.f_globals.get("__name__", "").startswith("comfy.") for frame in frames)
+    graph = read_graph()
+    if is_own and graph.running and node in graph.nodes:
+        entry = {"kind": "refusal", "text": f"Refused: {error}"}
+        with _may_fail():
+            server.write_meta(graph, node, {graph.nodes[graph.running].display_id: [entry]})
 
 
 def _store(record: LatentRecord, graph: JobGraph, video: Tensor) -> None:

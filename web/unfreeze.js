@@ -15,6 +15,8 @@ const DID_NOT_ACT =
   "Did not act in the last run. Either no sampler ran with this model, or a later node of the " +
   "same kind took its place."
 
+const EARLIER = "From an earlier run:"
+
 const warn = (error) => console.warn("Unfreeze cannot show its reports on the canvas:", error)
 
 /** `action`, made to log an error and return undefined where it would throw. */
@@ -30,7 +32,7 @@ function guarded(action) {
 
 /**
  * Watch the calls of a method, leaving its arguments, result and errors as they are.
- * `onCall` runs before each, and returns a function to run when it ends, with its result if any.
+ * `onCall` runs before each, and returns a function to run when it ends, with its result or error.
  */
 function observe(owner, name, onCall) {
   const method = owner[name]
@@ -38,7 +40,7 @@ function observe(owner, name, onCall) {
   owner[name] = function (...args) {
     const onEnd = guarded(onCall)()
     const result = method.apply(this, args) // not a promise under some packs' wrappers
-    if (onEnd) Promise.resolve(result).then(guarded(onEnd), () => guarded(onEnd)())
+    if (onEnd) Promise.resolve(result).then(guarded(onEnd), guarded(onEnd))
     return result
   }
 }
@@ -50,7 +52,8 @@ const outputsModel = (type) => ["MODEL", "GUIDER"].includes(schemaOf(type).outpu
 const getJson = async (route) => (await api.fetchApi(route)).json()
 
 // A tab's state: `jobs` has the ids of its unfinished jobs, and `nodes` has each node's report by
-// execution id. A report is a list of `parts`, each a text or a picture or video file.
+// execution id. A report is a list of `parts`, each a text or a picture or video file. It is
+// `earlier` unless the tab's latest job made it.
 const states = new WeakMap()
 // With the path, since two tabs that were opened from one file have the same id.
 const storageKey = (tab) => `${STORAGE_PREFIX}${tab.activeState?.id}:${tab.path}`
@@ -89,34 +92,58 @@ const partsOf = (output) => [output?.summary ?? output?.text ?? [], output?.imag
 /** A model patch acts inside later samplers, and has outputs from each. */
 const patchParts = (bySampler) => [...new Set(Object.values(bySampler ?? {}).flat().flatMap(partsOf))]
 
+function isLazy(type, name) {
+  const { required, optional } = schemaOf(type)?.input ?? {}
+  return (required?.[name] ?? optional?.[name])?.[1]?.lazy
+}
+
 /** These nodes of a prompt, and all that they depend on. */
-function upstream(prompt, ids) {
+function upstream(prompt, ids, { skipLazy } = {}) {
   const found = new Set(ids)
   for (const id of found) {
-    for (const link of Object.values(prompt[id].inputs)) {
+    for (const [name, link] of Object.entries(prompt[id].inputs)) {
+      if (skipLazy && isLazy(prompt[id].class_type, name)) continue
       if (Array.isArray(link) && link[0] in prompt) found.add(link[0])
     }
   }
   return found
 }
 
-/** Update a tab's reports from a job's history. Nodes that the job did not need keep theirs. */
-function applyHistory({ nodes }, { prompt: [, , prompt, , targets], outputs, status }) {
-  const needed = upstream(prompt, status.completed ? targets : [])
+function markAsEarlier({ nodes }) {
+  for (const report of Object.values(nodes)) report.earlier = true
+}
+
+/** Update a tab's reports from a job's history. */
+function applyHistory(state, { prompt: [, , prompt, , targets], outputs, status }) {
+  const { nodes } = state
+  const events = Object.fromEntries(status.messages)
+  const needed = upstream(prompt, targets)
   const sampled = [...needed].some((id) => {
     const { class_type, inputs } = prompt[id]
     return (inputs.model || inputs.guider) && schemaOf(class_type)?.output.includes("LATENT")
   })
-  // A failed node's old report would be mistaken for the cause.
-  for (const [event, { node_id }] of status.messages) {
-    if (event === "execution_error") delete nodes[node_id]
-  }
+  markAsEarlier(state)
   for (const id in nodes) if (needed.has(id) || (sampled && !(id in prompt))) delete nodes[id]
+  // ComfyUI sends a cached node's report again, even from a branch that a switch did not take.
+  const surelyUsed = upstream(prompt, targets, { skipLazy: true })
+  const mayBeUnused = (id) => !surelyUsed.has(id) && events.execution_cached?.nodes.includes(id)
   for (const [id, { class_type: type, inputs, _meta }] of Object.entries(prompt)) {
     if (!isOurs(type)) continue
     const parts = outputs[id] ? partsOf(outputs[id]) : patchParts(_meta?.unfreeze)
-    if (!parts.length && sampled && inputs.model && outputsModel(type)) parts.push(DID_NOT_ACT)
-    if (parts.length) nodes[id] = { type, parts }
+    if (events.execution_error?.node_id === id) {
+      parts.push(`Stopped: ${events.execution_error.exception_message.trim()}`)
+    }
+    const isPatch = inputs.model && outputsModel(type)
+    if (!parts.length && status.completed && sampled && isPatch) parts.push(DID_NOT_ACT)
+    if (parts.length) nodes[id] = { type, parts, earlier: outputs[id] && mayBeUnused(id) }
+  }
+}
+
+/** A job that the server would not take has no history. */
+function applyRejection(state, errorsByNode) {
+  for (const [id, { class_type: type, errors }] of Object.entries(errorsByNode)) {
+    const parts = new Set(errors.map(({ message, details }) => `Refused: ${message}: ${details}`))
+    if (isOurs(type)) state.nodes[id] = { type, parts: [...parts] }
   }
 }
 
@@ -142,9 +169,11 @@ async function fetchEndedJobs() {
 let lastRefresh = Promise.resolve() // one at a time, or an older job could overwrite a newer one
 const refresh = () => (lastRefresh = lastRefresh.then(fetchEndedJobs).catch(warn))
 
+const tabOf = (job) => loadedTabs().find((tab) => stateOf(tab).jobs.includes(job))
+
 /** Show a report as it arrives from a running job. */
 function receiveReport(job, id, parts) {
-  const tab = loadedTabs().find((tab) => stateOf(tab).jobs.includes(job))
+  const tab = tabOf(job)
   if (tab && parts.length) stateOf(tab).nodes[id] = { parts }
   showReports()
 }
@@ -164,13 +193,10 @@ function showReports() {
   if (!tabs().activeWorkflow?.activeState) return
   const { nodes } = stateOf(tabs().activeWorkflow)
   for (const [node, ids] of ourNodes(app.rootGraph)) {
-    const parts = ids
-      .filter((id) => nodes[id] && (nodes[id].type ?? node.type) === node.type)
-      .flatMap((id) => [...(ids.length > 1 ? [`As node ${id}`] : []), ...nodes[id].parts])
-    const unwired = outputsModel(node.type) && !node.outputs[0].links?.length
-    if ([MUTED, BYPASSED].includes(node.mode)) fillPanel(node, [])
-    else if (parts.length && unwired) fillPanel(node, ["Did not act: no sampler is wired to it."])
-    else fillPanel(node, parts)
+    const isOff = [MUTED, BYPASSED].includes(node.mode)
+    const known = ids.filter((id) => !isOff && nodes[id] && (nodes[id].type ?? node.type) === node.type)
+    const parts = known.flatMap((id) => [...(ids.length > 1 ? [`As node ${id}`] : []), ...nodes[id].parts])
+    fillPanel(node, known.some((id) => nodes[id].earlier) ? [EARLIER, ...parts] : parts)
   }
 }
 
@@ -180,6 +206,7 @@ function fillPanel(node, parts) {
   if (shown === (panel?.element.dataset.shown ?? "[]")) return
   const { element } = panel ?? addPanel(node)
   element.dataset.shown = shown
+  element.firstChild.style.opacity = parts[0] === EARLIER ? 0.55 : 1
   element.firstChild.replaceChildren(...parts.map(renderPart))
 }
 
@@ -237,6 +264,17 @@ function hideHostPictures(node) {
   }
 }
 
+/**
+ * The classic renderer shows advanced widgets too, in the order of saving, in which newer ones come
+ * last. Draw them under the main ones and the report. What is saved does not change.
+ */
+function drawAdvancedLast(node) {
+  const layoutWidgets = node.getLayoutWidgets
+  const rank = (widget) => (widget.options?.advanced ? 1 : 0)
+  if (!layoutWidgets) return
+  node.getLayoutWidgets = () => [...layoutWidgets.call(node)].sort((a, b) => rank(a) - rank(b))
+}
+
 /** ComfyUI fits a whole template to the window, too small to read. Ours open on their top row. */
 function openOnTopRow() {
   const width = app.rootGraph.extra.unfreeze_top_row
@@ -252,9 +290,12 @@ function openOnTopRow() {
 function trackQueuedJobs() {
   observe(api, "queuePrompt", () => {
     const tab = ourNodes(app.rootGraph).size && tabs().activeWorkflow
-    return (job) => {
-      if (!tab || !job?.prompt_id) return
-      stateOf(tab).jobs.push(job.prompt_id)
+    return (outcome) => {
+      if (!tab) return
+      const state = stateOf(tab)
+      if (!state.jobs.length) markAsEarlier(state) // it may start before its id is known
+      if (outcome?.prompt_id) state.jobs.push(outcome.prompt_id)
+      else applyRejection(state, outcome?.response?.node_errors ?? {})
       saveState(tab)
       refresh()
     }
@@ -271,6 +312,11 @@ function trackActiveTab() {
 
 function listenToEvents() {
   const on = (event, handle) => api.addEventListener(event, guarded(({ detail }) => handle(detail)))
+  on("execution_start", ({ prompt_id }) => {
+    const tab = tabOf(prompt_id)
+    if (tab) markAsEarlier(stateOf(tab))
+    showReports()
+  })
   on("executed", ({ prompt_id, display_node, output }) => {
     receiveReport(prompt_id, display_node, partsOf(output))
   })
@@ -293,6 +339,7 @@ app.registerExtension({
   nodeCreated: guarded((node) => {
     if (!isOurs(node.comfyClass)) return
     hideHostPictures(node)
+    drawAdvancedLast(node)
     node.setSize([Math.max(node.size[0], MIN_NODE_WIDTH), node.size[1]])
   }),
 })

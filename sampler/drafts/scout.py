@@ -94,7 +94,7 @@ class ScoutReport(record.RunReport):
 def patch_model(model: Any, scout: Scout) -> Any:
     """A clone of the model patcher with this scout, which replaces any earlier one."""
     # Outermost, whatever the order of the nodes, so that ALG and caches start afresh each draft.
-    wrapper = record.recorded(partial(_sample, running_node()))
+    wrapper = record.recorded(partial(_sample, running_node()), running_node())
     patched = wrap_sampler(model, KEY, wrapper, outermost=True)
     patched.model_options[KEY] = scout
     return patched

@@ -37,7 +37,7 @@ def add_lever(
             record.add(ReplacedReport(name), other, early=True)
         return sample(call, node)
 
-    patched = wrap_sampler(model, key, record.recorded(wrapper))
+    patched = wrap_sampler(model, key, record.recorded(wrapper, node))
     patched.model_options |= {key: settings, _NODES: by_key | {key: nodes}}
     return patched
 

@@ -124,7 +124,7 @@ def test_reports_and_plots_are_whole_and_stay_text(drawn):
     assert MARKUP in shown(drawn, COMPARE)
 
 
-def test_a_node_that_fails_no_longer_shows_its_earlier_run(canvas):
+def test_a_node_that_fails_shows_why_in_place_of_its_earlier_run(canvas):
     graph = hand_built() | {"4": node("EmptyImage", width=64, height=64, batch_size=4)}
     graph["5"] = node("ImageInvert", image=["4", 0])
     build(canvas, graph)
@@ -132,11 +132,41 @@ def test_a_node_that_fails_no_longer_shows_its_earlier_run(canvas):
     assert "frozen" in shown(canvas, METER)
     canvas.page.evaluate(SET, ["4", "batch_size", 1])
     canvas.queue()
-    for _ in range(100):
-        canvas.page.wait_for_timeout(100)
-        if not shown(canvas, METER):
-            break
-    assert shown(canvas, METER) == ""
+    wait_until_shown(canvas, METER, "Stopped: Motion needs at least 2 frames")
+    assert "frozen" not in shown(canvas, METER)
+
+
+def test_a_refusal_shows_on_the_node_that_refused_and_no_other(canvas):
+    build(canvas, hand_built() | {"7": node("DyMoSPatchModel", model=[ALG, 0])})
+    run(canvas)
+    assert "step 1 of 4" in shown(canvas, ALG)
+
+    wire_to_sampler(canvas, "7")  # DyMoS refuses the miniature, from inside the sampler
+    canvas.queue()
+    wait_until_shown(canvas, "7", "Refused: DyMoS has no later frames")
+    assert shown(canvas, ALG) == shown(canvas, METER) == ""
+
+    wire_to_sampler(canvas, ALG)
+    run(canvas)
+    canvas.page.evaluate(SET, [METER, "fps", -1])
+    with pytest.raises(Exception, match="fps"):
+        canvas.queue()
+    wait_until_shown(canvas, METER, "Refused")
+    assert shown(canvas, ALG).startswith("From an earlier run:")
+
+
+def test_a_cached_gate_on_the_branch_not_taken_does_not_claim_the_result(canvas):
+    graph = hand_built() | {"7": node("MotionGate", images=["5", 0], fps=FPS)}
+    graph["8"] = node("ComfySwitchNode", switch=True, on_true=["7", 0], on_false=["5", 0])
+    graph[METER]["inputs"]["images"] = ["8", 0]
+    build(canvas, graph)
+    run(canvas)
+    assert "moving subject" in shown(canvas, "7")
+    assert "earlier" not in shown(canvas, "7")
+    canvas.page.evaluate(SET, ["8", "switch", False])
+    run(canvas)
+    assert shown(canvas, "7").startswith("From an earlier run:")
+    assert "earlier" not in shown(canvas, METER)
 
 
 def test_alg_shows_only_what_is_true_of_the_last_run(drawn):
@@ -162,6 +192,8 @@ def test_alg_shows_only_what_is_true_of_the_last_run(drawn):
     run(drawn)
     assert "steps 1-2 of 4" in shown(drawn, ALG)
     wire_to_sampler(drawn, "1")
+    assert "steps 1-2 of 4" in shown(drawn, ALG)  # which is still true of the last run
+    run(drawn)
     assert shown(drawn, ALG).startswith("Did not act")
 
 
@@ -182,6 +214,7 @@ def test_dymos_shows_its_last_run_as_alg_does(drawn):
     assert "ALG" not in shown(drawn, "7")
 
     wire_to_sampler(drawn, ALG)
+    run(drawn)
     assert shown(drawn, "7").startswith("Did not act")
 
 
