@@ -160,7 +160,9 @@ def _outputs() -> list[io.Output]:
     return [
         io.Latent.Output(display_name="latent", tooltip="The take that was kept, with any sound."),
         io.Int.Output(display_name="seed", tooltip="The seed of that take."),
-        io.Boolean.Output(display_name="passed", tooltip="Whether `images` meets the ask."),
+        io.Boolean.Output(
+            display_name="passed", tooltip="Whether `images` has the motion that you set."
+        ),
         io.String.Output(display_name="report", tooltip="Asked, got, done and spent, as JSON."),
         io.Image.Output(display_name="images", tooltip="`latent`, decoded: no VAE Decode needed."),
         io.Latent.Output(display_name="plain_latent", tooltip="The unsteered take, to compare."),
@@ -189,7 +191,7 @@ def _node_output(clip: SteeredClip, on_miss: str) -> io.NodeOutput:
     )
     as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
     if clip.preview:
-        summary += "\nThe drafts, before any reference or repair:"
+        summary += "\nThe node's preview shows the takes before any reference or repair."
     ui = node_ui(report.text(), clip.preview, report=as_json, summary=summary)
     return io.NodeOutput(
         latent, report.seed, report.passed, as_json, frames, clip.plain_latent, ui=ui

@@ -1,4 +1,4 @@
-"""MotionStoneScout: a model patch that drafts several seeds and finishes the nearest to the ask."""
+"""MotionStoneScout: a model patch that drafts several seeds and finishes the best."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ class MotionStoneScout(PatchNode):
                 widget_input(
                     Scout,
                     "tolerance",
-                    "A draft is near when both intensities are within this of the ask.",
+                    "A draft is near when both scores are within this of the target.",
                     step=0.1,
                 ),
                 widget_input(

@@ -41,8 +41,8 @@ def _check_handled(asked: Intensities) -> None:
     # Where the origin is unknown, an earlier sampler may have handled them.
     if latent.origin_known and asked not in latent.handled:
         raise ValueError(
-            f"This sampler's model would ignore the ask for object motion {asked[0]:g} and camera "
-            f"motion {asked[1]:g}. To get that motion, put Seed Scout "
+            f"This sampler's model would ignore the target of object motion {asked[0]:g} and "
+            f"camera motion {asked[1]:g}. To get that motion, put Seed Scout "
             "(MotionStoneScout) or Load Motion Adapter (MotionStoneAdapter) on the model wire of "
             "this sampler, or turn on the miniature's `adapter`. To sample plainly, as when you "
             "replay a scouted seed, bypass Motion Target (MotionStoneIntensity) too."

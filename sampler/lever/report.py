@@ -63,7 +63,7 @@ class LeverReport(RunReport):
             reasons = "; ".join([self.why_idle, *notes])
             return f"{self.lever}: no {self.verb}ed step in this sampler, {reasons}."
         acted = f"{self.verb}ed {format_steps(self.acted_steps)} of {self.total_steps}"
-        parts = "; ".join([self.start_image, acted, cost, *notes])
+        parts = "; ".join([acted, cost, *notes])
         return f"{self.lever} ({', '.join(settings)}): {parts}."
 
 

@@ -1,4 +1,4 @@
-"""The sampler's report: the ask, every action, the result, advice for a miss, and the cost."""
+"""The sampler's report: the target, every action, the result, advice for a miss, and the cost."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,13 @@ from ..record import RecordEntry, RunReport
 from .ask import Ask
 
 WAY_NAMES = {"dymos": "DyMoS"}
+ACTION_NAMES = {
+    "take": "A take",
+    "reference": "A take that follows a reference",
+    "continuation": "More frames",
+    "finish": "A repair",
+    "stop": "Stopped",
+}
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,7 @@ class Action:
         )
 
     def text(self) -> str:
-        held = "" if self.held_to is None else f", held to {self.held_to:.2f}"
-        line = f"{self.kind.capitalize()} at noise {self.noise_level:.2f}{held}: {self.detail}."
+        line = f"{ACTION_NAMES[self.kind]}: {self.detail}."
         if self.verdict is None:
             return line
         scores = f"Object {self.object_motion:.1f}, camera {self.camera_motion:.1f}"
@@ -96,14 +102,12 @@ class SamplerReport(RunReport):
         got = f"object {self.got['object_motion']:.1f}, camera {self.got['camera_motion']:.1f}"
         outcome = f"{'Passed' if self.passed else 'Missed'}: {self.reason}."
         kept = "the plain take" if self.delivered == 1 else f"the result of action {self.delivered}"
-        tiny = f" and {self.tiny_decodes} tiny" if self.tiny_decodes else ""
         lines = [
             f"Asked for {self.asked}{move}.",
             f"Got {got} at {self.fps:g} fps. A later stage, such as an upscaler, is not measured.",
             " ".join([outcome, *self.advice]),
             *self._ruled_out_lines(),
-            f"Kept {kept}. Runs {self.runs:.3g}, passes {self.passes}, decodes {self.decodes}"
-            f"{tiny}, encodes {self.encodes}, {self.seconds:.1f} s.",
+            f"Kept {kept}. It cost {self.runs:.3g} times one take, in {self.seconds:.1f} s.",
         ]
         return "\n".join(lines)
 

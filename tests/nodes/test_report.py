@@ -189,13 +189,13 @@ def test_intensities_are_refused_exactly_when_the_sampling_model_ignores_them():
     for model in (graph.model, graph.alg()):
         graph.sample("sampler", model)
         error = graph.run()
-        assert "would ignore the ask" in error
+        assert "would ignore the target" in error
         assert "bypass Motion Target" in error
 
     del graph["sampler"]
     assert graph.report(graph.experts(adapted, graph.model))["adapter"]
     graph.experts(graph.model, adapted)
-    assert "would ignore the ask" in graph.run()
+    assert "would ignore the target" in graph.run()
     assert graph.events["execution_error"]["node_id"] == "high"
 
 
@@ -234,7 +234,7 @@ def test_a_switch_with_nothing_of_ours_behind_it_hides_nothing():
     assert graph.report(graph.sample("sampler", graph.alg(), latent))["complete"] is True
     graph.ask()
     graph.sample("sampler", graph.model, latent)
-    assert "would ignore the ask" in graph.run()
+    assert "would ignore the target" in graph.run()
 
 
 @contextmanager

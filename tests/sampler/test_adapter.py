@@ -139,7 +139,7 @@ def test_an_error_in_a_pass_leaves_no_hook_behind(path):
 
 def test_intensities_that_nothing_honours_or_that_are_off_the_scale_are_refused(path):
     job = JOBS["wan22"]()
-    with pytest.raises(ValueError, match=r"would ignore the ask.*MotionStoneScout"):
+    with pytest.raises(ValueError, match=r"would ignore the target.*MotionStoneScout"):
         asking(job.with_alg(), 5, 5).sample()
     for value in (0, 11, float("nan")):
         with pytest.raises(ValueError, match="camera_motion is"):

@@ -72,7 +72,7 @@ def test_passes_per_step_over_two_experts(steps, cfg, expected, caplog):
     assert (ours - split(high, low, steps, steps // 2, cfg))[:, :, 1:].abs().max() > 0.01
     acted, idle = (r.message for r in caplog.records if r.name == "unfreeze")
     filtered = {4: "step 1 of 4; 2 extra", 20: "steps 2-3 of 20; 2 extra"}[steps]
-    assert acted == f"ALG (full): concatenated start image; filtered {filtered} passes."
+    assert acted == f"ALG (full): filtered {filtered} passes."
     assert f"no filtered step in this sampler, which runs steps {steps // 2 + 1}-{steps}" in idle
     assert "first frame restored" in idle
     assert "needs ALG" not in idle
