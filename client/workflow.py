@@ -27,12 +27,26 @@ def shipped_workflows() -> list[str]:
     return sorted(file.stem for file in (WORKFLOWS / "api").glob("*.json"))
 
 
+def canvas_files() -> dict[str, Path]:
+    """The canvas form of each of the pack's workflows, by name."""
+    return {
+        _name_in(file): file
+        for folder in (".", "more")
+        for file in (WORKFLOWS / folder).glob("*.json")
+    }
+
+
+def _name_in(file: Path) -> str:
+    """A template's file has its name in brackets: `03 More motion (wan22_4step).json`."""
+    return file.stem.rpartition("(")[2].removesuffix(")")
+
+
 def shipped_name(name_or_file: str | os.PathLike[str]) -> str | None:
     """The name to look up among the pack's workflows, or None for a user's own file."""
     path = Path(name_or_file)
     if path.is_file():
         in_pack = path.resolve().is_relative_to(WORKFLOWS.resolve())
-        return path.stem if in_pack and path.stem in shipped_workflows() else None
+        return _name_in(path) if in_pack and _name_in(path) in shipped_workflows() else None
     return str(path).lower().removesuffix(".json")
 
 
@@ -134,7 +148,7 @@ def model_links() -> dict[str, dict[str, str]]:
     """The `url` and `directory` of each model file that the pack's workflows use, by name."""
     return {
         model["name"]: model
-        for file in WORKFLOWS.glob("*.json")
+        for file in canvas_files().values()
         for node in json.loads(file.read_bytes())["nodes"]
         for model in node["properties"].get("models", ())
     }

@@ -4,10 +4,7 @@ import argparse
 import inspect
 import json
 import tempfile
-import textwrap
 from pathlib import Path
-
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from ...client.queue import Client
 from ...client.server import start_server
@@ -16,7 +13,23 @@ from . import alg, dials, finishing, ltx, minimax
 from .graph import Canvas
 from .node import STEERING_NODES, Json
 from .parts import model_links
+from .thumbnails import thumbnail
 
+# What the template browser lists, in order. The others go in a subfolder, which it does not list.
+IN_BROWSER = (
+    "miniature_dials",
+    "repair_video",
+    "wan22_4step",
+    "ltx23",
+    "minimax_h3",
+    "wan22_dials",
+    "ltx23_dials",
+    "minimax_h3_dials",
+    "wan22_first_last_frame",
+    "wan22_keep_good_takes",
+    "wan22_long_shot",
+    "wan22_compare",
+)
 # The same result as a template, by other nodes.
 API_ONLY = ("wan21_guider",)
 
@@ -27,24 +40,30 @@ _DYMOS = "Too still? Raise `strength`, up to 2. Too wild? Go under 0. At 0, DyMo
 _DIALS = "Set `object_motion` and `camera_motion`, from 1 (still) to 10 (fast)."
 _AT_LEAST = "Set the least `object_motion` that you will take, from 1 (still) to 10 (fast)."
 _COST = (
-    "If the first take moves enough it is kept, at no extra pass. If not, the node tries again, "
-    "for at most `max_runs` times the passes of one take, and keeps the nearest. To set the camera "
-    "too, change `camera_rule`."
+    "A take that moves enough is kept at once. If not, the node tries again, for up to `max_runs` "
+    "times as long, and keeps the nearest. To set the camera too, change `camera_rule`."
 )
-_RUN = "Press Run, and read the green nodes."
+_RUN = "Press Run, and read the green nodes. For another take, change the seed."
 
 
 def write_all(schemas: Json) -> None:
     links = model_links()
+    for old in [*WORKFLOWS.rglob("*.json"), *WORKFLOWS.glob("*.jpg")]:
+        old.unlink()
     modules = (alg, ltx, minimax, dials, finishing)
     for build in (build for module in modules for build in module.WORKFLOWS):
         canvas, name = Canvas(schemas, links), build.__name__
         build(canvas)
         _write(WORKFLOWS / "api" / f"{name}.json", graph := canvas.api_form())
-        if name not in API_ONLY:
-            heading, text = inspect.cleandoc(build.__doc__ or "").split("\n\n", 1)
-            _write(WORKFLOWS / f"{name}.json", canvas.canvas_form(heading, _note(graph, text)))
-            _thumbnail(heading).save(WORKFLOWS / f"{name}.jpg", quality=85)
+        if name in API_ONLY:
+            continue
+        heading, text = inspect.cleandoc(build.__doc__ or "").split("\n\n", 1)
+        file = WORKFLOWS / "more" / f"{name}.json"
+        if name in IN_BROWSER:
+            job, model = heading.split(": ")
+            file = WORKFLOWS / f"{IN_BROWSER.index(name) + 1:02} {job} ({name}).json"
+            thumbnail(job, model).save(file.with_suffix(".jpg"), quality=85)
+        _write(file, canvas.canvas_form(heading, _note(graph, text)))
 
 
 def _note(graph: Json, text: str) -> str:
@@ -52,10 +71,12 @@ def _note(graph: Json, text: str) -> str:
     kinds = {node["class_type"] for node in graph.values()}
     start = _NO_DOWNLOAD if "UnfreezeMiniature" in kinds else _CHOOSE
     if "LoadVideo" in kinds:
-        steps = ("Upload your clip.", "Set what it needs, as below.", _RUN)
+        steps = ("Upload your clip.", "Set what it needs, as below.", "Press Run.")
     elif kinds.intersection(STEERING_NODES):
         steps = (start, _AT_LEAST, _RUN)
         text = f"{_COST}\n\n{text}"
+    elif "ComfyMathExpression" in kinds:
+        steps = (start, _RUN, "Still frozen? Raise the retry's strength, up to 2.")
     elif "MotionStoneIntensity" in kinds:
         steps = (start, _DIALS, _RUN)
     else:
@@ -76,23 +97,6 @@ def _write(path: Path, content: Json) -> None:
 
     body = ",\n".join(f'  "{key}": {lines(value)}' for key, value in content.items())
     path.write_text(f"{{\n{body}\n}}\n", encoding="utf-8", newline="\n")
-
-
-def _thumbnail(heading: str) -> Image.Image:
-    """A title card, under a ball that thaws and leaps. It shows no model's output."""
-    card = Image.new("RGB", (800, 800), (18, 30, 40))
-    for step in range(6):
-        x, y, thaw = 130 + 108 * step, 350 - 125 * step + 18 * step**2, step / 5
-        ball = Image.new("L", card.size)
-        ImageDraw.Draw(ball).ellipse((x - 48, y - 48, x + 48, y + 48), fill=130 + 25 * step)
-        colour = (round(110 + 145 * thaw), round(190 - 20 * thaw), round(255 - 195 * thaw))
-        card.paste(colour, mask=ball.filter(ImageFilter.GaussianBlur(14 * (1 - thaw))))
-    purpose, model = heading.split(": ")
-    draw = ImageDraw.Draw(card)
-    draw.text((48, 480), purpose, fill="white", font=ImageFont.load_default(62))
-    model = textwrap.fill(model, 26)
-    draw.text((48, 575), model, fill=(170, 205, 220), font=ImageFont.load_default(54))
-    return card.reduce(2)
 
 
 def main() -> None:

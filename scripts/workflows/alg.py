@@ -22,9 +22,13 @@ def _wan21_base(canvas: Canvas) -> tuple[Node, Json, Node]:
 
 
 def _wan22(
-    canvas: Canvas, image: Node, text: Node | str = parts.PROMPT, distilled: bool = False
+    canvas: Canvas,
+    image: Node,
+    text: Node | str = parts.PROMPT,
+    distilled: bool = False,
+    **extra: Node,
 ) -> None:
-    inputs, vae = parts.wan_inputs(canvas, image, text)
+    inputs, vae = parts.wan_inputs(canvas, image, text, **extra)
     experts = parts.with_alg(
         canvas, *parts.wan22_experts(canvas, distilled=distilled), **parts.WAN22_WINDOW
     )
@@ -70,22 +74,32 @@ def wan22(canvas: Canvas) -> None:
 def wan22_4step(canvas: Canvas) -> None:
     """More motion: Wan 2.2 in 4 steps
 
-    A blurred start image steers the first step, for 6 passes in place of 4, and that step uses
-    the negative prompt. A second ALG node, below, only restores the first frame. The ALG paper
-    tested no distilled model.
+    A blurred start image steers the first step, which also uses the negative prompt. Sampling takes
+    half as long again. The ALG paper tested no 4-step model.
     """
     _wan22(canvas, parts.start_image(canvas), distilled=True)
 
 
+def wan22_first_last_frame(canvas: Canvas) -> None:
+    """First and last frame: Wan 2.2 in 4 steps
+
+    Choose the end image too. The same picture at both ends gives a loop. Both
+    are blurred for the first step. The ALG paper tested neither an end image nor a 4-step model.
+    """
+    start = parts.start_image(canvas)
+    end = canvas.add(INPUTS, "LoadImage", "End image", image="example.png")
+    _wan22(canvas, start, distilled=True, end_image=end)
+
+
 def wan22_compare(canvas: Canvas) -> None:
-    """With and without ALG: Wan 2.2 in 4 steps
+    """With and without: ALG on Wan 2.2
 
     Two clips from one seed, side by side with their scores. One pair proves little, so try several
-    seeds. The ALG paper tested no distilled model.
+    seeds. The ALG paper tested no 4-step model.
     """
     inputs, vae = parts.wan_inputs(canvas, parts.start_image(canvas))
     experts = parts.wan22_experts(canvas, distilled=True)
-    seed = canvas.add(INPUTS, "PrimitiveInt", "Seed", value=parts.SEED)
+    seed = parts.seed(canvas)
     arms = {", CFG": experts, ", ALG": parts.with_alg(canvas, *experts, **parts.WAN22_WINDOW)}
     stock, with_alg = (
         parts.sample_experts(canvas, models, inputs, 4, suffix, cfg=1, noise_seed=seed)
@@ -226,6 +240,7 @@ WORKFLOWS = [
     wan22,
     wan22_4step,
     wan22_5b,
+    wan22_first_last_frame,
     wan22_compare,
     wan22_prompt_rewrite,
     ltx_video,

@@ -35,7 +35,7 @@ def miniature_adapter(canvas: Canvas) -> None:
     """Set the motion by adapter: the miniature
 
     An adapter trained for the model makes it follow the two numbers at no extra cost. None ships
-    for a real model: train one with `unfreeze train adapter`, or see `miniature_dials`.
+    for a real model: train one with `unfreeze train adapter`, or use Set the Motion.
     """
     miniature, inputs = _miniature(canvas, adapter=True)
     inputs = _ask(canvas, inputs, subject=8, camera=5)
@@ -47,7 +47,7 @@ def miniature_scout(canvas: Canvas) -> None:
     """Find a seed: the miniature
 
     The scout drafts several seeds, shows them, and finishes the nearest without altering it. It
-    can only choose among what the model offers; `miniature_dials` also steers.
+    can only choose among what the model offers; Set the Motion also steers.
     """
     miniature, inputs = _miniature(canvas, adapter=False)
     scout = canvas.add(MOTION, "MotionStoneScout", model=miniature, vae=miniature[1], fps=FPS)
@@ -64,7 +64,7 @@ def miniature_compare(canvas: Canvas) -> None:
     """
     miniature, inputs = _miniature(canvas, adapter=False)
     patched = canvas.add(MOTION, "ALGPatchModel", model=miniature, duration=0.2)
-    seed = canvas.add(INPUTS, "PrimitiveInt", "Seed", value=parts.SEED)
+    seed = parts.seed(canvas)
     stock, with_alg = (
         parts.sample(canvas, model, inputs, title, seed=seed, **_MINIATURE_SAMPLER)
         for title, model in (("CFG", miniature), ("ALG", patched))
@@ -77,7 +77,7 @@ def wan22_still_camera(canvas: Canvas) -> None:
 
     ALG brings more motion. The scout drafts several seeds, and finishes the nearest without
     altering it. It can only choose among what the model offers, so ask for a still camera in the
-    prompt too; `wan22_dials` also steers.
+    prompt too; Set the Motion also steers.
     """
     prompt = f"{parts.PROMPT} The camera is fixed on a tripod."
     inputs, vae = parts.wan_inputs(canvas, parts.start_image(canvas), prompt)
@@ -91,7 +91,7 @@ def wan22_still_camera(canvas: Canvas) -> None:
 
 
 def miniature_dials(canvas: Canvas) -> None:
-    """Set the motion: the miniature
+    """Try it: the miniature, no GPU
 
     To see it steer, ask for a still camera: set `camera_rule` to about, and `camera_motion` to 1.
     """

@@ -7,17 +7,19 @@ from .node import Node
 
 _FPS = 16
 _TAKES = 2
+_RETRY_STRENGTH = 1.6  # where the first take has 1
 
 
 def repair_video(canvas: Canvas) -> None:
-    """Repair a clip: from any model, with no download
+    """Repair a clip: from any model
 
     Starts late, stalls or ends frozen: leave `trim_frozen` on.
 
-    The camera drifts: turn on `lock_camera`.
+    Slow motion, or too fast: set `speed`. A slow start: turn on `even_pace`.
 
-    Slow motion, or too fast: set `object_motion`, from 1 (still) to 10 (fast). The report gives
-    the clip's own score, and 0 keeps its speed.
+    The camera drifts: turn on `lock_camera`. It shakes: `smooth_camera`.
+
+    A flash, or a visible join: turn on `fix_flashes`.
 
     The sound stays in step. A wholly frozen clip can't be repaired: make it again with ALG.
     """
@@ -33,7 +35,7 @@ def wan22_keep_good_takes(canvas: Canvas) -> None:
     """
     inputs, vae = parts.wan_inputs(canvas, parts.start_image(canvas))
     experts = parts.wan22_4step_experts(canvas)
-    seed = canvas.add(INPUTS, "PrimitiveInt", "Seed", value=parts.SEED)
+    seed = parts.seed(canvas)
     seed.seed_control = "randomize"
     latent = parts.sample_experts(canvas, experts, inputs, 4, cfg=1, noise_seed=seed)
     images = parts.decode(canvas, latent, vae)
@@ -46,16 +48,17 @@ def wan22_retry(canvas: Canvas) -> None:
     """Retry a frozen take: Wan 2.2 in 4 steps
 
     The gate checks that the first take's subject moves and that it has no cut. Only if it fails is
-    the same seed sampled again, with more `strength`, and saved in its place.
+    the same seed sampled again, with more strength, and saved in its place. The first take gets
+    five eighths of the retry's strength.
     """
     inputs, vae = parts.wan_inputs(canvas, parts.start_image(canvas))
-    high, low = parts.wan22_4step_experts(canvas)
-    seed = canvas.add(INPUTS, "PrimitiveInt", "Seed", value=parts.SEED)
+    high, low = parts.wan22_4step_experts(canvas, MODEL)
+    seed = parts.seed(canvas)
     first = parts.sample_experts(canvas, [high, low], inputs, 4, cfg=1, noise_seed=seed)
     images = parts.decode(canvas, first, vae, SAMPLING)
     gate = canvas.add(MOTION, "MotionGate", images=images, fps=_FPS)
 
-    settings = high.widgets | high.wires | {"strength": 1.6}
+    settings = high.widgets | high.wires | {"strength": _RETRY_STRENGTH}
     stronger = canvas.add(RETRY, "ALGPatchModel", "More Motion for the retry", **settings)
     experts = [stronger, low]
     retry = parts.sample_experts(
@@ -72,13 +75,18 @@ def wan22_retry(canvas: Canvas) -> None:
     parts.save_and_measure(canvas, frames, _FPS)
     parts.report(canvas, kept("Latent to report on", first, retry))
 
+    dial = canvas.add(MOTION, "PrimitiveFloat", "Retry's strength", value=_RETRY_STRENGTH)
+    share = {"expression": f"a / {_RETRY_STRENGTH}", "values.a": dial}
+    milder = canvas.add(MODEL, "ComfyMathExpression", "First take's strength", **share)
+    stronger.wires["strength"], high.wires["strength"] = dial[0], milder[0]
+
 
 def wan22_long_shot(canvas: Canvas) -> None:
-    """A longer shot: three Wan 2.2 clips in 4 steps
+    """A longer shot: three clips of Wan 2.2
 
-    Each clip starts on the last frame of the one before. The gate keeps the better of two takes,
-    repair cuts its frozen stretches, and its colours are matched to your picture. Short of memory?
-    Set each clip's `batch_size` and `clips` to 1.
+    Each clip starts on the last frame of the one before, and is the better of two takes. They are
+    joined, then repaired once: for a fixed camera, turn on `lock_camera`. Short of memory? Set each
+    clip's `batch_size` and `clips` to 1.
     """
     picture, texts = parts.start_image(canvas), parts.wan_prompts(canvas)
     vae = canvas.add(MODEL, "VAELoader", vae_name="wan_2.1_vae.safetensors")
@@ -87,15 +95,13 @@ def wan22_long_shot(canvas: Canvas) -> None:
     for number, group in enumerate(CLIPS):
         size = parts.WAN_SIZE | {"batch_size": _TAKES}
         start = canvas.add(group, "WanImageToVideo", vae=vae, start_image=image, **texts, **size)
-        inputs = parts.conditions(start) | {"cfg": 1, "noise_seed": parts.SEED + number}
+        inputs = parts.conditions(start) | {"cfg": 1, "noise_seed": parts.SEED}
         latent = parts.sample_experts(canvas, experts, inputs, 4, f", {group.lower()}", group)
         parts.report(canvas, latent, group)
         takes = parts.decode(canvas, latent, vae, group)
         best = canvas.add(group, "MotionGate", images=takes, fps=_FPS, clips=_TAKES)
-        video = canvas.add(group, "CreateVideo", images=best, fps=_FPS)
-        repaired = canvas.add(group, "MotionRepair", video=video)
-        frames = canvas.add(group, "GetVideoComponents", video=repaired)
-        frames = canvas.add(group, "ColorTransfer", image_target=frames, image_ref=picture)
+        canvas.skip_id(3)  # each clip's own repair
+        frames = canvas.add(group, "ColorTransfer", image_target=best, image_ref=picture)
         if number:
             title = "Without the repeated frame"
             frames = canvas.add(
@@ -104,7 +110,12 @@ def wan22_long_shot(canvas: Canvas) -> None:
         if group != CLIPS[-1]:
             image = canvas.add(group, "ImageFromBatch", "Last frame", image=frames, batch_index=-1)
         shot[f"images.image{number}"] = frames
-    parts.save_and_measure(canvas, canvas.add(DECODING, "BatchImagesNode", **shot), _FPS)
+    joined = canvas.add(DECODING, "BatchImagesNode", **shot)
+    video = parts.save_and_measure(canvas, joined, _FPS)
+    repaired = canvas.add(
+        MOTION, "MotionRepairFrames", images=joined, fps=_FPS, even_pace=True, fix_flashes=True
+    )
+    video.wires |= {"images": repaired[0], "fps": repaired[1]}
 
 
 WORKFLOWS = [repair_video, wan22_keep_good_takes, wan22_retry, wan22_long_shot]

@@ -2,10 +2,16 @@
 
 from typing import Any
 
-from .layout import ABOUT, MODEL, TOP_ROW, lay_out
+from .layout import ABOUT, MODEL, MOTION, SEED_TITLE, TOP_ROW, lay_out
 from .node import Json, Node, Wire, first_value, inputs_of
 
 _NOTE = {"input": {"required": {"text": ["STRING", {}]}}, "output": [], "output_name": []}
+# The canvas's own node, which sets the widgets that it is wired to and is no part of a job.
+_PRIMITIVE = {
+    "input": {"required": {"seed": ["INT", {}]}},
+    "output": ["INT"],
+    "output_name": ["INT"],
+}
 
 
 class Canvas:
@@ -36,9 +42,9 @@ class Canvas:
         self._nodes.append(node)
         return node
 
-    def skip_id(self) -> None:
-        """In the place of a released node that has gone, so that the later ones keep their ids."""
-        self._last_id += 1
+    def skip_id(self, count: int = 1) -> None:
+        """In the place of released nodes that have gone, so that the later ones keep their ids."""
+        self._last_id += count
 
     def api_form(self) -> Json:
         return {
@@ -52,11 +58,15 @@ class Canvas:
         }
 
     def canvas_form(self, heading: str, text: str) -> Json:
-        """With a note that holds `text`, and one that says where to get each model file."""
+        """With a note that holds `text`, and one that says where to get each model file.
+
+        Call it after `api_form`, since it adds nodes that only the canvas knows.
+        """
         notes = [(heading, ABOUT, text)]
         if models := {m["name"]: m for node in self._nodes for m in self._models(node)}:
             lines = (f"- {m['directory']}/ [{name}]({m['url']})" for name, m in models.items())
             notes.append(("Model files", MODEL, "\n".join(lines)))
+        self._bring_seeds_to_top_row()
         nodes = [
             Node("MarkdownNote", title, group, _NOTE, {}, {"text": text}, id=number)
             for number, (title, group, text) in enumerate(notes, self._last_id + 1)
@@ -70,6 +80,8 @@ class Canvas:
                     socket["link"] = len(links) + 1
                     output = saved[wire.node.id]["outputs"][wire.slot]
                     output["links"].append(socket["link"])
+                    if wire.node.type == "PrimitiveNode":
+                        output["widget"] = socket["widget"]
                     ends = (wire.node.id, wire.slot, node.id, index)
                     links.append([socket["link"], *ends, output["type"]])
         left, _, width, _ = max(group["bounding"] for group in groups if group["title"] in TOP_ROW)
@@ -83,6 +95,24 @@ class Canvas:
             "extra": {"unfreeze_top_row": left + width},  # web/unfreeze.js opens on it.
             "version": 0.4,
         }
+
+    def _bring_seeds_to_top_row(self) -> None:
+        seeds = [
+            (node, name)
+            for node in self._nodes
+            for name in node.widgets.keys() & {"seed", "noise_seed"} - node.wires.keys()
+            if node.group not in TOP_ROW and node.widgets.get("add_noise") != "disable"
+        ]
+        if seeds:
+            first, name = seeds[0]
+            self._last_id += 1
+            value = {"seed": first.widgets[name]}
+            seed = Node(
+                "PrimitiveNode", SEED_TITLE, MOTION, _PRIMITIVE, {}, value, id=self._last_id
+            )
+            self._nodes.append(seed)
+            for node, name in seeds:
+                node.wires[name] = seed[0]
 
     def _models(self, node: Node) -> list[Json]:
         files = (value for value in node.widgets.values() if str(value).endswith(".safetensors"))

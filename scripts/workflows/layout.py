@@ -6,6 +6,7 @@ ABOUT, INPUTS, MOTION, RESULT = "Read me", "Your input", "Motion", "Result"
 MODEL, CONDITIONING, SAMPLING = "Models", "Conditioning", "Sampling"
 SECOND_STAGE, RETRY, DECODING = "Second stage", "Retry, if the first take fails", "Decoding"
 CLIPS = ("First clip", "Second clip", "Third clip")
+SEED_TITLE = "Seed"
 TOP_ROW = (ABOUT, INPUTS, MOTION, RESULT)
 _ROWS = (
     TOP_ROW,
@@ -14,9 +15,8 @@ _ROWS = (
 )
 
 # Nodes 2.0 draws the taller widgets, so these are its sizes.
-_GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT, _FOOTER = 30, 16, 30, 24, 28, 85, 32
-_TOP_ROW_HEIGHT = 960
-_WIDTHS = {"MarkdownNote": 380, "SaveVideo": 420}
+_GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT, _FOOTER = 16, 12, 30, 24, 28, 85, 32
+_WIDTHS = {"MarkdownNote": 310, "SaveVideo": 340}  # the top row must fit a window of 1440 px
 # Room for what a node shows once it has run.
 _SHOWN = {
     "ALGGuider": 120,
@@ -27,14 +27,14 @@ _SHOWN = {
     "LoadVideo": 300,
     "MotionCompare": 520,
     "MotionGate": 160,
-    "MotionRepair": 220,
-    "MotionStoneEstimate": 380,
+    "MotionRepair": 260,
+    "MotionRepairFrames": 260,
+    "MotionStoneEstimate": 440,
     "MotionStoneSampler": 820,
     "MotionStoneSamplerCustom": 820,
     "MotionStoneScout": 1300,
     "PreviewAny": 180,
-    "SaveVideo": 420,
-    "UnfreezeMiniature": 80,
+    "SaveVideo": 560,  # portrait
     "UnfreezeReport": 200,
 }
 
@@ -49,7 +49,7 @@ def lay_out(nodes: list[Node]) -> list[Json]:
             left = groups[2]["bounding"][0]  # the model is among the inputs: go on from there
         for name in row:
             if members := [node for node in nodes if node.group == name]:
-                columns = _filled(members) if row is TOP_ROW else _by_wiring(members)
+                columns = _stacked(members) if row is TOP_ROW else _by_wiring(members)
                 width, height = _place(columns, left, top)
                 colour = "#8AA" if row is TOP_ROW else "#3f789e"
                 frame = {"title": name, "bounding": [left, top, width, height], "color": colour}
@@ -59,17 +59,12 @@ def lay_out(nodes: list[Node]) -> list[Json]:
     return groups
 
 
-def _filled(members: list[Node]) -> list[list[Node]]:
-    columns: list[list[Node]] = []
-    for node in members:
-        for column in columns:
-            height = sum(_size(other)[1] for other in (*column, node))
-            if height <= _TOP_ROW_HEIGHT and column[-1].type != "SaveVideo":  # portrait needs room
-                column.append(node)
-                break
-        else:
-            columns.append([node])
-    return columns
+def _stacked(members: list[Node]) -> list[list[Node]]:
+    """One column, with the seed and other numbers on top. The saved video has its own."""
+    videos = [node for node in members if node.type == "SaveVideo"]
+    others = [node for node in members if node not in videos]
+    others.sort(key=lambda node: (node.title != SEED_TITLE, not node.type.startswith("Primitive")))
+    return [column for column in (videos, others) if column]
 
 
 def _by_wiring(members: list[Node]) -> list[list[Node]]:
@@ -102,11 +97,11 @@ def _size(node: Node) -> tuple[int, int]:
     height += _TEXT * sum(bool(options.get("multiline")) for _, _, options in inputs)
     if node.type == "MarkdownNote":
         lines = node.widgets["text"].splitlines()
-        height += sum(18 + 20 * (len(line.split("](")[0]) // 44) for line in lines)
+        height += sum(18 + 20 * (len(line.split("](")[0]) // 33) for line in lines)
     if node.type == "UnfreezeReport" and _drafted(node):
         height += 340  # It lists the drafts.
     reports = node.ours and node.type in _SHOWN
-    return _WIDTHS.get(node.type, 400 if reports else 340 if node.widgets else 240), height
+    return _WIDTHS.get(node.type, 400 if reports else 300 if node.widgets else 240), height
 
 
 def _drafted(node: Node) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 
 from . import parts
 from .graph import Canvas
-from .layout import CONDITIONING, DECODING, MODEL, SAMPLING, SECOND_STAGE
+from .layout import CONDITIONING, DECODING, MODEL, MOTION, SAMPLING, SECOND_STAGE
 from .node import Json, Node, Wire
 
 _LENGTH = 121
@@ -123,7 +123,7 @@ def _two_stages(canvas: Canvas, ltx: _Release, motion_node: str) -> None:
     images = canvas.add(DECODING, "VAEDecodeTiled", samples=large, vae=vae, **ltx.tiles)
     sound = canvas.add(DECODING, "LTXVAudioVAEDecode", samples=large[1], audio_vae=ltx.audio_vae)
     parts.save_and_measure(canvas, images, fps, audio=sound)
-    parts.report(canvas, first)
+    parts.report(canvas, first, MOTION if motion_node == "ALGPatchModel" else DECODING)
 
 
 def ltx23(canvas: Canvas) -> None:

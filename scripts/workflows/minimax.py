@@ -48,7 +48,7 @@ def _sound(canvas: Canvas, latent: Node) -> Node:
 
 
 def minimax_h3(canvas: Canvas) -> None:
-    """More or less motion: MiniMax H3, with sound
+    """Livelier or calmer: MiniMax H3, with sound
 
     For 4 of 20 steps the clip attends less to its first frame, at no extra pass. The DyMoS paper
     did not test H3. The clip takes your picture's shape, and `megapixels`, below, sets its size.

@@ -53,7 +53,8 @@ def inputs_of(schema: Json) -> Iterator[tuple[str, Any, Json]]:
             options = rest[0] if rest else {}
             if input_type == "COMFY_AUTOGROW_V3":
                 [(prefix, socket_type, _)] = inputs_of(options["template"])
-                yield from ((f"{name}.{prefix}{n}", socket_type, {}) for n in range(3))
+                sockets = options["template"].get("names") or [f"{prefix}{n}" for n in range(3)]
+                yield from ((f"{name}.{socket}", socket_type, {}) for socket in sockets[:3])
             else:
                 yield name, input_type, options
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .graph import Canvas
-from .layout import CONDITIONING, DECODING, INPUTS, MODEL, MOTION, RESULT, SAMPLING
+from .layout import CONDITIONING, DECODING, INPUTS, MODEL, MOTION, RESULT, SAMPLING, SEED_TITLE
 from .node import Json, Node, Wire
 
 # For example.png, the drawing that comes with ComfyUI.
@@ -15,7 +15,7 @@ PROMPT = "The girl in the drawing waves both arms, jumps high and spins round, h
 SEED = 1
 WAN_SIZE = {"width": 832, "height": 480, "length": 81}
 WAN22_WINDOW: Json = {"duration": 0.1, "delay": 0.04}
-# The ask that a good take meets as it is, and so at no cost.
+# A good take meets this as it is, and so at no cost.
 _NOT_FROZEN: Json = {"object_motion": 3, "object_rule": "at least", "camera_rule": "any"}
 COGVIDEOX_PARTS = [f"diffusion_pytorch_model-0000{n}-of-00003.safetensors" for n in (1, 2, 3)]
 COGVIDEOX_VAE = "diffusion_pytorch_model.safetensors"
@@ -74,6 +74,11 @@ def start_image(canvas: Canvas) -> Node:
     return canvas.add(INPUTS, "LoadImage", "Start image", image="example.png")
 
 
+def seed(canvas: Canvas) -> Node:
+    """For several samplers that must agree, over the API too."""
+    return canvas.add(MOTION, "PrimitiveInt", SEED_TITLE, value=SEED)
+
+
 def prompts(canvas: Canvas, clip: Node, negative: str, text: Node | str = PROMPT) -> Json:
     group, title = (
         (INPUTS, "Prompt") if isinstance(text, str) else (CONDITIONING, "Encode the prompt")
@@ -100,9 +105,8 @@ def wan_inputs(
     """A sampler's positive, negative and latent for Wan 14B, and the VAE."""
     texts = wan_prompts(canvas, text)
     vae = canvas.add(MODEL, "VAELoader", vae_name="wan_2.1_vae.safetensors")
-    start = canvas.add(
-        CONDITIONING, "WanImageToVideo", vae=vae, start_image=image, **texts, **WAN_SIZE, **extra
-    )
+    kind = "WanFirstLastFrameToVideo" if "end_image" in extra else "WanImageToVideo"
+    start = canvas.add(CONDITIONING, kind, vae=vae, start_image=image, **texts, **WAN_SIZE, **extra)
     return conditions(start), vae
 
 
@@ -206,13 +210,14 @@ def save(canvas: Canvas, video: Node) -> None:
     canvas.add(RESULT, "SaveVideo", video=video, filename_prefix="video/unfreeze")
 
 
-def save_and_measure(canvas: Canvas, images: Node | Wire, fps: float, **audio: Node) -> None:
+def save_and_measure(canvas: Canvas, images: Node | Wire, fps: float, **audio: Node) -> Node:
     video = canvas.add(DECODING, "CreateVideo", images=images, fps=fps, **audio)
     save(canvas, video)
     canvas.add(RESULT, "MotionStoneEstimate", video=video)
+    return video
 
 
-def report(canvas: Canvas, latent: Node, group: str = RESULT) -> None:
+def report(canvas: Canvas, latent: Node, group: str = MOTION) -> None:
     canvas.add(group, "UnfreezeReport", latent=latent)
 
 
@@ -224,7 +229,7 @@ def finish(canvas: Canvas, latent: Node, vae: Any, fps: float) -> None:
 def finish_steered(canvas: Canvas, sampler: Node, fps: float, **audio: Node) -> None:
     """From the frames that Set the Motion has already decoded."""
     save_and_measure(canvas, sampler[sampler.schema["output_name"].index("images")], fps, **audio)
-    report(canvas, sampler)
+    report(canvas, sampler, DECODING)  # The sampler shows the same.
 
 
 def compare(canvas: Canvas, stock: Node, with_alg: Node, vae: Any, fps: float) -> None:

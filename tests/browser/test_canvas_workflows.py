@@ -12,12 +12,14 @@ from stand_ins import passes_by_step, predictions, shrink, steps_of
 from unfreeze.client.server import PACK_NAME
 from unfreeze.client.workflow import (
     WORKFLOWS,
+    canvas_files,
     load_workflow,
     shipped_workflows,
     with_setting,
 )
 
-OUR_TEMPLATES = sorted(file.stem for file in WORKFLOWS.glob("*.json"))
+OUR_TEMPLATES = canvas_files()
+IN_BROWSER = sorted(file.stem for file in WORKFLOWS.glob("*.json"))
 
 # Tiny family, the lever's steps as reported, and passes at each step as the model counted them.
 SHIPPED = {
@@ -26,6 +28,7 @@ SHIPPED = {
     "wan22": ("wan22", "3-7 of 50", [2] * 2 + [3] * 5 + [2] * 43),
     "wan22_prompt_rewrite": ("wan22", "3-7 of 50", [2] * 2 + [3] * 5 + [2] * 43),
     "wan22_4step": ("wan22", "1 of 4", [3, 1, 1, 1]),
+    "wan22_first_last_frame": ("wan22", "1 of 4", [3, 1, 1, 1]),
     "wan22_compare": ("wan22", "1 of 4", None),  # the host picks the order of the two arms
     "wan22_still_camera": ("wan22", "2-3 of 20", None),  # the scout picks how many drafts
     "wan22_5b": ("wan22_5b", "1-5 of 20", [3] * 5 + [2] * 15),
@@ -49,6 +52,28 @@ WAN21_NOISE, WAN22_NOISE = (
 )
 PAPERS_NOISE = dict.fromkeys(["wan21", "ltx23", "ltx25"], WAN21_NOISE)
 PAPERS_NOISE |= dict.fromkeys(["wan22", "wan22_4step", "wan22_5b"], WAN22_NOISE)
+
+
+# The top of each thing that a user needs first. Nodes 2.0 draws a widget where the classic
+# renderer would, or higher.
+FIRST_SCREEN = """() => {
+  const {ds, graph} = app.canvas
+  const onScreen = (role, node, y, height) => [
+    role, ...ds.convertOffsetToCanvas([node.pos[0], node.pos[1] + y]),
+    node.size[0] * ds.scale, height * ds.scale]
+  const widgets = (names) => graph.nodes
+    .flatMap((node) => (node.widgets ?? []).map((widget) => [node, widget]))
+    .filter(([node, widget]) => names(node).includes(widget.name) && !node.getSlotFromWidget(widget)?.link)
+    .sort(([a], [b]) => a.pos[1] - b.pos[1])
+  const ours = (node) => node.constructor.nodeData?.category?.startsWith("Unfreeze")
+  const dials = widgets((node) => node.type === "PrimitiveFloat" ? ["value"]
+                                : ours(node) ? ["strength", "object_motion", "speed"] : [])
+  const seeds = widgets((node) => node.title === "Seed" ? ["value"] : ["seed", "noise_seed"])
+  const [note, result] = ["MarkdownNote", "SaveVideo"].map((type) => graph.findNodesByType(type)[0])
+  return [onScreen("note", note, 0, note.size[1]), onScreen("result", result, 0, 500),
+          ...dials.slice(0, 1).map(([node, widget]) => onScreen("dial", node, widget.y, 24)),
+          ...seeds.slice(0, 1).map(([node, widget]) => onScreen("seed", node, widget.y, 24))]
+}"""  # noqa: E501
 
 
 def overlap(a, b):
@@ -98,8 +123,9 @@ def assert_readable(canvas):
 
     assert canvas.page.evaluate("app.canvas.ds.scale") >= 0.7
     window = ("", 0, 0, WINDOW["width"], WINDOW["height"])
-    first = [group for group in groups if group[0] in ("Read me", "Your input")]
-    assert [inside(group, window) for group in first] == [True, True]
+    first_screen = canvas.page.evaluate(FIRST_SCREEN)
+    assert {"note", "dial", "result"} <= {role for role, *_ in first_screen}
+    assert [box for box in first_screen if not inside(box, window)] == []
     note = canvas.page.locator(".comfy-markdown:visible, .comfy-markdown-content:visible")
     assert (
         note.evaluate_all("(all) => all.map((it) => it.scrollHeight > it.clientHeight + 1)").count(
@@ -114,7 +140,7 @@ def assert_readable(canvas):
 def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
     if name in OUR_TEMPLATES:
         canvas.use_nodes_2(False)
-        assert canvas.load(json.loads((WORKFLOWS / f"{name}.json").read_bytes()), name) == []
+        assert canvas.load(json.loads(OUR_TEMPLATES[name].read_bytes()), name) == []
         assert converted(canvas) == load_workflow(name), "Run: python scripts/dev.py workflows"
 
     run = canvas.run(small(name))
@@ -145,7 +171,7 @@ def test_a_shipped_workflow_opens_converts_and_runs(canvas, name):
 
 def test_the_miniature_steers_when_set_as_its_note_says(canvas):
     canvas.use_nodes_2(False)
-    canvas.load(json.loads((WORKFLOWS / "miniature_dials.json").read_bytes()), "steered")
+    canvas.load(json.loads(OUR_TEMPLATES["miniature_dials"].read_bytes()), "steered")
     graph = with_setting(canvas.api_form(), "camera_rule", "about")
     [report] = canvas.run(with_setting(graph, "camera_motion", "1")).reports
     assert "Passed" in report
@@ -164,6 +190,13 @@ def test_the_retry_runs_only_when_the_first_take_fails(canvas):
     assert not failing.clips[0][-1].equal(passing.clips[0][-1])
 
 
+def test_the_retry_is_the_stronger_at_the_top_of_its_dial(canvas):
+    graph = with_setting(with_frozen_take("wan22_retry"), "Retry's strength.value", "2")
+    run = canvas.run(graph)
+    assert "strength 1.25" in run.log
+    assert "strength 2" in run.reports[0]
+
+
 def test_a_take_that_fails_is_not_kept(canvas):
     assert canvas.run(with_frozen_take("wan22_keep_good_takes")).clips == []
 
@@ -180,8 +213,8 @@ def test_ltx25_samples_as_it_would_with_the_guider_of_comfyuis_template(canvas):
     assert predictions(canvas.run(dual).log) == ours != []
 
 
-def test_the_template_browser_lists_every_workflow_with_its_thumbnail():
+def test_the_template_browser_lists_a_dozen_each_with_a_picture_of_its_own():
     url = f"{shared_server().url}/api/workflow_templates"
-    assert sorted(requests.get(url, timeout=60).json()[PACK_NAME]) == OUR_TEMPLATES
-    for name in OUR_TEMPLATES:
-        assert requests.get(f"{url}/{PACK_NAME}/{name}.jpg", timeout=60).content[:2] == b"\xff\xd8"
+    assert sorted(requests.get(url, timeout=60).json()[PACK_NAME]) == IN_BROWSER
+    pictures = {requests.get(f"{url}/{PACK_NAME}/{n}.jpg", timeout=60).content for n in IN_BROWSER}
+    assert [picture[:2] for picture in pictures] == [b"\xff\xd8"] * 12

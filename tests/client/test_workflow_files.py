@@ -7,7 +7,7 @@ import pytest
 
 from unfreeze.client.errors import WorkflowError
 from unfreeze.client.workflow import (
-    WORKFLOWS,
+    canvas_files,
     load_workflow,
     model_links,
     shipped_workflows,
@@ -136,10 +136,10 @@ def test_an_unknown_name_lists_the_known_ones():
 
 
 def test_one_of_our_canvas_files_stands_for_its_api_form():
-    assert load_workflow(WORKFLOWS / "wan21.json") == load_workflow("wan21")
+    assert all(load_workflow(file) == load_workflow(name) for name, file in canvas_files().items())
 
 
-@pytest.mark.parametrize("file", sorted(WORKFLOWS.glob("*.json")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(canvas_files().values()), ids=lambda file: file.stem)
 def test_a_template_links_its_models(file):
     for node in json.loads(file.read_bytes())["nodes"]:
         for name in (x for x in node["widgets_values"] if str(x).endswith(".safetensors")):
@@ -151,8 +151,13 @@ def test_a_template_links_its_models(file):
 def test_a_released_workflow_keeps_its_name_and_node_ids(name, classes):
     graph = load_workflow(name)
     released = dict(enumerate(classes.split(), 1))
-    if name in ("miniature_dials", "wan22_dials"):  # The sampler now gives the frames itself.
-        [decode] = (key for key, kind in released.items() if kind == "VAEDecode")
-        assert str(decode) not in graph
-        del released[decode]
+    gone = {
+        "miniature_dials": ["VAEDecode"],  # The sampler gives the frames itself.
+        "wan22_dials": ["VAEDecode"],
+        "wan22_long_shot": ["CreateVideo", "MotionRepair", "GetVideoComponents"] * 3,
+    }
+    for kind in gone.get(name, ()):
+        first = next(key for key in released if released[key] == kind)
+        assert str(first) not in graph
+        del released[first]
     assert {key: graph[str(key)]["class_type"] for key in released} == released
