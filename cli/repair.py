@@ -11,12 +11,10 @@ from tqdm import tqdm
 from ..filters.ranges import widgets_of
 from ..media.files import atomic_write, check_output, reserve_name
 from .main import printable
-from .videos import FileErrors, add_paths_argument, list_videos, print_json
+from .videos import FileErrors, FileProgress, add_paths_argument, list_videos, map_files, print_json
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from ..motion.repair import RepairedFile, RepairSettings
+    from ..motion.repair import RepairedFile
 
 _SWITCHES = {
     "--cut-sound": "let the trim cut under speech and music too",
@@ -78,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be read or written, or is frozen throughout."""
     from ..media.video import VIDEO_SUFFIXES, read_image
-    from ..motion.repair import RepairSettings
+    from ..motion.repair import RepairSettings, repair_file
 
     settings = RepairSettings(**{name: getattr(args, name) for name in widgets_of(RepairSettings)})
     if not settings.has_steps:
@@ -89,39 +87,26 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"--output takes a folder, and {folder} is a video's name. Give a folder.")
     check_output(folder / "a video.mp4", [".mp4"], must_be_new=False)
     clips, errors = [], FileErrors()
-    videos = list_videos(args.paths, errors, output=folder)
-    for file, relative in tqdm(videos, unit="clip", leave=False, disable=None):
-        result = None
-        with errors.catching(file):
-            result = _repair_or_copy(file, folder / relative.with_suffix(""), settings, mask)
-        if result:
-            output = str(result.path) if result.path else None
-            clips.append({"file": str(file), "output": output} | result.report.as_dict())
-            if args.format == "text":
-                tqdm.write(_describe(file, result))
+    videos = dict(list_videos(args.paths, errors, output=folder))
+
+    def repair_or_copy(file: Path, progress: FileProgress) -> "RepairedFile":
+        """A file that needs nothing is copied, so that the output folder has every usable clip."""
+        stem = folder / videos[file].with_suffix("")
+        result = repair_file(file, stem, settings, progress=progress, subject_mask=mask)
+        if result.path or result.report.frozen:
+            return result
+        with reserve_name(Path(f"{stem}{file.suffix}")) as copy, atomic_write(copy) as partial:
+            shutil.copyfile(file, partial)
+        return result._replace(path=copy)
+
+    for file, result in map_files(repair_or_copy, list(videos), errors):
+        output = str(result.path) if result.path else None
+        clips.append({"file": str(file), "output": output} | result.report.as_dict())
+        if args.format == "text":
+            tqdm.write(_describe(file, result))
     if args.format == "json":
         print_json(clips, errors)
     return int(bool(errors) or not all(clip["output"] for clip in clips))
-
-
-def _repair_or_copy(
-    file: Path, stem: Path, settings: "RepairSettings", mask: "Tensor | None"
-) -> "RepairedFile":
-    """A file that needs nothing is copied, so that the output folder has every usable clip."""
-    from ..motion.repair import repair_file
-
-    with tqdm(unit="frame", leave=False, disable=None) as bar:
-
-        def show_progress(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        result = repair_file(file, stem, settings, progress=show_progress, subject_mask=mask)
-    if result.path or result.report.frozen:
-        return result
-    with reserve_name(Path(f"{stem}{file.suffix}")) as copy, atomic_write(copy) as partial:
-        shutil.copyfile(file, partial)
-    return result._replace(path=copy)
 
 
 def _describe(file: Path, result: "RepairedFile") -> str:

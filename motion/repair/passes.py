@@ -51,7 +51,7 @@ class Passes:
         """A plan that changes nothing never reaches `destination`."""
         fps, mask = self.clip.fps, self.subject_mask
         with open_proxy(fps) as proxy:
-            frames = self._read(self.clip.frames(), passes_done=0)
+            frames = self._read((frame for _, frame in self.clip.unconverted()), passes_done=0)
             timed = validate_frames((index / fps, frame) for index, frame in enumerate(frames))
             before = measure_stream(proxy.record(timed), subject_mask=mask, device=self.device)
             planner = Planner(proxy, None if mask is None else mask.reshape(-1, *mask.shape[-2:]))

@@ -17,6 +17,7 @@ from ..frames import (
     block_average,
     crop_and_resize,
     find_bars,
+    to_rgb,
 )
 
 MAX_BYTES_IN_MEMORY = 16_000_000  # a longer clip's copy goes to a temporary file
@@ -39,7 +40,7 @@ class Proxy:
             small = block_average(frame, WORKING_SIDE, colour=False)[0]
             if not self.count:
                 self.size = small.shape[0], small.shape[1]
-                self.bars = find_bars(frame[None, ..., :3].movedim(-1, 1))
+                self.bars = find_bars(to_rgb(frame)[None].movedim(-1, 1))
             elif not _bars_are_black(small, self.bars):  # the first frame only had dark edges
                 self.bars = NO_BARS
             self.file.write(small.half().cpu().numpy().tobytes())

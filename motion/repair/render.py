@@ -1,7 +1,8 @@
 """Render a plan's frames in one pass over the clip, holding three frames at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from ..frames import Bars, inside_bars
 from ..vision.border import fill_border
-from ..vision.interpolate import Interpolator, bracketing_frames, interpolate_frame
+from ..vision.interpolate import InBetweens, Interpolator, bracketing_frames
 from ..vision.warp import warp
 from .plan import RepairPlan
 
@@ -21,18 +22,14 @@ def render(
     model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
     """The frames at these of the time map's positions. `model` makes the in-between ones."""
+    between, begins_at = None, None
     for first, second, share in bracketing_frames(_source_frames(frames, plan), positions):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).rendered()
-        elif model:
-            yield model(first.rendered(), second.rendered(), share)
-        elif first.view is None or second.view is None:
-            yield interpolate_frame(first.frame, second.frame, share)
-        else:
-            views = torch.stack([first.view, second.view])
-            before, after = (inside_bars(source.frame, plan.bars) for source in (first, second))
-            picture = interpolate_frame(before, after, share, views)
-            yield second.shot.compose(picture, views, second.frame)
+            continue
+        if between is None or begins_at is not first:  # a slow speed asks for a pair again
+            between, begins_at = _frames_between(first, second, model), first
+        yield between(share)
 
 
 @dataclass
@@ -64,6 +61,20 @@ class _SourceFrame(NamedTuple):
             return self.frame
         picture = warp(inside_bars(self.frame, self.shot.bars), self.view)
         return self.shot.compose(picture, self.view[None], self.frame)
+
+
+def _frames_between(
+    first: _SourceFrame, second: _SourceFrame, model: Interpolator | None
+) -> Callable[[float], Tensor]:
+    """The frame at any share of the way. The built-in flow applies the views as it samples."""
+    if model:
+        return partial(model, first.rendered(), second.rendered())
+    if first.view is None or second.view is None:
+        return InBetweens(first.frame, second.frame).at
+    views, shot = torch.stack([first.view, second.view]), second.shot
+    before, after = (inside_bars(source.frame, shot.bars) for source in (first, second))
+    pictures = InBetweens(before, after, views)
+    return lambda share: shot.compose(pictures.at(share), views, second.frame)
 
 
 def _source_frames(frames: Iterable[Tensor], plan: RepairPlan) -> Iterator[_SourceFrame]:
