@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ..media.reports import versioned
 from ..motion.frames import with_times
+from ..motion.meter import Event
+from ..motion.meter.events.event import listed
 from ..motion.metrics import Encoder, score_clip
 from ..sampler.host.memory import clean_up
 from .clip_input import batch_warning, with_progress
@@ -140,4 +142,6 @@ def _summary(scores: dict[str, Any], fps: float, warning: str | None) -> str:
     lines = [f"{name}: {scores[name]:.3f}" for name in _SCORE_TOOLTIPS if scores[name] is not None]
     lines[0] += " (dynamic)" if scores["dynamic"] else " (static)"
     lines[-1] += f" (at {scores['worst_colour_drift_at']:.1f} s)"
+    if events := [Event(**event).describe() for event in scores["events"]]:
+        lines.append(f"Events: {listed(events)}")
     return "\n".join(filter(None, [warning, *lines, f"Scored at {fps:g} fps."]))
