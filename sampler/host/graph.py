@@ -150,12 +150,6 @@ def running_node() -> str | None:
     return read_graph().running
 
 
-def upstream_inputs() -> list[dict[str, Any]]:
-    """The inputs of the running node and of each node that it depends on, nearest first."""
-    graph = read_graph()
-    return [graph.nodes[node_id].inputs for node_id in graph.upstream()]
-
-
 def output_is_wired(index: int) -> bool:
     """Whether the running node's output may be read. Return it from `fingerprint_inputs` too.
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...motion import scale
-from ...motion.gate import Judgement, judge
+from ...motion.gate import Judgement
 from ...motion.meter import Measurement
 from ...motion.target import ANY, ANY_MOTION, Dial, Dials, has_valid_scores, is_within
 
@@ -33,7 +33,7 @@ class Ask:
         return self.dials.accepts_any and not self.camera_move
 
     def judge(self, motion: Measurement) -> Judgement:
-        judgement = judge(motion, self.dials.target)
+        judgement = Judgement(motion, tuple(self.dials.target.misses(motion)))
         if self.goes_wrong_way(motion):
             found = f"the camera's move is {motion.camera_move}"
             return judgement.failing(f"{found}, not {self.camera_move}")

@@ -86,7 +86,7 @@ def wan22_long_shot(canvas: Canvas) -> None:
 
     Each clip starts on the last frame of the one before, and is the better of two takes. They are
     joined, then repaired once: for a fixed camera, turn on `lock_camera`. Short of memory? Set each
-    clip's `batch_size` and `clips` to 1.
+    clip's `batch_size` to 1.
     """
     picture, texts = parts.start_image(canvas), parts.wan_prompts(canvas)
     vae = canvas.add(MODEL, "VAELoader", vae_name="wan_2.1_vae.safetensors")
@@ -99,7 +99,7 @@ def wan22_long_shot(canvas: Canvas) -> None:
         latent = parts.sample_experts(canvas, experts, inputs, 4, f", {group.lower()}", group)
         parts.report(canvas, latent, group)
         takes = parts.decode(canvas, latent, vae, group)
-        best = canvas.add(group, "MotionGate", images=takes, fps=_FPS, clips=_TAKES)
+        best = canvas.add(group, "MotionGate", images=takes, fps=_FPS)
         canvas.skip_id(3)  # each clip's own repair
         frames = canvas.add(group, "ColorTransfer", image_target=best, image_ref=picture)
         if number:
