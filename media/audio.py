@@ -2,25 +2,27 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from fractions import Fraction
-from itertools import chain, repeat
+from itertools import chain, count
 from pathlib import Path
 
 import av
-import av.filter
 import numpy as np
 import numpy.typing as npt
 
 from .decoding import open_container
 
 Chunk = npt.NDArray[np.float32]
+Span = tuple[float, float]  # start and end, in seconds from the first video frame
 
 FADE_SECONDS = 0.005  # on each side of a cut, which would otherwise click
 MAX_DRIFT_SECONDS = 0.01  # between a packet's timestamp and the samples read, before correction
 SILENCE_SAMPLES = 4096  # in a chunk of silence
-MAX_ATEMPO = 2  # above this speed, FFmpeg's atempo filter skips samples rather than blending them
+
+OVERLAP_SECONDS = 0.02  # half a grain of the time stretch
+MAX_STRIDE_SECONDS = 0.04  # of the source, from grain to grain, so that no short sound is skipped
+MAX_SHIFT_SECONDS = 0.008  # of a grain, either way: together, one period of a low voice
+SHIFT_PENALTY = 0.25  # the correlation that the largest shift costs
 
 
 @dataclass(frozen=True)
@@ -30,23 +32,52 @@ class AudioTrack:
     path: Path
     stream_index: int
     video_start: float  # the first video frame's timestamp, in seconds
+    codec: str
     sample_rate: int
     layout: str
     tags: dict[str, str]
+    disposition: int  # FFmpeg's flags, such as the one for the default track
 
 
 @dataclass(frozen=True)
 class AudioEdit:
-    """Keep `spans`, play them at `speed`, and pad or trim the result to `seconds`."""
+    """Remove `cuts`, which are in order, and play what is left by `time_map`.
 
-    spans: Sequence[tuple[float, float]]  # (start, end) in seconds from the first video frame
-    speed: float
-    seconds: float
+    The map is linear between rising points: (seconds after the cuts, seconds of the result).
+    Beyond its last point the sound goes on at the mean speed. An empty map keeps the speed.
+    """
+
+    cuts: Sequence[Span] = ()
+    time_map: Sequence[tuple[float, float]] = ()
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.time_map) or any(start < end for start, end in self.cuts)
 
 
-def default_layout(channels: int) -> str:
-    """FFmpeg's default channel layout, such as "5.1" for 6."""
-    return av.AudioLayout(f"{channels}c").name
+class SampleReader:
+    """Reads any range of a stream of chunks, and forgets what lies before the last range read."""
+
+    def __init__(self, chunks: Iterable[Chunk]) -> None:
+        self._chunks = iter(chunks)
+        self._buffer = next(self._chunks, np.zeros((1, 0), np.float32))
+        self._offset = 0  # of the buffer's first sample
+        self.length = math.inf  # in samples, once a read has reached the end
+
+    def read(self, start: int, stop: int) -> Chunk:
+        """Silence stands for what is before the stream's start or after its end."""
+        while (end := self._offset + self._buffer.shape[1]) <= stop and self.length == math.inf:
+            if (chunk := next(self._chunks, None)) is None:
+                self.length = end
+            else:
+                forgotten = min(max(start, self._offset), end) - self._offset
+                self._buffer = np.hstack([self._buffer[:, forgotten:], chunk])
+                self._offset += forgotten
+        lead = max(0, self._offset - start)
+        known = self._buffer[:, start + lead - self._offset : stop - self._offset]
+        samples = np.zeros((len(known), stop - start), np.float32)
+        samples[:, lead : lead + known.shape[1]] = known
+        return samples
 
 
 def read_audio(track: AudioTrack, rate: int) -> Iterator[Chunk]:
@@ -54,7 +85,8 @@ def read_audio(track: AudioTrack, rate: int) -> Iterator[Chunk]:
     resampler, position = av.AudioResampler("fltp", track.layout, rate), 0
     with open_container(track.path) as container:
         stream = next(s for s in container.streams.audio if s.index == track.stream_index)
-        for frame in chain.from_iterable(map(resampler.resample, container.decode(stream))):
+        decoded = chain(container.decode(stream), [None])  # None flushes the resampler
+        for frame in chain.from_iterable(map(resampler.resample, decoded)):
             chunk = np.asarray(frame.to_ndarray(), np.float32)
             gap = 0  # samples; negative where this frame overlaps those before it
             if frame.time is not None:
@@ -68,60 +100,63 @@ def read_audio(track: AudioTrack, rate: int) -> Iterator[Chunk]:
             yield chunk
 
 
-def apply_edit(chunks: Iterable[Chunk], rate: int, layout: str, edit: AudioEdit) -> Iterator[Chunk]:
-    """A change of speed keeps the pitch."""
-    silence = np.zeros((len(av.AudioLayout(layout).channels), SILENCE_SAMPLES), np.float32)
-    edited: Iterator[Chunk] = chain(_keep_spans(chunks, rate, edit.spans), repeat(silence))
-    if edit.speed != 1:
-        edited = _time_stretch(edited, rate, layout, edit.speed)
-    remaining = round(edit.seconds * rate)
-    for chunk in edited:
-        yield chunk[:, :remaining]
-        remaining -= chunk.shape[1]
-        if remaining <= 0:
-            return
+def apply_edit(chunks: Iterable[Chunk], rate: int, edit: AudioEdit) -> Iterator[Chunk]:
+    """A change of speed keeps the pitch. Chunks may come out empty."""
+    kept = _remove_cuts(chunks, rate, edit.cuts)
+    return _time_stretch(kept, rate, edit.time_map) if edit.time_map else kept
 
 
-def to_audio_frame(chunk: Chunk, rate: int, layout: str, first_sample: int) -> av.AudioFrame:
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(chunk), "fltp", layout)
-    frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), first_sample
-    return frame
+def _remove_cuts(chunks: Iterable[Chunk], rate: int, cuts: Sequence[Span]) -> Iterator[Chunk]:
+    times = [time for start, end in cuts if start < end for time in (start, end)]
+    edges, position = np.round(np.array([-math.inf, *times, math.inf]) * rate), 0
+    for chunk in chunks:
+        samples = position + np.arange(chunk.shape[1])
+        position += chunk.shape[1]
+        following = np.searchsorted(edges, samples, side="right")
+        to_edge = np.minimum(samples - edges[following - 1], edges[following] - samples)
+        gain = (to_edge / (FADE_SECONDS * rate)).clip(max=1).astype(np.float32)
+        yield (chunk * gain)[:, following % 2 == 1]
 
 
-def _keep_spans(
-    chunks: Iterable[Chunk], rate: int, spans: Sequence[tuple[float, float]]
+def _time_stretch(
+    chunks: Iterable[Chunk], rate: int, time_map: Sequence[tuple[float, float]]
 ) -> Iterator[Chunk]:
-    """Each span fades in and out, except that the start of the clip does not fade in."""
-    sample_spans, position = [(round(a * rate), round(b * rate)) for a, b in spans], 0
-    for chunk in chunks:
-        for start, stop in sample_spans:
-            first, last = max(start, position), min(stop, position + chunk.shape[1])
-            if first < last:
-                samples = np.arange(first, last)
-                to_edge = np.minimum(samples - start if start else np.inf, stop - samples)
-                gain = (to_edge / (FADE_SECONDS * rate)).clip(max=1).astype(np.float32)
-                yield chunk[:, first - position : last - position] * gain
-        position += chunk.shape[1]
-        if position >= sample_spans[-1][1]:
+    """WSOLA (Verhelst and Roelands, 1993): overlap grains, each shifted to continue the last.
+
+    Every grain is placed by the map itself, so no error adds up, however the speed varies.
+    """
+    sources, results = np.array(time_map).T.copy() * rate
+    mean_speed = sources[-1] / results[-1]
+    overlap = round(min(OVERLAP_SECONDS, MAX_STRIDE_SECONDS / mean_speed) * rate)
+    max_shift = round(MAX_SHIFT_SECONDS * rate)
+    fade_in = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
+    reader = SampleReader(chunks)
+    fading = reader.read(0, overlap)
+    for done in count(0, overlap):
+        centre = round(_follow(done + overlap, results, sources, mean_speed))
+        around = reader.read(centre - overlap - max_shift, centre + overlap + max_shift)
+        start = _best_match(fading, around[:, :-overlap])
+        rising = around[:, start : start + overlap]
+        blended = fading + (rising - fading) * fade_in
+        remaining = _follow(reader.length, sources, results, 1 / mean_speed) - done
+        if remaining <= overlap:
+            yield blended[:, : max(0, round(remaining))]
             return
+        yield blended
+        fading = around[:, start + overlap : start + 2 * overlap]
 
 
-def _time_stretch(chunks: Iterable[Chunk], rate: int, layout: str, speed: float) -> Iterator[Chunk]:
-    """WSOLA, by FFmpeg's atempo filter."""
-    tempos = [speed] if speed <= MAX_ATEMPO else [math.sqrt(speed)] * 2
-    # atempo's output is early by a quarter of its window: 1/24 s, rounded up to 2**n samples.
-    delay = 2 ** math.ceil(math.log2(rate // 24)) // 4
-    graph = av.filter.Graph()
-    time_base = Fraction(1, rate)
-    nodes = [graph.add_abuffer(sample_rate=rate, format="fltp", layout=layout, time_base=time_base)]
-    for tempo in tempos:
-        nodes += [graph.add("adelay", f"{delay}S:all=1"), graph.add("atempo", str(tempo))]
-    nodes += [graph.add("aformat", "sample_fmts=fltp"), graph.add("abuffersink")]
-    graph.link_nodes(*nodes).configure()
-    position = 0
-    for chunk in chunks:
-        graph.push(to_audio_frame(chunk, rate, layout, position))
-        position += chunk.shape[1]
-        with suppress(av.BlockingIOError):  # the filter needs more input
-            while isinstance(frame := graph.pull(), av.AudioFrame):
-                yield np.asarray(frame.to_ndarray(), np.float32)
+def _follow(
+    x: float, xs: npt.NDArray[np.float64], ys: npt.NDArray[np.float64], slope: float
+) -> float:
+    """Linear interpolation, which goes on at `slope` after the last point."""
+    return float(np.interp(x, xs, ys) + max(0, x - xs[-1]) * slope)
+
+
+def _best_match(pattern: Chunk, samples: Chunk) -> int:
+    """Where `pattern` starts in `samples`, by normalised correlation. The middle is preferred."""
+    products = sum(np.correlate(*channel) for channel in zip(samples, pattern, strict=True))
+    energies = np.correlate((samples**2).sum(0), np.ones(pattern.shape[1], np.float32))
+    correlations = products / (np.sqrt(energies * (pattern**2).sum()) + 1e-12)
+    penalties = SHIFT_PENALTY * np.linspace(-1, 1, len(correlations)) ** 2
+    return int((correlations - penalties).argmax())

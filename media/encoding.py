@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ import av
 import numpy as np
 import numpy.typing as npt
 from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from .animations import has_transparency, workflow_tags
-from .audio import AudioEdit, AudioTrack, apply_edit, default_layout, read_audio, to_audio_frame
-from .decoding import Pixels, VideoError, VideoFile, check_video, has_side_alpha, open_container
+from .audio import AudioEdit, AudioTrack, apply_edit, read_audio
+from .decoding import Pixels, VideoError, VideoFile, open_container
 from .files import atomic_write
+from .source_format import SourceFormat
 from .timing import as_frame_rate
 
 WriteFrame = Callable[[Pixels], None]
@@ -29,70 +30,12 @@ ENCODERS = {
     ".webm": ("libvpx-vp9", {"crf": "20", "b": "0"}),
 }
 _DELAY_UNIT_MS = {".gif": 10, ".webp": 1}  # the animation formats, and their delays' resolution
-_BT601_LIMITED = {"colorspace": 6, "color_range": 1}  # AVCOL_SPC_SMPTE170M, AVCOL_RANGE_MPEG
 _SWS_EXACT = 0x40020  # SWS_AREA | SWS_ACCURATE_RND: average the chroma, and round without bias
+_AUDIO_ENCODERS = {"aac": "aac", "opus": "libopus"}
 _AAC_RATES_HZ = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 88_200, 96_000)
 _DEFAULT_RATE_HZ = 48_000  # for Opus, and for a rate that AAC lacks
 _BITS_PER_CHANNEL_SECOND = 128_000
-# Tags that describe the source's own encoding, and would be false of the new file.
-_ENCODING_TAGS = {"encoder", "duration", "major_brand", "minor_version", "compatible_brands"}
-
-
-@dataclass(frozen=True)
-class SourceFormat:
-    """What a new file keeps of its source. The default is silent 8-bit 4:2:0 BT.601."""
-
-    tags: dict[str, str] = field(default_factory=dict)
-    colour: dict[str, int] = field(default_factory=_BT601_LIMITED.copy)  # by FFmpeg's field names
-    high_bit_depth: bool = False  # written with 10 bits
-    full_chroma: bool = False  # 4:4:4; without it, an odd side is padded by one pixel
-    audio: tuple[AudioTrack, ...] = ()
-    lost: tuple[str, ...] = ()  # what the source has that cannot be kept, in words
-
-    @classmethod
-    def of(cls, video: VideoFile) -> "SourceFormat":
-        height, width = next(video.pixels()).shape[:2]
-        has_odd_side = bool(height % 2 or width % 2)
-        if video.stream_index is None:
-            lost = ("transparency",) if has_transparency(video.path) else ()
-            return cls(workflow_tags(video.path), full_chroma=has_odd_side, lost=lost)
-
-        _, frame, _ = next(video.stream_frames())
-        is_yuv = not (frame.format.is_rgb or frame.format.has_palette)
-        with open_container(video.path) as container:
-            stream = next(s for s in container.streams.video if s.index == video.stream_index)
-            colour = _BT601_LIMITED | {
-                "color_primaries": stream.codec_context.color_primaries,
-                "color_trc": stream.codec_context.color_trc,
-            }
-            if is_yuv:
-                colour |= {"colorspace": frame.colorspace, "color_range": frame.color_range}
-            audio = tuple(
-                AudioTrack(
-                    path=video.path,
-                    stream_index=track.index,
-                    video_start=frame.time or 0.0,
-                    sample_rate=track.codec_context.rate,
-                    layout=default_layout(track.codec_context.channels),
-                    tags=_content_tags(track.metadata),
-                )
-                for track in container.streams.audio
-                if track.codec_context  # None if FFmpeg has no decoder for it
-            )
-            has_alpha = has_side_alpha(stream) or any(c.is_alpha for c in frame.format.components)
-            losses = {
-                "transparency": has_alpha,
-                "subtitles": bool(container.streams.subtitles),
-                "a sound track that cannot be read": len(audio) < len(container.streams.audio),
-            }
-            return cls(
-                tags=_content_tags(container.metadata),
-                colour=colour,
-                high_bit_depth=frame.format.components[0].bits > 8,
-                full_chroma=has_odd_side or (is_yuv and frame.format.chroma_width() == frame.width),
-                audio=audio,
-                lost=tuple(name for name, is_lost in losses.items() if is_lost),
-            )
+_UNEDITED = AudioEdit()
 
 
 @contextmanager
@@ -100,19 +43,20 @@ def video_writer(
     path: Path,
     fps: float | Fraction,
     source: SourceFormat | None = None,
-    audio_edit: AudioEdit | None = None,
+    audio_edit: AudioEdit = _UNEDITED,
 ) -> Iterator[WriteFrame]:
     """Yield a function that appends a frame. `path` appears once the file is whole and read back.
 
-    The suffix chooses MP4, MOV, WebM, GIF or WebP. With no `audio_edit`, the source's audio packets
-    are copied, which needs the same container as the source's.
+    The suffix chooses MP4, MOV, WebM, GIF or WebP. Sound that `audio_edit` leaves as it is
+    is copied without encoding it again, where the new container allows.
     """
     suffix = path.suffix.lower()
     if suffix not in (*ENCODERS, *_DELAY_UNIT_MS):
         raise VideoError(f"Cannot write {path}. Name it .mp4, .mov, .webm, .gif or .webp.")
     if not (math.isfinite(fps) and fps > 0):
         raise VideoError(f"Cannot write {path} at {fps} fps. Give a frame rate above 0.")
-    with atomic_write(path, check=check_video) as partial:
+    # Opening reads every packet, which finds a file that was cut short without decoding it.
+    with atomic_write(path, check=VideoFile.open) as partial:
         if suffix in ENCODERS:
             writer = _container_writer(partial, fps, source or SourceFormat(), audio_edit)
         else:
@@ -136,8 +80,7 @@ def convert_video(source: Path, target: Path) -> None:
     """Transcode to 8-bit 4:2:0, which every browser plays, keeping the audio and the workflow."""
     video = VideoFile.open(source)
     playable = replace(SourceFormat.of(video), high_bit_depth=False, full_chroma=False)
-    whole = AudioEdit(spans=[(0, video.seconds)], speed=1, seconds=video.seconds)
-    with video_writer(target, video.fps, playable, whole) as write:
+    with video_writer(target, video.fps, playable) as write:
         for pixels in video.pixels(exact=True):
             write(pixels)
 
@@ -157,20 +100,27 @@ def _animation_writer(path: Path, fps: float) -> Iterator[WriteFrame]:
 
 @contextmanager
 def _container_writer(
-    path: Path, fps: float | Fraction, source: SourceFormat, audio_edit: AudioEdit | None
+    path: Path, fps: float | Fraction, source: SourceFormat, audio_edit: AudioEdit
 ) -> Iterator[WriteFrame]:
-    is_webm = path.suffix.lower() == ".webm"
+    suffix = path.suffix.lower()
     # Without use_metadata_tags, an MP4 drops the tags that hold a workflow.
-    options = {} if is_webm else {"movflags": "use_metadata_tags+faststart"}
+    options = {} if suffix == ".webm" else {"movflags": "use_metadata_tags+faststart"}
     with av.open(str(path.resolve()), "w", options=options) as output, ExitStack() as inputs:
         output.metadata.update(source.tags)
-        video = _VideoEncoder(output, path.suffix.lower(), as_frame_rate(fps), source)
-        tracks = [
-            _AudioEncoder(output, track, audio_edit, "libopus" if is_webm else "aac")
-            if audio_edit
-            else _AudioCopier(output, track, inputs.enter_context(open_container(track.path)))
-            for track in source.audio
-        ]
+        video = _VideoEncoder(output, suffix, as_frame_rate(fps), source)
+        codec = "opus" if suffix == ".webm" else "aac"
+        tracks: list[_AudioEncoder | _AudioCopier] = []
+        for track in source.audio:
+            is_at_home = (
+                track.path.suffix.lower() == suffix and track.codec in output.supported_codecs
+            )
+            if not audio_edit.changes and (track.codec == codec or is_at_home):
+                original = inputs.enter_context(open_container(track.path))
+                tracks.append(_AudioCopier(output, track, original))
+            else:
+                tracks.append(_AudioEncoder(output, track, audio_edit, codec))
+            tracks[-1].stream.metadata.update(track.tags)
+            tracks[-1].stream.disposition = Disposition(track.disposition)
 
         def write(pixels: Pixels) -> None:
             video.write(pixels)
@@ -188,11 +138,18 @@ class _VideoEncoder:
         self, output: OutputContainer, suffix: str, fps: Fraction, source: SourceFormat
     ) -> None:
         codec, options = ENCODERS[suffix]
+        if source.mastering and codec == "libx264":  # players look for HDR10 only in HEVC
+            parameters = ":".join(["log-level=error", *source.mastering])
+            codec, options = "libx265", options | {"x265-params": parameters}
         stream = output.add_stream(codec, fps, options)
         assert isinstance(stream, av.VideoStream)
+        stream.metadata.update(source.video_tags)
         encoder = stream.codec_context
+        if codec == "libx265":
+            encoder.codec_tag = "hvc1"  # QuickTime refuses the default, hev1
         chroma = "444" if source.full_chroma else "420"
-        encoder.pix_fmt = f"yuv{chroma}p10le" if source.high_bit_depth else f"yuv{chroma}p"
+        has_10_bits = source.high_bit_depth and suffix != ".webm"  # PyAV's VP9 encoder has only 8
+        encoder.pix_fmt = f"yuv{chroma}p10le" if has_10_bits else f"yuv{chroma}p"
         encoder.thread_type = "FRAME"  # PyAV's default, slice threading, takes a quarter longer
         for name, value in source.colour.items():
             setattr(encoder, name, value)
@@ -229,12 +186,12 @@ class _AudioEncoder:
     ) -> None:
         keeps_rate = codec == "aac" and track.sample_rate in _AAC_RATES_HZ
         self.rate = track.sample_rate if keeps_rate else _DEFAULT_RATE_HZ
-        stream = output.add_stream(codec, self.rate, layout=track.layout)
+        stream = output.add_stream(_AUDIO_ENCODERS[codec], self.rate, layout=track.layout)
         assert isinstance(stream, av.AudioStream)
         stream.codec_context.bit_rate = _BITS_PER_CHANNEL_SECOND * stream.codec_context.channels
-        stream.metadata.update(track.tags)
         self.output, self.stream, self.layout = output, stream, track.layout
-        self.chunks = apply_edit(read_audio(track, self.rate), self.rate, track.layout, edit)
+        edited = apply_edit(read_audio(track, self.rate), self.rate, edit)
+        self.chunks = (np.ascontiguousarray(chunk) for chunk in edited if chunk.size)
         self.sample_count = 0
 
     def write_until(self, seconds: float) -> None:
@@ -242,7 +199,9 @@ class _AudioEncoder:
         while self.sample_count < seconds * self.rate:
             if (chunk := next(self.chunks, None)) is None:
                 break
-            frame = to_audio_frame(chunk, self.rate, self.layout, self.sample_count)
+            frame = av.AudioFrame.from_ndarray(chunk, "fltp", self.layout)
+            frame.sample_rate, frame.time_base = self.rate, Fraction(1, self.rate)
+            frame.pts = self.sample_count
             self.output.mux(self.stream.encode(frame))
             self.sample_count += frame.samples
         if seconds == math.inf:
@@ -255,7 +214,6 @@ class _AudioCopier:
     def __init__(self, output: OutputContainer, track: AudioTrack, source: InputContainer) -> None:
         original = source.streams[track.stream_index]
         self.stream = output.add_stream_from_template(original)
-        self.stream.metadata.update(track.tags)
         self.output, self.packets, self.shift = output, source.demux(original), track.video_start
 
     def write_until(self, seconds: float) -> None:
@@ -267,7 +225,3 @@ class _AudioCopier:
                 self.output.mux(packet)
                 if packet_seconds >= seconds:
                     return
-
-
-def _content_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {name: tag for name, tag in tags.items() if name.lower() not in _ENCODING_TAGS}

@@ -49,6 +49,17 @@ def atomic_write(path: Path, check: Callable[[Path], object] | None = None) -> I
             partial.unlink()
 
 
+@contextmanager
+def blaming_full_disk(folder: Path) -> Iterator[None]:
+    """For writing to nameless files in `folder`, whose errors would not say where the disk is."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _DISK_FULL_ERRNOS:
+            raise _write_error(folder, error) from error
+        raise
+
+
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
     with atomic_write(path) as partial:
         # The text may quote a file name that is not valid Unicode.
@@ -99,23 +110,26 @@ def reserve_name(path: Path) -> Iterator[Path]:
                 return
 
 
-def check_output(path: Path, suffixes: Sequence[str], *, must_be_new: bool) -> None:
+def check_output(
+    path: Path, suffixes: Sequence[str], *, must_be_new: bool, option: str = "--output"
+) -> None:
     """Raise, before any work is done, if the result could not be written to `path`."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         endings = " or ".join(suffixes)
-        raise ValueError(f"Cannot write {path}. Give --output a file name that ends in {endings}.")
+        raise ValueError(f"Cannot write {path}. Give {option} a file name that ends in {endings}.")
     if must_be_new and path.exists():
-        raise FileExistsError(f"{path} exists. Choose another --output, or add --overwrite.")
+        raise FileExistsError(f"{path} exists. Choose another {option}, or add --overwrite.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
-        raise _write_error(path, error) from error
+        raise _write_error(path, error, option) from error
 
 
-def _write_error(path: Path, error: OSError) -> OSError:
-    remedy = "Make room on that disk, or choose" if error.errno in _DISK_FULL_ERRNOS else "Choose"
-    return OSError(f"Cannot write {path} ({error.strerror}). {remedy} another --output.")
+def _write_error(path: Path, error: OSError, option: str = "--output") -> OSError:
+    is_full = error.errno in _DISK_FULL_ERRNOS
+    remedy = "Make room on that disk" if is_full else f"Choose another {option}"
+    return OSError(f"Cannot write {path} ({error.strerror}). {remedy}.")
 
 
 def digest(value: object) -> str:

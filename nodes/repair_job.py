@@ -17,7 +17,7 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, InputImpl, Types
 from torch import Tensor
 
-from ..media.audio import AudioEdit, Chunk, apply_edit, default_layout
+from ..media.audio import AudioEdit, Chunk, apply_edit
 from ..media.decoding import VideoError
 from ..media.files import atomic_write
 from ..motion.repair import RepairReport, RepairSettings, repair, repair_file
@@ -124,7 +124,7 @@ class _Sound:
         if self.samples is None:
             return None
         waveform, rate = self.samples
-        chunks = apply_edit([waveform], rate, default_layout(len(waveform)), edit)
+        chunks = apply_edit([waveform], rate, edit)
         return {"waveform": torch.from_numpy(np.hstack(list(chunks)))[None], "sample_rate": rate}
 
 

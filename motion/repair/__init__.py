@@ -17,8 +17,9 @@ import torch
 from torch import Tensor
 
 from ...media.decoding import VideoFile
-from ...media.encoding import ENCODERS, SourceFormat, video_writer
+from ...media.encoding import ENCODERS, video_writer
 from ...media.files import reserve_name
+from ...media.source_format import SourceFormat
 from ...media.video import VideoClip, to_pixels
 from ..vision.interpolate import Interpolator
 from .passes import Passes, RepairProgress
@@ -103,9 +104,10 @@ def repair_file(
     @contextmanager
     def into_file(plan: RepairPlan) -> Iterator[Callable[[Tensor], object]]:
         nonlocal written
-        copies = not plan.cut and plan.speed == 1 and suffix.lower() == source.suffix.lower()
-        spans = [(a + first / plan.fps, b + first / plan.fps) for a, b in plan.audio_edit.spans]
-        edit = None if copies and not any(window) else replace(plan.audio_edit, spans=spans)
+        lead = first / plan.fps
+        cuts = [(0, lead), *((a + lead, b + lead) for a, b in plan.audio_edit.cuts)]
+        cuts += [(stop / plan.fps, math.inf)] if seconds else []
+        edit = replace(plan.audio_edit, cuts=cuts)
         fps = plan.new_rate or file.fps
         with (
             reserve_name(Path(f"{stem}{suffix}")) as target,
@@ -123,4 +125,6 @@ def repair_file(
         device=device,
     )
     report = passes.run(settings, into_file)
-    return RepairedFile(written, replace(report, lost=source_format.lost) if written else report)
+    return RepairedFile(
+        written, replace(report, lost=source_format.losses(suffix)) if written else report
+    )

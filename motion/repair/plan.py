@@ -62,10 +62,8 @@ class RepairPlan:
 
     @property
     def audio_edit(self) -> AudioEdit:
-        starts = [0, *(span.stop for span in self.cut)]
-        stops = [*(span.start for span in self.cut), self.input_count]
-        spans = [(a / self.fps, b / self.fps) for a, b in zip(starts, stops, strict=True) if a < b]
-        return AudioEdit(spans, self.speed, self.output_count / self.output_fps)
+        cuts = [(span.start / self.fps, span.stop / self.fps) for span in self.cut]
+        return AudioEdit(cuts, [(0, 0), (self.speed, 1)] if self.speed != 1 else ())
 
     @property
     def changes(self) -> bool:

@@ -49,17 +49,16 @@ class Planner:
 
     def _with_picture(self, plan: RepairPlan) -> RepairPlan:
         proxy, settings, before = self.proxy, plan.settings, plan.before
-        frozen = trim.find_frozen(proxy, before) if settings.trim_frozen else []
-        frozen_ends = [span for span in frozen if span.start == 0 or span.stop == proxy.count]
-        stalls = [span for span in frozen if span not in frozen_ends]
-        kept = replace(plan, cut=tuple(frozen_ends)).time_map.kept
+        trimmed = trim.plan_trim(proxy, before) if settings.trim_frozen else trim.Trim()
+        kept = replace(plan, cut=trimmed.cut).time_map.kept
         shots = trim.find_shots(proxy, before, range(kept[0], kept[-1] + 1))
         locks = [plan_lock(proxy, before, shot) for shot in shots] if settings.lock_camera else []
-        stalls_left = [stall for stall in stalls if trim.join_is_visible(proxy, stall, locks)]
+        views = replace(plan, locks=tuple(locks)).views()
+        trimmed = trim.keep_jumping_stalls(trimmed, proxy, views)
         return replace(
             plan,
-            cut=tuple(span for span in frozen if span not in stalls_left),
-            stalls_left=tuple(stalls_left),
+            cut=trimmed.cut,
+            stalls_left=tuple(h.frames for h in trimmed.holds if h.reason == trim.WOULD_JUMP),
             shots=tuple(shots),
             locks=tuple(locks),
         )

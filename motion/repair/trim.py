@@ -1,16 +1,23 @@
-"""Refine the meter's cuts and frozen stretches, which it knows to 1/8 s, to the frame."""
+"""Choose the frozen frames to cut, and say why any stay.
 
-from collections.abc import Sequence
-from itertools import pairwise
+The meter knows cuts and frozen stretches to 1/8 s. Here they are refined to the frame.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from ...media.audio import Span
 from ..meter import Measurement, Stretch
+from ..meter.verdict import MIN_FROZEN_SECONDS
 from ..vision.maps import cells_of, top_mean
 from ..vision.resample import gaussian_pool
 from ..vision.warp import homography_grid, in_view, sample
-from .lock import Lock
 from .proxy import Proxy
 
 SEARCH_SECONDS = 0.3  # to either side of a time that the meter gives
@@ -18,6 +25,70 @@ INVISIBLE_CHANGE = 0.004  # brightness: one level of 255
 JUMP_RATIO = 1.5  # times the largest change nearby, for a change between frames to stand out
 JOIN_CONTEXT = 3  # frames to each side of a join
 CHANGED_PERCENT = 1  # of a frame's cells: those that change most give its change
+MIN_CUT_SECONDS = 0.5  # a shorter pause in speech or music stays, and a shorter hold isn't named
+
+# The end of a shot.
+MAX_TRANSITION_SECONDS = 1.5
+LAYOUT_CELLS = 24  # on each side of the pictures that are compared
+NEW_PICTURE = 0.75  # a frame's mean square difference from the held one, over that one's variance
+MAX_UNMIXED = 0.05  # of that difference: what a mix of the two leaves of a frame between them
+MIN_EARLY_MIX = 0.1  # the share of the new picture after `SEARCH_SECONDS`
+
+WHOLE_SHOT = "it is a whole shot, such as a title or a slow view"
+HAS_SOUND = "speech or music plays over it"
+WOULD_JUMP = "the picture would jump at the join"
+TOO_SHORT = "it is too short to tell from a natural pause"
+
+
+class Hold(NamedTuple):
+    """Frozen frames that stay."""
+
+    frames: range
+    reason: str
+
+
+class Trim(NamedTuple):
+    """Both are in order."""
+
+    cut: tuple[range, ...] = ()
+    holds: tuple[Hold, ...] = ()
+
+
+def plan_trim(proxy: Proxy, motion: Measurement, foreground: Iterable[Span] = ()) -> Trim:
+    """Cut each frozen stretch to the one frame that is next to its shot's motion.
+
+    Frames under `foreground`, the speech and music, stay. It is read only if needed.
+    """
+    frozen, holds = [], list(_short_frozen_start(proxy, motion))
+    for stretch in motion.frozen:
+        opens, ends = stretch.start <= motion.pairs[0].start, stretch.end >= motion.pairs[-1].end
+        first = 0 if opens else _boundary(proxy, stretch, -1)
+        last = proxy.count - 1 if ends else _boundary(proxy, stretch, 1)
+        opens_shot = opens or _is_shot_edge(proxy, motion, first, -1)
+        if opens_shot and (ends or _is_shot_edge(proxy, motion, last, 1)):
+            holds.append(Hold(range(first, last + 1), WHOLE_SHOT))
+        elif first < last:
+            frozen.append(range(first, last) if opens_shot else range(first + 1, last + 1))
+
+    cut = []
+    heard = [_frames_in(span, proxy.fps) for span in foreground] if frozen else []
+    for frames in frozen:
+        pauses = _without(frames, heard)
+        if pauses != [frames]:
+            pauses = [pause for pause in pauses if len(pause) >= MIN_CUT_SECONDS * proxy.fps]
+        cut += pauses
+        holds += [Hold(rest, HAS_SOUND) for rest in _without(frames, pauses)]
+    return Trim(tuple(cut), _in_order(holds))
+
+
+def keep_jumping_stalls(trim: Trim, proxy: Proxy, views: Mapping[int, Tensor]) -> Trim:
+    """Take back each cut whose join would show, once frames are warped by their (3, 3) `views`."""
+    stalls = [frames for frames in trim.cut if frames.start > 0 and frames.stop < proxy.count]
+    jumping = [stall for stall in stalls if _join_is_visible(proxy, stall, views)]
+    return Trim(
+        tuple(frames for frames in trim.cut if frames not in jumping),
+        _in_order([*trim.holds, *(Hold(stall, WOULD_JUMP) for stall in jumping)]),
+    )
 
 
 def find_shots(proxy: Proxy, motion: Measurement, frames: range) -> list[range]:
@@ -31,30 +102,52 @@ def find_shots(proxy: Proxy, motion: Measurement, frames: range) -> list[range]:
     return [range(*pair) for pair in pairwise(edges)]
 
 
-def find_frozen(proxy: Proxy, motion: Measurement) -> list[range]:
-    """The frames to cut for each frozen stretch. One frame of it stays, next to the motion."""
-    found = []
-    for stretch in motion.frozen:
-        opens, ends = stretch.start <= motion.pairs[0].start, stretch.end >= motion.pairs[-1].end
-        first = 0 if opens else _boundary(proxy, stretch, -1)
-        last = proxy.count - 1 if ends else _boundary(proxy, stretch, 1)
-        found.append(range(last) if opens else range(first + 1, last + 1))
-    return [frames for frames in found if frames]
+def _short_frozen_start(proxy: Proxy, motion: Measurement) -> Iterator[Hold]:
+    """One that is too short for the meter to call frozen."""
+    still = list(takewhile(lambda pair: max(pair.change, pair.slow_change) < 1, motion.pairs))
+    if still and motion.subject_moves and motion.onset is None:
+        frames = range(_boundary(proxy, Stretch(0, still[-1].end), 1))
+        if len(frames) >= MIN_CUT_SECONDS * proxy.fps and still[-1].end < MIN_FROZEN_SECONDS:
+            yield Hold(frames, TOO_SHORT)
 
 
-def join_is_visible(proxy: Proxy, stall: range, locks: Sequence[Lock]) -> bool:
-    """Whether going straight from the frame before a stall to the one after it would jump."""
-    around = [*range(stall.start - JOIN_CONTEXT, stall.start)]
-    around += range(stall.stop, stall.stop + JOIN_CONTEXT)
-    indices = [min(proxy.count - 1, max(0, index)) for index in around]
+def _is_shot_edge(proxy: Proxy, motion: Measurement, held: int, direction: int) -> bool:
+    """Whether a cut, a dissolve or a fade comes before (`direction` -1) or after (1) a held frame.
+
+    All three go to another picture through nothing but mixes of the two, which motion never does.
+    """
+    seconds = held / proxy.fps
+    transitions = (event for event in motion.events if event.kind in ("cut", "dissolve"))
+    if any(e.start - SEARCH_SECONDS <= seconds <= e.end + SEARCH_SECONDS for e in transitions):
+        return True
+    furthest = proxy.frame_at(seconds + direction * MAX_TRANSITION_SECONDS)
+    pictures = proxy.pictures(range(held, furthest + direction, direction))
+    layouts = F.adaptive_avg_pool2d(pictures, LAYOUT_CELLS).flatten(1)
+    changes = layouts - layouts[0]
+    is_new = changes.var(1) > NEW_PICTURE * layouts[0].var() + INVISIBLE_CHANGE**2
+    if not is_new.any():
+        return False
+    changes = changes[: int(is_new.nonzero()[0]) + 1]
+    way = changes[-1]
+    shares = changes @ way / (way @ way)
+    is_mix = (changes - torch.outer(shares, way)).var(1).max() < MAX_UNMIXED * way.var()
+    begins_at_once = shares[: 1 + math.ceil(SEARCH_SECONDS * proxy.fps)].max() > MIN_EARLY_MIX
+    return bool(is_mix and begins_at_once)
+
+
+def _join_is_visible(proxy: Proxy, stall: range, views: Mapping[int, Tensor]) -> bool:
+    """Whether going from the frame before a stall to the one after it would add a jump."""
+    before = range(stall.start - JOIN_CONTEXT, stall.start + 1)  # up to its first frame
+    after = range(stall.stop - 1, stall.stop + JOIN_CONTEXT)  # from its last
+    indices = [min(proxy.count - 1, max(0, index)) for index in (*before, *after)]
     pictures = proxy.pictures(indices)
-    for lock in locks:
-        if lock.views is not None and indices[0] in lock.shot and indices[-1] in lock.shot:
-            views = lock.views[[index - lock.shot.start for index in indices]]
-            grid = homography_grid(views, pictures.shape[-2:], pictures.device)
-            pictures = sample(pictures, grid) * in_view(grid).all(0)
-    before, join, after = _peak_changes(pictures).tensor_split([JOIN_CONTEXT - 1, JOIN_CONTEXT])
-    return bool(_stand_out(join, torch.cat([before, after])))
+    if all(index in views for index in indices):
+        transforms = torch.stack([views[index] for index in indices])
+        grid = homography_grid(transforms, pictures.shape[-2:], pictures.device)
+        pictures = sample(pictures, grid) * in_view(grid).all(0)
+    leading, following = pictures.chunk(2)
+    join = _peak_changes(torch.stack([leading[-2], following[1]]))
+    return bool(_stand_out(join, torch.cat([_peak_changes(leading), _peak_changes(following)])))
 
 
 def _boundary(proxy: Proxy, stretch: Stretch, direction: int) -> int:
@@ -81,3 +174,20 @@ def _peak_changes(pictures: Tensor) -> Tensor:
 
 def _stand_out(changes: Tensor, usual: Tensor) -> Tensor:
     return changes > JUMP_RATIO * usual.max() + INVISIBLE_CHANGE
+
+
+def _frames_in(span: Span, fps: float) -> range:
+    return range(math.floor(span[0] * fps), math.ceil(span[1] * fps))
+
+
+def _without(frames: range, others: Sequence[range]) -> list[range]:
+    """The parts of `frames` that none of `others` covers."""
+    parts, start = [], frames.start
+    for other in sorted(others, key=lambda other: other.start):
+        parts.append(range(start, min(other.start, frames.stop)))
+        start = max(start, other.stop)
+    return [part for part in (*parts, range(start, frames.stop)) if part]
+
+
+def _in_order(holds: Iterable[Hold]) -> tuple[Hold, ...]:
+    return tuple(sorted(holds, key=lambda hold: hold.frames.start))

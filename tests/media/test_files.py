@@ -9,6 +9,7 @@ from unfreeze.media import files
 from unfreeze.media.files import (
     InUseError,
     atomic_write,
+    blaming_full_disk,
     locked,
     reserve_name,
     write_text,
@@ -82,3 +83,10 @@ def test_a_reserved_name_is_neither_a_file_nor_another_commands(tmp_path):
     (tmp_path / "a.mp4").touch()
     with reserve_name(tmp_path / "a.mp4") as first, reserve_name(tmp_path / "a.mp4") as second:
         assert (first.name, second.name) == ("a_2.mp4", "a_3.mp4")
+
+
+def test_a_full_temporary_folder_is_named_and_other_errors_pass(tmp_path):
+    with pytest.raises(OSError, match=f"{tmp_path.name}.*Make room"), blaming_full_disk(tmp_path):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    with pytest.raises(FileNotFoundError), blaming_full_disk(tmp_path):
+        (tmp_path / "missing").read_text()
