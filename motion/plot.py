@@ -1,4 +1,4 @@
-"""Draw a measurement: the verdict, and both intensities over time.
+"""Draw a measurement: the verdict, the events, and both intensities over time.
 
 It is shown about 380 pixels wide, so no text is smaller than 1/30 of the width.
 """
@@ -19,9 +19,10 @@ LEFT, TOP, RIGHT, BOTTOM = 60, 150, WIDTH - 36, HEIGHT - 52
 TITLE, LEGEND, LABEL = 36, 30, 26  # font sizes
 BACKGROUND, GRID, AXIS_TEXT, INK = "#1b1d21", "#3d414a", "#aab2bb", "#f2f4f6"
 LOST, FROZEN = "#45362b", "#27364a"
+EVENT_BANDS = {"flash": "#6b6027", "dissolve": "#565b66"}  # the others are lines, or frozen
 OBJECT, CAMERA = "#ff5cc0", "#4cc3ff"
 MAX_TIME_TICKS = 6
-LABEL_GAP = 6  # pixels
+LABEL_GAP, MIN_BAND = 6, 6  # pixels
 OVERSAMPLE = 2  # Pillow draws lines without antialiasing
 
 Point = tuple[float, float]
@@ -42,19 +43,33 @@ def plot(motion: Measurement, title: str | None = None) -> Tensor:
         if too_fast:
             pairs = list(run)
             chart.band(pairs[0].start, pairs[-1].end, LOST, "too fast")
+    for kind, start, end in motion.events:
+        if kind in EVENT_BANDS:
+            chart.band(start, end, EVENT_BANDS[kind], kind)
     chart.axes()
-    for cut in motion.cuts:
-        chart.line([(chart.x(cut), TOP), (chart.x(cut), BOTTOM)], INK, 3)
-        chart.label(cut, "cut")
+    for kind, start, end in motion.events:
+        if start == end:
+            chart.line([(chart.x(start), TOP), (chart.x(start), BOTTOM)], INK, 3)
+            chart.label(start, kind)
 
+    for points in intensity_curves(motion):
+        chart.curve([(seconds, camera) for seconds, _, camera in points], CAMERA, 9)
+        chart.curve([(seconds, subject) for seconds, subject, _ in points], OBJECT, 5)
+    return torch.from_numpy(np.array(chart.image.reduce(OVERSAMPLE)))[None] / 255
+
+
+def intensity_curves(motion: Measurement) -> list[list[tuple[float, float, float]]]:
+    """Each unbroken run of pairs, as points (seconds, object intensity, camera intensity)."""
+    curves = []
     for broken, run in groupby(motion.pairs, lambda p: p.across_cut or verdict.lost_picture(p)):
         if not broken:
             pairs = list(run)
             times = [pairs[0].start, *((p.start + p.end) / 2 for p in pairs), pairs[-1].end]
             pairs = [pairs[0], *pairs, pairs[-1]]
-            chart.curve(times, [scale.camera_intensity(p.camera_speed) for p in pairs], CAMERA, 9)
-            chart.curve(times, [scale.object_intensity(p.object_speed) for p in pairs], OBJECT, 5)
-    return torch.from_numpy(np.array(chart.image.reduce(OVERSAMPLE)))[None] / 255
+            subject = [scale.object_intensity(pair.object_speed) for pair in pairs]
+            camera = [scale.camera_intensity(pair.camera_speed) for pair in pairs]
+            curves.append(list(zip(times, subject, camera, strict=True)))
+    return curves
 
 
 def _is_too_fast(pair: Pair) -> bool:
@@ -82,20 +97,22 @@ class _Chart:
         self.draw.line(_oversampled(points), colour, width * OVERSAMPLE, joint="curve")
 
     def band(self, start: float, end: float, colour: str, words: str) -> None:
-        self.draw.rectangle(_oversampled([(self.x(start), TOP), (self.x(end), BOTTOM)]), colour)
+        right = min(max(self.x(end), self.x(start) + MIN_BAND), RIGHT)
+        left = min(self.x(start), right - MIN_BAND)
+        self.draw.rectangle(_oversampled([(left, TOP), (right, BOTTOM)]), colour)
         self.label((start + end) / 2, words)
 
     def label(self, seconds: float, words: str) -> None:
         """Draw a label above the plot, unless it would overlap an earlier one."""
         half_width = _width(words, LABEL) / 2 + LABEL_GAP
-        middle = min(self.x(seconds), WIDTH - half_width)
+        middle = min(max(self.x(seconds), LEFT + half_width - LABEL_GAP), WIDTH - half_width)
         if all(abs(middle - x) > half_width + half for x, half in self.labelled):
             self.labelled.append((middle, half_width))
             self.text((middle, TOP - 20), words, INK, LABEL, "mm")
 
-    def curve(self, times: list[float], intensities: list[float], colour: str, width: int) -> None:
-        points = list(zip(map(self.x, times), map(self.y, intensities), strict=True))
-        self.line(points, colour, width)
+    def curve(self, points: list[Point], colour: str, width: int) -> None:
+        """Through points (seconds, intensity)."""
+        self.line([(self.x(seconds), self.y(level)) for seconds, level in points], colour, width)
 
     def axes(self) -> None:
         for intensity in (1, 4, 7, 10):

@@ -11,6 +11,7 @@ MAX_CUT_CORRELATION = 0.75
 CUT_DIP = 0.2  # how far a cut lies under its neighbours; half as far for a new layout
 # A pair under the first, among neighbours over the second, is a cut whatever the layout.
 BROKEN_CORRELATION, CLEAN_CORRELATION = 0.6, 0.88
+SWEEP_DIP = 0.15  # what sweeps past lies less far than this under the pair before or after
 
 # Values of `Pair.layout_change`.
 NEW_LAYOUT = 0.55  # another picture
@@ -38,7 +39,18 @@ def _is_cut(pairs: Sequence[Pair], first: int, stop: int) -> bool:
     layout, layouts = min(p.layout_change for p in inside), [p.layout_change for p in around]
     correlation, correlations = min(p.correlation for p in inside), [p.correlation for p in around]
     if layout > NEW_LAYOUT and layout > NEW_LAYOUT_RATIO * median_high(layouts):
-        return lost_picture(inside[0]) and correlation < median_high(correlations) - CUT_DIP / 2
+        dips = correlation < median_high(correlations) - CUT_DIP / 2
+        return lost_picture(inside[0]) and dips and not _sweeps_past(pairs, first, stop)
     layout_jumps = layout > CUT_LAYOUT_RATIO * max(layouts)
     clean_break = correlation < BROKEN_CORRELATION and min(correlations) > CLEAN_CORRELATION
     return correlation < min(correlations) - CUT_DIP and (layout_jumps or clean_break)
+
+
+def _sweeps_past(pairs: Sequence[Pair], first: int, stop: int) -> bool:
+    """Something large, such as a train, changes the layout too. But it leaves part of the picture
+    as it was, and takes longer than one pair.
+    """
+    correlation = min(pair.correlation for pair in pairs[first:stop])
+    beside = [*pairs[max(0, first - 1) : first], *pairs[stop : stop + 1]]
+    goes_on = any(pair.correlation < correlation + SWEEP_DIP for pair in beside)
+    return correlation > BROKEN_CORRELATION and goes_on
