@@ -7,7 +7,7 @@ from pathlib import Path
 from ..client.installation import import_host
 from .numbers import positive_float, positive_int
 
-METER_FOLDER_PARTS = ("pairs", "folder")  # which need --folder
+METER_FOLDER_PARTS = ("pairs", "events", "folder")  # which need --folder
 METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", "speed", "memory")
 REPAIR_PARTS = ("lock", "own-drift", "trim", "retime", "between", "speed", "memory")
 REPLAY_ASKS = ("1.5x", "2x", "0.6x", "still", "drift", "move", "7-and-1", "at-least-3")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..printing import run_parts
-from . import cost, known, pairs, real, synthetic
+from . import cost, events, known, pairs, real, synthetic
 from .folder import report_folder_speed
 
 
@@ -23,6 +23,7 @@ def run(
     }
     if folder:
         parts["pairs"] = lambda: pairs.report_pairs(folder)
+        parts["events"] = lambda: events.report_events(folder, cases, seed)
         parts["folder"] = lambda: report_folder_speed(folder)
     if missing := [name for name in only if name not in parts]:
         raise ValueError(f"--only {missing[0]} runs on real clips. Give them with --folder.")

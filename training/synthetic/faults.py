@@ -250,6 +250,44 @@ def flash(frames: Tensor, at: int) -> Tensor:
     return frames.index_fill(0, torch.tensor(at), 1)
 
 
+def grade(frames: Tensor, gains: Sequence[float], contrast: float = 1) -> Tensor:
+    """Scale red, green and blue by `gains`, and stretch the result about mid-grey."""
+    return ((frames * torch.tensor(gains) - 0.5) * contrast + 0.5).clamp_(0, 1)
+
+
+def burn(frames: Tensor, at: int, strengths: Sequence[float]) -> Tensor:
+    """From frame `at`, add contrast and warmth as too much guidance does. 1 is a heavy burn."""
+    burnt = frames.clone()
+    for index, strength in enumerate(strengths, at):
+        gains = 1 + 0.4 * strength, 1 + 0.2 * strength, 1 - 0.1 * strength
+        burnt[index] = grade(frames[index], gains, contrast=1 + 0.7 * strength)
+    return burnt
+
+
+def add_flare(frames: Tensor, at: int, rise: int, centre: complex, radius: float) -> Tensor:
+    """A white Gaussian glow that grows over `rise` frames from frame `at`, and then stays."""
+    glow = (-((pixel_positions(*frames.shape[1:3]) - centre).abs() / radius).square() / 2).exp()
+    strength = ((torch.arange(len(frames)) - at + 1) / rise).clamp(0, 1)
+    return (frames + strength.view(-1, 1, 1, 1) * glow[..., None]).clamp_(0, 1)
+
+
+def reframe(frames: Tensor, at: int, shift: complex) -> Tensor:
+    """From frame `at` on, move the view by `shift`. All is cropped, so that no edge shows."""
+    shifts = torch.where(torch.arange(len(frames)) < at, -0.5, 0.5) * shift
+    return _warp(frames, similarity(torch.full_like(shifts, 1 - abs(shift)), shifts))
+
+
+def dissolve(first: Tensor, second: Tensor, count: int) -> Tensor:
+    """Blend the last `count` frames of one clip with the first `count` of another."""
+    shares = torch.arange(1, count + 1).view(-1, 1, 1, 1) / (count + 1)
+    return torch.cat([first[:-count], first[-count:].lerp(second[:count], shares), second[count:]])
+
+
+def reverse(frames: Tensor, at: int, count: int) -> Tensor:
+    """Play up to frame `at`, and then back through the `count` frames before it."""
+    return torch.cat([frames[: at + 1], frames[at - count : at].flip(0)])
+
+
 def add_shimmer(frames: Tensor, std: float, generator: torch.Generator) -> Tensor:
     """Low-frequency noise and exposure flicker, as a VAE decoder leaves on a frozen clip."""
     count, height, width = frames.shape[:3]
