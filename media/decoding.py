@@ -19,11 +19,11 @@ import numpy as np
 import numpy.typing as npt
 from av.container import InputContainer
 from av.stream import Disposition
-from av.video.reformatter import Colorspace, VideoReformatter
 from PIL import Image, UnidentifiedImageError
 
 from .animations import animation_pixels, frame_delays, is_animation
-from .pictures import DECODE_ERRORS, open_lazily, over_black
+from .pictures import DECODE_ERRORS, open_lazily
+from .rgb import upright_rgb
 from .timing import base_frame_rate, resample
 
 Pixels = npt.NDArray[np.unsignedinteger[Any]]  # (H, W, 3) RGB, of 8 or 16 bits
@@ -36,8 +36,6 @@ MAX_ANIMATION_SECONDS = 600
 MAX_ANIMATION_PIXELS = 10_000_000_000  # over all frames
 MAX_MISSING_FRAMES = 3  # a file that ends more frames than this before its stated end is truncated
 
-# SWS_BILINEAR | SWS_FULL_CHR_H_INT | SWS_ACCURATE_RND. The default flags come out one level dark.
-_SWS_EXACT = 0x42002
 # Without a whitelist, FFmpeg also plays text files, and follows playlists to other files.
 _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,dv,ivf,yuv4mpegpipe,h264,hevc,m4v,mpegvideo"
@@ -90,7 +88,7 @@ class VideoFile:
                 starts = accumulate(self.delays[:-1], initial=0.0)
                 timed = zip(starts, animation_pixels(self.path), strict=True)
             else:
-                timed = _to_rgb(self.stream_frames(), exact)
+                timed = upright_rgb(self.stream_frames(), exact)
             yield from resample(timed, own_fps, fps or own_fps, end=sum(self.delays))
 
     def stream_frames(self) -> Iterator[tuple[float, av.VideoFrame, tuple[int, int]]]:
@@ -290,38 +288,3 @@ def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
     libvpx = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(stream.codec_context.name)
     decoder = av.CodecContext.create(libvpx, "r") if libvpx and has_side_alpha(stream) else None
     return decoder if isinstance(decoder, av.VideoCodecContext) else stream.codec_context
-
-
-def _to_rgb(
-    frames: Iterator[tuple[float, av.VideoFrame, tuple[int, int]]], exact: bool
-) -> Iterator[tuple[float, Pixels]]:
-    matrix, reformatter = None, VideoReformatter()
-    for seconds, frame, (width, height) in frames:
-        if matrix is None:
-            stored: Any = frame.side_data.get("DISPLAYMATRIX")  # PyAV 17 mistypes this buffer
-            matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
-        has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
-        # Planar, because FFmpeg garbles 4:2:0 when it converts to packed rgb48.
-        opaque = "gbrp16le" if exact and frame.format.components[0].bits > 8 else "rgb24"
-        converted = reformatter.reformat(
-            frame,
-            width,
-            height,
-            "rgba" if has_alpha else opaque,
-            src_colorspace=frame.colorspace,  # PyAV 16 ignores the frame's own unless it is passed
-            dst_colorspace=Colorspace.ITU601,
-            src_color_range=frame.color_range,
-            interpolation=_SWS_EXACT if exact else None,
-        )
-        pixels: npt.NDArray[Any] = converted.to_ndarray()
-        if has_alpha:
-            pixels = np.asarray(over_black(Image.fromarray(pixels)))
-        yield seconds, _apply_display_matrix(pixels, matrix.reshape(3, 3))
-
-
-def _apply_display_matrix(pixels: Pixels, matrix: npt.NDArray[Any]) -> Pixels:
-    """Rotate by quarter turns and mirror: the stored point (x, y) is shown at (x, y) @ matrix."""
-    x_scale, y_scale = matrix[0, 0], matrix[1, 1]
-    if abs(matrix[1, 0]) > abs(x_scale):
-        pixels, x_scale, y_scale = pixels.swapaxes(0, 1), matrix[1, 0], matrix[0, 1]
-    return pixels[:: -1 if y_scale < 0 else 1, :: -1 if x_scale < 0 else 1]
