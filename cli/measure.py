@@ -3,8 +3,10 @@
 import argparse
 import re
 from dataclasses import fields
+from pathlib import Path
 from typing import get_args
 
+from ..media.files import check_output
 from ..motion.dino import SMALL_DINO, load_encoder
 from ..motion.target import Target
 from .main import log
@@ -32,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FOLDER",
         help=f"a DINO model, such as {SMALL_DINO}, to add consistency and identity drift",
     )
+    parser.add_argument(
+        "--report",
+        type=Path,
+        metavar="FILE.html",
+        help="also write a page on which to watch, sort and choose the listed clips",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier report")
     filters = parser.add_argument_group("list only some clips (no file is moved or deleted)")
     filters.add_argument(
         "--verdict",
@@ -68,8 +77,10 @@ def _parse_verdicts(text: str) -> list[str]:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be scored."""
+    if args.report:
+        check_output(args.report, (".html",), must_be_new=not args.overwrite, option="--report")
     from ..motion.gate import Selection
-    from .scores import measure_files, print_paths, print_scores
+    from .scores import measure_files, print_paths, print_scores, write_report
 
     limits = {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}
     selection = Selection.of(args.verdict, limits, args.passed)
@@ -86,6 +97,8 @@ def run(args: argparse.Namespace) -> int:
     if args.sort:
         axis = f"{args.sort}_motion"
         clips.sort(key=lambda c: (c.motion.verdict == "unreliable", -getattr(c.motion, axis)))
+    if args.report and measured:  # before printing, which ends early in a pipe to `head`
+        write_report(args.report, clips, errors, selection)
     if only_paths:
         end = b"\n" if args.format == "paths" else b"\0"
         print_paths([clip.file for clip in clips], end, errors)

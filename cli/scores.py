@@ -1,4 +1,4 @@
-"""The work of `unfreeze measure`: measure files, and print a table, CSV, JSON or paths."""
+"""The work of `unfreeze measure`: measure files, print the results, and write their page."""
 
 import os
 import sys
@@ -13,7 +13,8 @@ from ..motion.frames import TimedFrame
 from ..motion.gate import Selection, judge
 from ..motion.meter import Event, Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
-from .main import printable
+from ..study.night import write_night_report
+from .main import log, printable
 from .videos import FileErrors, FileProgress, list_videos, map_files, print_json
 
 
@@ -41,6 +42,15 @@ def measure_files(
 
     files = [file for file, _ in list_videos(paths, errors)]
     return [measured for _, measured in map_files(measure, files, errors)]
+
+
+def write_report(
+    page: Path, clips: Sequence[MeasuredFile], errors: FileErrors, selection: Selection
+) -> None:
+    """A page that cannot be written is one more error, so that the scores are still printed."""
+    with errors.catching(page):
+        write_night_report(page, [(c.file, c.motion) for c in clips], errors, selection.gate)
+        log(f"Report: {page}")
 
 
 def print_paths(files: Sequence[Path], end: bytes, errors: FileErrors) -> None:
@@ -105,7 +115,7 @@ def _table_row(clip: MeasuredFile, selection: Selection) -> dict[str, str]:
         "verdict": verdict,
         "camera move": "none" if motion.camera_move == "still" else motion.camera_move,
         "dynamic": "yes" if motion.dynamic else "no",
-        "events": motion.other_events() or "none",
+        "other events": motion.other_events() or "none",
     }
     if clip.fidelity:
         cells["consistency"] = f"{clip.fidelity.subject_consistency:.3f}"

@@ -104,14 +104,15 @@ def map_files(
     threads = torch.get_num_threads()  # one for each core, unless OMP_NUM_THREADS is set
     workers = min(threads, MAX_FILES_AT_ONCE)
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
-    bar = tqdm(total=len(files), bar_format=_BAR_FORMAT, miniters=0, leave=False, disable=None)
+    bar = tqdm(total=len(files), bar_format=_BAR_FORMAT, leave=False, disable=None)
     try:
         futures = deque(pool.submit(run, index) for index in range(len(files)))
         for file in files:
             future = futures.popleft()
             while not future.done():
                 wait([future], _POLL_SECONDS)
-                bar.update(sum(shares_done) - bar.n)
+                bar.n = sum(shares_done)
+                bar.refresh()
             with errors.catching(file):
                 yield file, future.result()
     finally:

@@ -129,6 +129,37 @@ def test_events_are_in_the_table_the_csv_and_the_json(tmp_path, capsys):
     assert stall_text in row["reason"]
 
 
+def test_a_report_has_the_listed_clips_and_leaves_the_output_as_it_is(night, tmp_path, capsys):
+    page, files = tmp_path / "night.html", [str(night / "frozen.mp4"), str(night / "slow.mp4")]
+    page.write_text("earlier")
+    options = ["--passed", "--format=paths", "--report", str(page), "--overwrite"]
+    assert main(["measure", *files, *options]) == 0
+    out, err = capsys.readouterr()
+    assert (out, err) == (f"{files[1]}\n", f"1 of 2 clips match.\nReport: {page}\n")
+    assert [name in page.read_text("utf-8") for name in ("frozen.mp4", "slow.mp4")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("earlier.html", "Choose another --report, or add --overwrite."),
+        ("take.mp4", "Give --report a file name that ends in .html."),
+        ("earlier.html/night.html", "Choose another --report."),
+    ],
+)
+def test_a_bad_report_path_is_refused_before_any_file_is_read(tmp_path, capsys, name, remedy):
+    (tmp_path / "earlier.html").write_text("earlier")
+    assert main(["measure", "absent", "--report", str(tmp_path / name)]) == 1
+    (message,) = capsys.readouterr().err.splitlines()
+    assert message.endswith(remedy)
+    assert (tmp_path / "earlier.html").read_text() == "earlier"
+
+
+def test_no_page_is_left_in_the_way_when_no_clip_could_be_read(tmp_path):
+    assert main(["measure", "absent", "--report", str(tmp_path / "night.html")]) == 1
+    assert not list(tmp_path.iterdir())
+
+
 def test_bad_filters_are_refused_before_any_file_is_read(capsys):
     with pytest.raises(SystemExit):
         main(["measure", "absent", "--verdict", "frozn"])
