@@ -163,7 +163,8 @@ class _VideoEncoder:
             pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         if not self.frame_count:
             encoder.height, encoder.width = pixels.shape[:2]
-        rgb = av.VideoFrame.from_ndarray(pixels, "rgb48le" if pixels.itemsize > 1 else "rgb24")
+        rgb_format = "rgb48le" if pixels.itemsize > 1 else "rgb24"
+        rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), rgb_format)  # no copy
         # PyAV 17 ignores a `dst_colorspace` of BT.2020, and takes the source frame's instead.
         rgb.colorspace = self.source.colour["colorspace"]
         frame = self.reformatter.reformat(
