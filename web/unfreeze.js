@@ -310,6 +310,12 @@ function trackActiveTab() {
   })
 }
 
+/** The server lists templates in the order of the disk, and ours are numbered. */
+function sortTemplates() {
+  const pack = decodeURIComponent(import.meta.url.split("/").at(-2))
+  observe(api, "getWorkflowTemplates", () => (byPack) => byPack?.[pack]?.sort())
+}
+
 function listenToEvents() {
   const on = (event, handle) => api.addEventListener(event, guarded(({ detail }) => handle(detail)))
   on("execution_start", ({ prompt_id }) => {
@@ -332,7 +338,8 @@ function listenToEvents() {
 app.registerExtension({
   name: "Unfreeze.LastRun",
   init() {
-    for (const start of [trackQueuedJobs, trackActiveTab, listenToEvents]) guarded(start)()
+    const starts = [trackQueuedJobs, trackActiveTab, listenToEvents, sortTemplates]
+    for (const start of starts) guarded(start)()
   },
   setup: guarded(deleteOldStates),
   afterConfigureGraph: guarded(openOnTopRow),

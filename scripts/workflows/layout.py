@@ -16,7 +16,8 @@ _ROWS = (
 
 # Nodes 2.0 draws the taller widgets, so these are its sizes.
 _GAP, _MARGIN, _TITLE, _SLOT, _WIDGET, _TEXT, _FOOTER = 16, 12, 30, 24, 28, 85, 32
-_WIDTHS = {"MarkdownNote": 310, "SaveVideo": 340}  # the top row must fit a window of 1440 px
+# The top row must fit a window of 1440 px.
+_WIDTHS = {"MarkdownNote": 310, "SaveVideo": 340, "UnfreezeMiniature": 340}
 # Room for what a node shows once it has run.
 _SHOWN = {
     "ALGGuider": 120,

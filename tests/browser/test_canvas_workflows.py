@@ -179,6 +179,13 @@ def test_the_miniature_steers_when_set_as_its_note_says(canvas):
     assert_readable(canvas)
 
 
+def test_the_seed_in_the_top_row_sets_every_sampler_that_adds_noise(canvas):
+    canvas.load(json.loads(OUR_TEMPLATES["wan22_long_shot"].read_bytes()), "seeded")
+    canvas.page.evaluate("app.graph.findNodeByTitle('Seed').widgets[0].value = 77")
+    inputs = [node["inputs"] for node in canvas.api_form().values()]
+    assert [each["noise_seed"] for each in inputs if each.get("add_noise") == "enable"] == [77] * 3
+
+
 def test_the_retry_runs_only_when_the_first_take_fails(canvas):
     passing = canvas.run(small("wan22_retry"))
     assert passes_by_step(passing.log) == [3, 1, 1, 1]
@@ -213,8 +220,8 @@ def test_ltx25_samples_as_it_would_with_the_guider_of_comfyuis_template(canvas):
     assert predictions(canvas.run(dual).log) == ours != []
 
 
-def test_the_template_browser_lists_a_dozen_each_with_a_picture_of_its_own():
+def test_the_template_browser_lists_a_dozen_each_with_a_picture_of_its_own(canvas):
     url = f"{shared_server().url}/api/workflow_templates"
-    assert sorted(requests.get(url, timeout=60).json()[PACK_NAME]) == IN_BROWSER
+    assert canvas.page.evaluate("app.api.getWorkflowTemplates()")[PACK_NAME] == IN_BROWSER
     pictures = {requests.get(f"{url}/{PACK_NAME}/{n}.jpg", timeout=60).content for n in IN_BROWSER}
     assert [picture[:2] for picture in pictures] == [b"\xff\xd8"] * 12

@@ -164,6 +164,20 @@ def our_nodes():
     return {name: s for name, s in schemas if s["python_module"] == f"custom_nodes.{PACK_NAME}"}
 
 
+def test_the_menu_holds_only_what_most_people_need_and_no_two_names_start_alike(our_nodes):
+    assert {name for name, node in our_nodes.items() if node["category"] == "Unfreeze"} == {
+        "ALGPatchModel",
+        "DyMoSPatchModel",
+        "MotionStoneSampler",
+        "MotionRepair",
+        "MotionGate",
+        "MotionStoneEstimate",
+        "UnfreezeReport",
+    }
+    openings = [tuple(node["display_name"].split()[:3]) for node in our_nodes.values()]
+    assert len(set(openings)) == len(openings)
+
+
 def test_every_input_has_a_tooltip_and_every_node_a_help_page(our_nodes):
     assert {"ALGPatchModel", "MotionStoneEstimate"} <= our_nodes.keys()
     for name, schema in our_nodes.items():
