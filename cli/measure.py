@@ -10,7 +10,7 @@ from ..media.files import check_output
 from ..motion.dino import SMALL_DINO, load_encoder
 from ..motion.target import Target
 from .main import log
-from .videos import FileErrors, add_paths_argument
+from .videos import FileErrors, add_paths_argument, preload_torch
 
 _LIMITS = [field.name for field in fields(Target)]
 
@@ -79,6 +79,7 @@ def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be scored."""
     if args.report:
         check_output(args.report, (".html",), must_be_new=not args.overwrite, option="--report")
+    preload_torch()
     from ..motion.gate import Selection
     from .scores import measure_files, print_paths, print_scores, write_report
 

@@ -1,12 +1,15 @@
 """What `measure` and `repair` share: finding videos, and working through them."""
 
 import argparse
+import gc
 import json
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from threading import Event
 from typing import TypeVar
@@ -32,6 +35,15 @@ def add_paths_argument(parser: argparse.ArgumentParser) -> None:
         metavar="FILE_OR_FOLDER",
         help="videos or animated pictures; folders are searched at any depth",
     )
+
+
+def preload_torch() -> None:
+    """Import torch out of the garbage collector's sight, which saves a second of every run."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("torch")
+        gc.freeze()
+        gc.enable()
 
 
 class FileErrors(list[dict[str, str]]):
