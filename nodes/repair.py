@@ -26,6 +26,7 @@ _ALIASES = [
     "frozen start",
     "flash",
 ]
+_CONVERTED = "Converted to H.264, since Save Video cannot copy this format."
 _REPORT_TOOLTIP = "JSON: the scores, and what was done."
 
 
@@ -107,11 +108,12 @@ class MotionRepair(io.ComfyNode):
     ) -> io.NodeOutput:
         job = RepairJob(RepairSettings(**widgets), interp_model, subject_mask)
         if is_plain_file(video):
-            video, report = job.on_file(video)
-            return _output(video, report=report)
+            repaired, report = job.on_file(video)
+            is_converted = repaired is not video and not report.plan.changes
+            return _output(repaired, report=report, note=_CONVERTED if is_converted else None)
         source = video.get_components()
         video, report = job.on_components(video, source)
-        return _output(video, report=report, warning=batch_warning(source.images))
+        return _output(video, report=report, note=batch_warning(source.images))
 
 
 class MotionRepairFrames(io.ComfyNode):
@@ -166,7 +168,7 @@ class MotionRepairFrames(io.ComfyNode):
         job = RepairJob(RepairSettings(**widgets), interp_model, subject_mask)
         repaired, audio, report = job.on_frames(images, fps, audio)
         fps = report.plan.output_fps
-        return _output(repaired, fps, audio, report=report, warning=batch_warning(images))
+        return _output(repaired, fps, audio, report=report, note=batch_warning(images))
 
 
 def _validate(**widgets: Any) -> bool | str:
@@ -178,7 +180,7 @@ def _validate(**widgets: Any) -> bool | str:
     return True
 
 
-def _output(*clip: object, report: RepairReport, warning: str | None = None) -> io.NodeOutput:
+def _output(*clip: object, report: RepairReport, note: str | None = None) -> io.NodeOutput:
     data = json.dumps(report.as_dict())
-    text = "\n".join(filter(None, [warning, report.text()]))
+    text = "\n".join(filter(None, [note, report.text()]))
     return io.NodeOutput(*clip, data, ui=node_ui(text, report=data))

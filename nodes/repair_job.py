@@ -1,5 +1,6 @@
 """Run a repair on ComfyUI's own types: a VIDEO, or IMAGE with AUDIO."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from io import BytesIO
@@ -17,9 +18,10 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, InputImpl, Types
 from torch import Tensor
 
-from ..media.audio import AudioEdit, Chunk, apply_edit
+from ..media.audio import AudioEdit, Chunk, Span, apply_edit
 from ..media.decoding import VideoError
 from ..media.files import atomic_write
+from ..media.foreground import find_foreground
 from ..motion.repair import RepairReport, RepairSettings, repair, repair_file
 from ..motion.vision.warp import as_frame, as_planes
 
@@ -35,9 +37,10 @@ class RepairJob:
     def on_frames(
         self, images: Tensor, fps: float, audio: Input.Audio | None
     ) -> tuple[Tensor, Input.Audio | None, RepairReport]:
-        images, report = repair(images, fps, self.settings, **self._options())
-        if report.plan.changes:
-            audio = _Sound(audio).edited(report.plan.audio_edit)
+        sound, options = _Sound(audio), self._options()
+        images, report = repair(images, fps, self.settings, foreground=sound.foreground, **options)
+        if (edit := report.plan.audio_edit).changes:
+            audio = sound.edited(edit, min_seconds=len(images) / report.plan.output_fps)
         return images, audio, report
 
     def on_components(
@@ -62,7 +65,7 @@ class RepairJob:
             _on_disk(video.get_stream_source(), stem.with_suffix(".source")),
             stem,
             self.settings,
-            suffix=".mp4",
+            as_mp4=True,
             window=video.get_active_trim_window(),
             **self._options(),
         )
@@ -120,12 +123,19 @@ class _Sound:
             return None
         return waveform[0].float().cpu().numpy(), int(rate)
 
-    def edited(self, edit: AudioEdit) -> Input.Audio | None:
+    def foreground(self) -> Iterator[Span]:
+        if self.samples is not None:
+            waveform, rate = self.samples
+            yield from find_foreground([waveform], rate)
+
+    def edited(self, edit: AudioEdit, min_seconds: float) -> Input.Audio | None:
+        """Padded with silence, so that a clip which is joined on after it stays in step."""
         if self.samples is None:
             return None
         waveform, rate = self.samples
-        chunks = apply_edit([waveform], rate, edit)
-        return {"waveform": torch.from_numpy(np.hstack(list(chunks)))[None], "sample_rate": rate}
+        edited = torch.from_numpy(np.hstack(list(apply_edit([waveform], rate, edit))))
+        missing = max(0, round(min_seconds * rate) - edited.shape[1])
+        return {"waveform": F.pad(edited, (0, missing))[None], "sample_rate": rate}
 
 
 def _interpolate(patcher: ModelPatcher, first: Tensor, second: Tensor, timestep: float) -> Tensor:

@@ -16,14 +16,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ...media.audio import AudioEdit, Span
 from ...media.decoding import VideoFile
 from ...media.encoding import ENCODERS, video_writer
 from ...media.files import reserve_name
+from ...media.foreground import foreground_of_tracks
 from ...media.source_format import SourceFormat
 from ...media.video import VideoClip, to_pixels
 from ..vision.interpolate import Interpolator
 from .passes import Passes, RepairProgress
 from .plan import RepairPlan
+from .planner import Foreground
 from .report import RepairReport
 from .settings import RepairSettings
 
@@ -44,16 +47,18 @@ def repair(
     interpolator: Interpolator | None = None,
     progress: RepairProgress | None = None,
     *,
+    foreground: Foreground = tuple,
     subject_mask: Tensor | None = None,
     length: int | None = None,
     device: torch.device | None = None,
 ) -> tuple[Tensor, RepairReport]:
     """Repair a (T, H, W, C) clip in memory. If nothing changes, `frames` itself is returned.
 
-    `interpolator` makes the in-between frames, in place of the built-in optical flow.
-    `subject_mask` is as the meter takes it. With `length`, a changed clip is cut to that many
-    frames, and an `object_motion` plays it no faster than leaves it as many. Frames are measured
-    and rendered on `device`. Raises `ClipError` for a clip that cannot be measured.
+    `interpolator` makes the in-between frames, in place of the built-in optical flow. The trim
+    spares the seconds that `foreground` gives. `subject_mask` is as the meter takes it. With
+    `length`, a changed clip is cut to that many frames, and an `object_motion` plays it no faster
+    than leaves it as many. Frames are measured and rendered on `device`. Raises `ClipError` for a
+    clip that cannot be measured.
     """
     result = frames
 
@@ -66,6 +71,7 @@ def repair(
 
     passes = Passes(
         clip=VideoClip(frames, fps),
+        foreground=foreground,
         subject_mask=subject_mask,
         interpolator=interpolator,
         progress=progress,
@@ -81,50 +87,56 @@ def repair_file(
     settings: RepairSettings,
     interpolator: Interpolator | None = None,
     progress: RepairProgress | None = None,
-    suffix: str | None = None,
     *,
+    as_mp4: bool = False,
     window: tuple[float, float] = (0, 0),
     subject_mask: Tensor | None = None,
     device: torch.device | None = None,
 ) -> RepairedFile:
-    """`repair` from file to file, in constant memory, keeping the audio, colour and tags.
+    """`repair` from file to file, in constant memory, keeping the sound, colour and tags.
 
-    The result is named `stem` plus `suffix`, with a number between them if that name is taken.
-    By default MP4, MOV and WebM keep their suffix, and other formats become MP4.
-    `window` is the start and the length, in seconds, of the part to repair and write. A length of
-    0 runs to the end.
+    The result is named `stem` plus a suffix, with a number between them if that name is taken.
+    MP4, MOV and WebM keep their suffix, and other formats become MP4. `as_mp4` makes an MP4 of
+    all, and even of a file that needs no repair, unless its streams could be copied into one.
+    `window` is the start and the length, in seconds, of the part to take. 0 runs to the end.
     """
     file = VideoFile.open(source)
-    source_format = SourceFormat.of(file)
-    suffix = suffix or (source.suffix if source.suffix.lower() in ENCODERS else ".mp4")
-    start, seconds = window
-    first, stop = (math.ceil(time * file.fps - _ROUNDING) for time in (start, start + seconds))
+    source_format, fps = SourceFormat.of(file), float(file.fps)
+    suffix = source.suffix if source.suffix.lower() in ENCODERS and not as_mp4 else ".mp4"
+    first, stop = (math.ceil(time * fps - _ROUNDING) for time in (window[0], sum(window)))
+    start, end = first / fps, stop / fps if window[1] else math.inf
     written: Path | None = None
+
+    def foreground() -> Iterator[Span]:
+        return ((a - start, b - start) for a, b in foreground_of_tracks(source_format.audio))
 
     @contextmanager
     def into_file(plan: RepairPlan) -> Iterator[Callable[[Tensor], object]]:
         nonlocal written
-        lead = first / plan.fps
-        cuts = [(0, lead), *((a + lead, b + lead) for a, b in plan.audio_edit.cuts)]
-        cuts += [(stop / plan.fps, math.inf)] if seconds else []
-        edit = replace(plan.audio_edit, cuts=cuts)
-        fps = plan.new_rate or file.fps
+        edit = _within(plan.audio_edit, start, end)
         with (
             reserve_name(Path(f"{stem}{suffix}")) as target,
-            video_writer(target, fps, source_format, edit) as write,
+            video_writer(target, plan.new_rate or file.fps, source_format, edit) as write,
         ):
             yield lambda frame: write(to_pixels(frame, high_bit_depth=source_format.high_bit_depth))
         written = target
 
     passes = Passes(
-        clip=VideoClip(file, float(file.fps)),
-        window=(first, stop if seconds else None),
+        clip=VideoClip(file, fps),
+        window=(first, stop if window[1] else None),
+        foreground=foreground,
+        always_writes=as_mp4 and not source_format.fits_mp4,
         subject_mask=subject_mask,
         interpolator=interpolator,
         progress=progress,
         device=device,
     )
     report = passes.run(settings, into_file)
-    return RepairedFile(
-        written, replace(report, lost=source_format.losses(suffix)) if written else report
-    )
+    lost = source_format.losses(suffix) if written else ()
+    return RepairedFile(written, replace(report, lost=lost))
+
+
+def _within(edit: AudioEdit, start: float, end: float) -> AudioEdit:
+    """An edit of the sound from `start` to `end` seconds, as an edit of the whole."""
+    cuts = [(0, start), *((start + a, start + b) for a, b in edit.cuts), (end, math.inf)]
+    return replace(edit, cuts=[(a, b) for a, b in cuts if a < b])

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ..meter import Measurement, verdict
-from . import checks
+from . import checks, trim
 from .lock import ALREADY_FIXED, Lock
 from .plan import RepairPlan
 from .retime import has_reached
@@ -54,15 +54,23 @@ def _frozen_clip(plan: RepairPlan, _: Measurement) -> Findings:
     yield Finding(Outcome.MISSED if needs_motion else Outcome.NOTE, FROZEN_ADVICE)
 
 
-def _trim(plan: RepairPlan, _: Measurement) -> Findings:
+def _trim(plan: RepairPlan, after: Measurement) -> Findings:
     for span in plan.cut:
         text = f"Closed the stall {_from_to(plan, span)}."
         if span.start == 0 or span.stop == plan.input_count:
             where = "start" if span.start == 0 else "end"
             text = f"Cut {len(span) / plan.fps:.1f} s from the frozen {where}."
         yield Finding(Outcome.DONE, text)
-    for span in plan.stalls_left:
-        text = f"Left the stall {_from_to(plan, span)}: the picture would jump at the join."
+    for frames, reason in plan.holds:
+        text = f"Kept the frozen part {_from_to(plan, frames)}: {reason}."
+        if reason == trim.HAS_SOUND:
+            text += " To cut it all the same, turn on cut_sound."
+        is_fault = reason in (trim.HAS_SOUND, trim.WOULD_JUMP)  # the others may well be meant
+        yield Finding(Outcome.MISSED if is_fault else Outcome.NOTE, text)
+    # Slow motion can pass for frozen.
+    if plan.settings.trim_frozen and after.frozen and not plan.holds and plan.speed >= 1:
+        start, end = after.frozen[0]
+        text = f"The result still reads as frozen from {start:.1f} to {end:.1f} s."
         yield Finding(Outcome.MISSED, text)
     if plan.settings.trim_frozen:
         yield Finding(Outcome.NOT_NEEDED, "no stretch is frozen")

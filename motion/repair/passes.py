@@ -19,7 +19,7 @@ from ..frames import TimedFrame, validate_frames
 from ..meter import Measurement, measure_stream
 from ..vision.interpolate import Interpolator
 from .plan import RepairPlan
-from .planner import Planner
+from .planner import Foreground, Planner
 from .proxy import open_proxy
 from .render import render
 from .report import RepairReport
@@ -40,6 +40,8 @@ class _RejectedError(Exception):
 class Passes:
     clip: VideoClip
     window: tuple[int, int | None] = (0, None)  # the clip's frames that are the input
+    foreground: Foreground = tuple
+    always_writes: bool = False  # even by a plan that changes nothing
     subject_mask: Tensor | None = None
     interpolator: Interpolator | None = None
     progress: RepairProgress | None = None
@@ -48,21 +50,21 @@ class Passes:
     def run(
         self, settings: RepairSettings, destination: Destination, length: int | None = None
     ) -> RepairReport:
-        """A plan that changes nothing never reaches `destination`."""
         fps, mask = self.clip.fps, self.subject_mask
         with open_proxy(fps) as proxy:
             frames = self._read((frame for _, frame in self.clip.unconverted()), passes_done=0)
             timed = validate_frames((index / fps, frame) for index, frame in enumerate(frames))
             before = measure_stream(proxy.record(timed), subject_mask=mask, device=self.device)
-            planner = Planner(proxy, None if mask is None else mask.reshape(-1, *mask.shape[-2:]))
+            masks = None if mask is None else mask.reshape(-1, *mask.shape[-2:])
+            planner = Planner(proxy, masks, self.foreground)
             plan = planner.plan(RepairPlan(settings, fps, proxy.count, before, proxy.bars, length))
 
-            while plan.changes:
+            while plan.changes or self.always_writes:
                 with suppress(_RejectedError), destination(plan) as write:
                     after = self._render(plan, planner, write)
-                    if (revised := planner.revised(plan, after)) is None:
+                    rendered, plan = plan, planner.revised(plan, after)
+                    if plan.renders_like(rendered):
                         return RepairReport(plan, after)
-                    plan = revised
                     raise _RejectedError
         return RepairReport(plan, before)
 
@@ -70,15 +72,17 @@ class Passes:
         self, plan: RepairPlan, planner: Planner, write: Callable[[Tensor], object]
     ) -> Measurement:
         frames = self._read(self.clip.frames(exact=True), passes_done=1)
-        sources = (frame.to(self.device) for frame in frames)
+        on_device, time_map = (frame.to(self.device) for frame in frames), plan.time_map
+        rendered = render(
+            on_device, plan, time_map.sources, time_map.positions(), self.interpolator
+        )
 
         def written() -> Iterator[TimedFrame]:
-            rendered = render(sources, plan, plan.time_map.positions(), self.interpolator)
             for index, frame in enumerate(rendered):
                 write(frame)
                 yield index / plan.output_fps, frame
 
-        mask = planner.mask_for(plan.time_map.nearest_inputs())
+        mask = planner.mask_for(time_map.nearest_inputs())
         return measure_stream(written(), subject_mask=mask, device=self.device)
 
     def _read(self, frames: Iterable[T], passes_done: int) -> Iterator[T]:

@@ -12,6 +12,7 @@ from ..meter import Measurement
 from .lock import Lock
 from .settings import RepairSettings, exact_rate
 from .time_map import TimeMap
+from .trim import Hold
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class RepairPlan:
     length: int | None = None  # of the output, if its end is cut to keep it at this many frames
 
     cut: tuple[range, ...] = ()  # frozen frames to remove
-    stalls_left: tuple[range, ...] = ()  # frozen frames that stay, since a cut would be visible
+    holds: tuple[Hold, ...] = ()  # frozen frames that stay
     shots: tuple[range, ...] = ()
     locks: tuple[Lock, ...] = ()  # one for each shot, if `lock_camera` is on
 
@@ -66,9 +67,19 @@ class RepairPlan:
         return AudioEdit(cuts, [(0, 0), (self.speed, 1)] if self.speed != 1 else ())
 
     @property
+    def alters_picture(self) -> bool:
+        """Whether any frame looks different, whatever its time."""
+        return any(lock.views is not None for lock in self.locks)
+
+    @property
     def changes(self) -> bool:
         """Whether the output differs from the input."""
-        return bool(self.cut or self.speed != 1 or self.new_rate or self.views())
+        return bool(self.cut or self.speed != 1 or self.new_rate or self.alters_picture)
+
+    def renders_like(self, other: "RepairPlan") -> bool:
+        """Whether two revisions of one plan make the same frames."""
+        mine, theirs = ((plan.cut, plan.speed, plan.views().keys()) for plan in (self, other))
+        return mine == theirs
 
     def views(self) -> dict[int, Tensor]:
         """For each locked frame, the (3, 3) transform from output to input coordinates."""

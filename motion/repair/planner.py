@@ -4,25 +4,32 @@ The picture is planned first and the timing after it, since what is frozen, and 
 subject moves, show only once the camera is locked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import torch
 from torch import Tensor
 
+from ...media.audio import Span
 from ..frames import at_working_rate
 from ..meter import Measurement, measure_stream
 from . import checks, retime, trim
 from .lock import plan_lock
 from .plan import RepairPlan
-from .proxy import Proxy
+from .proxy import Proxy, open_proxy
 from .render import render
+from .time_map import TimeMap, runs
+
+Foreground = Callable[[], Iterable[Span]]  # finds when speech or music plays
 
 
 @dataclass(frozen=True)
 class Planner:
     proxy: Proxy
     subject_mask: Tensor | None  # (1 or input frames, h, w)
+    foreground: Foreground
 
     @torch.inference_mode()
     def plan(self, blank: RepairPlan) -> RepairPlan:
@@ -30,41 +37,71 @@ class Planner:
         plan = replace(blank, speed=blank.settings.speed, repeats=retime.find_repeats(self.proxy))
         if plan.before.verdict == "frozen":
             return replace(plan, shots=(range(plan.input_count),))
-        return self._with_timing(self._with_picture(plan))
+        if plan.settings.trim_frozen:
+            # Under a mask, a subject that walks out of it would pass for frozen.
+            motion = plan.before if self.subject_mask is None else _measure(self.proxy)
+            plan = self._with_trim(plan, self.proxy, motion)
+        return self._with_timing(self._with_camera(plan))
 
     @torch.inference_mode()
-    def revised(self, plan: RepairPlan, after: Measurement) -> RepairPlan | None:
-        """The plan without the steps that made their own measure worse. None if none did."""
+    def revised(self, plan: RepairPlan, after: Measurement) -> RepairPlan:
+        """The plan in the light of its result, without any step that made its own measure worse."""
         locks = tuple(checks.checked_lock(plan, lock, after) for lock in plan.locks)
         if any(new is not old for new, old in zip(locks, plan.locks, strict=True)):
-            return self._with_timing(replace(plan, locks=locks, speed=plan.settings.speed))
+            return self._with_timing(replace(plan, locks=locks))
         if checks.retime_did_harm(plan, after):
             return replace(plan, speed=1.0, at_speed_limit=False)
-        return None
+        if after.frozen and not plan.settings.retimes:
+            retrimmed = self._with_timing(plan, look_again=True)
+            if len(retrimmed.time_map.kept) <= len(plan.time_map.kept):
+                return retrimmed
+        return plan
 
     def mask_for(self, frames: Sequence[int]) -> Tensor | None:
         """The subject mask of a clip that is made from these input frames."""
         mask = self.subject_mask
         return mask if mask is None or len(mask) == 1 else mask[list(frames)]
 
-    def _with_picture(self, plan: RepairPlan) -> RepairPlan:
-        proxy, settings, before = self.proxy, plan.settings, plan.before
-        trimmed = trim.plan_trim(proxy, before) if settings.trim_frozen else trim.Trim()
-        kept = replace(plan, cut=trimmed.cut).time_map.kept
-        shots = trim.find_shots(proxy, before, range(kept[0], kept[-1] + 1))
-        locks = [plan_lock(proxy, before, shot) for shot in shots] if settings.lock_camera else []
-        views = replace(plan, locks=tuple(locks)).views()
-        trimmed = trim.keep_jumping_stalls(trimmed, proxy, views)
-        return replace(
-            plan,
-            cut=trimmed.cut,
-            stalls_left=tuple(h.frames for h in trimmed.holds if h.reason == trim.WOULD_JUMP),
-            shots=tuple(shots),
-            locks=tuple(locks),
-        )
+    def _with_trim(self, plan: RepairPlan, proxy: Proxy, motion: Measurement) -> RepairPlan:
+        """Add to the cuts what is frozen in `proxy`, whose frames are numbered as the input's."""
+        foreground = () if plan.settings.cut_sound else self.foreground()
+        cut, holds = trim.plan_trim(proxy, motion, foreground)
+        return replace(plan, cut=runs(chain(*plan.cut, *cut)), holds=holds)
 
-    def _with_timing(self, plan: RepairPlan) -> RepairPlan:
-        return self._with_object_motion(plan) if plan.settings.object_motion else plan
+    def _with_camera(self, plan: RepairPlan) -> RepairPlan:
+        kept = plan.time_map.kept
+        shots = trim.find_shots(self.proxy, plan.before, range(kept[0], kept[-1] + 1))
+        locks = []
+        if plan.settings.lock_camera:
+            locks = [plan_lock(self.proxy, plan.before, shot) for shot in shots]
+        return replace(plan, shots=tuple(shots), locks=tuple(locks))
+
+    def _with_timing(self, plan: RepairPlan, *, look_again: bool = False) -> RepairPlan:
+        """A second look for frozen frames costs a measurement, so it waits until a result has some.
+
+        That is unless the clip is retimed, which could hide them and would be planned on them.
+        """
+        settings = plan.settings
+        plan = replace(plan, speed=settings.speed)
+        if settings.trim_frozen and plan.alters_picture and (look_again or settings.retimes):
+            with self._corrected(plan) as corrected:
+                plan = self._with_trim(plan, corrected, _measure(corrected))
+        trimmed = trim.Trim(plan.cut, plan.holds)
+        cut, holds = trim.keep_jumping_stalls(trimmed, self.proxy, plan.views())
+        plan = replace(plan, cut=cut, holds=holds)
+        return self._with_object_motion(plan) if settings.object_motion else plan
+
+    @contextmanager
+    def _corrected(self, plan: RepairPlan) -> Iterator[Proxy]:
+        """The proxy with the picture's repairs, at its old timing. Trimmed ends hold one frame."""
+        everything = range(plan.input_count)
+        outside_shots = frozenset(everything).difference(*plan.shots)
+        in_place = TimeMap(everything, replaced=outside_shots)
+        frames = render(self.proxy.frames(), plan, in_place.sources, in_place.positions())
+        with open_proxy(plan.fps) as corrected:
+            for frame in frames:
+                corrected.add(frame)
+            yield corrected
 
     def _with_object_motion(self, plan: RepairPlan) -> RepairPlan:
         """Search for the speed at which the other steps' result has the wanted object motion."""
@@ -94,6 +131,11 @@ class Planner:
         positions, inputs = plan.time_map.positions(), plan.time_map.nearest_inputs()
         timed = ((index / plan.output_fps, index) for index in range(plan.output_count))
         times, indices = zip(*at_working_rate(timed), strict=True)
-        frames = render(self.proxy.frames(), plan, [positions[index] for index in indices])
+        wanted = [positions[index] for index in indices]
+        frames = render(self.proxy.frames(), plan, plan.time_map.sources, wanted)
         mask = self.mask_for([inputs[index] for index in indices])
         return measure_stream(zip(times, frames, strict=True), subject_mask=mask)
+
+
+def _measure(proxy: Proxy) -> Measurement:
+    return measure_stream((index / proxy.fps, frame) for index, frame in enumerate(proxy.frames()))

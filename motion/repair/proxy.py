@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from tempfile import SpooledTemporaryFile
+from pathlib import Path
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO
 
 import torch
 from torch import Tensor
 
+from ...media.files import blaming_full_disk
 from ..frames import (
     BLACK_LEVEL,
     NO_BARS,
@@ -34,17 +36,21 @@ class Proxy:
         self.size = (0, 0)
         self.bars: Bars = NO_BARS
 
+    def add(self, frame: Tensor) -> None:
+        """Store a small copy of an (H, W, C) frame."""
+        small = block_average(frame, WORKING_SIDE, colour=False)[0]
+        if not self.count:
+            self.size = small.shape[0], small.shape[1]
+            self.bars = find_bars(to_rgb(frame)[None].movedim(-1, 1))
+        elif not _bars_are_black(small, self.bars):  # the first frame only had dark edges
+            self.bars = NO_BARS
+        self.file.write(small.half().cpu().numpy().tobytes())
+        self.count += 1
+
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-        """Yield the frames unchanged, storing a small copy of each."""
+        """Yield the frames unchanged, adding each."""
         for seconds, frame in frames:
-            small = block_average(frame, WORKING_SIDE, colour=False)[0]
-            if not self.count:
-                self.size = small.shape[0], small.shape[1]
-                self.bars = find_bars(to_rgb(frame)[None].movedim(-1, 1))
-            elif not _bars_are_black(small, self.bars):  # the first frame only had dark edges
-                self.bars = NO_BARS
-            self.file.write(small.half().cpu().numpy().tobytes())
-            self.count += 1
+            self.add(frame)
             yield seconds, frame
 
     def read(self, indices: Iterable[int]) -> Tensor:
@@ -70,7 +76,7 @@ class Proxy:
 @contextmanager
 def open_proxy(fps: float) -> Iterator[Proxy]:
     """An empty proxy, whose temporary file goes when the block ends."""
-    with SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as file:
+    with blaming_full_disk(Path(gettempdir())), SpooledTemporaryFile(MAX_BYTES_IN_MEMORY) as file:
         yield Proxy(file, fps)
 
 

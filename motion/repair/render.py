@@ -18,12 +18,14 @@ from .plan import RepairPlan
 def render(
     frames: Iterable[Tensor],
     plan: RepairPlan,
+    sources: Iterable[int],
     positions: Iterable[float],
     model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
-    """The frames at these of the time map's positions. `model` makes the in-between ones."""
+    """The frames at a time map's `positions` among its `sources`. `model` makes those between."""
     between, begins_at = None, None
-    for first, second, share in bracketing_frames(_source_frames(frames, plan), positions):
+    used = _source_frames(frames, plan, set(sources))
+    for first, second, share in bracketing_frames(used, positions):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).rendered()
             continue
@@ -77,13 +79,15 @@ def _frames_between(
     return lambda share: shot.compose(pictures.at(share), views, second.frame)
 
 
-def _source_frames(frames: Iterable[Tensor], plan: RepairPlan) -> Iterator[_SourceFrame]:
-    kept, views = set(plan.time_map.sources), plan.views()
+def _source_frames(
+    frames: Iterable[Tensor], plan: RepairPlan, sources: set[int]
+) -> Iterator[_SourceFrame]:
+    views = plan.views()
     starts, shot = {shot.start for shot in plan.shots}, _ShotCanvas(plan.bars)
     for index, frame in enumerate(frames):
         if index in starts:
             # Only a shot's first frame has no empty border, and a retime may skip that frame.
             whole = warp(inside_bars(frame, plan.bars), views[index]) if index in views else None
             shot = _ShotCanvas(plan.bars, whole)
-        if index in kept:
+        if index in sources:
             yield _SourceFrame(frame, views.get(index), shot)

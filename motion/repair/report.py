@@ -7,6 +7,7 @@ from ...media.reports import versioned
 from ..meter import Measurement
 from .findings import Finding, Outcome, list_findings
 from .plan import RepairPlan
+from .trim import WOULD_JUMP
 
 MAX_TEXT_LINES = 12  # about the steps; the JSON has them all
 
@@ -61,7 +62,8 @@ class RepairReport:
             "before": plan.before.as_dict() | {"frames": plan.input_count},
             "after": self.after.as_dict() | {"frames": plan.output_count},
             "trimmed": [self._times(span) for span in plan.cut],
-            "stalls_left": [self._times(span) for span in plan.stalls_left],
+            "stalls_left": [self._times(span) for span, why in plan.holds if why == WOULD_JUMP],
+            "holds": [self._times(span) | {"reason": why} for span, why in plan.holds],
             "shots": [
                 self._times(lock.shot)
                 | {"locked": not lock.reason, "reason": lock.reason, "drift": lock.drift}

@@ -44,11 +44,16 @@ class RepairSettings:
             )
 
     @property
+    def retimes(self) -> bool:
+        """Whether the clip may come to play faster or slower."""
+        return bool(self.object_motion or self.speed != 1 or self.even_pace)
+
+    @property
     def has_steps(self) -> bool:
         """Whether any repair is turned on."""
         camera = self.lock_camera or self.smooth_camera
-        timing = self.object_motion or self.speed != 1 or self.frame_rate or self.even_pace
-        return bool(self.trim_frozen or self.fix_flashes or camera or timing)
+        timing = self.trim_frozen or self.retimes or self.frame_rate
+        return bool(self.fix_flashes or camera or timing)
 
 
 def exact_rate(fps: float) -> Fraction:

@@ -6,9 +6,10 @@ The picture is resampled once along it, and the sound follows it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import numpy.typing as npt
@@ -71,3 +72,10 @@ class TimeMap:
         moments = np.interp(retime.even_moments(offsets.tolist()), range(len(kept)), self.moments)
         is_good = ~np.isin(kept[offsets], list(self.replaced))
         return kept[offsets[is_good]].tolist(), moments[is_good]
+
+
+def runs(frames: Iterable[int]) -> tuple[range, ...]:
+    """The frames as ranges of consecutive ones, in order."""
+    groups = groupby(enumerate(sorted(set(frames))), key=lambda pair: pair[1] - pair[0])
+    members = ([frame for _, frame in group] for _, group in groups)
+    return tuple(range(run[0], run[-1] + 1) for run in members)

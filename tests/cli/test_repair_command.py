@@ -97,7 +97,7 @@ def test_a_turned_video_plays_the_same_way_up():
     ("name", "ask", "speed"), [("a.mp4", 10, 2.5), ("a.webm", 0, 1), ("a.mkv", 1, 0.5)]
 )
 def test_every_sound_track_stays_in_step(name, ask, speed, tmp_path):
-    times = [0.5, 1.8, 2.4, 3.0]
+    times = [1.8, 2.4, 3.0]
     (tmp_path / "beeps").write_bytes(beeps(times, 3.2, RATE).numpy().tobytes())
     sound = ("-f", "f32le", "-ar", RATE, "-i", "beeps")
     maps = ("-map", 0, "-map", 1, "-map", 2, "-deadline", "realtime")
@@ -107,9 +107,7 @@ def test_every_sound_track_stays_in_step(name, ask, speed, tmp_path):
     for track, delay in enumerate((0, 0.2)):
         samples = np.frombuffer(ffmpeg("-i", result, "-map", f"a:{track}", "-f", "f32le", "-"), "f")
         found, pitch = heard(samples, RATE)
-        assert found == pytest.approx(
-            [(t + delay - 23 / FPS) / speed for t in times[1:]], abs=1 / 30
-        )
+        assert found == pytest.approx([(t + delay - 23 / FPS) / speed for t in times], abs=1 / 30)
         assert pitch == pytest.approx(880, abs=15)
 
 

@@ -62,7 +62,7 @@ def test_a_stall_whose_join_would_show_stays():
     frames *= 1 - 0.6 * ((torch.arange(57) - 17) / 24).clamp(0, 1)[:, None, None, None]
     result, report = repair(frames, FPS, RepairSettings())
     assert result is frames
-    assert "Left the stall" in report.text()
+    assert "would jump at the join" in report.text()
 
 
 @pytest.mark.parametrize("move", [{"zoom": 0.06, "pan": 0.02}, {"roll": 0.04}, {"zoom": -0.08}])

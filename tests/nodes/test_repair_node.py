@@ -34,7 +34,7 @@ def test_a_video_that_needs_nothing_is_passed_on_itself():
 
 @pytest.mark.parametrize("ask", [0, 1, 10])
 def test_the_sound_keeps_its_pitch_and_stays_in_step(ask, tmp_path):
-    frames, times = film(sliding(24, 30)), [0.5, 1.8, 2.4, 3.0]
+    frames, times = film(sliding(24, 30)), [1.8, 2.4, 3.0]
     audio = {"waveform": beeps(times, 54 / FPS, RATE).expand(1, 2, -1), "sample_rate": RATE}
     repaired, report = MotionRepair.execute(video(frames, audio, 10), object_motion=ask).args
     speed = json.loads(report)["speed"]
@@ -45,7 +45,7 @@ def test_the_sound_keeps_its_pitch_and_stays_in_step(ask, tmp_path):
     parts = saved.get_components()
     assert (saved.get_bit_depth(), parts.frame_rate, len(parts.images)) == (10, FPS, 30 / speed + 1)
     found, pitch = heard(parts.audio["waveform"][0, 1].numpy(), RATE)
-    assert found == pytest.approx([(time - 23 / FPS) / speed for time in times[1:]], abs=1 / 30)
+    assert found == pytest.approx([(time - 23 / FPS) / speed for time in times], abs=1 / 30)
     assert pitch == pytest.approx(880, abs=15)
 
 
