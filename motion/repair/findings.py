@@ -63,9 +63,10 @@ def _trim(plan: RepairPlan, after: Measurement) -> Findings:
         yield Finding(Outcome.DONE, text)
     for frames, reason in plan.holds:
         text = f"Kept the frozen part {_from_to(plan, frames)}: {reason}."
-        if reason == trim.HAS_SOUND:
+        is_heard = reason == trim.HAS_SOUND and len(frames) >= trim.MIN_CUT_SECONDS * plan.fps
+        if is_heard:
             text += " To cut it all the same, turn on cut_sound."
-        is_fault = reason in (trim.HAS_SOUND, trim.WOULD_JUMP)  # the others may well be meant
+        is_fault = is_heard or reason == trim.WOULD_JUMP  # the others are brief, or may be meant
         yield Finding(Outcome.MISSED if is_fault else Outcome.NOTE, text)
     # Slow motion can pass for frozen.
     if plan.settings.trim_frozen and after.frozen and not plan.holds and plan.speed >= 1:

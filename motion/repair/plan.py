@@ -49,7 +49,7 @@ class RepairPlan:
     @cached_property
     def time_map(self) -> TimeMap:
         removed = {index for span in self.cut for index in span}
-        rate_ratio = exact_rate(self.fps) / self.new_rate if self.new_rate else 1
+        rate_ratio = float(exact_rate(self.fps) / self.new_rate) if self.new_rate else 1.0
         return TimeMap(
             kept=[index for index in range(self.input_count) if index not in removed],
             step=round(self.speed * rate_ratio, 12),  # so that 1.2 times 25 / 30 is exactly 1

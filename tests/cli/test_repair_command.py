@@ -94,20 +94,27 @@ def test_a_turned_video_plays_the_same_way_up():
 
 
 @pytest.mark.parametrize(
-    ("name", "ask", "speed"), [("a.mp4", 10, 2.5), ("a.webm", 0, 1), ("a.mkv", 1, 0.5)]
+    ("name", "ask", "speed"),
+    [
+        ("a.mp4", ["--speed", "3"], 3),
+        ("a.webm", ["--frame-rate", "8"], 1),
+        ("a.mkv", ["--object-motion", "1"], 0.5),
+    ],
 )
 def test_every_sound_track_stays_in_step(name, ask, speed, tmp_path):
-    times = [1.8, 2.4, 3.0]
+    times = [0.5, 1.8, 2.4, 3.0]
     (tmp_path / "beeps").write_bytes(beeps(times, 3.2, RATE).numpy().tobytes())
     sound = ("-f", "f32le", "-ar", RATE, "-i", "beeps")
     maps = ("-map", 0, "-map", 1, "-map", 2, "-deadline", "realtime")
     make(name, *sound, "-itsoffset", 0.2, *sound, *maps)
-    assert main(["repair", name, "--object-motion", str(ask), "-o", "new"]) == 0
+    assert main(["repair", name, *ask, "--cut-sound", "-o", "new"]) == 0
     (result,) = (tmp_path / "new").iterdir()
     for track, delay in enumerate((0, 0.2)):
         samples = np.frombuffer(ffmpeg("-i", result, "-map", f"a:{track}", "-f", "f32le", "-"), "f")
         found, pitch = heard(samples, RATE)
-        assert found == pytest.approx([(t + delay - 23 / FPS) / speed for t in times], abs=1 / 30)
+        assert found == pytest.approx(
+            [(t + delay - 23 / FPS) / speed for t in times[1:]], abs=1 / 30
+        )
         assert pitch == pytest.approx(880, abs=15)
 
 
@@ -119,6 +126,12 @@ def test_a_lock_leaves_the_sound_exactly_as_it_was(name):
     old, new = (ffmpeg("-i", path, "-f", "f32le", "-") for path in (name, f"new/{name}"))
     assert new[: len(old)] == old
     assert error(played(f"new/{name}"), film(sliding(1, 16))) < 0.6 * error(frames, frames[:1])
+
+
+def test_a_typed_ntsc_rate_is_written_as_its_fraction():
+    write_video("a.mp4", LATE[:5], 30)
+    assert main(["repair", "a.mp4", "--frame-rate", "29.97"]) == 0
+    assert probe("output/repaired/a.mp4")["streams"][0]["r_frame_rate"] == "30000/1001"
 
 
 def test_an_animation_of_odd_size_becomes_an_mp4_with_its_workflow():
@@ -164,6 +177,8 @@ def test_results_inside_the_searched_folder_are_not_repaired_again(tmp_path):
     [
         (["--object-motion", "nan"], "1 to 10"),
         (["--no-trim-frozen"], "No repair"),
+        (["--speed", "2", "--object-motion", "5"], "Set speed back to 1"),
+        (["--subject-mask", "missing.png"], "missing.png"),
         (["-o", "new.mp4"], "folder"),
     ],
 )

@@ -20,7 +20,7 @@ from unfreeze.training.synthetic.faults import beeps
 
 FPS, RATE, TICKS = 24, 48_000, 600  # TICKS a second is the time base that phones use
 FROZEN, MOVING = 32, 36  # frames
-BEEPS = [1.7, 2.4]  # seconds on the picture's clock
+BEEPS = [2.0, 2.5]  # seconds on the picture's clock
 FRAMES = film(sliding(FROZEN, MOVING, step=0.02))
 STEADY = {index: index * TICKS // FPS for index in range(len(FRAMES))}
 # Each has the timestamp of every frame that is stored, and the time at which the sound starts.

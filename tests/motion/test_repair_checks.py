@@ -1,0 +1,107 @@
+"""A repair's report is true of its result, and one repair is enough."""
+
+import errno
+import io
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+from repair_scenes import drift, film, sliding
+
+from unfreeze.media.video import write_video
+from unfreeze.motion.repair import RepairSettings, planner, proxy, repair, repair_file
+
+FPS = 16
+LOCK = RepairSettings(lock_camera=True)
+
+
+def drifting(xs, **move):
+    return film(xs, drift(torch.arange(len(xs)) / FPS, **move))
+
+
+@pytest.fixture
+def wrong_locks(monkeypatch):
+    """Locks that add the given pan to the picture."""
+
+    def install(pan):
+        def plan_lock(*arguments, real=planner.plan_lock):
+            lock = real(*arguments)
+            return replace(lock, views=lock.views @ drift(torch.tensor(lock.shot) / FPS, pan=pan))
+
+        monkeypatch.setattr(planner, "plan_lock", plan_lock)
+
+    return install
+
+
+def test_a_lock_that_moves_the_camera_more_is_not_delivered(wrong_locks, tmp_path):
+    wrong_locks(pan=0.2)
+    write_video(source := tmp_path / "clip.mp4", drifting(sliding(1, 16), pan=0.04), FPS)
+    path, report = repair_file(source, tmp_path / "new", LOCK)
+    assert (path, list(tmp_path.iterdir())) == (None, [source])
+    assert "undone" in report.text()
+    assert "smooth_camera" in report.text()
+    assert not report.complete
+
+
+def test_the_other_steps_outlast_an_undone_one(wrong_locks):
+    wrong_locks(pan=0.2)
+    frames = drifting(sliding(1, 16), pan=0.04)
+    assert torch.equal(repair(frames, FPS, replace(LOCK, speed=2))[0], frames[::2])
+
+
+def test_a_lock_that_leaves_the_camera_moving_is_not_complete(wrong_locks):
+    wrong_locks(pan=0.05)
+    _, report = repair(drifting(sliding(1, 16), pan=0.08), FPS, LOCK)
+    assert report.plan.changes
+    assert not report.complete
+
+
+def test_a_retime_that_moves_the_score_away_is_undone(monkeypatch):
+    monkeypatch.setattr(planner.retime, "find_speed", lambda *_: 2.0)
+    frames = film(sliding(1, 12))
+    result, report = repair(frames, FPS, RepairSettings(object_motion=3))
+    assert result is frames
+    assert not report.complete
+
+
+def test_a_frozen_start_that_shows_only_once_locked_is_cut_at_once(monkeypatch):
+    def blind_at_first(proxy, motion, foreground, real=planner.trim.plan_trim):
+        is_locked = motion.camera_motion < 1.5
+        return real(proxy, motion, foreground) if is_locked else planner.trim.Trim()
+
+    monkeypatch.setattr(planner.trim, "plan_trim", blind_at_first)
+    _, report = repair(drifting(sliding(20, 16), zoom=0.04), FPS, LOCK)
+    assert report.plan.cut == (range(19),)
+    assert (report.after.verdict, report.complete) == ("moving", True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repairing_a_repaired_clip_changes_nothing(seed):
+    rng = random.Random(seed)
+    xs = sliding(rng.choice([1, 18]), rng.randint(16, 22), rng.choice([0, 18]))
+    frames = drifting(xs, **{part: rng.uniform(-0.03, 0.03) for part in ("pan", "zoom", "roll")})
+    settings = RepairSettings(
+        lock_camera=rng.random() < 0.7,
+        object_motion=rng.choice([0, 4.2, 6]),
+        frame_rate=rng.choice([0, 12, 20]),
+        even_pace=rng.random() < 0.5,
+        smooth_camera=rng.random() < 0.5,
+        fix_flashes=rng.random() < 0.5,
+    )
+    once, first = repair(frames, FPS, settings)
+    assert first.plan.changes
+    twice, second = repair(once, first.plan.output_fps, settings)
+    assert twice is once, second.text()
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
+    class FullDisk(io.BytesIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(proxy, "SpooledTemporaryFile", lambda _: FullDisk())
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(OSError, match="Make room on that disk") as raised:
+        repair(film(sliding(1, 2)), FPS, RepairSettings())
+    assert str(tmp_path) in str(raised.value)
