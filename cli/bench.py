@@ -9,7 +9,17 @@ from .numbers import positive_float, positive_int
 
 METER_FOLDER_PARTS = ("pairs", "events", "folder")  # which need --folder
 METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", "speed", "memory")
-REPAIR_PARTS = ("lock", "own-drift", "trim", "retime", "between", "speed", "memory")
+REPAIR_PARTS = (
+    "lock",
+    "own-drift",
+    "trim",
+    "holds",
+    "sync",
+    "retime",
+    "between",
+    "speed",
+    "memory",
+)
 REPLAY_ASKS = ("1.5x", "2x", "0.6x", "still", "drift", "move", "7-and-1", "at-least-3")
 CONTROL_REPORTS = {
     "hits": "have an independent judge count hits",
@@ -58,6 +68,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_parts(repair, REPAIR_PARTS)
     repair.add_argument(
         "--folder", type=Path, help="real clips, at any depth (default: the template previews)"
+    )
+    repair.add_argument(
+        "--sounds",
+        type=Path,
+        metavar="FOLDER",
+        help="recordings in speech/, music/ and ambience/, for the part holds",
     )
     _add_count(repair, "--clips", 20, "clips for each part")
     repair.add_argument(
@@ -141,6 +157,8 @@ def run(args: argparse.Namespace) -> int:
     name = options.pop("benchmark")
     if name in ("speed", "control"):
         import_host(cpu=options.pop("cpu", False))
+    elif name == "repair" and "sync" in args.only:
+        import_host(cpu=True)
     try:
         import_module(f"..benchmarks.{name}", __package__).run(**options)
     except ModuleNotFoundError as error:

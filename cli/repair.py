@@ -11,7 +11,15 @@ from tqdm import tqdm
 from ..filters.ranges import widgets_of
 from ..media.files import atomic_write, check_output, reserve_name
 from .main import printable
-from .videos import FileErrors, FileProgress, add_paths_argument, list_videos, map_files, print_json
+from .videos import (
+    FileErrors,
+    FileProgress,
+    add_paths_argument,
+    list_videos,
+    map_files,
+    preload_torch,
+    print_json,
+)
 
 if TYPE_CHECKING:
     from ..motion.repair import RepairedFile
@@ -75,6 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be read or written, or is frozen throughout."""
+    preload_torch()
     from ..media.video import VIDEO_SUFFIXES, read_image
     from ..motion.repair import RepairSettings, repair_file
 

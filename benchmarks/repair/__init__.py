@@ -5,13 +5,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..printing import run_parts
-from . import cost, inputs, locking, timing
+from . import cost, holds, inputs, locking, timing
 
 MIN_RETIME_FPS = 23  # so that a clip is still smooth at half its rate
 
 
 def run(
-    only: Sequence[str], folder: Path | None, clips: int, tuning: bool, keep: Path | None
+    only: Sequence[str],
+    folder: Path | None,
+    sounds: Path | None,
+    clips: int,
+    tuning: bool,
+    keep: Path | None,
 ) -> None:
     real = inputs.Clips(folder, clips, tuning)
 
@@ -23,11 +28,18 @@ def run(
         path.mkdir(parents=True)
         return path
 
+    def report_sync() -> None:
+        from . import sync  # It runs the node, and so imports ComfyUI.
+
+        sync.report_sync(real, work("sync"))
+
     moving, smooth = choose(inputs.moving_clips()), choose(inputs.moving_clips(MIN_RETIME_FPS))
     parts = {
         "lock": lambda: locking.report_added_drift(choose(inputs.STEADY), work("lock")),
         "own-drift": lambda: locking.report_own_drift(choose(inputs.DRIFTING), work("own-drift")),
         "trim": lambda: timing.report_trim(moving, work("trim")),
+        "holds": lambda: holds.report_holds(real, sounds, work("holds")),
+        "sync": report_sync,
         "retime": lambda: timing.report_retime(smooth, work("retime")),
         "between": lambda: timing.report_interpolation(smooth, work("between")),
         "speed": lambda: cost.report_speed(work("speed")),
