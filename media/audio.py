@@ -82,12 +82,13 @@ class SampleReader:
 
 def read_audio(track: AudioTrack, rate: int) -> Iterator[Chunk]:
     """Samples at `rate` Hz from the first video frame on, with silence for a late start or gap."""
-    resampler, position = av.AudioResampler("fltp", track.layout, rate), 0
+    # Interleaved, because PyAV 17 crashes on a planar frame of 8 channels.
+    resampler, position = av.AudioResampler("flt", track.layout, rate), 0
     with open_container(track.path) as container:
         stream = next(s for s in container.streams.audio if s.index == track.stream_index)
         decoded = chain(container.decode(stream), [None])  # None flushes the resampler
         for frame in chain.from_iterable(map(resampler.resample, decoded)):
-            chunk = np.asarray(frame.to_ndarray(), np.float32)
+            chunk = np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1).T
             gap = 0  # samples; negative where this frame overlaps those before it
             if frame.time is not None:
                 gap = round((frame.time - track.video_start) * rate) - position

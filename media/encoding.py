@@ -12,7 +12,6 @@ import av
 import numpy as np
 import numpy.typing as npt
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
@@ -119,8 +118,11 @@ def _container_writer(
                 tracks.append(_AudioCopier(output, track, original))
             else:
                 tracks.append(_AudioEncoder(output, track, audio_edit, codec))
-            tracks[-1].stream.metadata.update(track.tags)
-            tracks[-1].stream.disposition = Disposition(track.disposition)
+            stream: Any = tracks[
+                -1
+            ].stream  # PyAV 16 takes no `Disposition`, though its types say so
+            stream.metadata.update(track.tags)
+            stream.disposition = track.disposition
 
         def write(pixels: Pixels) -> None:
             video.write(pixels)
@@ -192,7 +194,7 @@ class _AudioEncoder:
         stream.codec_context.bit_rate = _BITS_PER_CHANNEL_SECOND * stream.codec_context.channels
         self.output, self.stream, self.layout = output, stream, track.layout
         edited = apply_edit(read_audio(track, self.rate), self.rate, edit)
-        self.chunks = (np.ascontiguousarray(chunk) for chunk in edited if chunk.size)
+        self.chunks = (chunk for chunk in edited if chunk.size)
         self.sample_count = 0
 
     def write_until(self, seconds: float) -> None:
@@ -200,7 +202,8 @@ class _AudioEncoder:
         while self.sample_count < seconds * self.rate:
             if (chunk := next(self.chunks, None)) is None:
                 break
-            frame = av.AudioFrame.from_ndarray(chunk, "fltp", self.layout)
+            interleaved = np.ascontiguousarray(chunk.T).reshape(1, -1)  # as in `read_audio`
+            frame = av.AudioFrame.from_ndarray(interleaved, "flt", self.layout)
             frame.sample_rate, frame.time_base = self.rate, Fraction(1, self.rate)
             frame.pts = self.sample_count
             self.output.mux(self.stream.encode(frame))
