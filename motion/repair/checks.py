@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .. import scale
 from ..meter import Measurement
-from .lock import Lock
+from .camera import CameraFix
 from .plan import RepairPlan
 
 MAX_CAMERA_RISE = 0.5  # points of camera motion: less is within the meter's own scatter
@@ -25,7 +25,7 @@ def camera_scores(plan: RepairPlan, shot: range, after: Measurement) -> tuple[fl
     return old, new
 
 
-def checked_lock(plan: RepairPlan, lock: Lock, after: Measurement) -> Lock:
+def checked_lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> CameraFix:
     """`lock` itself, or a refusal if the camera moves more with it than without."""
     if lock.views is None:
         return lock

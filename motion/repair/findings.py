@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ..meter import Measurement, verdict
 from . import checks, trim
-from .lock import ALREADY_FIXED, Lock
+from .camera import CameraFix
+from .lock import ALREADY_FIXED
 from .plan import RepairPlan
 from .retime import has_reached
 
@@ -88,7 +89,7 @@ def _camera(plan: RepairPlan, after: Measurement) -> Findings:
         yield Finding(Outcome.NOT_NEEDED, "the camera is already fixed")
 
 
-def _lock(plan: RepairPlan, lock: Lock, after: Measurement) -> Findings:
+def _lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> Findings:
     camera = _camera_of(plan, lock.shot)
     if lock.reason is None:
         crop = _crop(lock.crop)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...media.audio import AudioEdit
 from ..frames import NO_BARS, Bars
 from ..meter import Measurement
-from .lock import Lock
+from .camera import CameraFix
 from .settings import RepairSettings, exact_rate
 from .time_map import TimeMap
 from .trim import Hold
@@ -29,7 +29,7 @@ class RepairPlan:
     cut: tuple[range, ...] = ()  # frozen frames to remove
     holds: tuple[Hold, ...] = ()  # frozen frames that stay
     shots: tuple[range, ...] = ()
-    locks: tuple[Lock, ...] = ()  # one for each shot, if `lock_camera` is on
+    locks: tuple[CameraFix, ...] = ()  # one for each shot, if `lock_camera` is on
 
     repeats: frozenset[int] = frozenset()
     speed: float = 1.0

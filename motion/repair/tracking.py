@@ -1,207 +1,198 @@
-"""A shot's camera path to a fraction of a pixel, by robust direct alignment.
+"""Find a shot's backdrop, and follow it from the first frame to a fraction of a pixel.
 
-The meter's path is a chain of steps, whose errors add up. Here every frame is aligned with the
-shot's first. Over seconds a subject stops matching that frame and a backdrop does not, so a first
-pass over a few keyframes learns where the backdrop is, and a second pass aligns every frame on it.
+Corners of the first frame are found again in each later one, so that errors don't add up. Each is
+followed on its own through a few keyframes. RANSAC (Fischler and Bolles, 1981) over whole tracks
+then finds the backdrop: a subject can move as one for a moment, but seldom for seconds.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from ..vision.align import AlignmentError, downweight_outliers, geometric_mean
-from ..vision.camera import (
-    SIMILARITY_RIDGE,
-    TERM_REACH,
-    camera_flow,
-    homographies,
-    mean_displacement,
-    terms_of,
-)
-from ..vision.flow import normalise_contrast, structure_tensor
-from ..vision.maps import backdrop_prior, cells_of
-from ..vision.overlays import SAMPLE_FRAMES, Overlays
-from ..vision.resample import gaussian_pool, local_linear_blur
-from ..vision.warp import homography_grid, in_view, pixel_size, sample
+from ..vision.camera import homographies
+from ..vision.features import Matches, Patches, find_corners
+from .camera import Points, Shifts, local_quadratic, votes
 from .proxy import Proxy, batches
 
 KEYFRAME_RATE = 4  # per second
-WINDOW = 2.0  # sigma of a cell's window, in pixels of a level
-MATCH_TOLERANCE = 0.15  # pixels of a level: a cell that is no further off matches
-CONVERGED_STEP = 0.02  # pixels of a level, times its scale
-EDGE_MARGIN = 2.5  # pixels of a level, in which the high-pass is unreliable
-HALF_TEXTURE = 0.03  # squared gradient at which a cell counts as half textured
-# Stiff against shear, which a backdrop in one corner would exaggerate. See `fit_terms`.
-HOMOGRAPHY_RIDGE = (1e-6, 1e-6, 1e-6, 1e-6, 1 / 8, 1 / 8, 1 / 3200, 1 / 3200)
-DISTINCT_FITS = 1.0  # percent of the short side: fits that differ by more follow different things
-SWITCH_RATIO = 1.5  # how many times better a distinct fit must score, for the track to jump to it
-LOST_RATIO = 0.85  # of the keyframes' score around it: a frame that scores less is aligned again
-CERTAIN_DRIFT = 2.5  # percent of the short side: the meter's errors don't add up to this
-IDENTITY = torch.eye(3, dtype=torch.float64)
+MIN_TEXTURE = 0.5  # of `Patches.texture`, for a point to be followed
+MIN_POINTS = 8
+TOLERANCE = 0.25  # working pixels by which a point of the backdrop may miss the camera's path
+ANNEALING = (8, 4, 2, 1)  # times the tolerance, in each round of a robust fit
+
+MAX_VOTING_KEYFRAMES = 16
+HYPOTHESES = 192  # each from two points
+FINALISTS, REFINEMENTS = 8, 4
+
+MIN_HOLD = 0.1  # of the firmest point's: those with less are not followed through every frame
+MIN_SEEN = 0.1  # of the backdrop: a frame that shows less of it is bridged from its neighbours
+STEADY_SECONDS = 0.5  # sigma over which shear and perspective are smoothed, as they would wobble
 
 
 @dataclass(frozen=True)
-class CameraTrack:
-    path: Tensor  # (frames, 3, 3), from the shot's first frame
-    backdrop: Tensor  # (rows, columns): towards 1 where texture matched throughout
+class Backdrop:
+    """What a lock would hold still, and how the rest of the picture would fare."""
+
+    patches: Patches
+    weight: Tensor  # (points,)
+    terms: Tensor  # (frames, 8): the camera's path, interpolated between keyframes
+    support: float  # see `Points.support`
+    still_support: float  # of what stands still with no lock
+    # Shares of the points that keep their look, whether they move or not:
+    stilled: float
+    set_moving: float
+
+    def largest_shift(self, terms: Tensor) -> float:
+        """The furthest that a path takes its points on average, in percent of the short side."""
+        distances = (_project(self.patches, terms)[0] - self.patches.points).norm(dim=2)
+        furthest = (distances @ self.weight).max() / self.weight.sum()
+        return 100 * float(furthest) / min(self.patches.size)
 
 
-def track_camera(proxy: Proxy, shot: range, guess: Tensor) -> CameraTrack:
-    """`guess` is the meter's path over the shot's frames."""
-    first = proxy.pictures(shot[:1])
-    coarse, fine = _Template(first, scale=2, max_steps=12), _Template(first, scale=1, max_steps=4)
-    spacing = max(1, round(proxy.fps / KEYFRAME_RATE))
-    keys = [*range(0, len(shot) - 1, spacing), len(shot) - 1]
-    history = _MatchHistory(scenery=1 - _overlay_cells(proxy, shot, guess))
+def find_backdrop(
+    proxy: Proxy, frames: Sequence[int], subject_mask: Tensor | None
+) -> Backdrop | None:
+    """None if the first of the `frames` has next to nothing to follow."""
+    first = proxy.pictures(frames[:1])
+    patches = Patches(first, find_corners(first))
+    points = Points.of(patches, frames[:1], proxy.bars, subject_mask)
+    usable = (patches.texture[0] > MIN_TEXTURE) & (points.shares[0] > 0)
+    if len(frames) < 2 or usable.sum() < MIN_POINTS:
+        return None
+    patches, points = patches.subset(usable), Points(*(part[:, usable] for part in points))
+    prior = points.shares[0] / points.shares.mean()
 
-    poses, matches = [IDENTITY], []
-    meter_error, velocity = IDENTITY, torch.zeros_like(IDENTITY)
-    for last, key in pairwise(keys):
-        picture, trust = proxy.pictures([shot[key]]), history.trust()
-        from_meter, _ = coarse.align(picture, guess[key, None] @ meter_error, trust)
-        extrapolated = (IDENTITY + velocity * (key - last)) @ poses[-1]
-        starts = torch.stack([from_meter[0], extrapolated])
-        found, match = fine.align(picture, starts, trust, similarity=False)
-        # The meter and the coarse level can follow the subject, or slip along a repeating
-        # pattern. So the track keeps its own course, unless theirs fits clearly better.
-        meter_score, own_score = fine.score(match, trust)
-        distinct = mean_displacement(found[:1] @ found[1].inverse(), fine.size) > DISTINCT_FITS
-        best = int(own_score * (SWITCH_RATIO if distinct else 1) > meter_score)
-        velocity = (found[best] @ poses[-1].inverse() - IDENTITY) / (key - last)
-        meter_error = guess[key].inverse() @ found[best]
-        poses.append(found[best])
-        matches.append(match[best])
-        history.add(match[best])
+    keys = frames[: 0 : -max(1, round(proxy.fps / KEYFRAME_RATE))][::-1]
+    matches = _follow_keyframes(proxy, keys, patches, prior)
+    voting = torch.linspace(0, len(keys) - 1, min(len(keys), MAX_VOTING_KEYFRAMES)).round().long()
+    tracks = _Tracks.of(patches, Matches(*(part[voting] for part in matches)))
+    path = tracks.consensus(points, prior)
+    hold, still_hold = tracks.hold(torch.cat([path, 0 * path], 1))
 
-    terms = _interpolated(terms_of(torch.stack(poses), fine.size), keys)
-    # Shear and perspective are the least certain, and would wobble. They stay as smoothed here.
-    terms[:, 4:] = _smoothed(terms[:, 4:], proxy.fps / KEYFRAME_RATE)
-    path = homographies(terms, fine.size)
-    meter_terms = terms_of(guess, fine.size)
-    terms[:, :4] += (meter_terms - _interpolated(meter_terms[keys], keys))[:, :4]
-    with_jolts = homographies(terms, fine.size)
+    stilled, set_moving = votes(tracks.motion(0 * path), tracks.motion(path))
+    lasting = prior * tracks.found.mean((0, 1)) ** 2
+    lasting /= lasting.sum() + 1e-9
 
-    trust = history.trust()
-    key_scores = [float(fine.score(match[None], trust)) for match in matches]
-    for batch in map(list, batches(range(1, len(shot)))):
-        pictures = proxy.pictures(shot[index] for index in batch)
-        found, match = fine.align(pictures, path[batch], trust)
-        score = fine.score(match, trust)
-        # A jolt between keyframes is beyond the fine level's reach: start from the meter's view.
-        lost = score < LOST_RATIO * torch.from_numpy(np.interp(batch, keys[1:], key_scores))
-        if lost.any():
-            rough, _ = coarse.align(pictures[lost], with_jolts[batch][lost], trust)
-            again, match = fine.align(pictures[lost], rough, trust)
-            better = fine.score(match, trust) > score[lost]
-            found[lost] = torch.where(better[:, None, None], again, found[lost])
-        path[batch] = found
-    return CameraTrack(path, history.backdrop() * fine.texture)
+    shifts = Shifts.of(patches, matches.positions - patches.points)
+    key_terms, seen = _robust_fit(shifts, hold * prior, matches)
+    known = [frames[0], *compress(keys, seen)]
+    terms = interpolate(torch.cat([torch.zeros(1, 8), key_terms[seen]]), known, frames)
+    steady = local_quadratic(terms[:, 4:], STEADY_SECONDS * proxy.fps)
+    terms[:, 4:] = steady - steady[0]
+    firm = hold >= MIN_HOLD * hold.max()
+    return Backdrop(
+        patches=patches.subset(firm),
+        weight=(hold * prior)[firm],
+        terms=terms,
+        support=float(points.support(hold[None])),
+        still_support=float(points.support(still_hold[None])),
+        stilled=float(lasting[stilled].sum()),
+        set_moving=float(lasting[set_moving].sum()),
+    )
 
 
-def _overlay_cells(proxy: Proxy, shot: range, guess: Tensor) -> Tensor:
-    """1 on logos, subtitles and panels, which would hold the track to the screen."""
-    stride = max(1, len(shot) // SAMPLE_FRAMES)
-    grey = proxy.pictures(shot[::stride])[:, 0]
-    size, cells = grey.shape[-2:], cells_of(grey.shape)
-    if mean_displacement(guess, size).max() < CERTAIN_DRIFT:
-        return torch.zeros(cells)
-    travel = camera_flow(terms_of(guess[::stride], size).float(), cells)
-    # A wider margin would cost backdrop that the alignment needs.
-    return Overlays.of(grey).confirmed(travel, margin=1)
+def follow_backdrop(
+    proxy: Proxy, frames: Sequence[int], backdrop: Backdrop
+) -> tuple[Tensor, Tensor]:
+    """The camera's (frames, 8) terms, refined in every frame; and which show the backdrop."""
+    patches, terms = backdrop.patches, backdrop.terms.clone()
+    seen = torch.ones(len(frames), dtype=torch.bool)
+    for batch in map(list, batches(range(1, len(frames)))):
+        expected, linear = _project(patches, terms[batch])
+        matches = patches.locate(proxy.pictures(frames[i] for i in batch), expected, linear)
+        shifts = Shifts.of(patches, matches.positions - expected)
+        steps, seen[batch] = _robust_fit(shifts, backdrop.weight, matches, count=4)
+        terms[batch] += steps
+    return terms, seen
 
 
-class _MatchHistory:
-    """Each cell's mean match over the keyframes that showed it, from a prior of a half."""
-
-    def __init__(self, scenery: Tensor) -> None:
-        self.scenery = scenery  # 0 on overlays
-        self.total, self.count = torch.full_like(scenery, 0.5), torch.ones_like(scenery)
-
-    def add(self, match: Tensor) -> None:
-        self.total += match.nan_to_num()
-        self.count += ~match.isnan()
-
-    def trust(self) -> Tensor:
-        return self.scenery * (self.total / self.count) ** 3
-
-    def backdrop(self) -> Tensor:
-        return self.scenery * self.total / self.count * (self.count > 1)
+def interpolate(terms: Tensor, known: Sequence[int], wanted: Sequence[int]) -> Tensor:
+    """The terms of the `known` frames, linearly interpolated to the `wanted` ones."""
+    columns = [np.interp(wanted, known, term) for term in terms.T.numpy()]
+    return torch.from_numpy(np.stack(columns, 1)).float()
 
 
-def _interpolated(terms: Tensor, keys: Sequence[int]) -> Tensor:
-    """The keyframes' terms, linearly interpolated to every frame."""
-    columns = [np.interp(range(keys[-1] + 1), keys, term) for term in terms.T.numpy()]
-    return torch.from_numpy(np.stack(columns, 1))
+def _follow_keyframes(
+    proxy: Proxy, keys: Sequence[int], patches: Patches, prior: Tensor
+) -> Matches:
+    """A point is sought where it last was. If it was lost, a running guess of the camera says."""
+    starts, linear = _project(patches, torch.zeros(1, 8))
+    trust, history = torch.ones_like(prior), []
+    for key in keys:
+        matches = patches.locate(proxy.pictures([key]), starts, linear)
+        history.append(matches)
+        shifts = Shifts.of(patches, matches.positions - patches.points)
+        terms, seen = _robust_fit(shifts, prior * (trust / trust.max()) ** 2, matches)
+        if seen:
+            trust += (matches.found * _agreement(shifts.errors(terms[None]), 2 * TOLERANCE))[0, 0]
+            expected, linear = _project(patches, terms)
+            starts = torch.where(matches.found[..., None], matches.positions, expected)
+    return Matches(*map(torch.cat, zip(*history, strict=True)))
 
 
-def _smoothed(terms: Tensor, sigma: float) -> Tensor:
-    """Terms that start at 0, blurred in time about their linear trend, which a blur would bend."""
-    line = np.linspace(0, terms[-1].numpy(), len(terms))
-    blurred = gaussian_filter1d(terms.numpy() - line, sigma, 0, mode="nearest")
-    return torch.from_numpy(line + blurred - blurred[0])
+@dataclass(frozen=True)
+class _Tracks:
+    """The points' tracks through the keyframes. Terms are (keyframes, hypotheses, 8)."""
+
+    shifts: Shifts
+    found: Tensor  # (keyframes, 1, points), 0 or 1
+    chances: Tensor  # (points,): the keyframes that could have shown each, and one more
+
+    @classmethod
+    def of(cls, patches: Patches, matches: Matches) -> "_Tracks":
+        shifts = Shifts.of(patches, matches.positions - patches.points)
+        return cls(shifts, matches.found[:, None].float(), matches.visible.sum(0) + 1)
+
+    def consensus(self, points: Points, prior: Tensor) -> Tensor:
+        """The one hypothesis with the most support, by RANSAC with local refinement."""
+        x, y = self.shifts.basis[0, :, :, :2].unbind(1)
+        cornerness = (x[:, 0] * y[:, 1] - x[:, 1] * y[:, 0]).abs()
+        odds = prior * cornerness * self.found.mean((0, 1)) ** 2 + 1e-9
+        seeded = torch.Generator().manual_seed(0)
+        pairs = torch.multinomial(odds.expand(HYPOTHESES, -1), 2, generator=seeded)
+        chosen = torch.zeros(HYPOTHESES, len(odds)).scatter_(1, pairs, 1)
+        terms = self.shifts.fit(chosen * self.found, count=4)
+        tolerance = 2 * TOLERANCE  # for two points' errors, and the perspective that they lack
+        terms = terms[:, points.support(self.hold(terms, tolerance)).topk(FINALISTS).indices]
+        for _ in range(REFINEMENTS):
+            agreement = self.found * _agreement(self.shifts.errors(terms), tolerance)
+            terms = self.shifts.fit(agreement * self.hold(terms, tolerance) * prior)
+            tolerance = TOLERANCE
+        return terms[:, points.support(self.hold(terms)).argmax(), None]
+
+    def hold(self, terms: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+        """(hypotheses, points): towards 1 for a point that keeps to the path throughout."""
+        agreement = self.found * _agreement(self.shifts.errors(terms), tolerance)
+        return (agreement.sum(0) / self.chances) ** 2
+
+    def motion(self, terms: Tensor) -> Tensor:
+        """(points,): the sum of each one's squared distances from its start, under one path."""
+        return (self.found * self.shifts.errors(terms)).sum((0, 1))
 
 
-class _Template:
-    """The first frame at one pyramid level, with `scale` working pixels to each of its own."""
+def _robust_fit(
+    shifts: Shifts, weight: Tensor, matches: Matches, count: int = 8
+) -> tuple[Tensor, Tensor]:
+    """(N, 8) terms by reweighted least squares, and whether enough of the points bear them out."""
+    found = agreeing = (weight * matches.found)[:, None]
+    for factor in ANNEALING:
+        terms = shifts.fit(agreeing, count)
+        agreeing = found * _agreement(shifts.errors(terms), factor * TOLERANCE)
+    return terms[:, 0], agreeing.sum((1, 2)) > MIN_SEEN * (weight * matches.visible).sum(1)
 
-    def __init__(self, picture: Tensor, scale: int, max_steps: int) -> None:
-        self.scale, self.max_steps, self.device = scale, max_steps, picture.device
-        self.size = [side // scale for side in picture.shape[-2:]]
-        self.cells = cells_of(picture.shape)
-        self.detail = self._normalised(picture)
-        self.gradient = torch.cat(torch.gradient(self.detail, dim=(3, 2)), 1)
-        self.structure = structure_tensor(self.gradient, self.cells, WINDOW)
-        self.energy = self.structure[0, 0] + self.structure[0, 2]
-        self.texture = self.energy / (self.energy + HALF_TEXTURE) * self._seen(IDENTITY[None])[0]
-        self.prior = backdrop_prior(*self.cells, self.device)
 
-    def align(
-        self, pictures: Tensor, path: Tensor, trust: Tensor, *, similarity: bool = True
-    ) -> tuple[Tensor, Tensor]:
-        """A refined path, and how well each cell matched, from 0 to 1, or NaN out of view.
+def _agreement(errors: Tensor, tolerance: float) -> Tensor:
+    """From 1 to 0, for squared errors: the weights of the Geman-McClure loss."""
+    return errors.div_(tolerance**2).add_(1).square_().reciprocal_()
 
-        With `similarity`, only shift, zoom and roll are refined.
-        """
-        detail = self._normalised(pictures).expand(len(path), -1, -1, -1)
-        seen = self._seen(path) & (self.texture > 0)
-        prior = self.prior * trust * seen
-        shares = prior * self.texture + 1e-9
-        shares /= shares.sum((1, 2), True)
-        for _ in range(self.max_steps):
-            warped = sample(detail, homography_grid(path, self.size, self.device))
-            difference = warped.sub_(self.detail)[:, 0]
-            error = AlignmentError.of(difference, self.gradient, self.structure, WINDOW)
-            # Roughly, each cell's squared misalignment in pixels.
-            misalignment = (error.value + 1e-3) / (self.energy + 1e-2)
-            typical = geometric_mean(misalignment + MATCH_TOLERANCE**2, shares)
-            weight = downweight_outliers(prior, misalignment, typical)
-            if similarity:
-                step = error.best_terms(weight, stride=1, ridge=SIMILARITY_RIDGE)
-            else:
-                so_far = terms_of(path, self.size)
-                step = error.best_terms(weight, stride=1, ridge=HOMOGRAPHY_RIDGE, offset=so_far)
-            path = path @ homographies(step.double(), self.size)
-            if (step * step.new_tensor(TERM_REACH)).abs().max() < CONVERGED_STEP * self.scale:
-                break
-        match = 1 / (1 + misalignment / (2 * MATCH_TOLERANCE) ** 2)
-        return path, torch.where(seen, match, torch.nan)
 
-    def score(self, match: Tensor, trust: Tensor) -> Tensor:
-        """(N,): how much of the trusted backdrop is aligned, given `align`'s matches."""
-        return (match.nan_to_num() ** 2 * self.prior * trust * self.texture).sum((1, 2))
-
-    def _normalised(self, pictures: Tensor) -> Tensor:
-        """High-passed and of unit local contrast, since a generated clip's lighting drifts."""
-        smooth = gaussian_pool(pictures, self.size, sigma=0.7 * self.scale)
-        detail = smooth - local_linear_blur(smooth, sigma=3.0)
-        return normalise_contrast(detail, self.cells, window=4.0)[0]
-
-    def _seen(self, path: Tensor) -> Tensor:
-        """(N, rows, columns): the cells that each frame shows, clear of its edges."""
-        inner = 1 - EDGE_MARGIN * pixel_size(*self.size, self.device)
-        return in_view(homography_grid(path, self.cells, self.device) / inner)
+def _project(patches: Patches, terms: Tensor) -> tuple[Tensor, Tensor]:
+    """Where (N, 8) terms take the patches, and how they grow and turn them."""
+    unit = torch.tensor([patches.size[1] / 2, patches.size[0] / 2, 1])
+    path = homographies(terms, patches.size) * unit[:, None] / unit
+    moved = patches.points @ path[:, :, :2].mT + path[:, None, :, 2]
+    return moved[..., :2] / moved[..., 2:].clamp(min=0.1), path[:, :2, :2]

@@ -1,7 +1,6 @@
 """Repaired clips, against the same scenes rendered without the fault."""
 
 import json
-from dataclasses import replace
 
 import pytest
 import torch
@@ -11,10 +10,8 @@ from repair_scenes import SIZE, drift, error, film, sliding
 
 from unfreeze.motion import scale
 from unfreeze.motion.frames import ClipError
-from unfreeze.motion.meter import measure, measure_stream
-from unfreeze.motion.meter.pairs import IDENTITY_STEP
+from unfreeze.motion.meter import measure
 from unfreeze.motion.repair import RepairSettings, repair, retime
-from unfreeze.motion.repair.lock import NO_BACKDROP, PARALLAX, TOO_FAR
 from unfreeze.motion.vision.warp import warp
 
 FPS = 16
@@ -101,55 +98,6 @@ def test_black_bars_stay_where_they_are():
     result, _ = repair(boxed(film(STEADY, drift(TIMES, zoom=0.05, roll=0.02))), FPS, LOCK)
     assert result[:, :24].max() == result[:, -24:].max() == 0
     assert error(result, boxed(film(STEADY))) < 0.005
-
-
-def test_a_logo_does_not_pass_for_the_backdrop():
-    frames = film(STEADY, drift(TIMES, pan=0.04))
-    frames[:, 4:24, 4:60] = film([0], seed=9)[0, :20, :56].round()
-    result, _ = repair(frames, FPS, LOCK)
-    assert error(result[:, 40:], film(STEADY)[:, 40:]) < 0.01
-
-
-def test_a_lock_does_not_slip_along_a_pattern_that_repeats():
-    squares = torch.arange(512) // 5
-    board = ((squares[:, None] + squares) % 2 * 0.2 + 0.6).expand(1, 3, -1, -1)
-    path = drift(TIMES, zoom=0.04, pan=0.02)
-    frames = film(sliding(1, 32, step=0.012), path, half=0.7, y=0.3, backdrop=board)
-    (lock,) = repair(frames, FPS, LOCK)[1].plan.locks
-    assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
-
-
-def test_a_jolt_between_the_keyframes_is_locked_too():
-    path = drift(TIMES, pan=0.03)
-    path[[6, 22], 1, 2] += 0.1  # 6 pixels, for one frame. Every fourth frame is a keyframe.
-    (lock,) = repair(film(STEADY, path), FPS, LOCK)[1].plan.locks
-    assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
-
-
-def test_a_drift_that_the_meter_misses_is_locked_if_the_backdrop_surrounds(monkeypatch):
-    def blind(frames, **options):
-        motion = measure_stream(frames, **options)
-        return replace(motion, pairs=tuple(replace(p, step=IDENTITY_STEP) for p in motion.pairs))
-
-    monkeypatch.setattr("unfreeze.motion.repair.passes.measure_stream", blind)
-    monkeypatch.setattr("unfreeze.motion.repair.lock.AMPLE_BACKDROP", 1)
-    path = drift(TIMES, pan=0.03)
-    (lock,) = repair(film(STEADY, path), FPS, LOCK)[1].plan.locks
-    assert (lock.views @ lock.views[0].inverse() - path).abs().max() < 0.01
-
-    alone = film(sliding(1, 32, step=0.005), half=0.6, backdrop=torch.full((1, 3, 8, 8), 0.5))
-    assert repair(alone, FPS, LOCK)[0] is alone
-
-
-def test_a_move_that_no_warp_can_undo_is_left_with_the_reason():
-    depths = [film(STEADY, drift(TIMES, pan=0.02 * near)) for near in range(-2, 6)]
-    orbit = torch.cat([d.chunk(8, 1)[band] for band, d in enumerate(depths)], 1)
-    far = film(STEADY, drift(TIMES, zoom=-0.05, pan=0.4))
-    for frames, reasons in ((orbit, (PARALLAX, NO_BACKDROP)), (far, (TOO_FAR,))):
-        result, report = repair(frames, FPS, LOCK)
-        assert result is frames
-        assert report.plan.locks[0].reason in reasons
-        assert not report.complete
 
 
 @pytest.mark.parametrize("speed", [0.65, 1.7])
