@@ -1,11 +1,10 @@
 """Running a study's jobs on ComfyUI servers, which may die, come back, or lack an arm's models."""
 
-import random
 import threading
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -81,14 +80,14 @@ class Dispatcher:
     def __init__(
         self, blocks: Sequence[Block], servers: Servers, folder: StudyFolder, log: Log
     ) -> None:
-        self._queue, self._lock = deque(blocks), threading.Lock()
+        self._queue, self._servers, self._folder, self._log = deque(blocks), servers, folder, log
         self._graphs = {job.arm.name: job.arm.graph for block in blocks for job in block}
-        self._servers, self._folder, self._log = servers, folder, log
-        self._job_count = sum(map(len, blocks))
+        self._left = {job.key for block in blocks for job in block}  # neither done nor given up on
+        self._untried = set(self._left)
         self._crashes: Counter[str] = Counter()  # by job key
-        self._failures: dict[str, dict[str, JobRecord]] = {}  # by job key, then by server
-        self._lost_at: dict[str, float] = {}  # by server; minus infinity once it is dropped
-        self._finished: SimpleQueue[Job | Exception] = SimpleQueue()
+        self._last_contact = time.monotonic()  # with any server
+        # A job that has ended, or how a worker ended: None, or an error such as a full disk.
+        self._events: SimpleQueue[Job | Exception | None] = SimpleQueue()
         self._stop = threading.Event()
 
     def run(self) -> Generator[Job, None, None]:
@@ -100,137 +99,109 @@ class Dispatcher:
         for thread in threads:
             thread.start()
         try:
-            for _ in range(self._job_count):
-                yield self._wait_for_job()
+            for _ in threads:
+                yield from iter(self._next_job, None)
         finally:
             self._stop.set()
             for thread in threads:
                 thread.join(_CANCEL_TIMEOUT_SECONDS)
 
-    def _wait_for_job(self) -> Job:
+    def _next_job(self) -> Job | None:
         while True:
-            try:
-                finished = self._finished.get(timeout=_POLL_SECONDS)
-            except Empty:
-                self._raise_if_no_server()
-                continue
-            if isinstance(finished, Exception):
-                raise finished
-            return finished
-
-    def _raise_if_no_server(self) -> None:
-        lost_at = list(self._lost_at.values())
-        wait = _OUTAGE_SECONDS if self._servers.given else 0  # nobody restarts the local one
-        if len(lost_at) == len(self._servers.clients) and time.monotonic() > max(lost_at) + wait:
-            raise OSError(
-                "The study cannot go on, for the reasons above. "
-                "What is done is kept: put that right and repeat the command."
-            )
+            with suppress(Empty):  # Windows delivers Ctrl-C only between waits
+                event = self._events.get(timeout=_POLL_SECONDS)
+                if isinstance(event, Exception):
+                    raise event
+                return event
 
     def _worker(self, server: str, client: Client) -> None:
         try:
-            while not self._stop.is_set():
-                try:
-                    client.check()
-                    if self._lost_at.pop(server, None) is not None:
-                        self._log(f"{server} is back.")
-                    self._run_blocks(server, client, client.schemas_for(self._graphs.values()))
-                    return
-                except ServerLostError as error:
-                    if server not in self._lost_at:
-                        self._log(f"{error} Its jobs go to other servers until it is back.")
-                        self._lost_at[server] = time.monotonic()
-                    self._stop.wait(_RECONNECT_SECONDS)
-        except Exception as error:  # such as a full disk; raised again in the caller's thread
-            self._finished.put(error)
+            self._serve_through_outages(server, client)
+            self._events.put(None)
+        except Exception as error:
+            self._events.put(error)
 
-    def _run_blocks(self, server: str, client: Client, schemas: Schemas) -> None:
-        """Run blocks until the study ends or this server proves unable to run an arm."""
-        working: set[str] = set()  # arms that have given a clip here, so their models are loaded
-        failed: defaultdict[str, list[Job]] = defaultdict(list)  # the jobs of the other arms
+    def _serve_through_outages(self, server: str, client: Client) -> None:
+        is_lost = False
         while not self._stop.is_set():
-            block = self._next_block(server, [job for jobs in failed.values() for job in jobs])
-            if not block:
-                self._stop.wait(_POLL_SECONDS)  # another server may yet requeue a block
-            for index, job in enumerate(block):
-                arm = job.arm.name
-                try:
-                    record = self._run_job(job, server, client, schemas)
-                except ServerLostError:
-                    self._requeue_after_crash(block[index:], server)
+            try:
+                client.check()
+                if is_lost:
+                    self._log(f"{server} is back.")
+                is_lost = False
+                self._serve(server, client)
+                return
+            except ServerLostError as error:
+                outage = time.monotonic() - self._last_contact
+                if outage > _OUTAGE_SECONDS or not self._servers.given:  # nobody restarts our own
                     raise
-                except JobError as error:
-                    record = JobRecord(server=server, error=str(error).replace(client.url, server))
-                if record.clip or arm in working:
-                    self._finish(job, record if arm in working else replace(record, seconds=None))
-                    working.add(arm)
-                    failed.pop(arm, None)
-                    continue
-                # The cause may be the case or this server, so the other servers try the job too.
-                self._failures.setdefault(job.key, {})[server] = record
-                self._requeue([job])
-                failed[arm].append(job)
-                if len(failed[arm]) == _MAX_FAILURES:
-                    self._log(
-                        f"{arm} has failed all {_MAX_FAILURES} times on {server}: {record.error}"
-                    )
-                    self._requeue(block[index + 1 :])
-                    self._lost_at[server] = float("-inf")
+                if not is_lost:
+                    self._log(f"{error} Its jobs go to other servers until it is back.")
+                is_lost = True
+                if not self._untried:
                     return
+                self._stop.wait(_RECONNECT_SECONDS)
 
-    def _next_block(self, server: str, failed: Sequence[Job]) -> Block:
-        """The first block that has not failed on this server, or [] if there is none.
+    def _serve(self, server: str, client: Client) -> None:
+        """Run blocks until the study ends, or this server proves unable to run an arm.
 
-        While an arm has only `failed` here, a random block with another start image instead, so
-        that a run of bad cases does not get the server dropped.
+        Until an arm has worked here, its failures may be the server's fault. They are held, and go
+        to the other servers if it never does.
         """
-        with self._lock:
-            self._finish_failed_everywhere()
-            untried = (b for b in self._queue if server not in self._failures.get(b[0].key, ()))
-            if failed:
-                blocks, images = list(untried), {job.case.digest for job in failed}
-                others = [block for block in blocks if block[0].case.digest not in images]
-                block = random.Random(len(failed)).choice(others or blocks or [[]])
-            else:
-                block = next(untried, [])
-            if block:
-                self._queue.remove(block)
-            return block
+        schemas = client.schemas_for(self._graphs.values())
+        working: set[str] = set()  # arms that have given a clip here, so their models are loaded
+        held: dict[str, list[Job]] = {}  # by arm
+        block: Block = []
+        try:
+            while block := block or self._next_block(is_failing=bool(held)):
+                record = self._run_job(block[0], server, client, schemas)
+                job, *block = block
+                arm = job.arm.name
+                if arm not in working:
+                    record = replace(record, seconds=None)
+                self._folder.write(job.key, record)
+                self._untried.discard(job.key)
+                self._events.put(job)
+                held.setdefault(arm, []).append(job)
+                if record.clip or arm in working:
+                    working.add(arm)
+                    self._left.difference_update(job.key for job in held.pop(arm))
+                elif len(held[arm]) == _MAX_FAILURES:
+                    self._log(f"{arm} has failed all {_MAX_FAILURES} times on {server}.")
+                    return
+        finally:
+            self._queue.extendleft(filter(None, [block, *held.values()]))
 
-    def _requeue(self, jobs: Block) -> None:
-        with self._lock:
-            if jobs:
-                self._queue.appendleft(jobs)
-            self._finish_failed_everywhere()
-
-    def _requeue_after_crash(self, jobs: Block, server: str) -> None:
-        self._crashes[jobs[0].key] += 1
-        if self._crashes[jobs[0].key] >= _MAX_CRASHES:
-            error = f"A server was lost {_MAX_CRASHES} times on this job. ComfyUI's log says why."
-            self._finish(jobs[0], JobRecord(server=server, error=error))
-            jobs = jobs[1:]
-        self._requeue(jobs)
-
-    def _finish_failed_everywhere(self) -> None:
-        """Give up on each queued job that has failed on every live server."""
-        live = self._servers.clients.keys() - self._lost_at.keys()
-        for key, records in list(self._failures.items()):
-            if live <= records.keys():
-                for block in [block for block in self._queue if block[0].key == key]:
-                    self._queue.remove(block)
-                    self._finish(block[0], list(records.values())[-1])
-
-    def _finish(self, job: Job, record: JobRecord) -> None:
-        self._folder.write(job.key, record)
-        self._failures.pop(job.key, None)
-        self._finished.put(job)
+    def _next_block(self, *, is_failing: bool) -> Block:
+        """Empty once there is nothing more for this server."""
+        while self._left and not self._stop.is_set():
+            # From the far end, so that a run of bad cases does not get the server dropped.
+            with suppress(IndexError):
+                return self._queue.pop() if is_failing else self._queue.popleft()
+            if is_failing:
+                break
+            self._stop.wait(_POLL_SECONDS)  # another server may yet give jobs back
+        return []
 
     def _run_job(self, job: Job, server: str, client: Client, schemas: Schemas) -> JobRecord:
-        def raise_if_stopped(_: object = None) -> None:
-            if self._stop.is_set():
-                raise InterruptedError  # which makes `Client.run` cancel the job
+        if self._crashes[job.key] >= _MAX_CRASHES:
+            cause = f"A server was lost {_MAX_CRASHES} times on this job. ComfyUI's log says why."
+            return JobRecord(server=server, error=cause)
+        try:
+            return self._make_clip(job, server, client, schemas)
+        except JobError as error:
+            return JobRecord(server=server, error=str(error).replace(client.url, server))
+        except ServerLostError:
+            self._crashes[job.key] += 1
+            raise
 
-        raise_if_stopped()
+    def _on_progress(self, _: object = None) -> None:
+        self._last_contact = time.monotonic()
+        if self._stop.is_set():
+            raise InterruptedError  # which makes `Client.run` cancel the job
+
+    def _make_clip(self, job: Job, server: str, client: Client, schemas: Schemas) -> JobRecord:
+        self._on_progress()
         for adapter, checksum in job.arm.adapters.items():
             if _adapter_checksum(client, adapter) != checksum:
                 raise JobError(
@@ -240,7 +211,7 @@ class Dispatcher:
         picture = job.case.image
         image = client.upload(picture, as_mask=reads_mask(job.arm.graph)) if picture else None
         graph = with_report(job.graph(image), schemas)
-        result = client.run(graph, raise_if_stopped)
+        result = client.run(graph, self._on_progress)
         video, *others = result.require_videos()
         if others:
             raise JobError(
