@@ -23,6 +23,18 @@ from .main import log, printable
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", type=Path, help="the start image")
     parser.add_argument("--prompt", metavar="TEXT", help="what should happen in the clip")
+    add_workflow_arguments(parser, "change any input, as in ALGPatchModel.mode=fast")
+    parser.add_argument(
+        "--server", metavar="URL", help="a running ComfyUI (default: start one, and stop it after)"
+    )
+    parser.add_argument("--seed", type=int, help="default: the workflow's own")
+    parser.add_argument(
+        "-o", "--output", type=Path, help="the MP4 to write (default: named after the image)"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace --output if it exists")
+
+
+def add_workflow_arguments(parser: argparse.ArgumentParser, set_help: str) -> None:
     parser.add_argument(
         "--workflow",
         required=True,
@@ -30,20 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"a file from ComfyUI's Export (API), or one of: {', '.join(shipped_workflows())}",
     )
     parser.add_argument(
-        "--server", metavar="URL", help="a running ComfyUI (default: start one, and stop it after)"
-    )
-    parser.add_argument("--seed", type=int, help="default: the workflow's own")
-    parser.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="NODE.INPUT=VALUE",
-        help="change any input, as in ALGPatchModel.mode=fast; may be repeated",
+        help=f"{set_help}; may be repeated",
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, help="the MP4 to write (default: named after the image)"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace --output if it exists")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,16 +4,16 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from ..client.workflow import shipped_workflows
 from ..study.request import GOALS, Request
 from .main import log
+from .run import add_workflow_arguments
 
 _EPILOG = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
   stock                      the workflow without ALG or DyMoS
   full, fast, filtered_only  stock, with ALG in that mode; modes is all three
   grid                       the paper's nine settings, or those that you list
   dymos                      stock, with DyMoS
-  sampler                    stock, with MotionStoneSampler in place of the sampler
+  sampler                    stock, with Set the Motion in place of the sampler
   repair                     stock, with MotionRepair on the video
   rope                       stock, with ComfyUI's ScaleROPE at scale_t 1.5
   as_is                      the workflow unchanged
@@ -36,69 +36,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="pictures with their prompts in .txt files, a CSV with the columns image and "
         "prompt, or samples for twelve of ours (default: the workflow's own image and prompt)",
     )
-    add(
-        "--workflow",
-        required=True,
-        metavar="NAME_OR_FILE",
-        help=f"a file from ComfyUI's Export (API), or one of: {', '.join(shipped_workflows())}",
-    )
-    add(
-        "--arm",
-        action="append",
-        default=[],
-        help="what to compare; may be repeated (default: modes)",
-    )
-    add("--baseline", default="stock", metavar="ARM", help="what to compare with (default: stock)")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NODE.INPUT=VALUE",
-        help="change an input in every arm; may be repeated",
-    )
+    add_workflow_arguments(parser, "change an input in every arm")
+    add("--arm", action="append", help="what to compare; may be repeated (default: modes)")
+    add("--baseline", metavar="ARM", help="what to compare with (default: stock)")
     add("--prompt", metavar="TEXT", help="for pictures that have none; {name} is the file's name")
-    add(
-        "--seeds", type=int, default=1, metavar="N", help="clips for each case and arm (default: 1)"
-    )
-    add(
-        "--seed",
-        type=int,
-        default=0,
-        help="the seed that the cases' seeds derive from (default: 0)",
-    )
+    add("--seeds", type=int, metavar="N", help="clips for each case and arm (default: 1)")
+    add("--seed", type=int, help="the seed that the cases' seeds derive from (default: 0)")
     add(
         "--server",
         action="append",
-        default=[],
         metavar="URL",
         help="a running ComfyUI; may be repeated (default: start one, and stop it after)",
     )
-    add("--goal", choices=GOALS, default="object", help="what to raise (default: object)")
+    add("--goal", choices=GOALS, help="what to raise (default: object)")
     add(
         "--max-drift",
         type=float,
-        default=Request.max_drift,
         metavar="RISE",
-        help="pass over arms that add more identity drift than this (default: %(default)s)",
+        help=f"pass over arms that add more identity drift (default: {Request.max_drift})",
     )
     add(
         "--encoder",
-        default=Request.encoder,
         metavar="NAME_OR_FOLDER",
-        help="the DINO model for consistency and identity drift, or none (default: %(default)s, "
-        "an 88 MB download)",
+        help="the DINO model for consistency and identity drift, or none "
+        f"(default: {Request.encoder}, an 88 MB download)",
     )
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        default=Request.output,
-        metavar="FOLDER",
-        help="where results go; a study that is there is resumed (default: study)",
-    )
-    add(
-        "--dry-run", action="store_true", help="check the inputs and list the arms, but run nothing"
-    )
+    add("-o", "--output", type=Path, metavar="FOLDER", help="to write or resume (default: study)")
+    add("--dry-run", action="store_true", help="check the inputs and list the arms; run nothing")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -108,8 +72,9 @@ def run(args: argparse.Namespace) -> int:
     from ..study.servers import Servers
     from ..study.statistics import min_units
 
-    request = Request(**{option.name: getattr(args, option.name) for option in fields(Request)})
-    with Servers(args.server) as servers:
+    options = {option.name: getattr(args, option.name) for option in fields(Request)}
+    request = Request(**{name: value for name, value in options.items() if value is not None})
+    with Servers(args.server or ()) as servers:
         study = Study(request, servers, log)
         per_arm, arms = len(study.blocks), [arm.name for arm in study.arms]
         print(f"{per_arm * len(arms)} jobs, {per_arm} in each arm:", *arms, sep="\n  ")
@@ -126,5 +91,5 @@ def run(args: argparse.Namespace) -> int:
             if study.conclusion:
                 print(study.conclusion)
     if study.left:
-        log(f"\n{study.left} jobs are not done. Repeat the command to run them.")
+        log(f"\n{study.left} jobs are not done. Run it again to finish.")
     return 1 if study.left else 0

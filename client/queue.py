@@ -64,7 +64,7 @@ class Client:
         routes = [f"object_info/{quote(name, safe='')}" for name in set(classes or ())]
         schemas: dict[str, Any] = {}
         for route in ["object_info"] if classes is None else routes:
-            schemas |= self.get(route, _read_schemas)
+            schemas |= self.get(route)
         return schemas
 
     def schemas_for(self, graphs: Iterable[Graph]) -> dict[str, Any]:
@@ -227,9 +227,3 @@ def _events_until(deadline: float, events: SimpleQueue[Any]) -> Iterator[Any]:
         while (left := deadline - time.monotonic()) > 0:
             yield events.get(timeout=left)
     yield None
-
-
-def _read_schemas(reply: Any) -> dict[str, Any]:
-    if not all(isinstance(schema["input"], dict) for schema in reply.values()):
-        raise LookupError
-    return dict(reply)

@@ -1,6 +1,7 @@
 """Reading node schemas from /object_info: which nodes execute, and which values an input takes."""
 
 import re
+import reprlib
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -15,7 +16,6 @@ _WIDGETS = ("STRING", "BOOLEAN", "INT", "FLOAT", "COMBO")
 _LITERAL_TYPES = rf"\b({'|'.join(_WIDGETS)}|NUMBER)\b|\*|MATCHTYPE"
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _MAX_NUMBER = 2**64 - 1  # ComfyUI's largest seed; the limit for an input that declares none
-_MAX_QUOTED_CHARACTERS = 40
 
 
 class InputSpec(NamedTuple):
@@ -67,7 +67,7 @@ def parse_value(target: str, text: str, current: object, spec: InputSpec | None)
             return text
         case "BOOLEAN":
             if text.lower() not in ("true", "false"):
-                raise WorkflowError(f"{target} takes true or false, not {_quoted(text)}.")
+                raise WorkflowError(f"{target} takes true or false, not {reprlib.repr(text)}.")
             return text.lower() == "true"
         case "COMBO":
             return _parse_choice(target, text, spec.options.get("options", []))
@@ -81,30 +81,19 @@ def _parse_choice(target: str, text: str, choices: list[Any]) -> object:
                 return choice
     if not choices or re.search(r"\.[A-Za-z]", text):
         return text  # a file name: if it is missing, the server's refusal says so
-    raise WorkflowError(f"{target} takes {', '.join(map(str, choices))}, not {_quoted(text)}.")
+    raise WorkflowError(f"{target} takes {', '.join(map(str, choices))}, not {reprlib.repr(text)}.")
 
 
 def _parse_number(target: str, text: str, spec: InputSpec) -> float:
     low, high = spec.options.get("min", -_MAX_NUMBER), spec.options.get("max", _MAX_NUMBER)
     if not _NUMBER.fullmatch(text):
         raise WorkflowError(
-            f"{target} takes a number, not {_quoted(text)}. Write 0.5, for example."
+            f"{target} takes a number, not {reprlib.repr(text)}. Write 0.5, for example."
         )
     value = int(text) if re.fullmatch(r"[+-]?\d{1,30}", text) else float(text)
     if not low <= value <= high:
-        raise WorkflowError(
-            f"{target} takes a number from {_plain(low)} to {_plain(high)}, not {_quoted(text)}."
-        )
+        limits = " to ".join(str(limit).removesuffix(".0") for limit in (low, high))
+        raise WorkflowError(f"{target} takes a number from {limits}, not {reprlib.repr(text)}.")
     if spec.kind == "INT" and value != int(value):  # ComfyUI would drop the fraction
-        raise WorkflowError(f"{target} takes a whole number, not {_quoted(text)}.")
+        raise WorkflowError(f"{target} takes a whole number, not {reprlib.repr(text)}.")
     return value
-
-
-def _plain(number: float) -> str:
-    return str(number).removesuffix(".0")
-
-
-def _quoted(text: str) -> str:
-    if len(text) > _MAX_QUOTED_CHARACTERS:
-        text = f"{text[:_MAX_QUOTED_CHARACTERS]}..."
-    return repr(text)
