@@ -8,7 +8,14 @@ Graph = dict[str, Node]
 InputId = tuple[str, str]  # (node id, input name)
 ALG_NODES = ("ALGPatchModel", "ALGGuider")  # the classes that have ALG's settings
 DYMOS_NODE = "DyMoSPatchModel"
-LEVER_NODES = {"ALG": ALG_NODES, "DyMoS": (DYMOS_NODE,)}  # by the name that a setting may use
+SAMPLER_NODES = ("MotionStoneSampler", "MotionStoneSamplerCustom")
+REPAIR_NODES = ("MotionRepair", "MotionRepairFrames")
+NODE_ALIASES = {  # what a setting may call these classes, as in ALG.strength
+    "ALG": ALG_NODES,
+    "DyMoS": (DYMOS_NODE,),
+    "sampler": SAMPLER_NODES,
+    "repair": REPAIR_NODES,
+}
 
 
 def title(node: Node) -> str:

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from .errors import WorkflowError
-from .graph import LEVER_NODES, Graph, InputId, Node, is_link, of_class, title, upstream
+from .graph import NODE_ALIASES, Graph, InputId, Node, is_link, of_class, title, upstream
 from .schemas import Schemas, input_specs
 
 IMAGE_TITLE = "Start image"
@@ -89,7 +89,7 @@ def prompt_nodes(graph: Graph) -> list[str]:
 def _prefixes(node_id: str, node: Node) -> tuple[str, ...]:
     """Each `NODE.` that refers to this node, in lower case."""
     names = [node_id, title(node), node["class_type"]]
-    names += [lever for lever, classes in LEVER_NODES.items() if node["class_type"] in classes]
+    names += [alias for alias, classes in NODE_ALIASES.items() if node["class_type"] in classes]
     return tuple(f"{name.casefold()}." for name in names)
 
 

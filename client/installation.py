@@ -6,10 +6,19 @@ scripts/dev.py runs this file by path, so it imports only the standard library a
 import atexit
 import gc
 import os
+import re
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 PACK_ROOT = Path(__file__).parents[1]
+
+
+def pack_version() -> str:
+    project = PACK_ROOT / "pyproject.toml"  # a clone in custom_nodes is not an installed package
+    if project.exists():
+        return str(re.findall(r'(?m)^version = "(.+)"', project.read_text(encoding="utf-8"))[0])
+    return version("unfreeze")
 
 
 def _is_host(folder: Path) -> bool:

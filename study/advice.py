@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import comb
+from typing import Any
 
-from .analysis import METRICS, Analysis, sum_by_unit
+from ..client.graph import ALG_NODES
+from .analysis import METRICS, Analysis
 from .manifest import StoredArm
 from .request import HARM_LIMITS
-from .statistics import SIGNIFICANCE_LEVEL, min_units, sign_flip
+from .settings import OUR_INPUT_NAMES
+from .statistics import min_units
 
 NO_DIFFERENCE = "No measurable difference"
 _MAX_CONFOUNDS_LISTED = 6
@@ -24,29 +26,30 @@ class Advice:
 def advise(
     analysis: Analysis, names: Sequence[str], limits: Mapping[str, float] = HARM_LIMITS
 ) -> Advice:
-    """`names` are unit_name to call the arms in the text."""
-    goal, label = analysis.estimates[analysis.goal], METRICS[analysis.goal].label
-    significant = [arm for arm, estimate in enumerate(goal) if estimate.is_significant]
-    confounds = confound_warnings(analysis.table.arms, names)
-    no_effect = _no_effect_warnings(analysis, names)
-    if not significant:
-        headline, reasons = _explain_no_difference(analysis, names[0])
-        return Advice(None, headline, confounds + reasons + no_effect)
+    """`names` are what to call the arms in the text."""
+    goal, (label, spec) = analysis.estimates[analysis.goal], METRICS[analysis.goal]
+    changes = {arm: e.difference for arm, e in enumerate(goal) if e.difference and e.is_significant}
+    harms = {arm: _describe_harm(analysis, arm, limits) for arm in changes}
+    ranked = sorted(changes, key=lambda arm: (bool(harms[arm]), -changes[arm].mean))
+    reasons = []
+    for arm in ranked:
+        mean, low, high, _ = changes[arm]
+        reasons.append(
+            f"{names[arm]} {'raises' if mean > 0 else 'lowers'} {label}: {mean:+{spec}} against "
+            f"{names[0]} (95% interval {low:+{spec}} to {high:+{spec}})."
+        )
+        if mean > 0 and harms[arm]:
+            reasons[-1] += f" It is passed over: {harms[arm]}."
 
-    better = [arm for arm in significant if goal[arm].change > 0]
-    harms = {arm: harm for arm in better if (harm := _describe_harm(analysis, arm, limits))}
-    ranked = sorted(set(better) - set(harms), key=lambda arm: -goal[arm].change)
-    reasons = [
-        f"{names[arm]} {'raises' if arm in better else 'lowers'} {label}: "
-        f"{_describe_change(analysis, arm, names[0])}."
-        + (f" It is passed over: {harms[arm]}." if arm in harms else "")
-        for arm in [*ranked[:1], *(arm for arm in significant if arm not in ranked)]
-    ] + no_effect
+    recommended = None
     if not ranked:
-        return Advice(names[0], f"Recommended: keep {names[0]}", confounds + reasons)
-    if tied := "; ".join(names[arm] for arm in _tied_with_leader(analysis, ranked)):
-        reasons.insert(1, f"These also beat {names[0]}, and may be as good: {tied}.")
-    return Advice(names[ranked[0]], f"Recommended: {names[ranked[0]]}", confounds + reasons)
+        headline, reasons = _explain_no_difference(analysis, names[0])
+    elif changes[ranked[0]].mean > 0 and not harms[ranked[0]]:
+        recommended, headline = names[ranked[0]], f"Recommended: {names[ranked[0]]}"
+    else:
+        recommended, headline = names[0], f"Recommended: keep {names[0]}"
+    confounds = confound_warnings(analysis.table.arms, names)
+    return Advice(recommended, headline, [*confounds, *reasons, *_caveats(analysis, names)])
 
 
 def confound_warnings(arms: Sequence[StoredArm], names: Sequence[str]) -> list[str]:
@@ -72,41 +75,48 @@ def confound_warnings(arms: Sequence[StoredArm], names: Sequence[str]) -> list[s
 
 
 def _confounds(arm: StoredArm, baseline: StoredArm) -> Iterator[str]:
-    for node in sorted(arm.values.keys() & baseline.values.keys()):
-        for name in arm.values[node] | baseline.values[node]:
-            own, other = arm.values[node].get(name), baseline.values[node].get(name)
-            if own == other or name in arm.named.get(node, ()):
-                continue
-            label = f"{node.partition('#')[0]}.{name}"
-            if isinstance(own, str) or isinstance(other, str):
-                yield label  # text may be private, and this goes into bug reports
-            else:
-                shown = ["the default" if v is None else str(v).lower() for v in (own, other)]
-                yield f"{label} ({shown[0]} against {shown[1]})"
+    for node, name, own, other in _input_pairs(arm, baseline):
+        if own == other or name in arm.named.get(node, ()):
+            continue
+        label = f"{node.partition('#')[0]}.{name}"
+        if isinstance(own, str) or isinstance(other, str):
+            yield label  # text may be private, and this goes into bug reports
+        else:
+            shown = ["the default" if v is None else str(v).lower() for v in (own, other)]
+            yield f"{label} ({shown[0]} against {shown[1]})"
 
 
-def _describe_change(analysis: Analysis, arm: int, baseline: str) -> str:
-    spec = METRICS[analysis.goal].spec
-    difference = analysis.estimates[analysis.goal][arm].difference
-    assert difference
-    mean, low, high, _ = difference
-    return f"{mean:+{spec}} against {baseline} (95% interval {low:+{spec}} to {high:+{spec}})"
+def _input_pairs(arm: StoredArm, baseline: StoredArm) -> Iterator[tuple[str, str, Any, Any]]:
+    """(node, input, the arm's value, the baseline's) for each input that the two have in common.
+
+    A node that only the arm has, such as the sampler in KSampler's place, is compared by input
+    name with those that only the baseline has. Our own dials are left out of that: ALG's strength
+    is not DyMoS's.
+    """
+    replaced = [inputs for node, inputs in baseline.values.items() if node not in arm.values]
+    for node, inputs in sorted(arm.values.items()):
+        if node in baseline.values:
+            for name in inputs | baseline.values[node]:
+                yield node, name, inputs.get(name), baseline.values[node].get(name)
+            continue
+        for name in sorted(inputs.keys() - OUR_INPUT_NAMES):
+            others = [other[name] for other in replaced if name in other]
+            if others and inputs[name] not in others:
+                yield node, name, inputs[name], others[0]
 
 
 def _explain_no_difference(analysis: Analysis, baseline: str) -> tuple[str, list[str]]:
     """The headline and the reasons, when no difference is significant."""
-    label, spec, _ = METRICS[analysis.goal]
+    label, spec = METRICS[analysis.goal]
     differences = [e.difference for e in analysis.estimates[analysis.goal][1:] if e.difference]
     if not differences:
         return "Nothing to compare yet", [f"No case is done both in {baseline} and in another arm."]
-    _, counts = sum_by_unit(analysis.changes[analysis.goal][:, 1:], analysis.unit_of_row)
-    units, needed = (counts > 0).sum(axis=0).max(), min_units(len(differences))
-    if units < needed:
+    if analysis.units < (needed := min_units(len(differences))):
         unit_name = "start images" if analysis.by_image else "clips an arm"
+        remedy = "" if analysis.table.unfinished else " Add start images or --seeds."
         return "Too few clips to tell", [
             f"Telling a difference from chance takes at least {needed} {unit_name} here, and the "
-            f"more arms, the more it takes. This study has {units}. Add start images or --seeds, "
-            "and repeat the command."
+            f"more arms, the more it takes. This study has {analysis.units}.{remedy}"
         ]
     largest_gain = max(difference.high or 0 for difference in differences)
     reasons = [f"No arm differs from {baseline} in {label} by more than chance."]
@@ -117,49 +127,43 @@ def _explain_no_difference(analysis: Analysis, baseline: str) -> tuple[str, list
     return NO_DIFFERENCE, reasons
 
 
-def _no_effect_warnings(analysis: Analysis, names: Sequence[str]) -> list[str]:
-    """Warn of an arm whose clips equal the baseline's, or in which a lever acted in no step."""
-    sentences = []
+def _caveats(analysis: Analysis, names: Sequence[str]) -> Iterator[str]:
+    """Each arm that did not do what its name says, and any jobs that are left."""
+    table = analysis.table
     for arm, name in enumerate(names):
         identical = [
             take.record.pixels == baseline.record.pixels
-            for row in analysis.table.rows
+            for row in table.rows
             if arm and (take := row.takes[arm]) and (baseline := row.takes[0])
             if take.record.scores and baseline.record.scores
         ]
         if identical and all(identical):
-            sentences.append(
-                f"{name} made the very same clips as {names[0]}: it does nothing in this workflow."
-            )
-        takes = [record for record in analysis.table.records(arm) if record.scores]
-        idle = {
-            "ALG filtered": sum(record.filtered_steps == [] for record in takes),
-            "DyMoS biased": sum(record.biased_steps == [] for record in takes),
+            yield f"{name} made the very same clips as {names[0]}: it does nothing here."
+        takes = [record for record in table.records(arm) if record.scores]
+        counts = {
+            "ALG filtered no step": sum(record.steps("alg") == [] for record in takes),
+            "DyMoS biased no step": sum(record.steps("dymos") == [] for record in takes),
         }
-        sentences += [
-            f"{acted} no step in {count} of {len(takes)} takes of {name}."
-            for acted, count in idle.items()
-            if count
-        ]
-    return sentences
+        nodes = table.arms[arm].values
+        if "filtered_only" not in (nodes[n].get("mode") for n in nodes if n.startswith(ALG_NODES)):
+            counts["ALG had no negative prompt, so it ran as filtered_only"] = sum(
+                "filtered_only" in record.alg_modes for record in takes
+            )
+        for what, count in counts.items():
+            if count:
+                yield f"{what} in {count} of {len(takes)} takes of {name}."
+    if table.unfinished:
+        yield (
+            f"Unfinished jobs: {table.unfinished}. Run it again to finish, with the command that "
+            "asked for them."
+        )
 
 
 def _describe_harm(analysis: Analysis, arm: int, limits: Mapping[str, float]) -> str:
     """The limits that the arm exceeds, in words. Empty if there is none."""
     harms = []
     for name, limit in limits.items():
-        label, spec, _ = METRICS[name]
+        label, spec = METRICS[name]
         if name in analysis.estimates and (rise := analysis.estimates[name][arm].change) > limit:
             harms.append(f"{label} rises by {rise:{spec}}, over the limit of {limit:{spec}}")
     return ", and ".join(harms)
-
-
-def _tied_with_leader(analysis: Analysis, ranked: Sequence[int]) -> list[int]:
-    """The runners-up that the leader doesn't beat significantly, by Bonferroni over all pairs."""
-    leader, *rest = ranked
-    if not rest:
-        return []
-    changes = analysis.changes[analysis.goal]
-    sums, _ = sum_by_unit(changes[:, rest] - changes[:, [leader]], analysis.unit_of_row)
-    p_values = sign_flip(sums) * comb(len(analysis.names) - 1, 2)
-    return [arm for arm, p in zip(rest, p_values, strict=True) if p >= SIGNIFICANCE_LEVEL]

@@ -1,13 +1,13 @@
 """Each arm's mean of each metric, and its paired difference from the baseline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..motion.target import has_valid_scores
 from .asks import Ask, is_hit
-from .folder import JobRecord
 from .results import ResultTable, Take
 from .statistics import SIGNIFICANCE_LEVEL, Array, bootstrap, holm, sign_flip
 
@@ -16,58 +16,47 @@ from .statistics import SIGNIFICANCE_LEVEL, Array, bootstrap, holm, sign_flip
 MIN_IMAGES = 10
 _MAX_PLAIN_SECONDS = 99.5  # a longer time is printed in minutes
 
-ReadMetric = Callable[[JobRecord, Ask], float | None]  # None if the take has no such value
-
-
-class Metric(NamedTuple):
-    label: str
-    spec: str  # a format specification
-    read: ReadMetric
-
-
-def _score(name: str) -> ReadMetric:
-    return lambda record, _: record.scores.get(name)
-
-
-def _verdict_in(*verdicts: str) -> ReadMetric:
-    return lambda record, _: record.scores["verdict"] in verdicts if record.scores else None
-
-
-def _hit(record: JobRecord, ask: Ask) -> float | None:
-    return is_hit(ask, record.scores) if ask and record.scores else None
-
-
-def _failed(record: JobRecord, _: Ask) -> float | None:
-    return bool(record.error) if record.error or record.scores else None
-
-
+# Each metric's label and format, in the report's three tables.
 MOTION = {
-    "object_motion": Metric("Object motion", ".2f", _score("object_motion")),
-    "camera_motion": Metric("Camera motion", ".2f", _score("camera_motion")),
-    "usable": Metric("Usable", ".0%", _score("passed")),
-    "hits": Metric("Hits", ".0%", _hit),
-    "dynamic": Metric("Dynamic Degree", ".0%", _score("dynamic")),
+    "object_motion": ("Object motion", ".2f"),
+    "camera_motion": ("Camera motion", ".2f"),
+    "usable": ("Usable", ".0%"),
+    "hits": ("Hits", ".0%"),
+    "dynamic": ("Dynamic Degree", ".0%"),
 }
 FAULTS = {
-    "frozen": Metric("Frozen", ".0%", _verdict_in("frozen")),
-    "camera_only": Metric("Camera only", ".0%", _verdict_in("camera only")),
-    "starts_late": Metric("Starts late", ".0%", _verdict_in("starts late")),
-    "stalls": Metric("Stalls", ".0%", _verdict_in("stalls")),
-    "broken": Metric("Cut or unreliable", ".0%", _verdict_in("cut", "unreliable")),
-    "failed": Metric("Failed jobs", ".0%", _failed),
+    "frozen": ("Frozen", ".0%"),
+    "camera_only": ("Camera only", ".0%"),
+    "starts_late": ("Starts late", ".0%"),
+    "stalls": ("Stalls", ".0%"),
+    "broken": ("Cut or unreliable", ".0%"),
+    "failed": ("Failed jobs", ".0%"),
 }
 FIDELITY = {
-    "subject_consistency": Metric("Subject Consistency", ".3f", _score("subject_consistency")),
-    "i2v_subject_consistency": Metric(
-        "I2V Subject Consistency", ".3f", _score("i2v_subject_consistency")
-    ),
-    "motion_smoothness": Metric("Motion Smoothness", ".3f", _score("motion_smoothness")),
-    "temporal_flickering": Metric("Temporal Flickering", ".3f", _score("temporal_flickering")),
-    "identity_drift": Metric("Identity drift", ".3f", _score("identity_drift")),
-    "colour_drift": Metric("Colour drift", ".1f", _score("colour_drift")),
-    "seconds": Metric("Run time (s)", ".2f", lambda r, _: r.seconds if r.scores else None),
+    "subject_consistency": ("Subject Consistency", ".3f"),
+    "i2v_subject_consistency": ("I2V Subject Consistency", ".3f"),
+    "motion_smoothness": ("Motion Smoothness", ".3f"),
+    "temporal_flickering": ("Temporal Flickering", ".3f"),
+    "identity_drift": ("Identity drift", ".3f"),
+    "colour_drift": ("Colour drift", ".1f"),
+    "seconds": ("Run time (s)", ".2f"),
 }
 METRICS = MOTION | FAULTS | FIDELITY
+
+
+def take_metrics(take: Take | None, ask: Ask) -> dict[str, Any]:
+    """A take's value of each metric that it has."""
+    if not (take and (scores := take.record.scores)):
+        return {"failed": True} if take and take.record.error else {}
+    verdict = scores["verdict"]
+    fault = verdict.replace(" ", "_") if has_valid_scores(verdict) else "broken"
+    return {
+        **scores,
+        **{name: name == fault for name in FAULTS},
+        "usable": scores["passed"],
+        "hits": is_hit(ask, scores) if ask else None,
+        "seconds": take.record.seconds,
+    }
 
 
 class Interval(NamedTuple):
@@ -97,34 +86,11 @@ class ArmEstimate:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """One arm's counts. The fields are keys of summary.json."""
-
-    takes: int
-    usable: int  # takes that pass the gate
-    failed: int  # jobs that gave no clip to score
-    seconds_a_usable_take: float | None  # the mean run time over the usable share
-    hits: int | None  # None if the arm asks for no intensity
-
-    def describe(self) -> str:
-        parts = ["no takes yet"]
-        if self.takes:
-            parts = [f"{self.usable} of {self.takes} takes usable ({self.usable / self.takes:.0%})"]
-        if self.seconds_a_usable_take is not None:
-            parts.append(f"{_format_duration(self.seconds_a_usable_take)} for each usable take")
-        if self.hits is not None:
-            parts.append(f"{self.hits} of {self.takes} hit the asked motion")
-        if self.failed:
-            parts.append(f"{self.failed} {'job' if self.failed == 1 else 'jobs'} failed")
-        return ", ".join(parts)
-
-
-@dataclass(frozen=True)
 class Analysis:
     table: ResultTable
     goal: str  # the metric that decides the recommendation
     by_image: bool  # whether the statistical unit is the start image, rather than the block
-    unit_of_row: list[int]
+    units: int  # the most that any arm shares with the baseline
     values: dict[str, Array]  # (rows, arms) by metric; NaN where there is none
     changes: dict[str, Array]  # the same, minus the baseline's value
     estimates: dict[str, list[ArmEstimate]]  # by metric, then by arm
@@ -138,30 +104,36 @@ class Analysis:
         value = self.estimates[metric][arm].value if metric in self.estimates else None
         return value.mean if value else None
 
-    def tally(self, arm: int) -> Tally:
+    def tally(self, arm: int) -> dict[str, Any]:
+        """An arm's counts, as summary.json has them."""
         records = self.table.records(arm)
         takes = sum(bool(record.scores) for record in records)
         usable, seconds, hits = (self.mean(name, arm) for name in ("usable", "seconds", "hits"))
-        return Tally(
-            takes=takes,
-            usable=round((usable or 0) * takes),
-            failed=sum(bool(record.error) for record in records),
-            seconds_a_usable_take=seconds / usable if usable and seconds is not None else None,
-            hits=None if hits is None else round(hits * takes),
-        )
+        return {
+            "takes": takes,
+            "usable": round((usable or 0) * takes),
+            "failed": sum(bool(record.error) for record in records),
+            "seconds_a_usable_take": seconds / usable if usable and seconds is not None else None,
+            "hits": None if hits is None else round(hits * takes),
+        }
 
-    def describe_means(self, arm: int, metrics: Sequence[str]) -> list[str]:
-        """A phrase such as "object motion 5.20" for each of `metrics` that the arm has."""
-        return [
-            f"{METRICS[name].label.lower()} {mean:{METRICS[name].spec}}"
-            for name in metrics
-            if (mean := self.mean(name, arm)) is not None
+    def describe_arm(self, arm: int, metrics: Sequence[str] | None = None) -> str:
+        """Its tally, then its means of `metrics`, by default of the goal."""
+        takes, usable, failed, seconds, hits = self.tally(arm).values()
+        parts = [
+            f"{usable} of {takes} takes usable ({usable / takes:.0%})" if takes else "no takes yet"
         ]
-
-    def describe_arm(self, arm: int) -> str:
-        """Its tally, then its mean of the goal unless the tally has that."""
-        goal = [] if self.goal in ("usable", "hits") else [self.goal]
-        return ", ".join([self.tally(arm).describe(), *self.describe_means(arm, goal)])
+        if seconds is not None:
+            parts.append(f"{_format_duration(seconds)} for each usable take")
+        if hits is not None:
+            parts.append(f"{hits} of {takes} hit the asked motion")
+        if failed:
+            parts.append(f"{failed} {'job' if failed == 1 else 'jobs'} failed")
+        for name in [self.goal] if metrics is None else metrics:
+            if name not in ("usable", "hits") and (mean := self.mean(name, arm)) is not None:
+                label, spec = METRICS[name]
+                parts.append(f"{label.lower()} {mean:{spec}}")
+        return ", ".join(parts)
 
 
 def analyse(table: ResultTable, goal: str) -> Analysis:
@@ -171,15 +143,14 @@ def analyse(table: ResultTable, goal: str) -> Analysis:
     unit_of_row = np.unique(labels, return_inverse=True)[1].tolist()
 
     values, changes = {}, {}
-    for name in METRICS:
-        own, baseline = _paired_values(table, name)
+    for name, (own, baseline) in zip(METRICS, _paired_values(table), strict=True):
         if name == goal or not np.isnan(own).all():
             values[name], changes[name] = own, own - baseline
 
     # Each (metric, arm) is one column, so that all are resampled in one pass.
     arms = len(table.arms)
-    means = _intervals(*sum_by_unit(np.hstack([*values.values()]), unit_of_row))
-    sums, counts = sum_by_unit(np.hstack([*changes.values()]), unit_of_row)
+    means = _intervals(*_sum_by_unit(np.hstack([*values.values()]), unit_of_row))
+    sums, counts = _sum_by_unit(np.hstack([*changes.values()]), unit_of_row)
     p_values = sign_flip(sums).reshape(-1, arms)
     compared = counts.any(axis=0).reshape(-1, arms) & (np.arange(arms) > 0)
     # The goal decides the recommendation, so its tests are one Holm family and the rest another.
@@ -189,10 +160,12 @@ def analyse(table: ResultTable, goal: str) -> Analysis:
 
     flat = list(map(ArmEstimate, means, _intervals(sums, counts), p_values.ravel().tolist()))
     estimates = {name: flat[n * arms : (n + 1) * arms] for n, name in enumerate(values)}
-    return Analysis(table, goal, by_image, unit_of_row, values, changes, estimates)
+    _, pairs = _sum_by_unit(changes[goal][:, 1:], unit_of_row)
+    units = int((pairs > 0).sum(axis=0).max())
+    return Analysis(table, goal, by_image, units, values, changes, estimates)
 
 
-def sum_by_unit(values: Array, unit_of_row: list[int]) -> tuple[Array, Array]:
+def _sum_by_unit(values: Array, unit_of_row: list[int]) -> tuple[Array, Array]:
     """(rows, columns) to each unit's sums and its counts of values, both (units, columns)."""
     sums, counts = np.zeros((2, max(unit_of_row) + 1, values.shape[1]))
     np.add.at(sums, unit_of_row, np.nan_to_num(values))
@@ -200,23 +173,19 @@ def sum_by_unit(values: Array, unit_of_row: list[int]) -> tuple[Array, Array]:
     return sums, counts
 
 
-def _paired_values(table: ResultTable, metric: str) -> tuple[Array, Array]:
-    """Each take's value and the baseline's value to compare it with, both (rows, arms)."""
-    read = METRICS[metric].read
-
-    def pair(take: Take | None, baseline: Take | None, ask: Ask) -> list[float | None]:
-        if metric == "seconds" and take and baseline:  # comparable only on one server
-            baseline = baseline if baseline.record.server == take.record.server else None
-        # A baseline that asks for nothing shows how often the arm's ask is hit by chance.
-        reference = read(baseline.record, table.arms[0].ask or ask) if baseline else None
-        return [read(take.record, ask) if take else None, reference]
-
-    pairs = [
-        [pair(take, row.takes[0], arm.ask) for take, arm in zip(row.takes, table.arms, strict=True)]
-        for row in table.rows
-    ]
-    own, baseline = np.moveaxis(np.array(pairs, dtype=float), -1, 0)
-    return own, baseline
+def _paired_values(table: ResultTable) -> Array:
+    """Each take's values and the baseline's to compare them with, as (metrics, 2, rows, arms)."""
+    values = np.empty((len(METRICS), 2, len(table.rows), len(table.arms)))
+    for row, block in enumerate(table.rows):
+        baseline = block.takes[0]
+        for column, (take, arm) in enumerate(zip(block.takes, table.arms, strict=True)):
+            own = take_metrics(take, arm.ask)
+            # A baseline that asks for nothing shows how often the arm's ask is hit by chance.
+            other = take_metrics(baseline, table.arms[0].ask or arm.ask)
+            if take and baseline and take.record.server != baseline.record.server:
+                other["seconds"] = None  # run times compare only on one server
+            values[:, :, row, column] = [(own.get(name), other.get(name)) for name in METRICS]
+    return values
 
 
 def _intervals(sums: Array, counts: Array) -> list[Interval | None]:

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..client.graph import Graph, of_class
+from ..client.graph import REPAIR_NODES, SAMPLER_NODES, Graph, of_class
 from ..motion.scale import HIGHEST, LOWEST
 from ..motion.target import ABOUT, ANY, RULES, Dial, StoredScores, Target
-from .edits import AXES, INTENSITY, REPAIR, SAMPLER
 
+AXES = ("object", "camera")
+INTENSITY = "MotionStoneIntensity"
 Ask = dict[str, list[float]]  # [lowest, highest] by the score's name, as stored in study.json
 
 
 def find_ask(graph: Graph) -> Ask:
     """Empty if nothing is asked. On each axis, a later stage overrides an earlier one."""
     ask = {}
-    for class_type in (INTENSITY, SAMPLER, REPAIR):
+    for class_type in (INTENSITY, *SAMPLER_NODES, *REPAIR_NODES):
         for inputs in (node["inputs"] for node in of_class(graph, class_type).values()):
             if inputs.get("lock_camera") is True:
                 inputs = inputs | {"camera_motion": 1}

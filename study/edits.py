@@ -7,21 +7,22 @@ from ..client.errors import WorkflowError
 from ..client.graph import (
     ALG_NODES,
     DYMOS_NODE,
+    REPAIR_NODES,
+    SAMPLER_NODES,
     Graph,
-    Node,
     is_link,
     of_class,
     sources,
     title,
     upstream,
 )
-
-SAMPLER, REPAIR, INTENSITY = "MotionStoneSampler", "MotionRepair", "MotionStoneIntensity"
-AXES = ("object", "camera")
+from .asks import AXES, INTENSITY
 
 _ROPE_SCALES = {"scale_x": 1.0, "scale_y": 1.0, "scale_t": 1.5}
 _ROPE_SHIFTS = {"shift_x": 0.0, "shift_y": 0.0, "shift_t": 0.0}
 _DEFAULT_INTENSITY = 5
+_KSAMPLER_WIRES = ("model", "positive", "negative", "latent_image")
+_KSAMPLER_WIDGETS = ("steps", "cfg", "sampler_name", "scheduler")
 _REMEDY = "Add the node yourself, and give that file as the arm."
 _SAVE_CLASSES = re.compile("Save|VideoCombine")
 _STITCH_CLASSES = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySide", re.I)
@@ -54,43 +55,43 @@ def remove_dymos(graph: Graph) -> None:
 
 
 def add_repair(graph: Graph) -> None:
-    if of_class(graph, REPAIR):
+    if of_class(graph, *REPAIR_NODES):
         return
     savers = list(of_class(graph, "SaveVideo").values())
     if len(savers) != 1:
         raise WorkflowError(f"The repair goes before the workflow's one Save Video. {_REMEDY}")
     inputs = savers[0]["inputs"]
-    graph["study repair"] = {"class_type": REPAIR, "inputs": {"video": inputs.get("video")}}
+    graph["study repair"] = {"class_type": "MotionRepair", "inputs": {"video": inputs.get("video")}}
     inputs["video"] = ["study repair", 0]
 
 
 def swap_sampler(graph: Graph) -> None:
-    """Replace a KSampler, or the pair for Wan 2.2's two experts, with MotionStoneSampler."""
-    if of_class(graph, SAMPLER):
+    """Put the MotionStone sampler, or its custom form, in place of the workflow's own."""
+    if of_class(graph, *SAMPLER_NODES):
         return
     keys = _replaceable_samplers(graph)
-    intensities: dict[str, Any] = next(
-        (node["inputs"] for node in of_class(graph, INTENSITY).values()), {}
-    )
-    _bypass(graph, INTENSITY, "conditioning")
-    _bypass(graph, "MotionStoneScout", "model")
-    first, last = graph[keys[0]]["inputs"], graph[keys[-1]]["inputs"]
-    shared = ("model", "positive", "negative", "latent_image", "steps", "cfg", "sampler_name")
-    inputs = {name: first.get(name) for name in (*shared, "scheduler")}
-    inputs |= {"seed": 0, "vae": _first_input(graph, "VAEDecode", "vae")}
-    for axis in AXES:
-        inputs[f"{axis}_motion"] = intensities.get(f"{axis}_motion", _DEFAULT_INTENSITY)
+    inputs = {"vae": _first_input(graph, "VAEDecode(?!Audio)", "vae")}
+    for name in (f"{axis}_motion" for axis in AXES):
+        inputs[name] = _first_input(graph, INTENSITY, name) or _DEFAULT_INTENSITY
     if fps := _first_input(graph, "CreateVideo", "fps"):
         inputs["fps"] = fps
+    _bypass(graph, INTENSITY, "conditioning")
+    _bypass(graph, "MotionStoneScout", "model")
+
+    first, last = graph[keys[0]]["inputs"], graph[keys[-1]]["inputs"]
+    if "guider" in first:
+        graph[keys[0]] = {"class_type": "MotionStoneSamplerCustom", "inputs": first | inputs}
+        _rewire(graph, [keys[0], 1], [keys[0], 0])  # denoised_output, which is the same at sigma 0
+        return
+    inputs |= {name: first.get(name) for name in _KSAMPLER_WIRES + _KSAMPLER_WIDGETS} | {"seed": 0}
     if first is not last:
         inputs |= {"low_noise_model": last.get("model"), "switch_step": first.get("end_at_step")}
         del graph[keys[0]]
-    graph[keys[-1]] = {"class_type": SAMPLER, "inputs": inputs}
+    graph[keys[-1]] = {"class_type": "MotionStoneSampler", "inputs": inputs}
     for node in graph.values():
         if not graph.keys() >= set(sources(node)):
             raise WorkflowError(
-                f"{title(node)} reads the first sampler's latent, which {SAMPLER} would not give. "
-                + _REMEDY
+                f"{title(node)} reads the first sampler's latent, which would be gone. {_REMEDY}"
             )
 
 
@@ -132,20 +133,25 @@ def _replaceable_samplers(graph: Graph) -> list[str]:
             and all(stages[0].get(n) == stages[1].get(n) for n in ("steps", "cfg", "sampler_name"))
         ):
             return keys
+        case ["SamplerCustomAdvanced", *_] if all(
+            stage["latent_image"] not in ([keys[0], 0], [keys[0], 1]) for stage in stages
+        ):
+            return keys[:1]  # the others refine an upscaled copy, and don't continue its schedule
     raise WorkflowError(
-        f"{SAMPLER} can take the place of one KSampler at denoise 1, or of two KSamplerAdvanced "
-        f"that share their steps, cfg and sampler. {_REMEDY}"
+        "The sampler can take the place of one KSampler at denoise 1, of two KSamplerAdvanced that "
+        "share their steps, cfg and sampler, or of a SamplerCustomAdvanced that runs a whole "
+        f"schedule. {_REMEDY}"
     )
 
 
-def _first_input(graph: Graph, class_prefix: str, name: str) -> Any:
-    nodes = (node for node in graph.values() if node["class_type"].startswith(class_prefix))
+def _first_input(graph: Graph, class_pattern: str, name: str) -> Any:
+    nodes = (node for node in graph.values() if re.match(class_pattern, node["class_type"]))
     return next((node["inputs"][name] for node in nodes if name in node["inputs"]), None)
 
 
 def _patch_samplers(graph: Graph, class_type: str, inputs: dict[str, float]) -> None:
     """Insert a model patch just before every sampler and guider."""
-    wires: list[tuple[Node, str]] = [
+    wires = [
         (node, name)
         for node in graph.values()
         for name in ("model", "low_noise_model")
@@ -167,6 +173,9 @@ def _bypass(graph: Graph, class_type: str, through: str) -> None:
     """Remove each node of this class, and wire its input `through` to the nodes that read it."""
     for key, node in of_class(graph, class_type).items():
         del graph[key]
-        for inputs in (other["inputs"] for other in graph.values()):
-            wired = [name for name, value in inputs.items() if value == [key, 0]]
-            inputs.update(dict.fromkeys(wired, node["inputs"].get(through)))
+        _rewire(graph, [key, 0], node["inputs"].get(through))
+
+
+def _rewire(graph: Graph, old: object, new: object) -> None:
+    for inputs in (node["inputs"] for node in graph.values()):
+        inputs.update({name: new for name, value in inputs.items() if value == old})

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..media.files import atomic_write, write_json
 from ..media.tables import write_table
 from .advice import Advice
-from .analysis import METRICS, Analysis
+from .analysis import Analysis, take_metrics
 from .folder import StudyFolder
 from .manifest import FORMAT_VERSION, Manifest, StoredArm
 from .results import BlockRow, ResultTable, Take
@@ -29,20 +29,20 @@ def write_csv(folder: StudyFolder, table: ResultTable) -> None:
 
 
 def _csv_row(row: BlockRow, arm: StoredArm, take: Take) -> dict[str, object]:
-    record = take.record
+    record, metrics = take.record, take_metrics(take, arm.ask)
     scores = {k: v for k, v in record.scores.items() if not isinstance(v, list | dict)}
     return {
         "block": row.number,
         "arm": arm.name,
         "image": row.image,
-        "prompt": row.prompt,
+        "prompt": take.prompt,
         "seed": take.seed,
         "status": record.status,
         **scores,
-        "hit": METRICS["hits"].read(record, arm.ask),
-        "filtered_steps": _steps_cell(record.filtered_steps),
-        "biased_steps": _steps_cell(record.biased_steps),
-        "seconds": METRICS["seconds"].read(record, arm.ask),
+        "hit": metrics.get("hits"),
+        "filtered_steps": _steps_cell(record.steps("alg")),
+        "biased_steps": _steps_cell(record.steps("dymos")),
+        "seconds": metrics.get("seconds"),
         "server": record.server,
         "clip": record.clip and f"clips/{record.clip}",
         "error": record.error,
@@ -72,30 +72,29 @@ def write_summary(
         "blocks": sum(all(take and take.record.scores for take in row.takes) for row in rows),
         **asdict(advice),
         "arms": arms,
-        "takes": {name: asdict(analysis.tally(arm)) for arm, name in enumerate(analysis.names)},
+        "takes": {name: analysis.tally(arm) for arm, name in enumerate(analysis.names)},
         "commands": manifest.commands,
     }
     write_json(folder.root / "summary.json", summary)
 
 
 def write_vbench(folder: StudyFolder, table: ResultTable) -> None:
-    """vbench/: a folder of MP4s for each arm, start images of the same names, and the prompts."""
-    root, prompts = folder.root / "vbench", {}
-    arm_folders = []
-    for index, arm in zip(table.arm_indices, table.arms, strict=True):
+    """vbench/: each arm's MP4s and prompts, and start images of the same names."""
+    root = folder.root / "vbench"
+    for column, (index, arm) in enumerate(zip(table.arm_indices, table.arms, strict=True)):
         slug = re.sub(r"[^A-Za-z0-9.]+", "_", arm.name)[:_MAX_FOLDER_NAME_CHARACTERS].strip("._")
         # An arm keeps its folder, even if a later command renames the arm.
-        arm_folders.append(next(root.glob(f"{index + 1}_*"), root / f"{index + 1}_{slug}"))
-    for row in table.rows:
-        name = f"{row.number:05}"
-        for arm_folder, take in zip(arm_folders, row.takes, strict=True):
+        arm_folder, prompts = next(root.glob(f"{index + 1}_*"), root / f"{index + 1}_{slug}"), {}
+        for row in table.rows:
+            take, clip = row.takes[column], arm_folder / f"{row.number:05}.mp4"
             if take and take.record.scores:
-                prompts[f"{name}.mp4"] = row.prompt or ""
-                _copy_if_changed(folder.mp4(take.key), arm_folder / f"{name}.mp4")
-                _copy_if_changed(folder.start_image(row.digest), root / "images" / f"{name}.jpg")
+                prompts[clip.name] = take.prompt or ""
+                _copy_if_changed(folder.mp4(take.key), clip)
+                _copy_if_changed(folder.start_image(row.digest), root / f"images/{clip.stem}.jpg")
             elif take and take.record.error:  # VBench would score a stale file
-                (arm_folder / f"{name}.mp4").unlink(missing_ok=True)
-    write_json(root / "prompts.json", prompts)
+                clip.unlink(missing_ok=True)
+        write_json(root / f"prompts/{arm_folder.name}.json", prompts)
+    write_json(root / "prompts.json", {f"{r.number:05}.mp4": r.prompt or "" for r in table.rows})
 
 
 def _copy_if_changed(source: Path, target: Path) -> None:

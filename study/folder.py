@@ -27,19 +27,16 @@ class JobRecord:
     def status(self) -> str:
         return "done" if self.scores else "failed" if self.error else "to do"
 
-    @property
-    def filtered_steps(self) -> list[int] | None:
-        """The steps that ALG filtered, or None if no sampler had ALG."""
-        return self._steps("alg", "filtered_steps")
-
-    @property
-    def biased_steps(self) -> list[int] | None:
-        """The steps that DyMoS biased, or None if no sampler had DyMoS."""
-        return self._steps("dymos", "biased_steps")
-
-    def _steps(self, kind: str, key: str) -> list[int] | None:
-        samplers = (self.report or {}).get(kind)
+    def steps(self, lever: str) -> list[int] | None:
+        """The steps in which "alg" or "dymos" acted, or None if no sampler had it."""
+        samplers = (self.report or {}).get(lever)
+        key = "filtered_steps" if lever == "alg" else "biased_steps"
         return [step for sampler in samplers for step in sampler[key]] if samplers else None
+
+    @property
+    def alg_modes(self) -> list[str]:
+        """The mode that ALG could really use, in each sampler."""
+        return [sampler.get("mode") for sampler in (self.report or {}).get("alg", ())]
 
 
 @dataclass(frozen=True)
@@ -55,9 +52,6 @@ class StudyFolder:
 
     def start_image(self, digest: str) -> Path:
         return self.root / "images" / f"{digest}.jpg"
-
-    def job_keys(self) -> set[str]:
-        return {file.stem for file in self.root.glob("jobs/[!.]*.json")}
 
     def read(self, key: str) -> JobRecord:
         """Empty if the record or its clip is missing or damaged, so that the job runs again."""

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from html import unescape
 from pathlib import Path
@@ -12,10 +13,10 @@ from ..client.errors import WorkflowError
 from ..client.graph import Graph, is_link
 from ..client.inputs import SEED_INPUTS, image_nodes, prompt_nodes
 from ..media.files import write_json
-from .arms import PROMPT_INPUT, Arm
 from .asks import Ask, find_ask
 from .cases import Case
 from .plan import Block, Job
+from .settings import PROMPT_INPUT, Arm
 
 FORMAT = "unfreeze study"
 FORMAT_VERSION = 2
@@ -57,9 +58,13 @@ class StoredArm:
             }
             if names := [name for name in node["inputs"] if (key, name) in arm.named_inputs]:
                 stored.named[label] = names
-        stored.values["Prompt"] = {"text": arm.prompt or "{prompt}"}
+        stored.values["Prompt"] = {"text": arm.prompt}
         stored.named["Prompt"] = ["text"] if PROMPT_INPUT in arm.named_inputs else []
         return stored
+
+    @property
+    def prompt(self) -> str:
+        return str(self.values.get("Prompt", {}).get("text", "{prompt}"))
 
 
 @dataclass
@@ -99,26 +104,26 @@ class Manifest:
         indices: list[int] = []
         for jobs in zip(*blocks, strict=True):
             arm, pairs = jobs[0].arm, list(zip(stored_blocks, jobs, strict=True))
-            unmatched = (index for index in range(len(self.arms)) if index not in indices)
-            index = next((i for i in unmatched if self._is_arm(str(i), arm, pairs)), len(self.arms))
+            same = (
+                index
+                for index in range(len(self.arms))
+                if index not in indices and self.is_arm(index, arm)
+                if all(stored.jobs.get(str(index), job.key) == job.key for stored, job in pairs)
+            )
+            index = next(same, len(self.arms))
             self.arms[index : index + 1] = [StoredArm.from_arm(arm, len(self.commands))]
             for stored, job in pairs:
                 stored.jobs[str(index)] = job.key
             indices.append(index)
         return indices
 
-    def _is_arm(self, index: str, arm: Arm, pairs: Sequence[tuple[StoredBlock, Job]]) -> bool:
-        """Whether `arm` gives the stored arm's job keys. Names can't tell: any may be `stock`."""
-        if any(block.jobs.get(index, job.key) != job.key for block, job in pairs):
-            return False
-        # The two may share no block, so also rebuild one stored job with `arm`.
+    def is_arm(self, index: int, arm: Arm) -> bool:
+        """Whether `arm` gives a stored arm's first job. Names can't tell: any may be `stock`."""
         for block in self.blocks:
-            if index in block.jobs:
+            if key := block.jobs.get(str(index)):
                 case = Case(digest=block.digest, prompt=block.prompt)
-                try:
-                    return Job(arm, case, block.seed).key == block.jobs[index]
-                except WorkflowError:
-                    return False
+                with suppress(WorkflowError):
+                    return Job(arm, case, block.seed).key == key
         return False
 
 

@@ -4,7 +4,6 @@ import base64
 import io
 import os
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from math import ceil
 from pathlib import Path
 from urllib.parse import quote
@@ -13,9 +12,9 @@ import av
 from tqdm import tqdm
 
 from ..media.decoding import VideoError, VideoFile, open_container
-from ..motion import scale
 from ..motion.gate import judge
 from ..motion.meter import Measurement
+from ..motion.plot import intensity_curves
 from ..motion.target import Target
 from .page import write_page
 
@@ -58,24 +57,9 @@ def _take_data(file: Path, motion: Measurement, target: Target) -> dict[str, obj
         "seconds": round(motion.pairs[-1].end, 3),
         "curves": [
             [[round(time, 2), round(subject, 1), round(camera, 1)] for time, subject, camera in run]
-            for run in _curves(motion)
+            for run in intensity_curves(motion)
         ],
     }
-
-
-def _curves(motion: Measurement) -> list[list[tuple[float, float, float]]]:
-    return [
-        [
-            (
-                (pair.start + pair.end) / 2,
-                scale.object_intensity(pair.object_speed),
-                scale.camera_intensity(pair.camera_speed),
-            )
-            for pair in run
-        ]
-        for across_cut, run in groupby(motion.pairs, lambda pair: pair.across_cut)
-        if not across_cut
-    ]
 
 
 def _link(file: Path, page: Path) -> str:

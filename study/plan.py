@@ -10,8 +10,8 @@ from ..client.graph import Graph
 from ..client.inputs import SEED_INPUTS
 from ..client.workflow import with_inputs
 from ..media.files import digest
-from .arms import Arm
 from .cases import SEED_COUNT, Case
+from .settings import Arm
 
 MAX_JOBS = 100_000
 
@@ -49,13 +49,22 @@ class Job:
 
     def _with_inputs(self, image: str | None) -> Graph:
         try:
-            prompt = self.arm.prompt_for(self.case.prompt)
+            prompt = fill_prompt(self.arm.prompt, self.case.prompt)
             return with_inputs(self.arm.graph, image=image, prompt=prompt, seed=self.seed)
         except WorkflowError as error:
             raise WorkflowError(f"Arm {self.arm.name}: {error}") from error
 
 
 Block = list[Job]  # one case and seed, in each arm
+
+
+def fill_prompt(arm_prompt: str, case_prompt: str | None) -> str | None:
+    """The prompt that a job is sent with. None is the workflow's own."""
+    if arm_prompt == "{prompt}":
+        return case_prompt
+    if case_prompt is None and "{prompt}" in arm_prompt:
+        raise WorkflowError("{prompt} stands for a case's own, and there is none. Give --prompt.")
+    return arm_prompt.replace("{prompt}", case_prompt or "")
 
 
 def plan(cases: Sequence[Case], arms: Sequence[Arm], seeds: int, study_seed: int) -> list[Block]:

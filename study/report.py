@@ -31,23 +31,17 @@ class _PlotAxis(NamedTuple):
         return round(self.start + share * (self.end - self.start), 1)
 
 
-class _Measure(NamedTuple):
-    """An option of the page's "Help means" menu, by which cases are sorted."""
-
-    label: str
-    digits: int = 0  # decimals shown; a change that rounds to 0 neither helps nor harms
-    sign: int = 1  # -1 if less is better
-
-
+# The page's "Help means" menu: each metric's label, its decimals, and -1 if less is better. A
+# change that rounds to 0 neither helps nor harms.
 _MEASURES = {
-    "object_motion": _Measure("more object motion", 1),
-    "usable": _Measure("a usable take"),
-    "hits": _Measure("a hit"),
-    "camera_motion": _Measure("more camera motion", 1),
-    "dynamic": _Measure("a dynamic take"),
-    "motion_smoothness": _Measure("smoother motion", 3),
-    "identity_drift": _Measure("less identity drift", 2, -1),
-    "colour_drift": _Measure("less colour drift", 1, -1),
+    "object_motion": ("more object motion", 1, 1),
+    "usable": ("a usable take", 0, 1),
+    "hits": ("a hit", 0, 1),
+    "camera_motion": ("more camera motion", 1, 1),
+    "dynamic": ("a dynamic take", 0, 1),
+    "motion_smoothness": ("smoother motion", 3, 1),
+    "identity_drift": ("less identity drift", 2, -1),
+    "colour_drift": ("less colour drift", 1, -1),
 }
 
 
@@ -68,7 +62,7 @@ def write_report(
         analysis=analysis,
         advice=advice,
         bug_report=bug_report,
-        notes=_notes(folder, manifest, analysis),
+        notes=_notes(manifest, analysis),
         motion=MOTION,
         faults=FAULTS,
         fidelity=FIDELITY,
@@ -76,23 +70,12 @@ def write_report(
     )
 
 
-def _notes(folder: StudyFolder, manifest: Manifest, analysis: Analysis) -> list[str]:
-    records, notes = analysis.table.records(), []
-    if unfinished := sum(not record.scores for record in records):
-        failed = sum(bool(record.error) for record in records)
-        notes.append(
-            f"Unfinished: {unfinished} of {len(records)} jobs ({failed} failed). "
-            "Repeat the command that asked for them."
-        )
+def _notes(manifest: Manifest, analysis: Analysis) -> list[str]:
+    notes = []
     if len({tuple(done) for done in np.isnan(analysis.values["object_motion"]).T}) > 1:
         notes.append(
             "The arms don't all have the same cases. A share or a mean is over all of an arm's "
             f"takes, and a change is over the cases that it shares with {analysis.names[0]}."
-        )
-    if unlisted := len(folder.job_keys() - {k for b in manifest.blocks for k in b.jobs.values()}):
-        notes.append(
-            f"{unlisted} more jobs here are from commands that were not recorded. "
-            "Repeat such a command to bring its takes back; none is run again."
         )
     if len(versions := dict.fromkeys(command["version"] for command in manifest.commands)) > 1:
         notes.append(
@@ -132,7 +115,7 @@ def _plot_axis(metric: str, intervals: Sequence[Interval], start: float, end: fl
     step = next(power * m for m in (1, 2, 5, 10) if power * m >= min_step)
     first = max(math.floor(min(values) / step - _PLOT_MARGIN), 0)
     last = math.ceil(max(values) / step + _PLOT_MARGIN)
-    label, spec, _ = METRICS[metric]
+    label, spec = METRICS[metric]
     scale, unit = (100, "%") if spec.endswith("%") else (1, "")
     ticks = {step * n: f"{step * n * scale:g}{unit}" for n in range(first, last + 1)}
     return _PlotAxis(label, ticks, start, end)
@@ -142,12 +125,12 @@ def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[
     """The JSON that study.js reads. What the page calls a case is one block."""
     names, goal = analysis.names, analysis.estimates[analysis.goal]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
-    measures = [name for name in _MEASURES if name in analysis.changes]
+    measures = {name: measure for name, measure in _MEASURES.items() if name in analysis.changes}
     return {
         "arms": names,
         "initialArm": (advice.recommended and names.index(advice.recommended)) or leader,
         "goal": analysis.goal,
-        "measures": [{"name": name, **_MEASURES[name]._asdict()} for name in measures],
+        "measures": measures,
         "cases": [
             {
                 "number": row.number,
@@ -157,10 +140,10 @@ def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[
                 "takes": list(map(_take_data, row.takes, analysis.table.arms)),
                 "gains": {
                     name: [
-                        None if np.isnan(change) else round(change * _MEASURES[name].sign, 4)
+                        None if np.isnan(change) else round(change * sign, 4)
                         for change in analysis.changes[name][index].tolist()
                     ]
-                    for name in measures
+                    for name, (_, _, sign) in measures.items()
                 },
             }
             for index, row in enumerate(analysis.table.rows)

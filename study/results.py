@@ -1,20 +1,22 @@
 """A study's takes as a table of blocks by arms, which the analysis, exports and report all read."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .cases import SEED_COUNT
 from .folder import JobRecord
 from .manifest import Manifest, StoredArm, StoredBlock
+from .plan import fill_prompt
 
 
 class Take(NamedTuple):
-    """The outcome of one job."""
+    """The outcome of one job, with the seed and the prompt that it was sent."""
 
     key: str
     seed: int
+    prompt: str | None
     record: JobRecord
 
 
@@ -32,42 +34,49 @@ class ResultTable:
     arms: list[StoredArm]  # the baseline first; their names are unique
     arm_indices: list[int]  # into `Manifest.arms`
     rows: list[BlockRow]
+    unfinished: int  # the jobs with no scores, from any command, but for those of outdated arms
 
-    def records(self, arm: int | None = None) -> list[JobRecord]:
-        """Those of one arm, or of all."""
-        arms = range(len(self.arms)) if arm is None else [arm]
-        return [take.record for row in self.rows for i in arms if (take := row.takes[i])]
+    def records(self, arm: int) -> list[JobRecord]:
+        return [take.record for row in self.rows if (take := row.takes[arm])]
 
 
 def collect_results(
     manifest: Manifest,
     read: Callable[[str], JobRecord],
     arm_indices: Sequence[int],
-    requested: set[str],
+    requested: Collection[str],
+    outdated: Collection[int] = (),
 ) -> ResultTable:
-    """This command's arms and `requested` jobs, then whatever earlier commands have run."""
+    """This command's arms and `requested` jobs, then whatever earlier commands have run.
 
-    def take(block: StoredBlock, index: int) -> Take | None:
-        if not (key := block.jobs.get(str(index))):
-            return None
-        record, seed = read(key), (block.seed + manifest.arms[index].seed_offset) % SEED_COUNT
-        return Take(key, seed, record) if key in requested or record.clip or record.error else None
+    The `outdated` arms came from another workflow or --set, so they get their command's number.
+    """
+    table: list[dict[int, Take]] = []
+    unfinished = 0
+    for block in manifest.blocks:
+        table.append({})
+        for index, key in ((int(index), key) for index, key in block.jobs.items()):
+            arm, record = manifest.arms[index], read(key)
+            unfinished += not record.scores and index not in outdated
+            if key in requested or record.clip or record.error:
+                seed = (block.seed + arm.seed_offset) % SEED_COUNT
+                table[-1][index] = Take(key, seed, fill_prompt(arm.prompt, block.prompt), record)
 
-    table = [[take(block, i) for i in range(len(manifest.arms))] for block in manifest.blocks]
-    with_clips = {i for takes in table for i, t in enumerate(takes) if t and t.record.clip}
-    shown = [*arm_indices, *sorted(with_clips - set(arm_indices))]
+    shown, arms = list(arm_indices), [manifest.arms[index] for index in arm_indices]
+    with_clips = {index for takes in table for index, take in takes.items() if take.record.clip}
+    for index in sorted(with_clips - set(arm_indices)):
+        arm = manifest.arms[index]
+        if index in outdated or any(arm.name == other.name for other in arms):
+            arm = replace(arm, name=f"{arm.name} (command {arm.command})")
+        shown.append(index)
+        arms.append(arm)
     names = _image_names(manifest.blocks)
     rows = [
-        BlockRow(number, names[number - 1], block.digest, block.prompt, [takes[i] for i in shown])
+        BlockRow(number, names[number - 1], block.digest, block.prompt, list(map(takes.get, shown)))
         for number, (block, takes) in enumerate(zip(manifest.blocks, table, strict=True), 1)
-        if any(takes[index] for index in shown)
+        if takes.keys() & shown
     ]
-    arms = [manifest.arms[index] for index in shown]
-    name_counts = Counter(arm.name for arm in arms)
-    for position, arm in enumerate(arms):
-        if position >= len(arm_indices) and name_counts[arm.name] > 1:
-            arms[position] = replace(arm, name=f"{arm.name} (command {arm.command})")
-    return ResultTable(arms, shown, rows)
+    return ResultTable(arms, shown, rows, unfinished)
 
 
 def _image_names(blocks: Sequence[StoredBlock]) -> list[str]:

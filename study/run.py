@@ -9,12 +9,13 @@ from tqdm import tqdm
 from ..client.errors import WorkflowError
 from ..client.graph import Graph
 from ..client.inputs import prompt_nodes
+from ..client.installation import pack_version
 from ..client.workflow import load_workflow, shipped_name, shipped_workflows
 from ..media.files import locked
 from ..media.folders import Log, warn
 from ..motion.dino import SMALL_DINO, check_encoder, load_encoder
 from .advice import confound_warnings
-from .arms import build_arms
+from .arms import build_arm, build_arms, split_arm
 from .asks import find_ask
 from .cases import Case, read_cases
 from .folder import StudyFolder
@@ -24,8 +25,7 @@ from .request import Request
 from .results import collect_results
 from .scoring import Scorer
 from .servers import Dispatcher, Servers, adapter_names, describe_server
-from .settings import check_values, needs_server
-from .write_up import pack_version, write_up
+from .write_up import write_up
 
 _PROGRESS_LINES = 20  # at most, in place of a bar when the output is redirected
 
@@ -38,7 +38,8 @@ class Study:
         self._folder = StudyFolder(request.output)
         self._manifest = read_manifest(request.output)
         texts = [request.baseline, *(request.arm or ["modes"])]
-        self.arms = build_arms(texts, self._load(request.workflow), request.set, self._load)
+        self._workflow = self._load(request.workflow)
+        self.arms = build_arms(texts, self._workflow, request.set, self._load)
         if request.goal == "hits" and not any(find_ask(arm.graph) for arm in self.arms[1:]):
             raise ValueError(
                 "--goal hits needs an arm that asks for motion, such as sampler,object_motion=7."
@@ -55,7 +56,7 @@ class Study:
         """A dry run: the remaining checks of `run`, as far as a server is available."""
         if self._request.encoder.casefold() not in (SMALL_DINO, "none"):
             check_encoder(self._request.encoder)
-        if any(needs_server(a.graph, a.settings) or adapter_names(a.graph) for a in self.arms):
+        if any(a.needs_server or adapter_names(a.graph) for a in self.arms):
             try:
                 self._identify_adapters(Manifest())
                 self._check_values()
@@ -89,7 +90,9 @@ class Study:
                     self._run_jobs(pending, scorer, total=len(requested))
             finally:
                 self.left = sum(not scorer.read(key).scores for key in requested)
-                table = collect_results(manifest, scorer.read, arm_indices, requested)
+                earlier = set(range(len(manifest.arms))) - set(arm_indices)
+                outdated = {index for index in earlier if self._is_outdated(manifest, index)}
+                table = collect_results(manifest, scorer.read, arm_indices, requested, outdated)
                 self.conclusion = write_up(request, folder, manifest, table)
 
     def _load(self, source: str) -> Graph:
@@ -104,11 +107,21 @@ class Study:
             self._log(f"This study keeps {name} as it was. For today's, choose another --output.")
         return pinned[name]
 
+    def _is_outdated(self, manifest: Manifest, index: int) -> bool:
+        """Whether a stored arm's name now means other jobs, as after a change of --set."""
+        parts = split_arm(manifest.arms[index].name)
+        try:
+            arm = build_arm(parts, self._workflow, self._request.set, self._load)
+        except WorkflowError:
+            return True
+        arm.changed_adapters = self.arms[0].changed_adapters
+        return not manifest.is_arm(index, arm)
+
     def _read_cases(self) -> list[Case]:
         request, arms = self._request, self.arms
         if request.cases is None:
             return [Case(prompt=request.prompt)]
-        needs_prompt = any(prompt_nodes(arm.graph) and arm.prompt is None for arm in arms)
+        needs_prompt = any(prompt_nodes(arm.graph) and arm.prompt == "{prompt}" for arm in arms)
         inputs = {name for arm in arms for node in arm.graph.values() for name in node["inputs"]}
         cases = read_cases(request.cases, request.prompt, needs_prompt, inputs, self._log)
         if request.seed and all(case.seed is not None for case in cases):
@@ -122,7 +135,7 @@ class Study:
             schemas = client.schemas_for(arm.graph for arm in self.arms)
             try:
                 for arm in self.arms:
-                    check_values(arm.graph, arm.settings, schemas)
+                    arm.check_values(schemas)
                 return
             except WorkflowError as error:
                 refusals.append(WorkflowError(f"Arm {arm.name}: {error}"))
@@ -151,13 +164,15 @@ class Study:
             tqdm(total=total, initial=done, unit="job", smoothing=0, disable=None) as bar,
             closing(dispatcher.run()) as finished,
         ):
-            for count, job in enumerate(finished, done + 1):
+            for job in finished:
                 if error := scorer.score(job.key, job.case).error:
                     image = job.case.image or "the workflow's image"
                     self._log(f"{job.arm.name} failed on {image}, seed {job.seed}: {error}")
+                    continue
+                done += 1
                 bar.update()
-                if bar.disable and count % (total // _PROGRESS_LINES + 1) == 0:
-                    self._log(f"{count} of {total} jobs have ended.")
+                if bar.disable and done % (total // _PROGRESS_LINES + 1) == 0:
+                    self._log(f"{done} of {total} jobs are done.")
 
 
 def _pending_jobs(blocks: Sequence[Block], folder: StudyFolder) -> list[Block]:

@@ -1,10 +1,9 @@
 """Writing a study's report and exports, and the text that the command ends with."""
 
 import re
-from importlib.metadata import version
 from pathlib import Path
 
-from ..client.installation import PACK_ROOT
+from ..client.installation import pack_version
 from ..client.workflow import shipped_name, shipped_workflows
 from ..motion.dino import SMALL_DINO
 from ..motion.meter import VERSION
@@ -30,7 +29,7 @@ def write_up(
     request: Request, folder: StudyFolder, manifest: Manifest, table: ResultTable
 ) -> str | None:
     """Returns the text to print. If no job is done, it writes nothing and returns None."""
-    if not any(record.scores for record in table.records()):
+    if not any(take and take.record.scores for row in table.rows for take in row.takes):
         return None
     analysis = analyse(table, GOALS[request.goal])
     advice = advise(analysis, analysis.names, request.harm_limits)
@@ -50,13 +49,6 @@ def write_up(
     return "\n" + "\n\n".join(paragraphs)
 
 
-def pack_version() -> str:
-    project = PACK_ROOT / "pyproject.toml"  # a clone in custom_nodes is not an installed package
-    if project.exists():
-        return str(re.findall(r'(?m)^version = "(.+)"', project.read_text(encoding="utf-8"))[0])
-    return version("unfreeze")
-
-
 def _bug_report(request: Request, manifest: Manifest, analysis: Analysis) -> str:
     """Figures, versions and hardware, with every path, title and prompt redacted."""
     name = shipped_name(request.workflow)
@@ -66,10 +58,10 @@ def _bug_report(request: Request, manifest: Manifest, analysis: Analysis) -> str
     lines.append(f"Workflow: {', '.join([workflow, *map(_redact_setting, request.set)])}")
     names = [f"Arm {arm + 1}" for arm in range(len(analysis.names))]
     for arm, index in enumerate(analysis.table.arm_indices):
-        lines.append(f"{names[arm]}: {_redact_arm(manifest.arms[index].name)}")
-        lines.append(f"  {analysis.tally(arm).describe()}")
-        if means := analysis.describe_means(arm, _BUG_REPORT_METRICS):
-            lines.append(f"  {', '.join(means)}")
+        stored_name = manifest.arms[index].name
+        command_mark = analysis.names[arm].removeprefix(stored_name)
+        lines.append(f"{names[arm]}: {_redact_arm(stored_name)}{command_mark}")
+        lines.append(f"  {analysis.describe_arm(arm, _BUG_REPORT_METRICS)}")
     advice = advise(analysis, names, request.harm_limits)
     return "\n".join([*lines, advice.headline, *advice.reasons])
 

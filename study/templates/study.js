@@ -1,6 +1,7 @@
 // The cases of a study's report. report.py writes `data`.
 const EXTREME_CASES = 3; // listed under "Helped most", and as many under "Harmed most"
-let chosenArm, measure; // the arm that is compared with the baseline, and the measure of help
+const chosenArm = () => Number(form.arm.value); // the one that is compared with the baseline
+const digits = () => data.measures[form.measure.value][1];
 
 function figure(picture, name, ...lines) {
   const caption = element("figcaption", "", "");
@@ -28,7 +29,7 @@ function caseCard(item) {
   card.querySelector(".name").textContent = name.filter(Boolean).join(", ");
   card.querySelector(".prompt").textContent = item.prompt;
   if (effect(item)) {
-    const size = measure.digits ? ` by ${Math.abs(gain(item)).toFixed(measure.digits)}` : "";
+    const size = digits() ? ` by ${Math.abs(gain(item)).toFixed(digits())}` : "";
     const [colour, word] = effect(item) > 0 ? ["good", "helped"] : ["bad", "harmed"];
     Object.assign(card.querySelector(".gain"), { className: `gain ${colour}`, textContent: word + size });
   }
@@ -40,10 +41,10 @@ function caseCard(item) {
     clips.firstChild.className = "start";
   }
   // The baseline and the chosen arm come first, so that they are side by side on any screen.
-  for (const arm of new Set([0, chosenArm, ...item.takes.keys()])) {
+  for (const arm of new Set([0, chosenArm(), ...item.takes.keys()])) {
     if (!item.takes[arm]) continue;
     clips.append(takeFigure(item.takes[arm], arm, seeds.length > 1));
-    clips.lastChild.classList.toggle("chosen", arm === chosenArm);
+    clips.lastChild.classList.toggle("chosen", arm === chosenArm());
   }
   card.querySelector(".player").hidden = !clips.querySelector("video");
   addPlayer(card);
@@ -51,13 +52,13 @@ function caseCard(item) {
 }
 
 // The chosen arm's change from the baseline, positive if better, or null if either take is missing.
-function gain(item, name = measure.name) {
-  return item.gains[name][chosenArm];
+function gain(item, name = form.measure.value) {
+  return item.gains[name][chosenArm()];
 }
 
 // 1 if the chosen arm helped, -1 if it harmed, and 0 if the change rounds to zero.
 function effect(item) {
-  return Math.sign(Number(gain(item)?.toFixed(measure.digits) ?? 0));
+  return Math.sign(Number(gain(item)?.toFixed(digits()) ?? 0));
 }
 
 // The words by which a take can be filtered. Only one with a clip is usable or not.
@@ -83,19 +84,18 @@ function sortedWithHeadings(cases) {
 }
 
 function showCases() {
-  [chosenArm, measure] = [Number(form.arm.value), data.measures[form.measure.selectedIndex]];
   const cases = data.cases.filter(({ takes }) =>
-    allows(form.verdict, verdicts(takes[chosenArm])) && allows(form.baselineVerdict, verdicts(takes[0])));
+    allows(form.verdict, verdicts(takes[chosenArm()])) && allows(form.baselineVerdict, verdicts(takes[0])));
   const [helped, harmed] = [1, -1].map((sign) => cases.filter((item) => effect(item) === sign).length);
   count.textContent = `${cases.length} of ${data.cases.length} cases. Against ${data.arms[0]}, `
-    + `${data.arms[chosenArm]} helped in ${helped} and harmed in ${harmed}.`;
+    + `${data.arms[chosenArm()]} helped in ${helped} and harmed in ${harmed}.`;
   showCards(sortedWithHeadings(cases), (item) => (typeof item === "string" ? element("h3", "", item) : caseCard(item)));
 }
 
 const allVerdicts = ["usable", "not usable", ...data.cases.flatMap(({ takes }) => takes.flatMap(verdicts)).sort()];
 for (const select of [form.verdict, form.baselineVerdict]) fillFilter(select, allVerdicts);
 form.arm.append(...data.arms.map((name, arm) => new Option(name, arm)).slice(1));
-form.measure.append(...data.measures.map(({ label, name }) => new Option(label, name)));
+form.measure.append(...Object.entries(data.measures).map(([name, [label]]) => new Option(label, name)));
 form.arm.value = data.initialArm;
 form.measure.value = data.goal;
 form.onchange = showCases;

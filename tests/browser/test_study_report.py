@@ -105,7 +105,7 @@ def test_the_headline_table_and_plot_show_the_results(page):
         f"{10 * CASES / usable:.0f} s for each usable take, "
         f"object motion {MOTION[:, 0].mean():.2f}"
     )
-    assert "Unfinished: 1 of 3000" in page.locator(".notes").text_content()
+    assert "Unfinished jobs: 1." in page.locator(".reasons").text_content()
     page.click("#figures summary")
     cell = page.locator("tr.recommended td").first
     assert cell.text_content().startswith(f"{MOTION[:, 2].mean():.2f} ")
@@ -241,7 +241,7 @@ def night(browser, night_file):
 
 
 def names(night):
-    return [name.rpartition("/")[2] for name in night.locator(".name").all_text_contents()]
+    return night.locator(".name").all_text_contents()
 
 
 def test_takes_of_any_name_and_format_play_and_failed_files_are_listed(night, night_file):

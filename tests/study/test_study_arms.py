@@ -7,13 +7,16 @@ from hypothesis import strategies as st
 from unfreeze.client.errors import WorkflowError
 from unfreeze.client.graph import of_class
 from unfreeze.client.workflow import load_workflow
+from unfreeze.filters.ranges import widgets_of
+from unfreeze.motion.repair import RepairSettings
 from unfreeze.study.advice import confound_warnings
 from unfreeze.study.arms import build_arms
 from unfreeze.study.asks import find_ask, is_hit
 from unfreeze.study.cases import Case
 from unfreeze.study.manifest import StoredArm
 from unfreeze.study.plan import plan
-from unfreeze.study.settings import needs_server
+
+INTENSITY, REPAIR = "MotionStoneIntensity", "MotionRepair"
 
 
 def node(class_type, **inputs):
@@ -175,7 +178,7 @@ def test_dymos_goes_on_each_samplers_own_model_and_sweeps():
         node("DyMoSPatchModel", model=["low", 0], strength=strength, duration=0.25)
         for strength in (-0.6, 1)
     ]
-    assert not needs_server(arms[0].graph, arms[0].settings)
+    assert not arms[0].needs_server
 
 
 @pytest.mark.parametrize(
@@ -234,13 +237,69 @@ def test_dymos_goes_before_a_guider_with_no_negative():
 
 
 def test_dymos_goes_with_the_sampler_and_the_repair():
-    made = graph("dymos+sampler+repair,object_motion=7,strength=1", load_workflow("wan22_4step"))
+    made = graph(
+        "dymos+sampler+repair,sampler.object_motion=7,strength=1", load_workflow("wan22_4step")
+    )
     (steering,) = of_class(made, "MotionStoneSampler").values()
     patches = [made[steering["inputs"][name][0]] for name in ("model", "low_noise_model")]
     assert [(p["class_type"], p["inputs"]["strength"]) for p in patches] == [
         ("DyMoSPatchModel", 1)
     ] * 2
     assert len(of_class(made, "MotionRepair", "ALGPatchModel")) == 1
+
+
+@pytest.mark.parametrize(
+    ("workflow", "arm", "common", "expected"),
+    [
+        ("miniature_adapter", "repair,object_motion=2", [], {INTENSITY: 8, REPAIR: 2}),
+        ("miniature_adapter", "repair", ["object_motion=2"], {INTENSITY: 2}),
+        ("miniature_adapter", "as_is,object_motion=2", [], {INTENSITY: 2}),
+        ("wan22_4step", "repair", ["object_motion=2"], {REPAIR: 2}),
+        (
+            "wan22_4step",
+            "sampler+repair,sampler.object_motion=4,repair.object_motion=6",
+            [],
+            {"MotionStoneSampler": 4, REPAIR: 6},
+        ),
+    ],
+)
+def test_a_setting_reaches_only_the_node_that_its_arm_names(workflow, arm, common, expected):
+    nodes = graph(arm, load_workflow(workflow), common).values()
+    found = {each["class_type"]: each["inputs"].get("object_motion") for each in nodes}
+    assert {name: value for name, value in found.items() if value} == expected
+
+
+def test_a_setting_of_two_nodes_that_the_arm_names_both_or_neither_is_refused():
+    with pytest.raises(WorkflowError, match=r"Write repair\.(\w+) or sampler\.\1"):
+        graph("sampler+repair,object_motion=7", load_workflow("wan22_4step"))
+    with pytest.raises(WorkflowError, match=rf"Write repair\.(\w+) or {INTENSITY}\.\1"):
+        graph("as_is,object_motion=7", graph("repair", load_workflow("miniature_adapter")))
+
+
+def test_every_setting_of_the_repair_reaches_it_alone_with_no_server():
+    workflow = load_workflow("ltx23")  # which has a frame_rate of its own
+    defaults = {name: widget.default for name, widget in widgets_of(RepairSettings).items()}
+    made = graph("repair" + "".join(f",{k}={v}" for k, v in defaults.items()), workflow)
+    assert made.pop("study repair")["inputs"].items() >= defaults.items()
+    assert made.items() <= graph("repair", workflow).items()
+
+
+@pytest.mark.parametrize(("name", "stages"), [("minimax_h3", 1), ("ltx23", 2)])
+def test_the_custom_sampler_takes_the_place_of_a_guiders_first_stage(name, stages):
+    stock = dict(reversed(graph("stock", load_workflow(name)).items()))  # the sound's VAE first
+    *_, key = of_class(stock, "SamplerCustomAdvanced")
+    (decode,) = of_class(stock, "VAEDecode", "VAEDecodeTiled").values()
+    stock["denoised"] = node("LatentMultiply", samples=[key, 1])
+    made = graph("sampler,object_motion=7", stock)
+    wanted = stock[key]["inputs"] | {"vae": decode["inputs"]["vae"], "object_motion": 7}
+    assert made[key]["class_type"] == "MotionStoneSamplerCustom"
+    assert made[key]["inputs"].items() >= wanted.items()
+    assert made["denoised"]["inputs"]["samples"] == [key, 0]
+    assert len(of_class(made, "SamplerCustomAdvanced")) == stages - 1
+    assert find_ask(made) == {"object_motion": [6, 8]}
+    rest = node("SamplerCustomAdvanced", latent_image=[key, 0])
+    with pytest.raises(WorkflowError, match="a whole schedule"):
+        graph("sampler,object_motion=7", stock | {"rest": rest})
 
 
 def test_an_arms_prompt_is_used():
@@ -368,6 +427,9 @@ def test_seeds_wrap_round_at_comfyuis_largest():
         ),
         (["stock,steps=4", "modes"], ["steps=6"], "KSampler.steps (6 against 4)"),
         (["full,strength=2", "fast"], [], "ALGPatchModel.strength (the default against 2)"),
+        (["stock,steps=4", "sampler,object_motion=2"], ["steps=20"], "steps (20 against 4)"),
+        (["wan22_4step,cfg=2", "wan22_4step+sampler,object_motion=2"], [], "cfg (1 against 2)"),
+        (["dymos,strength=1", "full"], ["ALG.strength=2"], None),
         (["stock,prompt=zoom in", "full"], [], "in Prompt.text. "),
         (["as_is,object_motion=3", "as_is,object_motion=8,seed_offset=9"], [], None),
         (["stock", "grid", "fast,prompt=zoom in", "sampler,object_motion=2"], ["steps=6"], None),

@@ -58,7 +58,7 @@ def test_a_released_study_opens_whole_and_runs_no_job_again(released, arms):
     assert resume(*arms) == 0
     assert jobs(released) == jobs(RELEASED / "results")
     before, after = files(RELEASED / "results"), files(released)
-    assert before.keys() == after.keys()
+    assert before.keys() == {name for name in after if name.parent.name != "prompts"}
     assert all(after[name] == before[name] for name in before if name.suffix in (".mp4", ".jpg"))
     assert {row["meter"] for row in table(released)} == {str(VERSION)}
     assert all(row["motion_smoothness"] for row in table(released))
@@ -70,7 +70,7 @@ def test_a_released_study_opens_whole_and_runs_no_job_again(released, arms):
 def test_a_released_study_without_its_report_gets_its_arms_back_when_asked(released):
     (released / "report.html").unlink()
     assert resume(ARMS[1]) == 0
-    assert "2 more jobs here" in (released / "report.html").read_text("utf-8")
+    assert {row["arm"] for row in table(released)} == set(ARMS[:2])
     assert resume(ARMS[2]) == 0
     assert jobs(released) == jobs(RELEASED / "results")
 
@@ -187,6 +187,17 @@ def test_the_same_name_for_another_workflow_is_another_arm():
     assert add(manifest, workflow(2, 4), ["stock,cfg=2", "as_is"], "b") == [1, 0]
     assert add(manifest, workflow(1, 8), ["stock", "stock,cfg=2"], "a") == [2, 3]
     assert [len(block.jobs) for block in manifest.blocks] == [4, 2]
+
+
+def test_an_arms_own_prompt_is_the_one_exported(tmp_path):
+    manifest, records = made_up_study([[1, 1]])
+    manifest.blocks[0].prompt = "a dog"
+    manifest.arms[1].values = {"Prompt": {"text": "{prompt}, fast"}}
+    write_study(tmp_path, manifest, records)
+    assert [row["prompt"] for row in table(tmp_path)] == ["a dog", "a dog, fast"]
+    for name, prompt in (("1_0", "a dog"), ("2_1", "a dog, fast")):
+        exported = json.loads((tmp_path / f"vbench/prompts/{name}.json").read_bytes())
+        assert exported == {"00001.mp4": prompt}
 
 
 def test_pictures_of_one_name_are_told_apart():

@@ -136,7 +136,7 @@ def test_exports_and_a_rival_that_saves_webp(servers, tmp_path):
         assert (frame - read_image(vbench / "images/00002.jpg")).abs().mean() < 0.03
 
 
-def test_a_folder_only_gains_and_records_its_commands(servers, tmp_path):
+def test_a_folder_only_gains_and_records_its_commands(servers, tmp_path, capsys):
     def jobs_of(*words, cases="cases.csv", **options):
         before = jobs_run(servers[0])
         address = servers[0].url.replace("://", "://me:hunter2@")
@@ -145,14 +145,17 @@ def test_a_folder_only_gains_and_records_its_commands(servers, tmp_path):
 
     assert jobs_of(seeds=2) == 8
     assert jobs_of(arm="stock,strength=0.03") == 2  # the new arm alone
+    assert "(command" not in capsys.readouterr().out
     assert jobs_of("--set=amount=3", "--prompt==1+1", cases="red.png") == 2
     assert Counter(row["arm"] for row in results(tmp_path) if row["status"] == "done") == {
         "stock": 1,
         "stock,strength=0.02": 1,
         "stock (command 2)": 4,
         "stock,strength=0.02 (command 1)": 4,
-        "stock,strength=0.03": 2,
+        "stock,strength=0.03 (command 2)": 2,
     }
+    brief = capsys.readouterr().out.rpartition("For a bug report")[2]
+    assert len(set(re.findall(r"^Arm \d: (.*)", brief, re.M))) == 5
     first, *_ = commands = [each["text"] for each in summary(tmp_path)["commands"]]
     assert all(text in (tmp_path / "study/report.html").read_text("utf-8") for text in commands[:2])
     assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.glob("study/*.*"))
@@ -195,17 +198,18 @@ def test_a_released_study_takes_a_new_arm(servers, tmp_path):
     ]
 
 
-def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("workflow", "family"), [("wan22_4step", "wan22"), ("minimax_h3", "minimax_h3")]
+)
+def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, capsys, workflow, family):
     manual = (PACK_ROOT / "docs/study.md").read_text("utf-8")
     words = shlex.split(re.search(r"^unfreeze (study samples .*)", manual, re.M)[1])
-    assert main([*words, "--dry-run", f"--server={servers[0].url}"]) == 0
-    assert "Too few" not in capsys.readouterr().out
+    assert main([*words, f"--workflow={workflow}", "--dry-run"]) == 0
+    assert not re.search("Too few|Not like", capsys.readouterr().out)
 
-    (tmp_path / "tiny.json").write_text(json.dumps(shrink(load_workflow("wan22_4step"), "wan22")))
-    shutil.copy(PACK_ROOT / "study/samples/cat.jpg", tmp_path)
-    sizes = {"width": 128, "height": 96, "length": 9}
-    words = [f"{n}={sizes[n]}" if (n := w.partition("=")[0]) in sizes else w for w in words]
-    words[1:2] = ["cat.jpg", "--prompt=Tiddles leaps"]
+    Path("tiny.json").write_text(json.dumps(shrink(load_workflow(workflow), family)))
+    shutil.copy(PACK_ROOT / "study/samples/cat.jpg", ".")
+    words[1:2] = ["cat.jpg", "--prompt=Tiddles leaps", "--set=steps=4"]
     words += ["--workflow=tiny.json", "--encoder=none", "-o=study", f"--server={servers[0].url}"]
     assert main(words) == 0
     brief = capsys.readouterr().out.partition("For a bug report")[2]
@@ -213,6 +217,9 @@ def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, tmp_path, caps
     assert brief.count("takes usable") == 5
     assert brief.count("hit the asked motion") == 2
     assert not re.search("Tiddles|cat|tiny|127|/", brief)
+    assert ("ran as filtered_only" in brief) == (family == "minimax_h3")
+    _, alg, dymos, _, _ = results(Path())
+    assert (alg["filtered_steps"], dymos["biased_steps"]) == ("1", "1")
 
 
 def test_what_an_arm_may_set_with_no_server_is_what_the_nodes_take(servers):

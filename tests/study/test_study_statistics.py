@@ -8,6 +8,7 @@ from made_up_studies import made_up_study, results_of
 from unfreeze.study.advice import NO_DIFFERENCE, advise
 from unfreeze.study.analysis import analyse
 from unfreeze.study.folder import JobRecord
+from unfreeze.study.results import collect_results
 from unfreeze.study.statistics import SIGNIFICANCE_LEVEL, bootstrap, holm, min_units, sign_flip
 
 
@@ -78,10 +79,10 @@ def test_pairing_finds_a_gain_far_smaller_than_the_spread_of_images():
     assert advised(analysis).recommended == "2"
 
 
-def test_arms_that_cannot_be_told_from_the_leader_are_named():
-    result = advice(motion([0, 2, 0.6, 2.02]))
-    rival = {"1": "3", "3": "1"}[result.recommended]
-    assert result.reasons[1].endswith(f"as good: {rival}.")
+def test_every_arm_that_differs_is_listed_with_its_interval_the_best_first():
+    result = advice(motion([0, 2, 0.6, 3, 0]))
+    assert [reason.split()[0] for reason in result.reasons] == ["3", "1", "2"]
+    assert all("95% interval" in reason for reason in result.reasons)
 
 
 def test_an_arm_that_lowers_motion_leaves_the_baseline():
@@ -144,7 +145,7 @@ def test_a_usable_take_costs_the_time_of_the_unusable_ones_too():
         [False] * 2
     ] * 32
     analysis = analysed(*made_up_study([[1, 1]] * 48, passed=passed))
-    assert [analysis.tally(arm).describe() for arm in (0, 1)] == [
+    assert [analysis.describe_arm(arm, ()) for arm in (0, 1)] == [
         "0 of 48 takes usable (0%)",
         "4 of 48 takes usable (8%), 2 min 0 s for each usable take",
     ]
@@ -156,7 +157,7 @@ def test_an_ask_is_scored_by_its_hits_against_the_baselines_luck():
     manifest.arms[1].ask = {"object_motion": [2, 4]}
     manifest.arms[2].ask = {"object_motion": [6.5, 8.5]}
     analysis = analysed(manifest, records, "hits")
-    assert [analysis.tally(arm).hits for arm in range(3)] == [None, 12, 0]
+    assert [analysis.tally(arm)["hits"] for arm in range(3)] == [None, 12, 0]
     assert analysis.estimates["hits"][1].change == pytest.approx(10 / 12)
     assert advised(analysis).recommended == "1"
 
@@ -177,3 +178,25 @@ def test_an_arm_that_changes_nothing_is_called_out():
     assert "does nothing" in clips
     assert steps == "ALG filtered no step in 1 of 8 takes of 1."
     assert biased == "DyMoS biased no step in 1 of 8 takes of 1."
+
+
+def test_alg_that_fell_back_to_another_mode_is_called_out():
+    manifest, records = made_up_study([[1, 1, 1]] * 8)
+    report = {"alg": [{"filtered_steps": [1], "mode": "filtered_only"}]}
+    for arm, mode in ((1, "full"), (2, "filtered_only")):
+        manifest.arms[arm].values = {"ALGPatchModel#1": {"mode": mode}}
+        records[f"0-{arm}"] = replace(records[f"0-{arm}"], report=report)
+    reasons = advised(analysed(manifest, records)).reasons
+    assert reasons[-1].endswith("ran as filtered_only in 1 of 8 takes of 1.")
+
+
+def test_an_interrupted_study_is_told_to_finish_and_not_to_add_seeds():
+    manifest, records = made_up_study(motion([0, 1], 8))
+    records |= {f"{row}-{arm}": JobRecord() for row in range(3, 8) for arm in (0, 1)}
+    done = {key for key, record in records.items() if record.scores}
+    for requested in (set(records), done):  # the same command, and then a shorter one
+        table = collect_results(manifest, records.get, [0, 1], requested)
+        text = " ".join(advised(analyse(table, "object_motion")).reasons)
+        assert "Unfinished jobs: 10. Run it again to finish" in text
+        assert "--seeds" not in text
+    assert "--seeds" in advice(motion([0, 1], 3)).reasons[0]
