@@ -16,6 +16,8 @@ from importlib import import_module
 
 from tqdm import tqdm
 
+from ..client.installation import pack_version
+
 # A name is also its module's path: "train adapter" is train/adapter.py.
 COMMANDS = {
     "run": "make a video from a picture, through ComfyUI's queue",
@@ -67,7 +69,7 @@ def _overview() -> argparse.ArgumentParser:
     table = "\n".join(f"  {name:<18}{summary}" for name, summary in COMMANDS.items())
     return argparse.ArgumentParser(
         prog="unfreeze",
-        usage="unfreeze COMMAND [--help] ...",
+        usage="unfreeze [--version] COMMAND [--help] ...",
         description=f"commands:\n{table}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -76,6 +78,9 @@ def _overview() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     _use_utf8_output()
     words = list(sys.argv[1:] if argv is None else argv)
+    if words == ["--version"]:
+        print(f"unfreeze {pack_version()}")
+        return 0
     name = next((n for n in COMMANDS if words[: len(n.split())] == n.split()), None)
     if name is None:
         _overview().print_help()

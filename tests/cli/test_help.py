@@ -19,3 +19,10 @@ WITHOUT_TORCH = (
 def test_help_does_not_import_torch(command):
     words = [sys.executable, "-c", WITHOUT_TORCH, PACK_ROOT, *command.split(), "--help"]
     assert subprocess.check_output(words).startswith(f"usage: unfreeze {command}".encode())
+
+
+def test_the_version_is_the_projects_and_needs_no_torch():
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_TORCH, PACK_ROOT, "--version"])
+    command, version = printed.decode().split()
+    assert command == "unfreeze"
+    assert f'\nversion = "{version}"\n' in (PACK_ROOT / "pyproject.toml").read_text("utf-8")
