@@ -87,6 +87,11 @@ class Manifest:
     machines: list[str] = field(default_factory=list)  # the servers' versions and hardware
     began_in_version: int | None = None  # the format that it was migrated from, if any
 
+    @property
+    def versions(self) -> list[str]:
+        """Those of the pack that have run a command here, and so may have made a take."""
+        return list(dict.fromkeys(command["version"] for command in self.commands))
+
     def add(self, command: dict[str, str], blocks: Sequence[Block]) -> list[int]:
         """Add a command's jobs to those of earlier commands. Returns the indices of its arms."""
         if not self.commands or self.commands[-1] | {"date": command["date"]} != command:

@@ -53,6 +53,7 @@ def write_report(
     advice: Advice,
     bug_report: str,
 ) -> None:
+    is_missing = np.isnan(analysis.values["object_motion"])
     write_page(
         folder.root / "report.html",
         "study",
@@ -62,34 +63,13 @@ def write_report(
         analysis=analysis,
         advice=advice,
         bug_report=bug_report,
-        notes=_notes(manifest, analysis),
+        has_unequal_cases=(is_missing != is_missing[:, :1]).any(),
+        min_images=MIN_IMAGES,
         motion=MOTION,
         faults=FAULTS,
         fidelity=FIDELITY,
         plot=_plot(analysis),
     )
-
-
-def _notes(manifest: Manifest, analysis: Analysis) -> list[str]:
-    notes = []
-    if len({tuple(done) for done in np.isnan(analysis.values["object_motion"]).T}) > 1:
-        notes.append(
-            "The arms don't all have the same cases. A share or a mean is over all of an arm's "
-            f"takes, and a change is over the cases that it shares with {analysis.names[0]}."
-        )
-    if len(versions := dict.fromkeys(command["version"] for command in manifest.commands)) > 1:
-        notes.append(
-            f"Its takes may be from any of these versions of Unfreeze: {', '.join(versions)}."
-        )
-    if not analysis.by_image:
-        notes.append(
-            f"With fewer than {MIN_IMAGES} start images, the result holds for these images only."
-        )
-    if "seconds" not in analysis.estimates:
-        notes.append(
-            "No run times: each arm's first job on a server, which loads models, has none."
-        )
-    return notes
 
 
 def _plot(analysis: Analysis) -> dict[str, Any] | None:

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from ..client.installation import pack_version
 from ..client.workflow import shipped_name, shipped_workflows
 from ..motion.dino import SMALL_DINO
 from ..motion.meter import VERSION
@@ -54,7 +53,8 @@ def _bug_report(request: Request, manifest: Manifest, analysis: Analysis) -> str
     name = shipped_name(request.workflow)
     workflow = name if name and name in shipped_workflows() else "own workflow"
     encoder = request.encoder if request.encoder in (SMALL_DINO, "none") else "another"
-    lines = [f"Unfreeze {pack_version()}, meter {VERSION}, encoder {encoder}", *manifest.machines]
+    versions = " and ".join(manifest.versions)
+    lines = [f"Unfreeze {versions}, meter {VERSION}, encoder {encoder}", *manifest.machines]
     lines.append(f"Workflow: {', '.join([workflow, *map(_redact_setting, request.set)])}")
     names = [f"Arm {arm + 1}" for arm in range(len(analysis.names))]
     for arm, index in enumerate(analysis.table.arm_indices):

@@ -12,6 +12,7 @@ import torch
 from made_up_studies import made_up_study, results_of, write_study
 
 from unfreeze.cli.main import main
+from unfreeze.client.installation import pack_version
 from unfreeze.media.files import locked
 from unfreeze.media.video import write_video
 from unfreeze.motion.meter import VERSION
@@ -54,8 +55,9 @@ def files(folder):
 
 
 @pytest.mark.parametrize("arms", [ARMS[1:], ARMS[2:]], ids=["the same command", "a shorter one"])
-def test_a_released_study_opens_whole_and_runs_no_job_again(released, arms):
+def test_a_released_study_opens_whole_and_runs_no_job_again(released, arms, capsys):
     assert resume(*arms) == 0
+    assert f"Unfreeze 0.1.0 and {pack_version()}, meter {VERSION}" in capsys.readouterr().out
     assert jobs(released) == jobs(RELEASED / "results")
     before, after = files(RELEASED / "results"), files(released)
     assert before.keys() == {name for name in after if name.parent.name != "prompts"}
