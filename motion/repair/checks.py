@@ -32,7 +32,7 @@ def checked_lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> Camer
     old, new = camera_scores(plan, lock.shot, after)
     if new <= old + MAX_CAMERA_RISE:
         return lock
-    reason = f"a lock raised its score from {old:.1f} to {new:.1f}, and so was undone"
+    reason = f"its score rose from {old:.1f} to {new:.1f}, so the lock was undone"
     return replace(lock, reason=reason, views=None, crop=0.0, filled=0.0)
 
 

@@ -10,6 +10,7 @@ from .camera import CameraFix
 from .lock import ALREADY_FIXED
 from .plan import RepairPlan
 from .retime import has_reached
+from .smooth import ALREADY_SMOOTH
 
 MIN_FILL_MENTIONED = 0.005  # share of a frame's area
 LARGE_SPEED_CHANGE = 1.75  # a factor, either way
@@ -81,12 +82,25 @@ def _trim(plan: RepairPlan, after: Measurement) -> Findings:
 def _camera(plan: RepairPlan, after: Measurement) -> Findings:
     for lock in plan.locks:
         yield from _lock(plan, lock, after)
+    for smoothing in plan.smoothings:
+        yield from _smoothing(plan, smoothing)
     if any(lock.reason not in (None, ALREADY_FIXED) for lock in plan.locks):
         if not plan.settings.smooth_camera:
             yield Finding(Outcome.NOTE, SMOOTHING_ADVICE)
         yield Finding(Outcome.NOTE, REFUSED_LOCK_ADVICE)
     if plan.settings.lock_camera:
         yield Finding(Outcome.NOT_NEEDED, "the camera is already fixed")
+    elif plan.settings.smooth_camera:
+        yield Finding(Outcome.NOT_NEEDED, "the camera does not shake")
+
+
+def _smoothing(plan: RepairPlan, smoothing: CameraFix) -> Findings:
+    camera = _camera_of(plan, smoothing.shot)
+    if smoothing.reason is None:
+        shake, crop = f"which shook by {smoothing.drift:.2f}%", _crop(smoothing.crop)
+        yield Finding(Outcome.DONE, f"Smoothed {camera}, {shake}: {crop}.")
+    elif smoothing.reason != ALREADY_SMOOTH:
+        yield Finding(Outcome.MISSED, f"Could not smooth {camera}: {smoothing.reason}.")
 
 
 def _lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> Findings:
@@ -104,7 +118,7 @@ def _lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> Findings:
                 "be taken for the camera: give a subject_mask.",
             )
     elif lock.reason != ALREADY_FIXED:
-        yield Finding(Outcome.MISSED, f"Left {camera} as it is: {lock.reason}.")
+        yield Finding(Outcome.MISSED, f"Could not lock {camera}: {lock.reason}.")
 
 
 def _subject(plan: RepairPlan, after: Measurement) -> Findings:
@@ -172,7 +186,7 @@ def _speed_and_rate(plan: RepairPlan, _: Measurement) -> Findings:
 
 
 def _crop(share: float) -> str:
-    return f"cropped {share:.0%}" if share else "no crop"
+    return f"cropped {max(share, 0.01):.0%}" if share else "no crop"
 
 
 def _camera_of(plan: RepairPlan, shot: range) -> str:

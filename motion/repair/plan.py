@@ -30,6 +30,7 @@ class RepairPlan:
     holds: tuple[Hold, ...] = ()  # frozen frames that stay
     shots: tuple[range, ...] = ()
     locks: tuple[CameraFix, ...] = ()  # one for each shot, if `lock_camera` is on
+    smoothings: tuple[CameraFix, ...] = ()  # one for each other shot, if `smooth_camera` is on
 
     repeats: frozenset[int] = frozenset()
     speed: float = 1.0
@@ -69,7 +70,7 @@ class RepairPlan:
     @property
     def alters_picture(self) -> bool:
         """Whether any frame looks different, whatever its time."""
-        return any(lock.views is not None for lock in self.locks)
+        return any(fix.views is not None for fix in (*self.locks, *self.smoothings))
 
     @property
     def changes(self) -> bool:
@@ -78,14 +79,14 @@ class RepairPlan:
 
     def renders_like(self, other: "RepairPlan") -> bool:
         """Whether two revisions of one plan make the same frames."""
-        mine, theirs = ((plan.cut, plan.speed, plan.views().keys()) for plan in (self, other))
+        mine, theirs = ((p.cut, p.speed, [lock.reason for lock in p.locks]) for p in (self, other))
         return mine == theirs
 
     def views(self) -> dict[int, Tensor]:
-        """For each locked frame, the (3, 3) transform from output to input coordinates."""
+        """For each locked or smoothed frame, the (3, 3) transform from output to input coordinates."""
         return {
             index: view
-            for lock in self.locks
-            if lock.views is not None
-            for index, view in zip(lock.shot, lock.views, strict=True)
+            for fix in (*self.locks, *self.smoothings)
+            if fix.views is not None
+            for index, view in zip(fix.shot, fix.views, strict=True)
         }

@@ -16,10 +16,12 @@ from ...media.audio import Span
 from ..frames import at_working_rate
 from ..meter import Measurement, measure_stream
 from . import checks, retime, trim
-from .lock import plan_lock
+from .camera import CameraFix
+from .lock import ALREADY_FIXED, plan_lock
 from .plan import RepairPlan
 from .proxy import Proxy, open_proxy
 from .render import render
+from .smooth import plan_smoothing
 from .time_map import TimeMap, runs
 
 Foreground = Callable[[], Iterable[Span]]  # finds when speech or music plays
@@ -48,7 +50,7 @@ class Planner:
         """The plan in the light of its result, without any step that made its own measure worse."""
         locks = tuple(checks.checked_lock(plan, lock, after) for lock in plan.locks)
         if any(new is not old for new, old in zip(locks, plan.locks, strict=True)):
-            return self._with_timing(replace(plan, locks=locks))
+            return self._with_timing(self._with_locks(plan, locks))
         if checks.retime_did_harm(plan, after):
             return replace(plan, speed=1.0, at_speed_limit=False)
         if after.frozen and not plan.settings.retimes:
@@ -71,10 +73,17 @@ class Planner:
     def _with_camera(self, plan: RepairPlan) -> RepairPlan:
         kept = plan.time_map.kept
         shots = trim.find_shots(self.proxy, plan.before, range(kept[0], kept[-1] + 1))
-        locks = []
-        if plan.settings.lock_camera:
-            locks = [plan_lock(self.proxy, plan.before, shot) for shot in shots]
-        return replace(plan, shots=tuple(shots), locks=tuple(locks))
+        plan = replace(plan, shots=tuple(shots))
+        locked = shots if plan.settings.lock_camera else []
+        locks = (plan_lock(self.proxy, plan.before, shot, self.subject_mask) for shot in locked)
+        return self._with_locks(plan, tuple(locks))
+
+    def _with_locks(self, plan: RepairPlan, locks: tuple[CameraFix, ...]) -> RepairPlan:
+        """Smoothing is for the shots whose camera is not fixed by these."""
+        fixed = [lock.shot for lock in locks if lock.reason in (None, ALREADY_FIXED)]
+        loose = [shot for shot in plan.shots if plan.settings.smooth_camera and shot not in fixed]
+        smoothings = (plan_smoothing(self.proxy, shot, self.subject_mask) for shot in loose)
+        return replace(plan, locks=locks, smoothings=tuple(smoothings))
 
     def _with_timing(self, plan: RepairPlan, *, look_again: bool = False) -> RepairPlan:
         """A second look for frozen frames costs a measurement, so it waits until a result has some.

@@ -41,11 +41,11 @@ class _ShotCanvas:
     bars: Bars
     previous: Tensor | None = None
 
-    def compose(self, picture: Tensor, views: Tensor, source: Tensor) -> Tensor:
+    def compose(self, picture: Tensor, views: Tensor, source: Tensor, *, fills: bool) -> Tensor:
         """Fill the border that `views` left empty, and put the source's black bars back."""
-        if self.previous is not None:
+        if fills and self.previous is not None:
             fill_border(picture, views, self.previous)
-        self.previous = picture
+            self.previous = picture
         if picture.shape == source.shape:
             return picture
         frame = source.clone()
@@ -55,14 +55,15 @@ class _ShotCanvas:
 
 class _SourceFrame(NamedTuple):
     frame: Tensor
-    view: Tensor | None  # the lock's transform
+    view: Tensor | None  # the transform of the lock or the smoothing
+    fills: bool  # whether it takes and gives border
     shot: _ShotCanvas
 
     def rendered(self) -> Tensor:
         if self.view is None:
             return self.frame
         picture = warp(inside_bars(self.frame, self.shot.bars), self.view)
-        return self.shot.compose(picture, self.view[None], self.frame)
+        return self.shot.compose(picture, self.view[None], self.frame, fills=self.fills)
 
 
 def _frames_between(
@@ -76,18 +77,22 @@ def _frames_between(
     views, shot = torch.stack([first.view, second.view]), second.shot
     before, after = (inside_bars(source.frame, shot.bars) for source in (first, second))
     pictures = InBetweens(before, after, views)
-    return lambda share: shot.compose(pictures.at(share), views, second.frame)
+    fills = first.fills and second.fills
+    return lambda share: shot.compose(pictures.at(share), views, second.frame, fills=fills)
 
 
 def _source_frames(
     frames: Iterable[Tensor], plan: RepairPlan, sources: set[int]
 ) -> Iterator[_SourceFrame]:
-    views = plan.views()
-    starts, shot = {shot.start for shot in plan.shots}, _ShotCanvas(plan.bars)
+    views, starts = plan.views(), {shot.start for shot in plan.shots}
+    locks = (lock for lock in plan.locks if lock.views is not None)
+    filling = {index for lock in locks for index in lock.shot if index not in lock.flashed}
+    shot = _ShotCanvas(plan.bars)
     for index, frame in enumerate(frames):
         if index in starts:
-            # Only a shot's first frame has no empty border, and a retime may skip that frame.
-            whole = warp(inside_bars(frame, plan.bars), views[index]) if index in views else None
-            shot = _ShotCanvas(plan.bars, whole)
+            shot = _ShotCanvas(plan.bars)
+        if index in filling and shot.previous is None:
+            # Only the frame that a lock holds on to has no empty border, and it may not be used.
+            shot.previous = warp(inside_bars(frame, plan.bars), views[index])
         if index in sources:
-            yield _SourceFrame(frame, views.get(index), shot)
+            yield _SourceFrame(frame, views.get(index), index in filling, shot)

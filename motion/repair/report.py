@@ -70,6 +70,12 @@ class RepairReport:
                 | {"crop": lock.crop, "filled": lock.filled}
                 for lock in plan.locks
             ],
+            "smoothed_shots": [
+                self._times(fix.shot)
+                | {"smoothed": not fix.reason, "reason": fix.reason}
+                | {"shake": fix.drift, "crop": fix.crop}
+                for fix in plan.smoothings
+            ],
             "speed": plan.speed,
             "at_speed_limit": plan.at_speed_limit,
         }
