@@ -83,7 +83,7 @@ class RepairPlan:
         return mine == theirs
 
     def views(self) -> dict[int, Tensor]:
-        """For each locked or smoothed frame, the (3, 3) transform from output to input coordinates."""
+        """For each locked or smoothed frame, the (3, 3) transform from output to input."""
         return {
             index: view
             for fix in (*self.locks, *self.smoothings)
