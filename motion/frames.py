@@ -146,9 +146,10 @@ def _sum_rows(frame: Tensor, block: int) -> Tensor:
     """
     is_bytes = frame.dtype == torch.uint8
     first, *others = (frame if is_bytes else to_rgb(frame)).unflatten(0, (-1, block)).unbind(1)
+    rows: Tensor = reduce(Tensor.add_, others, first.short() if is_bytes else first.clone())
     if is_bytes:
-        return reduce(Tensor.add_, others, first.short()).float().mul_(FIXED_POINT_WHITE / 255)
-    return reduce(Tensor.add_, others, first.clone()).mul_(FIXED_POINT_WHITE).round_()
+        return rows.float().mul_(FIXED_POINT_WHITE / 255)
+    return rows.mul_(FIXED_POINT_WHITE).round_()
 
 
 @lru_cache(maxsize=16)

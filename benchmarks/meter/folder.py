@@ -33,7 +33,7 @@ def report_folder_speed(folder: Path, count: int = CLIPS) -> None:
             for number, source in enumerate(islice(cycle(sources), count))
         ]
         tasks: dict[str, Callable[[], object]] = {
-            BASELINE: lambda: [_run_ffmpeg(file) for file in files],
+            BASELINE: lambda: list(map(_run_ffmpeg, files)),
             "unfreeze measure": lambda: _run_measure(night),
             "unfreeze measure, on one thread": lambda: _run_measure(night, OMP_NUM_THREADS="1"),
             "decoding alone, a file at a time": lambda: list(map(check_video, files)),
@@ -45,7 +45,7 @@ def report_folder_speed(folder: Path, count: int = CLIPS) -> None:
 
 
 def _is_480p(path: Path) -> bool:
-    return min(next(VideoFile.open(path).pixels()).shape[:2]) == SHORT_SIDE
+    return bool(min(next(VideoFile.open(path).pixels()).shape[:2]) == SHORT_SIDE)
 
 
 def _run_ffmpeg(file: Path) -> None:
