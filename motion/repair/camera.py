@@ -19,10 +19,6 @@ MIN_SUPPORT = 0.025  # of `Points.support`, for points to pass for the backdrop
 RIM, MIN_ON_RIM = 0.7, 0.2  # of the way to the top or a side; and the share of points beyond it
 CLEAR_CHANGE = 3  # the factor by which a point's motion must fall or rise, for it to vote
 MIN_MAJORITY = 4  # the votes of the points that are stilled, over those that are set moving
-
-# Ridge penalties on the camera's terms, as shares of a fit's weight. No camera shears a picture,
-# but parallax seems to, and a backdrop in one corner would exaggerate both shear and perspective.
-RIDGE = (1e-6, 1e-6, 1e-6, 1e-6, 0.05, 0.05, 2.5e-4, 2.5e-4)
 RIDGE_POINTS = 20  # added to a fit's weight, so that a fit to few points is stiffer
 
 
@@ -89,18 +85,18 @@ class Shifts(NamedTuple):
         whitening = patches.whitening
         return cls((whitening * shifts[:, :, None]).sum(-1), whitening @ patches.camera_basis())
 
-    def fit(self, weight: Tensor, count: int = 8) -> Tensor:
+    def fit(self, weight: Tensor, ridge: Sequence[float]) -> Tensor:
         """(N, fits, 8) terms by least squares, for (N, fits, points) weights.
 
-        Only the first `count` terms are used: 4 are shift, zoom and roll.
+        The `ridge` penalties on the terms are shares of a fit's weight.
         """
-        basis = self.basis[..., :count]
-        x, y = basis.unbind(2)
+        x, y = self.basis.unbind(2)
         products = x[..., None] * x[..., None, :] + y[..., None] * y[..., None, :]
-        normal = (weight @ products.flatten(2)).unflatten(2, (count, count))
-        ridge = torch.tensor(RIDGE[:count]) * (weight.sum(2, True) + RIDGE_POINTS)
-        right = weight @ (basis * self.values[..., None]).sum(2)
-        return F.pad(torch.linalg.solve(normal + ridge.diag_embed(), right), (0, 8 - count))
+        normal = (weight @ products.flatten(2)).unflatten(2, (8, 8))
+        penalty = torch.tensor(ridge) * (weight.sum(2, True) + RIDGE_POINTS)
+        right = weight @ (x * self.values[..., :1] + y * self.values[..., 1:])
+        terms: Tensor = torch.linalg.solve(normal + penalty.diag_embed(), right)
+        return terms
 
     def residuals(self, terms: Tensor) -> Tensor:
         """(N, fits, 2, points): what (N, fits, 8) terms leave of the shifts."""

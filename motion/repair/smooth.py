@@ -29,9 +29,11 @@ SHAKE_SECONDS = 0.2  # what this removes is shake, and never a move
 SMOOTHING_SECONDS = (0.8, 0.6, 0.45, 0.3, SHAKE_SECONDS)  # the first whose crop is allowed is used
 MAX_EXTRA_CROP = 2  # times the crop that the shake alone needs
 MIN_SHAKE = 0.08  # RMS, in percent of the short side: 0.4 pixels at 480p
+MIN_FOCAL_LENGTH = 0.7  # short sides: a very wide lens
 
 SLOW_SECONDS = 0.4  # sigma of the window that gives a point's own slow motion, and its steadiness
 TRACKING_ERROR = 0.03  # working pixels: no point counts as steadier than this
+RIDGE = (1e-6, 1e-6, 1e-6, 1e-6, 1e3, 1e3, 2e-3, 2e-3)  # see `Shifts.fit`: no shake shears
 ROUNDS = 4  # of each robust fit
 BLOCK_SECONDS, OVERLAP_SECONDS = 10, 1.5  # a long shot is read in blocks, for flat memory
 
@@ -49,6 +51,7 @@ def plan_smoothing(proxy: Proxy, shot: range, subject_mask: Tensor | None = None
         return CameraFix(shot, 0.0, ALREADY_SMOOTH)
     steps, trusted = _steps(proxy, shot, subject_mask)
     path = torch.cat([torch.zeros(1, 8), steps]).double().cumsum(0)
+    path[:, 6:] = _lean_per_shift(path, proxy.fps) * path[:, :2]
     trust = torch.cat([trusted[:1], trusted])[:, None].double()
     trust = local_quadratic(trust, SLOW_SECONDS * proxy.fps).clamp(0, 1)
     size = proxy.pictures(shot[:1]).shape[-2:]
@@ -124,15 +127,15 @@ def _fit_steps(shifts: Shifts, points: Points, fps: float) -> tuple[Tensor, Tens
         residuals = shifts.residuals(terms)[:, 0]
         return residuals - slow(residuals)
 
-    terms = shifts.fit(weight[:, None])
+    terms = shifts.fit(weight[:, None], RIDGE)
     for _ in range(ROUNDS):
-        terms = shifts.fit(weight[:, None] * robust(shifts.errors(terms)[:, 0]))
+        terms = shifts.fit(weight[:, None] * robust(shifts.errors(terms)[:, 0]), RIDGE)
     # At first the points that move least count most: a subject adds its motion to the shake.
     before = unsteadiness = slow(quick(0 * terms).square().sum(1, True))[:, 0]
     for _ in range(ROUNDS):
         residuals = quick(terms)
         steadiness = robust(unsteadiness + residuals.square().sum(1))
-        terms = terms + Shifts(residuals.mT, shifts.basis).fit(weight[:, None] * steadiness)
+        terms = terms + Shifts(residuals.mT, shifts.basis).fit(weight[:, None] * steadiness, RIDGE)
         unsteadiness = slow(quick(terms).square().sum(1, True))[:, 0]
 
     stilled, set_moving = votes(before, unsteadiness)
@@ -141,6 +144,16 @@ def _fit_steps(shifts: Shifts, points: Points, fps: float) -> tuple[Tensor, Tens
     trusted = wins & (points.support(stilled.float()) >= MIN_SUPPORT)
     bridged = local_quadratic(terms[:, 0], SLOW_SECONDS * fps, known)
     return torch.where(known[:, None], terms[:, 0], bridged), trusted
+
+
+def _lean_per_shift(path: Tensor, fps: float) -> Tensor:
+    """A turning camera's perspective follows its shift, by one over the squared focal length.
+
+    Fitted once for a shot, it cannot wobble by itself.
+    """
+    quick = path - local_quadratic(path, SHAKE_SECONDS * fps)
+    shift, lean = quick[:, :2], quick[:, 6:]
+    return ((shift * lean).sum() / (shift.square().sum() + 1e-9)).clamp(0, MIN_FOCAL_LENGTH**-2)
 
 
 def _inner_window(views: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..vision.camera import homographies
+from ..vision.camera import SIMILARITY_RIDGE, homographies
 from ..vision.features import Matches, Patches, find_corners
 from .camera import Points, Shifts, local_quadratic, votes
 from .proxy import Proxy, batches
@@ -23,6 +23,8 @@ MIN_TEXTURE = 0.5  # of `Patches.texture`, for a point to be followed
 MIN_POINTS = 8
 TOLERANCE = 0.25  # working pixels by which a point of the backdrop may miss the camera's path
 ANNEALING = (8, 4, 2, 1)  # times the tolerance, in each round of a robust fit
+# Parallax can pass for shear, and a backdrop in one corner would exaggerate it. See `Shifts.fit`.
+RIDGE = (1e-6, 1e-6, 1e-6, 1e-6, 0.05, 0.05, 2.5e-4, 2.5e-4)
 
 MAX_VOTING_KEYFRAMES = 16
 HYPOTHESES = 192  # each from two points
@@ -105,7 +107,7 @@ def follow_backdrop(
         expected, linear = _project(patches, terms[batch])
         matches = patches.locate(proxy.pictures(frames[i] for i in batch), expected, linear)
         shifts = Shifts.of(patches, matches.positions - expected)
-        steps, seen[batch] = _robust_fit(shifts, backdrop.weight, matches, count=4)
+        steps, seen[batch] = _robust_fit(shifts, backdrop.weight, matches, SIMILARITY_RIDGE)
         terms[batch] += steps
     return terms, seen
 
@@ -155,12 +157,12 @@ class _Tracks:
         seeded = torch.Generator().manual_seed(0)
         pairs = torch.multinomial(odds.expand(HYPOTHESES, -1), 2, generator=seeded)
         chosen = torch.zeros(HYPOTHESES, len(odds)).scatter_(1, pairs, 1)
-        terms = self.shifts.fit(chosen * self.found, count=4)
+        terms = self.shifts.fit(chosen * self.found, SIMILARITY_RIDGE)
         tolerance = 2 * TOLERANCE  # for two points' errors, and the perspective that they lack
         terms = terms[:, points.support(self.hold(terms, tolerance)).topk(FINALISTS).indices]
         for _ in range(REFINEMENTS):
             agreement = self.found * _agreement(self.shifts.errors(terms), tolerance)
-            terms = self.shifts.fit(agreement * self.hold(terms, tolerance) * prior)
+            terms = self.shifts.fit(agreement * self.hold(terms, tolerance) * prior, RIDGE)
             tolerance = TOLERANCE
         return terms[:, points.support(self.hold(terms)).argmax(), None]
 
@@ -175,12 +177,12 @@ class _Tracks:
 
 
 def _robust_fit(
-    shifts: Shifts, weight: Tensor, matches: Matches, count: int = 8
+    shifts: Shifts, weight: Tensor, matches: Matches, ridge: Sequence[float] = RIDGE
 ) -> tuple[Tensor, Tensor]:
     """(N, 8) terms by reweighted least squares, and whether enough of the points bear them out."""
     found = agreeing = (weight * matches.found)[:, None]
     for factor in ANNEALING:
-        terms = shifts.fit(agreeing, count)
+        terms = shifts.fit(agreeing, ridge)
         agreeing = found * _agreement(shifts.errors(terms), factor * TOLERANCE)
     return terms[:, 0], agreeing.sum((1, 2)) > MIN_SEEN * (weight * matches.visible).sum(1)
 
