@@ -1,34 +1,35 @@
 """Fill the border that a warp leaves empty."""
 
-from collections.abc import Sequence
+import math
 
-import torch
 from torch import Tensor
 
-from .resample import gaussian_blur, upsample
-from .warp import homography_grid, in_view
+from .warp import pixel_grid, transform_grid
 
-MASK_SIDE = 96  # mask pixels on the short side
-FEATHER = 1.0  # sigma, in mask pixels, of the fade from a picture into its filling
+FEATHER = 0.02  # of the short side: the fade from a picture into its filling
+FEATHER_PER_GAP = 8  # a thinner gap gets a thinner fade, so that none appears where no gap is
 
 
-def fill_border(picture: Tensor, views: Tensor, donor: Tensor, usable: Tensor | float = 1) -> None:
+def fill_border(picture: Tensor, views: Tensor, donor: Tensor) -> None:
     """Blend an aligned `donor` into an (H, W, C) picture, in place, where the warp left it empty.
 
-    `views`, (N, 3, 3), are the transforms that it was sampled through. `usable`, (H, W), is 0
-    where the donor has nothing to give.
+    `views`, (N, 3, 3), are the transforms that it was sampled through. Only a band along each
+    side that has a gap is touched.
     """
-    corners = views @ views.new_tensor([[-1, 1, -1, 1], [-1, -1, 1, 1], [1, 1, 1, 1]])
-    if (corners[:, :2].abs() > corners[:, 2:]).any():
-        weight = _border_mask(views, picture.shape[:2], picture.device) * usable
-        picture.lerp_(donor, weight[..., None].to(picture))
-
-
-def _border_mask(views: Tensor, size: Sequence[int], device: torch.device) -> Tensor:
-    """(H, W): 1 where any view leaves its source, fading to 0 a little way inside."""
-    rows, columns = (round(side * MASK_SIDE / min(size)) for side in size)
-    # Sampled from edge to edge, so that a gap thinner than a mask pixel is found too.
-    to_edges = torch.diag(views.new_tensor([columns / (columns - 1), rows / (rows - 1), 1]))
-    grid = homography_grid(views @ to_edges, (rows, columns), device)
-    empty = ~in_view(grid * 0.9999).all(0)  # the factor forgives rounding at the very edge
-    return upsample(gaussian_blur(empty.float(), FEATHER).mul_(4).clamp_(max=1), size)
+    height, width = picture.shape[:2]
+    grid = pixel_grid(height, width, picture.device)[None]
+    corners = views.inverse() @ views.new_tensor([[-1, 1, -1, 1], [-1, -1, 1, 1], [1, 1, 1, 1]])
+    corners = corners[:, :2] / corners[:, 2:]  # the source's, in the picture
+    for axis, length, sides in ((0, width, ([0, 2], [1, 3])), (1, height, ([0, 1], [2, 3]))):
+        feather = 2 * FEATHER * min(height, width) / length  # in coordinates
+        for sign, ends in zip((-1, 1), sides, strict=True):
+            gap = 1 - float((sign * corners[:, axis, ends]).min())
+            if gap * length <= 1:  # it reaches no pixel's centre
+                continue
+            depth = min(length, math.ceil((gap + 2 * feather) * length / 2))
+            band = 1 - axis, 0 if sign < 0 else length - depth, depth  # for `narrow`
+            read = transform_grid(grid.narrow(2 + band[0], *band[1:]), views)[:, axis]
+            outside = (sign * read).amax(0).sub_(1)
+            fade = (FEATHER_PER_GAP * outside.amax(1 - axis, True)).clamp_(1e-9, feather)
+            weight = outside.div_(fade).add_(1).clamp_(0, 1)[..., None].to(picture.dtype)
+            picture.narrow(*band).lerp_(donor.narrow(*band), weight)

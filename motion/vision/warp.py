@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 SHARPENING = 1.25  # over 1, since the derivative is taken from the blurred result
+STRIPS = 12  # of a frame, in `warp`
 MIN_DENOMINATOR = 0.1  # of a projection: keeps points from passing behind the camera
 
 
@@ -87,9 +88,20 @@ def sample(pictures: Tensor, grid: Tensor, *, sharp: bool = False) -> Tensor:
 
 
 def warp(frame: Tensor, transform: Tensor) -> Tensor:
-    """An (H, W, C) frame in 0..1, sampled sharply through one transform."""
-    grid = homography_grid(transform[None], frame.shape[:2], frame.device)
-    return as_frame(sample(as_planes(frame), grid, sharp=True)).to(frame.dtype)
+    """An (H, W, C) frame in 0..1, sampled sharply through one transform.
+
+    It works in strips, since on a CPU fresh full-size buffers take longer than the arithmetic.
+    """
+    planes = as_planes(frame)
+    height, width = planes.shape[-2:]
+    x, y = pixel_grid(height, width, frame.device)
+    result, rows = planes.new_empty(planes.shape), -(-height // STRIPS)
+    for top in range(0, height, rows):
+        above = min(top, 1)  # The sharpening needs a row to each side.
+        grid = _project(transform[None], x[:1], y[top - above : top + rows + 1, :1])
+        strip = sample(planes, grid, sharp=True)[:, :, above : above + rows]
+        result[:, :, top : top + rows] = strip
+    return as_frame(result).to(frame.dtype)
 
 
 def as_planes(frame: Tensor) -> Tensor:
