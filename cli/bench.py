@@ -12,6 +12,7 @@ METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", 
 REPAIR_PARTS = (
     "lock",
     "own-drift",
+    "smooth",
     "trim",
     "holds",
     "sync",

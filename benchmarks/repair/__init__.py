@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..printing import run_parts
-from . import cost, holds, inputs, locking, timing
+from . import cost, holds, inputs, locking, smoothing, timing
 
 MIN_RETIME_FPS = 23  # so that a clip is still smooth at half its rate
 
@@ -35,14 +35,15 @@ def run(
 
     moving, smooth = choose(inputs.moving_clips()), choose(inputs.moving_clips(MIN_RETIME_FPS))
     parts = {
-        "lock": lambda: locking.report_added_drift(choose(inputs.STEADY), work("lock")),
-        "own-drift": lambda: locking.report_own_drift(choose(inputs.DRIFTING), work("own-drift")),
+        "lock": lambda: locking.report_lock(real, work("lock")),
+        "own-drift": lambda: locking.report_own_drift(real, work("own-drift")),
+        "smooth": lambda: smoothing.report_smoothing(real, work("smooth")),
         "trim": lambda: timing.report_trim(moving, work("trim")),
         "holds": lambda: holds.report_holds(real, sounds, work("holds")),
         "sync": report_sync,
         "retime": lambda: timing.report_retime(smooth, work("retime")),
         "between": lambda: timing.report_interpolation(smooth, work("between")),
-        "speed": lambda: cost.report_speed(work("speed")),
+        "speed": lambda: cost.report_speed(real, work("speed")),
         "memory": lambda: cost.report_memory(work("memory")),
     }
     with TemporaryDirectory() as scratch:

@@ -39,13 +39,6 @@ def ffmpeg(folder: Path, *arguments: object, stdin: bytes | None = None) -> byte
     return done.stdout
 
 
-def vidstab(source: Path, *output_arguments: object) -> None:
-    """vid.stab's two passes in tripod mode, at its defaults."""
-    start = ("-i", source.name, "-vf")
-    ffmpeg(source.parent, *start, "vidstabdetect=tripod=1", "-f", "null", "-")
-    ffmpeg(source.parent, *start, "vidstabtransform=tripod=1", *output_arguments)
-
-
 def minterpolate(frames: ByteFrames, folder: Path) -> ByteFrames:
     """The frames that FFmpeg's motion-compensated interpolation puts between these."""
     raw = ("-f", "rawvideo", "-pix_fmt", "rgb24")

@@ -16,51 +16,6 @@ from ..clips import (
     videos_in_turn,
 )
 
-# Every clip in which OpenCV finds a rigid backdrop whose own drift is under 4% of the short side,
-# except where it mistakes the subject or a panel for it. Listed before the lock ran on any.
-STEADY = (
-    "03_video_wan2_2_14B_i2v_subgraphed-1",
-    "api_heygen_avatar_video-1",
-    "api_kling_effects-1",
-    "api_kling_motion_control3-1",
-    "api_kling_omni_v2v-1",
-    "api_pixverse_t2v-1",
-    "api_sync_so_lip_sync_video-1",
-    "api_sync_so_talking_image-1",
-    "api_vidu_video_extension-1",
-    "image_to_video_wan-1",
-    "video_ltx2_canny_to_video-1",
-    "video_ltx2_depth_to_video-1",
-    "video_wan2.1_alpha_t2v_14B-1",
-    "video_wan2_2_14B_fun_control-1",
-    "video_wan2_2_14B_s2v-1",
-    "video_wan2_2_5B_fun_inpaint-1",
-    "video_wan_vace_inpainting-1",
-    "video_wan_vace_outpainting-1",
-    "video_wanmove_480p_hallucination-1",
-    "wan2.1_flf2v_720_f16-1",
-    # For tuning:
-    "api_bria_video_replace_background-1",
-    "api_veo2_i2v-1",
-    "utility-gan_upscaler-1",
-    "utility_video_segment_sam3-1",
-    "video_humo-1",
-    "video_kandinsky5_t2v-1",
-)
-# Clips whose own camera drifts by 1% of the short side or more.
-DRIFTING = (
-    "api_google_gemini_omni_flash_t2v-1",
-    "api_kling_omni_v2v-1",
-    "api_wan2_7_video_edit-1",
-    "video_ltx2_3_ic_lora-1",
-    "video_ltx2_depth_to_video-1",
-    "video_wan_vace_outpainting-1",
-    # For tuning:
-    "video_humo-1",
-    "video_kandinsky5_t2v-1",
-    "video_wan2_1_infinitetalk-1",
-)
-
 
 @dataclass(frozen=True)
 class Clips:

@@ -1,5 +1,6 @@
 """Measures the repair's results with OpenCV and SciPy, sharing no code with the product."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 import numpy.typing as npt
 from scipy.ndimage import center_of_mass, label, maximum_filter1d, uniform_filter1d
+from scipy.signal import savgol_filter
 
 ByteFrames = npt.NDArray[np.uint8]  # (T, H, W, 3), or one picture
 Homography = npt.NDArray[np.float64]
@@ -17,6 +19,8 @@ FRAME_STEP = 3  # between the frames in which the backdrop is tracked
 FEATURES = 400  # the most corners or SIFT keypoints in a frame
 RIGID_TOLERANCE = 0.25  # percent of the short side that a backdrop's corner may be off its fit
 MIN_BACKDROP_CELLS = 10  # of an 8 by 8 grid, that hold a corner; a logo alone covers fewer
+SHAKE_WINDOW = 1.0  # seconds: shake is what a parabola over this long doesn't follow
+MIN_TRACKS = 20  # that last through a clip, for its own shake to be known
 SIFT_TOLERANCE, TRACK_TOLERANCE, FLOW_TOLERANCE = 2, 0.5, 1  # pixels, for RANSAC
 REPEAT_BELOW = 0.35  # of the largest change among a frame and its neighbours
 BEEP_ABOVE = 0.05  # of the loudest power
@@ -45,10 +49,11 @@ def find_backdrop(frames: ByteFrames) -> TrackedBackdrop:
     first, *others = _sampled_greys(frames)
     tolerance = RIGID_TOLERANCE * min(first.shape) / 100
     corners = _corners(first)
+    if not len(corners):
+        return TrackedBackdrop(corners, [np.eye(3)] * (len(others) + 1))
     moves = [np.linalg.norm(_track(first, o, corners, np.eye(3)) - corners, axis=1) for o in others]
     still = corners[np.max(moves, 0) < tolerance]
-    cells = np.unique((8 * still / first.shape[::-1]).astype(int), axis=0)
-    if len(cells) >= MIN_BACKDROP_CELLS:
+    if is_widespread(still, first.shape):
         return TrackedBackdrop(still, [np.eye(3)] * (len(others) + 1))
 
     guess, tracks = np.eye(3), []
@@ -63,13 +68,18 @@ def find_backdrop(frames: ByteFrames) -> TrackedBackdrop:
     return TrackedBackdrop(corners[inliers], [np.eye(3), *path])
 
 
-def align(original: ByteFrames, result: ByteFrames) -> list[Homography]:
+def is_widespread(corners: Points, size: Sequence[int]) -> bool:
+    cells = np.unique((8 * corners / size[::-1]).astype(int), axis=0)
+    return len(cells) >= MIN_BACKDROP_CELLS
+
+
+def align(original: ByteFrames, result: ByteFrames, step: int = FRAME_STEP) -> list[Homography]:
     """From each sampled frame of the original to the same frame of a clip made from it.
 
     SIFT matches give a first guess, which Lucas-Kanade tracking refines.
     """
     alignments = []
-    for source, target in zip(_sampled_greys(original), _sampled_greys(result), strict=True):
+    for source, target in zip(*(_sampled_greys(c, step) for c in (original, result)), strict=True):
         source_points, source_descriptors = _sift(source)
         target_points, target_descriptors = _sift(target)
         matches = cv2.BFMatcher(crossCheck=True).match(source_descriptors, target_descriptors)
@@ -78,6 +88,45 @@ def align(original: ByteFrames, result: ByteFrames) -> list[Homography]:
         corners = _corners(source)
         alignments.append(_fit(corners, _track(source, target, corners, guess), TRACK_TOLERANCE))
     return alignments
+
+
+def added_camera(original: ByteFrames, result: ByteFrames) -> Points:
+    """(T, 16, 2): where a lattice of the original's points is in each frame of a clip made from it.
+
+    In percent of the original's short side, so that a crop doesn't count as more motion.
+    """
+    height, width = original.shape[1:3]
+    shares = np.linspace(0.2, 0.8, 4)
+    lattice = np.stack(np.meshgrid(shares * width, shares * height), -1).reshape(-1, 2)
+    tracks = np.stack([_apply(each, lattice) for each in align(original, result, step=1)])
+    magnification = tracks.std(1).mean() / lattice.std(0).mean()
+    return np.asarray(100 * tracks / magnification / min(height, width))
+
+
+def shake(tracks: Points, fps: float) -> Points:
+    """(N,): the RMS distance of each of (T, N, 2) tracks from its smoothed self."""
+    window = min(round(SHAKE_WINDOW * fps), len(tracks) - 1) | 1
+    quick = tracks - savgol_filter(tracks, window, 2, axis=0)
+    return np.asarray(np.sqrt(np.square(quick).sum(2).mean(0)))
+
+
+def share_of_move(tracks: Points, wanted: Points) -> float:
+    """How much of the steady motion of the `wanted` tracks these have."""
+    times = np.arange(len(tracks)) - (len(tracks) - 1) / 2
+    found, expected = (np.tensordot(times, each, 1) for each in (tracks, wanted))
+    return float((found * expected).sum() / np.square(expected).sum())
+
+
+def own_shake(frames: ByteFrames, fps: float) -> float:
+    """The lower quartile of the corners' shake, in percent of the short side."""
+    greys = _sampled_greys(frames, step=1)
+    tracks = _corners(greys[0])[None]
+    for first, second in pairwise(greys):
+        if tracks.shape[1] < MIN_TRACKS:
+            return np.inf
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(first, second, tracks[-1].copy(), None)
+        tracks = np.concatenate([tracks, moved[None]])[:, found[:, 0] == 1]
+    return float(100 * np.quantile(shake(tracks, fps), 0.25) / min(greys[0].shape))
 
 
 def subject_speed(frames: ByteFrames, fps: float) -> float:
@@ -117,9 +166,9 @@ def beep_times(samples: npt.NDArray[Any], rate: int) -> list[float]:
     return [centre / rate for (centre,) in center_of_mass(power, bursts, range(1, count + 1))]
 
 
-def _sampled_greys(frames: ByteFrames) -> list[ByteFrames]:
-    """The first frame, and every FRAME_STEP-th counting back from the last."""
-    indices = sorted({0, *range(len(frames) - 1, 0, -FRAME_STEP)})
+def _sampled_greys(frames: ByteFrames, step: int = FRAME_STEP) -> list[ByteFrames]:
+    """The first frame, and every `step`-th counting back from the last."""
+    indices = sorted({0, *range(len(frames) - 1, 0, -step)})
     return [_grey(frames[index]) for index in indices]
 
 
@@ -130,7 +179,7 @@ def _grey(frame: ByteFrames) -> ByteFrames:
 def _corners(grey: ByteFrames) -> Points:
     spacing = min(grey.shape) / 36
     corners = cv2.goodFeaturesToTrack(grey, FEATURES, qualityLevel=0.003, minDistance=spacing)
-    return np.asarray(corners)[:, 0]
+    return np.empty((0, 2), np.float32) if corners is None else np.asarray(corners)[:, 0]
 
 
 def _sift(grey: ByteFrames) -> tuple[Points, npt.NDArray[Any]]:

@@ -1,21 +1,27 @@
 """How far the backdrop wanders after the camera is locked, beside vid.stab."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
-from ...motion.repair import RepairSettings
+from ...motion.repair import RepairReport, RepairSettings
 from ...training.synthetic.faults import CameraDrift, add_drift
+from ..clips import RealClip
 from ..printing import count_true, print_table
-from . import files, judge
-from .inputs import load_opening
+from . import files, judge, vidstab
+from .inputs import Clips
 
-SIDE, FPS = 352, 15
-DRIFT_PERCENT = 7.0  # of the short side, from the first frame to the last
-MAX_WANDER = 0.3  # percent of the short side
+SIDE, SECONDS, FPS = 288, 3, 15
+# In percent of the short side:
+DRIFT_PERCENT = 7.0  # from the first frame to the last
+MAX_OWN_DRIFT = 4.0  # for a clip to have a drift put in
+MIN_OWN_DRIFT = 1.0  # for a clip to be locked as it is
+MAX_WANDER = 0.3
+
+NAME_WIDTH = 40  # characters, in a table
+QUICK_ENCODING = ("-crf", 14, "-preset", "ultrafast")
 LOCK_ONLY = RepairSettings(trim_frozen=False, lock_camera=True)
 DRIFTS = {
     "zoom in and pan": CameraDrift(zoom=1, pan=0.5),
@@ -25,23 +31,38 @@ DRIFTS = {
 }
 
 
-def report_added_drift(names: Sequence[str], folder: Path) -> None:
-    _compare(f"with a drift of {DRIFT_PERCENT:g} put in", names, cycle(DRIFTS), folder)
+def has_rigid_backdrop(clip: RealClip) -> bool:
+    return _own_drift(clip) < MAX_OWN_DRIFT
 
 
-def report_own_drift(names: Sequence[str], folder: Path) -> None:
-    _compare("of clips as they were generated", names, cycle([""]), folder)
+def report_lock(clips: Clips, folder: Path) -> None:
+    chosen = clips.load(SIDE, SECONDS, has_rigid_backdrop, FPS)
+    _compare(f"with a drift of {DRIFT_PERCENT:g} put in", chosen, cycle(DRIFTS), folder)
 
 
-def _compare(title: str, names: Sequence[str], drifts: Iterable[str], folder: Path) -> None:
+def report_own_drift(clips: Clips, folder: Path) -> None:
+    chosen = clips.load(SIDE, SECONDS, lambda clip: MIN_OWN_DRIFT < _own_drift(clip) < np.inf, FPS)
+    _compare("of clips as they were generated", chosen, cycle([""]), folder)
+
+
+def _own_drift(clip: RealClip) -> float:
+    """Infinite if OpenCV finds no rigid backdrop."""
+    pixels = clip.pixels.numpy()
+    backdrop, size = judge.find_backdrop(pixels), pixels.shape[1:3]
+    if not judge.is_widespread(backdrop.corners, size):
+        return np.inf
+    return backdrop.wander([np.eye(3)] * len(backdrop.path), min(size))
+
+
+def _compare(
+    title: str, clips: Iterable[tuple[str, RealClip]], drifts: Iterable[str], folder: Path
+) -> None:
     rows, figures = [], []
-    for name, drift in zip(tqdm(names, unit="clip", leave=False), drifts, strict=False):
-        clip = load_opening(name, SIDE, FPS)
+    for number, ((name, clip), drift) in enumerate(zip(clips, drifts, strict=False)):
         frames = add_drift(clip.frames, DRIFTS[drift], DRIFT_PERCENT) if drift else clip.frames
-        source = files.save(frames, clip.fps, folder / f"{name}.mp4")
+        source = files.save(frames, clip.fps, folder / f"{number} {name}.mp4")
         locked, report = files.run_repair(source, LOCK_ONLY)
-        stabilised = source.with_stem(f"vidstab {name}")
-        files.vidstab(source, "-crf", 16, stabilised.name)
+        stabilised = vidstab.stabilise(source, *QUICK_ENCODING, tripod=True)
 
         original = clip.pixels.numpy()
         backdrop = judge.find_backdrop(original)
@@ -49,10 +70,11 @@ def _compare(title: str, names: Sequence[str], drifts: Iterable[str], folder: Pa
             backdrop.wander(judge.align(original, files.read(path)), SIDE)
             for path in (source, locked, stabilised)
         ]
-        crop = max((lock.crop for lock in report.plan.locks), default=0)
-        refusal = next((lock.reason[:30] for lock in report.plan.locks if lock.reason), "")
+        crop, refusal = crop_and_refusal(report)
         figures.append([*wanders, crop])
-        rows.append((name, drift, *wanders, f"{crop:.0%}", refusal))
+        rows.append((name[-NAME_WIDTH:], drift, *wanders, f"{crop:.0%}", refusal))
+    if not rows:
+        raise ValueError("None of the clips has a backdrop that suits this part. Give others.")
 
     *wanders, crop = np.median(figures, axis=0).tolist()
     print_table(
@@ -60,7 +82,15 @@ def _compare(title: str, names: Sequence[str], drifts: Iterable[str], folder: Pa
         ("clip", "drift", "before", "ours", "vid.stab", "crop", "not locked because"),
         [*rows, ("median", "", *wanders, f"{crop:.0%}", "")],
     )
-    _, ours, vidstab, _ = np.transpose(figures)
+    before, ours, theirs, _ = np.transpose(figures)
     print(f"Ours at most {MAX_WANDER}:", count_true(ours <= MAX_WANDER))
-    print(f"vid.stab at most {MAX_WANDER}:", count_true(vidstab <= MAX_WANDER))
-    print("Ours less than vid.stab's:", count_true(ours < vidstab))
+    print("Made worse by ours:", count_true(ours > before))
+    print(f"vid.stab at most {MAX_WANDER}:", count_true(theirs <= MAX_WANDER))
+    print("Ours less than vid.stab's:", count_true(ours < theirs))
+
+
+def crop_and_refusal(report: RepairReport) -> tuple[float, str]:
+    """The largest crop of any shot, and the start of the first reason for leaving one."""
+    fixes = report.plan.locks
+    refusal = next((fix.reason[:30] for fix in fixes if fix.reason), "")
+    return max((fix.crop for fix in fixes), default=0.0), refusal
