@@ -49,7 +49,7 @@ class EventDrawer:
 
     def cut(self) -> EventCase | None:
         at, second = self._middle_frame(), self._second_shot()
-        return self._case(torch.cat([self.clip.frames[:at], second]), "cut", at, at, "hard")
+        return self._case(torch.cat([self.clip.frames[:at], second]), "cut", at, at, "")
 
     def dissolve(self) -> EventCase | None:
         count, second = self.rng.randint(*DISSOLVE_FRAMES), self._second_shot()

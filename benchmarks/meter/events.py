@@ -1,11 +1,13 @@
 """The meter's events: those put into real clips, and false ones in the untouched clips."""
 
+import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import chain, cycle, islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import Tensor
 from tqdm import tqdm
@@ -15,9 +17,9 @@ from ...motion.meter.events.event import EventKind
 from ...training.synthetic import faults
 from ..clips import RealClip, load_video, videos_in_turn
 from ..printing import count_true, print_table
-from .event_cases import KINDS, MOTION_SECONDS, EventCase, EventDrawer, changed_share
+from .event_cases import KINDS, MOTION_SECONDS, EventDrawer, changed_share
 
-SIDE = 192  # pixels
+SIDE = 256  # pixels
 CASE_SECONDS, WHOLE_SECONDS = 4, 10  # of a clip that is given an event, and of an untouched one
 MIN_SECONDS = 2  # a shorter clip has no room for an event
 CRF = 18, 26
@@ -26,61 +28,85 @@ STILL_SHARE = 0.005  # of the pixels: if fewer change visibly in `MOTION_SECONDS
 DETECTORS = "Content", "Adaptive", "Histogram", "Hash", "Threshold"  # PySceneDetect's
 
 
+class Outcome(NamedTuple):
+    truth: Event
+    variant: str
+    source: RealClip
+    motion: Measurement
+    cuts: dict[str, Sequence[float]]  # by detector; only for a cut or a dissolve
+
+    def checks(self) -> tuple[bool, bool, bool]:
+        errors = [
+            max(abs(start - self.truth.start), abs(end - self.truth.end))
+            for kind, start, end in self.motion.events
+            if kind == self.truth.kind
+        ]
+        error = min(errors, default=math.inf)
+        return error <= TOLERANCE, error < 0.5 / self.source.fps, self.motion.verdict == "cut"
+
+    def is_found_by(self, detector: str) -> bool:
+        start, end = self.truth.start - TOLERANCE, self.truth.end + TOLERANCE
+        return any(start <= seconds <= end for seconds in self.cuts[detector])
+
+
 def report_events(folder: Path, each: int, seed: int) -> None:
     paths = videos_in_turn(folder)
-    _report_added_events(paths, each, seed)
-    _report_untouched_clips(paths)
-
-
-def _report_added_events(paths: Sequence[Path], each: int, seed: int) -> None:
     clips = [load_video(path, side=SIDE, seconds=CASE_SECONDS) for path in paths[: 2 * each]]
     clips = [clip for clip in clips if len(clip.pixels) >= MIN_SECONDS * clip.fps]
     if len(clips) < 2:
         raise ValueError(f"Events need two clips or more, each of {MIN_SECONDS} s or longer.")
-    rows, found_by = [], defaultdict[str, dict[str, list[bool]]](lambda: defaultdict(list))
-    for kind in KINDS:
-        checks = defaultdict(list)
-        for case, fps in tqdm(_cases(kind, clips, each, seed), kind, each, leave=False):
-            motion = measure(case.frames, fps)
-            for name in (kind, f"  {case.variant}"):
-                checks[name].append(_checks(case.truth, motion, fps))
-            if kind in ("cut", "dissolve"):
-                for name, cuts in _all_cuts(motion, case.frames, fps).items():
-                    found_by[name][kind].append(any(_is_within(case.truth, cut) for cut in cuts))
-        for name in sorted(checks, key=lambda name: (name != kind, name)):
-            rows.append((name, *map(count_true, zip(*checks[name], strict=True))))
-    header = "", "both ends within 0.2 s", "to the frame", "called a cut"
-    print_table(f"Events put into {len(clips)} clips, through H.264", header, rows)
-    rows = [(name, *map(count_true, kinds.values())) for name, kinds in found_by.items()]
-    print_table("A cut reported within 0.2 s of it", ("", "cut", "dissolve"), rows)
+    outcomes = {
+        kind: list(tqdm(islice(_outcomes(kind, clips, seed), each), kind, each, leave=False))
+        for kind in KINDS
+    }
+    _print_found(outcomes)
+    _print_detectors(outcomes["cut"], outcomes["dissolve"])
+    _print_effect_of_flashes(outcomes["flash"])
+    _report_untouched_clips(paths)
 
 
-def _cases(
-    kind: EventKind, clips: Sequence[RealClip], count: int, seed: int
-) -> Iterator[tuple[EventCase, float]]:
-    """`count` cases and their rates. The clips take turns, and each is used at most twice."""
+def _outcomes(kind: EventKind, clips: Sequence[RealClip], seed: int) -> Iterator[Outcome]:
+    """The clips take turns, and each is tried twice at most."""
     rng, index = random.Random(f"{kind} {seed}"), 0
     for clip, other in islice(pairwise(cycle(clips)), 2 * len(clips)):
         if case := KINDS[kind](EventDrawer(clip, other, rng, index)):
             frames = faults.compress(case.frames, clip.fps, rng.randint(*CRF))
-            yield case._replace(frames=frames), clip.fps
+            motion = measure(frames, clip.fps)
+            cuts = _all_cuts(motion, frames, clip.fps) if kind in ("cut", "dissolve") else {}
+            yield Outcome(case.truth, case.variant, clip, motion, cuts)
             index += 1
-        if index == count:
-            return
 
 
-def _checks(truth: Event, motion: Measurement, fps: float) -> tuple[bool, bool, bool]:
-    errors = [
-        max(abs(start - truth.start), abs(end - truth.end))
-        for kind, start, end in motion.events
-        if kind == truth.kind
+def _print_found(outcomes: Mapping[EventKind, Sequence[Outcome]]) -> None:
+    def row(name: str, group: Sequence[Outcome]) -> tuple[str, ...]:
+        return name, *(count_true(each.checks()[column] for each in group) for column in range(3))
+
+    rows = []
+    for kind, group in outcomes.items():
+        rows.append(row(kind, group))
+        for variant in sorted({each.variant for each in group} - {""}):
+            rows.append(row(f"  {variant}", [each for each in group if each.variant == variant]))
+    header = "", "both ends within 0.2 s", "to the frame", "called a cut"
+    print_table("Events put into real clips, through H.264", header, rows)
+
+
+def _print_detectors(*groups: Sequence[Outcome]) -> None:
+    rows = [
+        (name, *(count_true(each.is_found_by(name) for each in group) for group in groups))
+        for name in groups[0][0].cuts
     ]
-    error = min(errors, default=float("inf"))
-    return error <= TOLERANCE, error < 0.5 / fps, motion.verdict == "cut"
+    print_table("A cut reported in it, or within 0.2 s", ("", "cut", "dissolve"), rows)
 
 
-def _is_within(event: Event, seconds: float) -> bool:
-    return event.start - TOLERANCE <= seconds <= event.end + TOLERANCE
+def _print_effect_of_flashes(outcomes: Sequence[Outcome]) -> None:
+    both = [(each.motion, measure(each.source.frames, each.source.fps)) for each in outcomes]
+    checks = {
+        "verdict": (a.verdict == b.verdict for a, b in both),
+        "object within 0.5": (abs(a.object_motion - b.object_motion) <= 0.5 for a, b in both),
+        "camera within 0.5": (abs(a.camera_motion - b.camera_motion) <= 0.5 for a, b in both),
+    }
+    rows = [(name, count_true(passed)) for name, passed in checks.items()]
+    print_table("With a flash, as without it", ("", "clips"), rows)
 
 
 def _report_untouched_clips(paths: Sequence[Path]) -> None:

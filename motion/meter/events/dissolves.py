@@ -13,11 +13,12 @@ from .thumbnails import LEVEL, MAX_SPAN, Array, Thumbnails, mean_square_distance
 
 MIN_STEPS = 3  # from the last frame of one shot to the first of the other
 MIN_DETAIL = 2 * LEVEL  # the RMS slope of a frame that shows anything
-MIN_DISTANCE = 20 * LEVEL  # RMS, between the two shots' layouts
+MIN_DISTANCE = 30 * LEVEL  # RMS, between the two shots' layouts
 MAX_DIP = 0.7  # the detail's energy at the middle, over its mean at the ends
 MAX_PARABOLA_ERROR = 0.2  # RMS, relative
 MAX_DETOUR = 0.06  # the layout's mean square distance from the line, over its squared length
 MAX_MISFIT = 0.35  # those two, plus the correlation of the two shots' detail
+DISTANCE_REWARD = 0.15  # in misfit, for each factor of e in the ends' squared distance
 
 
 def find_dissolves(clip: Thumbnails) -> list[range]:
@@ -30,7 +31,7 @@ def find_dissolves(clip: Thumbnails) -> list[range]:
 
 
 def _blends(clip: Thumbnails) -> Iterator[tuple[float, int, int]]:
-    """Each span that looks like a blend: its misfit, and the pure frames at its ends."""
+    """Each span that looks like a blend: its cost, and the pure frames at its ends."""
     products = clip.slopes @ clip.slopes.T / clip.slopes.shape[1]
     energy = products.diagonal() + (MIN_DETAIL / 4) ** 2
     layout = mean_square_distances(clip.layout)
@@ -51,10 +52,10 @@ def _blends(clip: Thumbnails) -> Iterator[tuple[float, int, int]]:
         span = slice(first, last + 1)
         error = _parabola_error(energy[span], products[first, last])
         detour = _detour(layout[span, span])
-        # Part of a dissolve is a blend too, but of pictures that are alike.
         misfit = error + detour + correlations[index]
         if error < MAX_PARABOLA_ERROR and detour < MAX_DETOUR and misfit < MAX_MISFIT:
-            yield misfit, first, last
+            # Of spans that fit about as well, the whole dissolve has the farthest ends.
+            yield misfit - DISTANCE_REWARD * np.log(layout[first, last]), first, last
 
 
 def _parabola_error(energy: Array, product: float) -> float:

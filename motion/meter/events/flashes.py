@@ -4,6 +4,9 @@ A flash is a fault of the frames, not a light in the scene. So it regrades the w
 is soon over. Lightning and fire light some parts more than others, and go on flickering.
 """
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from .thumbnails import LEVEL, Thumbnails, correlation
@@ -12,17 +15,17 @@ MAX_SECONDS = 0.75
 MAX_END_SECONDS = 0.5  # of one at the clip's start or end; a step further in is a join
 MIN_JUMP = 2.5 * LEVEL  # of the tones, from one frame to the next
 JUMP_RATIO = 3  # times their usual step
-MIN_JUMP_SHARE = 0.15  # of the largest jump near it
+EDGE_SHARES = 0.15, 0.5  # of a burst's largest jump: smaller ones may be the shot's own
 MIN_STRENGTH = 8 * LEVEL  # of the tones, from a good frame to the worst
 MAX_REMAINDER = 0.5  # of that strength: the change that may outlast a flash
-MAX_UNEVENNESS = 0.25  # see `Thumbnails.unevenness`; lightning has 0.4 or more
+MAX_UNEVENNESS = 0.3  # see `Thumbnails.unevenness`; lightning has 0.4 or more
 MIN_LIKENESS = 0.4  # of two frames of one shot
 BLANK_CONTRAST = 0.3  # of a good frame's: a frame with less is blank
 MAX_FADE_STEP = 0.5  # of the strength: a blank that is reached in smaller steps is a fade
 
 MAX_FLARE_SECONDS = 1.5
 MIN_FLARE = 10 * LEVEL  # the rise in mean brightness
-FLARE_RATIO = 3  # times the range of the brightness before it
+FLARE_RATIO = 2  # times the range of the brightness before it
 WHITE = 240 * LEVEL
 MIN_BURNT_SHARE = 0.01  # of the picture, newly white
 MIN_KEPT_DETAIL = 0.3  # the correlation of the detail across its start; less is a cut
@@ -31,22 +34,26 @@ MIN_KEPT_DETAIL = 0.3  # the correlation of the detail across its start; less is
 def find_flashes(clip: Thumbnails) -> list[range]:
     """The bad frames of each flash."""
     found = []
-    for first, last in _tone_jumps(clip):
-        # Between two good frames, or else from the clip's start, or to its end.
-        options = range(first, last), range(last), range(first, len(clip))
-        found += [frames for frames in options if _is_flash(clip, frames)][:1]
+    for burst in _bursts(clip):
+        found += islice((bad for bad in _readings(clip, burst) if _is_flash(clip, bad)), 1)
     flare = _last_brightening(clip)
     return [*found, flare] if _is_flare(clip, flare.start) else found
 
 
-def _tone_jumps(clip: Thumbnails) -> list[tuple[int, int]]:
-    """The frames after the first and last jump of each burst. Bursts lie `MAX_SECONDS` apart."""
+def _bursts(clip: Thumbnails) -> list[list[int]]:
+    """The steps at which the tones jump, in bursts that lie over `MAX_SECONDS` apart."""
     steps = clip.tone_steps
     jumps = np.flatnonzero(steps > np.maximum(MIN_JUMP, JUMP_RATIO * clip.usual(steps)))
     gaps = np.flatnonzero(np.diff(jumps) > clip.span(MAX_SECONDS)) + 1
-    bursts = [burst for burst in np.split(jumps, gaps) if len(burst)]
-    bursts = [burst[steps[burst] > MIN_JUMP_SHARE * steps[burst].max()] for burst in bursts]
-    return [(int(burst[0]) + 1, int(burst[-1]) + 1) for burst in bursts]
+    return [burst.tolist() for burst in np.split(jumps, gaps) if len(burst)]
+
+
+def _readings(clip: Thumbnails, burst: list[int]) -> Iterator[range]:
+    """The frames that may be bad: between the jumps, from the clip's start, or to its end."""
+    largest = clip.tone_steps[burst].max()
+    for share in EDGE_SHARES:
+        edges = [step + 1 for step in burst if clip.tone_steps[step] > share * largest]
+        yield from (range(edges[0], edges[-1]), range(edges[-1]), range(edges[0], len(clip)))
 
 
 def _is_flash(clip: Thumbnails, bad: range) -> bool:

@@ -13,16 +13,21 @@ ALONE_SECONDS = 1.25  # to each side. From 24 to 25 fps, repeated frames are 1 s
 END_SECONDS = 0.5  # no join is nearer to an end, where a model's frames often jump
 MIN_LIKENESS = 0.6  # of the frames on its two sides, or else it is a cut
 
-MIN_MOTION = 1 * LEVEL  # the distance between frames, under which a doubled one cannot be seen
-MIN_HITCH = 6  # how many times smaller a doubled frame's step is than those beside it
-MAX_REPEAT_HITCH = 3  # of any other step near it; with more, the clip repeats frames
+MIN_MOTION = 0.5 * LEVEL  # in the steps beside a doubled frame; with less it cannot be seen
+MOTION_NOISE = 0.03 * LEVEL
+MIN_HITCH = 4.5  # how many times less a doubled frame moves than those steps
+HITCH_RATIO = 2.5  # times any other hitch near it
 
-MIN_COLOUR_STEP = 5 * LEVEL  # the length of the median patch's change in RGB
-MAX_UNEVENNESS = 0.6  # see `Thumbnails.unevenness`; a step in light has more
+MIN_COLOUR_STEP = 5 * LEVEL  # the length of the change in red, green, blue and contrast
+COLOUR_RATIO = 2  # times any other step near it
+MAX_UNEVENNESS = 0.7  # see `Thumbnails.unevenness`; a light that comes on has more
 LASTING_SECONDS = 0.5  # half of a step in colour is left after this long, unlike lightning
-MIN_SHIFT = 0.007  # of the frame's side
-STEP_RATIO = 2.5  # times any other step near it
+
+MIN_SHIFT = 0.01  # of the frame's side
+SHIFT_RATIO = 3  # higher, since a camera's pace is less even than the light
+
 TREND_STEPS = 5  # their median is the change that the shot's own motion makes
+COLOUR_SIDE, FLOW_SIDE = 12, 4  # patches
 RIDGE = 0.05  # of a patch's texture: steadies its shift along an edge
 
 Marks = npt.NDArray[np.bool_]  # one for each step
@@ -30,7 +35,8 @@ Marks = npt.NDArray[np.bool_]  # one for each step
 
 def find_joins(clip: Thumbnails) -> list[int]:
     """The first frame after each join."""
-    marks = _doubled(clip) | _colour_steps(clip) | _lone_steps(clip, _shifts(clip), MIN_SHIFT)
+    flow, motion = _patch_flow(clip)
+    marks = _doubled(clip, motion) | _colour_steps(clip) | _position_steps(clip, flow)
     margin = clip.span(END_SECONDS)
     return [
         step + 1
@@ -39,21 +45,25 @@ def find_joins(clip: Thumbnails) -> list[int]:
     ]
 
 
-def _doubled(clip: Thumbnails) -> Marks:
-    steps = clip.distances.diagonal(1)
-    padded = np.pad(steps, 1)
+def _doubled(clip: Thumbnails, motion: Array) -> Marks:
+    padded = np.pad(motion, 1)
     beside = np.minimum(padded[:-2], padded[2:])
-    hitch = beside / (steps + LEVEL / 20)
+    hitch = beside / (motion + MOTION_NOISE)
     doubled = (hitch > MIN_HITCH) & (beside > MIN_MOTION)
     # One that comes too early for a join shows that the clip repeats frames by itself.
     repeats = clip.opens_clip and doubled[: clip.span(END_SECONDS)].any()
-    marks: Marks = doubled & (_largest_other(clip, hitch) < MAX_REPEAT_HITCH) & (not repeats)
+    marks: Marks = doubled & (hitch > HITCH_RATIO * _largest_other(clip, hitch)) & (not repeats)
     return marks
 
 
 def _colour_steps(clip: Thumbnails) -> Marks:
-    changes = np.diff(clip.layout, axis=0).reshape(len(clip) - 1, 3, -1)
-    marks = _lone_steps(clip, changes, MIN_COLOUR_STEP)
+    """By the median patch. Motion brightens as many patches as it darkens."""
+    patches = patch_means(clip.pixels, min(COLOUR_SIDE, *clip.grey.shape[1:]))
+    patches = patches.reshape(len(clip), 3, -1)
+    change, level = np.diff(patches, axis=0), (patches[1:] + patches[:-1]).mean(1)
+    contrast = change.mean(1) * np.sign(level - np.median(level, 1, keepdims=True))
+    changes = np.column_stack([np.median(change, 2), np.median(contrast, 1)])
+    marks = _lone_steps(clip, changes, MIN_COLOUR_STEP, COLOUR_RATIO)
     for step in np.flatnonzero(marks).tolist():
         later = min(step + clip.span(LASTING_SECONDS), len(clip) - 1)
         lasts = clip.tone_distance(step, later) > clip.tone_steps[step] / 2
@@ -61,11 +71,20 @@ def _colour_steps(clip: Thumbnails) -> Marks:
     return marks
 
 
-def _lone_steps(clip: Thumbnails, changes: Array, least: float) -> Marks:
-    """Where most patches leave their trend by `least`. `changes` are (steps, axes, patches)."""
-    trend = median_filter(changes, (TREND_STEPS, 1, 1), mode="mirror")
-    sizes = np.median(np.linalg.norm(changes - trend, axis=1), 1)
-    marks: Marks = sizes > np.maximum(least, STEP_RATIO * _largest_other(clip, sizes))
+def _position_steps(clip: Thumbnails, flow: Array) -> Marks:
+    """By the median patch's shift, and its move away from the centre, as in a crop."""
+    centres = np.indices((FLOW_SIDE, FLOW_SIDE)).reshape(2, -1)[::-1] - (FLOW_SIDE - 1) / 2
+    shift = np.median(flow, 2, keepdims=True)
+    outwards = ((flow - shift) * centres / np.hypot(*centres)).sum(1)
+    changes = np.column_stack([shift[..., 0], np.median(outwards, 1)])
+    return _lone_steps(clip, changes, MIN_SHIFT, SHIFT_RATIO)
+
+
+def _lone_steps(clip: Thumbnails, changes: Array, least: float, ratio: float) -> Marks:
+    """Where (steps, axes) `changes` leave their trend by `least`, and `ratio` times any near."""
+    trend = median_filter(changes, (TREND_STEPS, 1), mode="mirror")
+    sizes = np.linalg.norm(changes - trend, axis=1)
+    marks: Marks = sizes > np.maximum(least, ratio * _largest_other(clip, sizes))
     return marks
 
 
@@ -77,23 +96,24 @@ def _largest_other(clip: Thumbnails, values: Array) -> Array:
     return largest
 
 
-def _shifts(clip: Thumbnails) -> Array:
-    """(steps, 2, patches): each patch's Lucas-Kanade shift along x and y, in frame sides."""
+def _patch_flow(clip: Thumbnails) -> tuple[Array, Array]:
+    """Each patch's Lucas-Kanade shift along x and y, as (steps, 2, patches) in frame sides.
+
+    Also each step's motion: the RMS change that those shifts explain, which leaves noise out.
+    """
     frames = clip.coarse
-    side = frames.shape[-1]
     change = np.diff(frames, axis=0)
     along_y, along_x = np.gradient((frames[1:] + frames[:-1]) / 2, axis=(1, 2))
 
     def covariance(first: Array, second: Array) -> Array:
         # Less each patch's mean, so that a change of light is no shift.
-        centred = patch_means(first * second) - patch_means(first) * patch_means(second)
-        return centred.reshape(len(change), -1)
+        product, one, other = (patch_means(x, FLOW_SIDE) for x in (first * second, first, second))
+        return (product - one * other).reshape(len(change), -1)
 
     xx, yy = covariance(along_x, along_x), covariance(along_y, along_y)
     xy = covariance(along_x, along_y)
     xt, yt = covariance(along_x, change), covariance(along_y, change)
     ridge = RIDGE * (xx + yy) + (LEVEL / 4) ** 2
     xx, yy = xx + ridge, yy + ridge
-    solved = np.stack([xy * yt - yy * xt, xy * xt - xx * yt], 1) / (xx * yy - xy * xy)[:, None]
-    shifts: Array = solved / side
-    return shifts
+    x, y = np.stack([xy * yt - yy * xt, xy * xt - xx * yt]) / (xx * yy - xy * xy)
+    return np.stack([x, y], 1) / frames.shape[-1], np.sqrt(np.abs(x * xt + y * yt).mean(1))
