@@ -38,12 +38,13 @@ class Measurement:
     verdict: Verdict
     subject_moves: bool  # whatever the verdict, and even if too small or slow to raise its score
     camera_move: str  # "still", "drift", "unsteady", or such as "zoom in and pan left"
-    cuts: tuple[float, ...]  # seconds
+    cuts: tuple[float, ...]  # seconds; for a dissolve, its middle
     frozen: tuple[Stretch, ...]  # in order; none if the subject never moves
     ambiguous: bool  # subject and camera cannot be told apart
     dynamic_degree: float  # VBench-style; over 1 is dynamic
     pairs: tuple[Pair, ...]
     events: tuple[Event, ...] = ()  # in order, with the cuts and the stalls among them
+    notes: tuple[str, ...] = ()  # for the user, about the masks
 
     @property
     def dynamic(self) -> bool:
@@ -92,7 +93,7 @@ class Measurement:
             lines.append(f"Events: {events}")
         if self.ambiguous:
             lines.append(AMBIGUITY)
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
     def as_dict(self) -> dict[str, object]:
         """Everything but the pairs, ready for JSON."""

@@ -8,19 +8,20 @@ from operator import attrgetter
 from .. import scale
 from . import verdict
 from .events.cuts import find_cuts
-from .events.event import Event
+from .events.event import Event, EventKind
 from .measurement import Measurement
 from .pairs import IDENTITY_STEP, SLOW_CHANGE_LAG, Pair
 
 MAX_SKIPPED = 0.3  # the share of a clip's time that may be left unscored as untrackable
 MIN_AMBIGUITY = 0.5  # the mean `Pair.ambiguity` over which a clip is called ambiguous
-MAX_BORROWED_PAIRS = 20  # how far to look for a pair that no flash has spoiled
+MAX_BRIDGE = 20  # pairs: how far to look for one that an event has not spoiled
 
 
 def summarise(pairs: Sequence[Pair], scanned: Sequence[Event] = ()) -> Measurement:
     """`scanned` are the events that an `EventScanner` found in the same clip."""
-    pairs = _without_flashes(pairs, [event for event in scanned if event.kind == "flash"])
-    pairs, events = _with_cuts(pairs, scanned)
+    # In this order, since a flash can look like a cut, and a cut like a join.
+    pairs, events = _with_cuts(_bridged(pairs, scanned, "flash"), scanned)
+    pairs = _bridged(pairs, events, "join")
     cuts = tuple((start + end) / 2 for kind, start, end in events if kind in ("cut", "dissolve"))
     scored = verdict.without_cuts(pairs)
     unreliable = verdict.is_unreliable(scored)
@@ -61,59 +62,57 @@ def summarise(pairs: Sequence[Pair], scanned: Sequence[Event] = ()) -> Measureme
     )
 
 
-def _without_flashes(pairs: Sequence[Pair], flashes: Sequence[Event]) -> list[Pair]:
-    """What a flash spoils is read from the nearest pair that it leaves alone."""
-    times = [pairs[0].start, *(pair.end for pair in pairs)]
-    bad = {
-        frame
-        for _, start, end in flashes
-        for frame in range(bisect_left(times, start), bisect_left(times, end))
-    }
+def _bridged(pairs: Sequence[Pair], events: Sequence[Event], kind: EventKind) -> list[Pair]:
+    """What the events of this kind spoil is read from the nearest pair that they leave alone."""
+    spoiled = {index for event in events if event.kind == kind for index in _touched(pairs, event)}
+    slow_spoiled = {index + lag for index in spoiled for lag in range(SLOW_CHANGE_LAG)}
 
-    def nearest_clean(index: int, *, lag: int) -> Pair:
-        """Neither of its frames is bad, nor the one `lag` frames before its second."""
-        for distance in range(MAX_BORROWED_PAIRS):
-            for other in (index + distance, index - distance):
-                frames = {other, other + 1, max(0, other + 1 - lag)}
-                if 0 <= other < len(pairs) and bad.isdisjoint(frames):
-                    return pairs[other]
-        return pairs[index]
+    def nearest(index: int, avoided: set[int]) -> Pair:
+        near = range(max(0, index - MAX_BRIDGE), min(len(pairs), index + MAX_BRIDGE))
+        clean = [other for other in near if other not in avoided and _is_tracked(pairs[other])]
+        return pairs[min(clean, key=lambda other: abs(other - index), default=index)]
 
-    if not bad:
-        return list(pairs)
-    return [
-        replace(
-            nearest_clean(index, lag=1),
-            start=pair.start,
-            end=pair.end,
-            slow_change=nearest_clean(index, lag=SLOW_CHANGE_LAG).slow_change,
-        )
-        for index, pair in enumerate(pairs)
-    ]
+    bridged = list(pairs)
+    for index, pair in enumerate(pairs):
+        if index in spoiled:
+            donor = nearest(index, spoiled)
+            step = pair.step if _is_tracked(pair) else donor.step  # for the camera's true path
+            bridged[index] = replace(donor, start=pair.start, end=pair.end, step=step)
+        if index in slow_spoiled:
+            slow_change = nearest(index, slow_spoiled).slow_change
+            bridged[index] = replace(bridged[index], slow_change=slow_change)
+    return bridged
+
+
+def _is_tracked(pair: Pair) -> bool:
+    return not (pair.across_cut or verdict.lost_picture(pair))
+
+
+def _touched(pairs: Sequence[Pair], event: Event) -> range:
+    """The pairs that an event changes. A flash between a pair's two frames changes none."""
+    first = bisect_left(pairs, event.start, key=attrgetter("end"))
+    stop = bisect_left(pairs, event.end, key=attrgetter("start"))
+    is_unseen = event.kind == "flash" and all(
+        pair.start < event.start and event.end <= pair.end for pair in pairs[first:stop]
+    )
+    return range(0) if is_unseen else range(first, stop)
 
 
 def _with_cuts(pairs: Sequence[Pair], scanned: Sequence[Event]) -> tuple[list[Pair], list[Event]]:
     """The pairs, marked where they span two shots, and the events in order, with the hard cuts."""
-    starts, ends = [pair.start for pair in pairs], [pair.end for pair in pairs]
-    across = {
-        pair
-        for kind, start, end in scanned
-        if kind == "dissolve"
-        for pair in pairs[bisect_left(ends, start) : bisect_left(starts, end)]
-    }
-    cuts = []
+    dissolves = (event for event in scanned if event.kind == "dissolve")
+    across = {index for event in dissolves for index in _touched(pairs, event)}
+    events = []
     for cut in find_cuts(pairs):
         if across.isdisjoint(cut):
-            seconds = (cut[0].start + cut[-1].end) / 2
-            cuts.append(Event("cut", seconds, seconds))
+            seconds = (pairs[cut[0]].start + pairs[cut[-1]].end) / 2
+            events.append(Event("cut", seconds, seconds))
         across.update(cut)
-
-    def is_part_of_cut(event: Event) -> bool:
-        pair = pairs[min(bisect_left(ends, event.start), len(pairs) - 1)]
-        return event.kind == "join" and pair in across
-
-    events = [*cuts, *(event for event in scanned if not is_part_of_cut(event))]
-    marked = [replace(p, across_cut=True, step=IDENTITY_STEP) if p in across else p for p in pairs]
+    events += [e for e in scanned if e.kind != "join" or across.isdisjoint(_touched(pairs, e))]
+    marked = [
+        replace(pair, across_cut=True, step=IDENTITY_STEP) if index in across else pair
+        for index, pair in enumerate(pairs)
+    ]
     return marked, sorted(events, key=attrgetter("start"))
 
 

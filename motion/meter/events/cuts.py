@@ -19,13 +19,13 @@ NEW_LAYOUT_RATIO, CUT_LAYOUT_RATIO = 3, 4  # times the neighbours' median, and t
 CUT_NEIGHBOURS = 2  # pairs to each side
 
 
-def find_cuts(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
-    """The pairs across each cut: one, or two where a frame blends both shots."""
+def find_cuts(pairs: Sequence[Pair]) -> list[range]:
+    """The indices of the pairs across each cut: one, or two where a frame blends both shots."""
     cuts, first = [], 0
     while first < len(pairs):
         count = next((count for count in (2, 1) if _is_cut(pairs, first, first + count)), 0)
         if count:
-            cuts.append(pairs[first : first + count])
+            cuts.append(range(first, first + count))
         first += count or 1
     return cuts
 

@@ -13,9 +13,9 @@ ALONE_SECONDS = 1.25  # to each side. From 24 to 25 fps, repeated frames are 1 s
 END_SECONDS = 0.5  # no join is nearer to an end, where a model's frames often jump
 MIN_LIKENESS = 0.6  # of the frames on its two sides, or else it is a cut
 
-MIN_MOTION = 0.5 * LEVEL  # in the steps beside a doubled frame; with less it cannot be seen
+MIN_MOTION = 0.5 * LEVEL  # in two steps to each side; with less, a doubled frame cannot be seen
 MOTION_NOISE = 0.03 * LEVEL
-MIN_HITCH = 4.5  # how many times less a doubled frame moves than those steps
+MIN_HITCH = 4.5  # how many times less a doubled frame moves than the steps beside it
 HITCH_RATIO = 2.5  # times any other hitch near it
 
 MIN_COLOUR_STEP = 5 * LEVEL  # the length of the change in red, green, blue and contrast
@@ -46,10 +46,9 @@ def find_joins(clip: Thumbnails) -> list[int]:
 
 
 def _doubled(clip: Thumbnails, motion: Array) -> Marks:
-    padded = np.pad(motion, 1)
-    beside = np.minimum(padded[:-2], padded[2:])
-    hitch = beside / (motion + MOTION_NOISE)
-    doubled = (hitch > MIN_HITCH) & (beside > MIN_MOTION)
+    near = sliding_window_view(np.pad(motion, 2), 5)
+    hitch = near[:, [1, 3]].min(1) / (motion + MOTION_NOISE)
+    doubled = (hitch > MIN_HITCH) & (near[:, [0, 1, 3, 4]].min(1) > MIN_MOTION)
     # One that comes too early for a join shows that the clip repeats frames by itself.
     repeats = clip.opens_clip and doubled[: clip.span(END_SECONDS)].any()
     marks: Marks = doubled & (hitch > HITCH_RATIO * _largest_other(clip, hitch)) & (not repeats)

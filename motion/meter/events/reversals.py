@@ -10,11 +10,10 @@ import numpy.typing as npt
 from .thumbnails import LEVEL, Thumbnails
 
 SPAN_SECONDS = 0.6  # compared on each side of the turn
-MIN_TRAVEL = 1.5 * LEVEL  # the mean distance from the turn to the frames of that span
-MAX_MISMATCH = 0.25  # the mean distance between mirrored frames, as a share of that travel
-CODEC_NOISE = 0.3 * LEVEL  # of that distance, which is allowed besides
-# Of the farthest distance, after a third of the span. A steady pace gives 1/3, and a swing 1/9.
-MIN_EARLY_TRAVEL = 0.18
+MIN_TRAVEL = 1 * LEVEL  # the distance between the ends of each half of that span
+MAX_MISMATCH = 0.4  # the largest distance between mirrored frames, over that travel
+CODEC_NOISE = 0.5 * LEVEL  # of that distance, which is allowed besides
+MIN_TURN_PACE = 0.55  # in the span's third at the turn, over that of all of it; a swing has 1/3
 SWING_SECONDS = 1.5  # turns that follow each other sooner are a swing
 
 
@@ -24,8 +23,8 @@ def find_reversals(clip: Thumbnails) -> list[int]:
     turns = _mirror_points(clip, lags)
     found = []
     for turn in turns:
-        travel = clip.distances[turn, turn - lags]
-        is_abrupt = travel[len(lags) // 3 - 1] > MIN_EARLY_TRAVEL * travel.max()
+        steps = clip.distances.diagonal(1)[turn - lags]
+        is_abrupt = steps[: len(lags) // 3].mean() > MIN_TURN_PACE * steps.mean()
         near = [other for other in turns if abs(other - turn) <= clip.span(SWING_SECONDS)]
         if is_abrupt and near == [turn]:
             found.append(turn)
@@ -35,8 +34,10 @@ def find_reversals(clip: Thumbnails) -> list[int]:
 def _mirror_points(clip: Thumbnails, lags: npt.NDArray[np.int_]) -> list[int]:
     """The frames about which the clip is symmetric in time, though it moves."""
     frames = np.arange(len(lags), len(clip) - len(lags) - 1)[:, None]
-    travel = clip.distances[frames, frames - lags].mean(1)
-    once, twice = (clip.distances[frames - lags, frames + lags + n].mean(1) for n in (0, 1))
+    middle, end = frames - len(lags) // 2, frames - len(lags)
+    # Both halves must move, since a blink of light in a still picture is symmetric too.
+    travel = np.minimum(clip.distances[frames, middle], clip.distances[middle, end])[:, 0]
+    once, twice = (clip.distances[frames - lags, frames + lags + n].max(1) for n in (0, 1))
     mismatch = np.minimum(once, twice)
     allowed = MAX_MISMATCH * travel + CODEC_NOISE
     symmetric = np.flatnonzero((travel > MIN_TRAVEL) & (mismatch < allowed))
