@@ -117,6 +117,8 @@ class MotionGate(io.ComfyNode):
         index, choice = best(judgements), _single_value("on_fail", on_fail)
         passed = judgements[index].passed
         lines = [_describe_take(number, take) for number, take in enumerate(judgements)]
+        notes = (note for take in judgements if take.motion for note in take.motion.notes)
+        lines += dict.fromkeys(notes)  # once, where the takes share a mask
         lines.append(f"Scored at {', '.join(f'{rate:g}' for rate in dict.fromkeys(rates))} fps.")
         reason = "\n".join(filter(None, [warning, "No take passed.", *lines]))
         frames = apply_on_fail(takes[index], passed=passed, on_fail=choice, reason=reason)
