@@ -16,7 +16,7 @@ from ..vision.warp import sample
 
 MAX_CROP = 0.25  # of the width and of the height
 MIN_SUPPORT = 0.025  # of `Points.support`, for points to pass for the backdrop
-RIM, MIN_ON_RIM = 0.7, 0.2  # of the way to the top or a side; and the share of points beyond it
+RIM, MIN_ON_RIM = 0.7, 0.2  # of `Points.outwardness`; and the share of points beyond it
 CLEAR_CHANGE = 3  # the factor by which a point's motion must fall or rise, for it to vote
 MIN_MAJORITY = 4  # the votes of the points that are stilled, over those that are set moving
 RIDGE_POINTS = 20  # added to a fit's weight, so that a fit to few points is stiffer
@@ -57,6 +57,11 @@ class Points(NamedTuple):
             shares = shares * sample(torch.stack(free), positions.mT[..., None]).flatten(1).round()
         return cls(positions, shares / (shares.sum(1, True) + 1e-9) * patches.texture)
 
+    def outwardness(self) -> Tensor:
+        """(N, points): 0 at the centre and below it, where subjects are; 1 at the top and sides."""
+        x, y = self.positions.unbind(2)
+        return torch.maximum(x.abs(), -y)
+
     def support(self, held: Tensor) -> Tensor:
         """(N,): how well the points that are `held`, (N, points) in 0..1, pass for a backdrop.
 
@@ -68,8 +73,7 @@ class Points(NamedTuple):
         weight = weight[..., None] / (total[:, None, None] + 1e-9)
         offsets = self.positions - (weight * self.positions).sum(1, True)
         spread = 3 * ((weight * offsets).mT @ offsets).det().clamp(min=0).sqrt()
-        x, y = self.positions.unbind(2)
-        on_rim = (weight[..., 0] * (torch.maximum(x.abs(), -y) > RIM)).sum(1)
+        on_rim = (weight[..., 0] * (self.outwardness() > RIM)).sum(1)
         support: Tensor = total * spread * ramp(on_rim, 0, MIN_ON_RIM)
         return support
 

@@ -33,7 +33,10 @@ NO_BACKDROP = (
     "too little of the backdrop keeps its shape to hold on to. "
     "The camera may orbit or travel, or the backdrop may be blank, hidden or changing"
 )
-PARALLAX = "it orbits or travels, so near things slide past far ones, which no warp can undo"
+PARALLAX = (
+    "too much of the picture would still slide about. The camera may orbit or travel, "
+    "which no warp can undo, or the subject may fill the frame"
+)
 
 
 def plan_lock(

@@ -34,7 +34,9 @@ MIN_FOCAL_LENGTH = 0.7  # short sides: a very wide lens
 SLOW_SECONDS = 0.4  # sigma of the window that gives a point's own slow motion, and its steadiness
 TRACKING_ERROR = 0.03  # working pixels: no point counts as steadier than this
 RIDGE = (1e-6, 1e-6, 1e-6, 1e-6, 1e3, 1e3, 2e-3, 2e-3)  # see `Shifts.fit`: no shake shears
+RIM_POWER = 4  # of `Points.outwardness`, in a point's weight
 ROUNDS = 4  # of each robust fit
+MIN_STILLED_SHARE = 0.25  # of the points that are found, for a frame's correction to be trusted
 BLOCK_SECONDS, OVERLAP_SECONDS = 10, 1.5  # a long shot is read in blocks, for flat memory
 
 ALREADY_SMOOTH = "it does not shake"
@@ -109,8 +111,9 @@ def _track(proxy: Proxy, frames: range, subject_mask: Tensor | None) -> tuple[Sh
 
 def _fit_steps(shifts: Shifts, points: Points, fps: float) -> tuple[Tensor, Tensor]:
     """`_steps` for one block, by iteratively reweighted least squares."""
-    shares = points.shares + 1e-12
-    weight = shares * shares.shape[1]  # about 1 for each point
+    # Over a moment a close-up moves as one, and would outvote the backdrop beside it.
+    shares = points.shares * points.outwardness() ** RIM_POWER + 1e-12
+    weight = shares * shares.shape[1] * RIM_POWER  # about 1 for each point
     own_weight = blur_in_time(shares, SLOW_SECONDS * fps)[:, None]
 
     def slow(series: Tensor) -> Tensor:
@@ -139,7 +142,8 @@ def _fit_steps(shifts: Shifts, points: Points, fps: float) -> tuple[Tensor, Tens
         unsteadiness = slow(quick(terms).square().sum(1, True))[:, 0]
 
     stilled, set_moving = votes(before, unsteadiness)
-    wins = (shares * stilled).sum(1) >= MIN_MAJORITY * (shares * set_moving).sum(1)
+    ayes, noes = ((shares * vote).sum(1) / shares.sum(1) for vote in (stilled, set_moving))
+    wins = (ayes >= MIN_STILLED_SHARE) & (ayes >= MIN_MAJORITY * noes)
     known = points.support(torch.ones_like(shares)) >= MIN_SUPPORT
     trusted = wins & (points.support(stilled.float()) >= MIN_SUPPORT)
     bridged = local_quadratic(terms[:, 0], SLOW_SECONDS * fps, known)
