@@ -26,7 +26,6 @@ _ALIASES = [
     "frozen start",
     "flash",
 ]
-_CONVERTED = "Converted to H.264, since Save Video cannot copy this format."
 _REPORT_TOOLTIP = "JSON: the scores, and what was done."
 
 
@@ -108,12 +107,12 @@ class MotionRepair(io.ComfyNode):
     ) -> io.NodeOutput:
         job = RepairJob(RepairSettings(**widgets), interp_model, subject_mask)
         if is_plain_file(video):
-            repaired, report = job.on_file(video)
-            is_converted = repaired is not video and not report.plan.changes
-            return _output(repaired, report=report, note=_CONVERTED if is_converted else None)
-        source = video.get_components()
-        video, report = job.on_components(video, source)
-        return _output(video, report=report, note=batch_warning(source.images))
+            video, report, note = job.on_file(video)
+        else:
+            source = video.get_components()
+            video, report = job.on_components(video, source)
+            note = batch_warning(source.images)
+        return _output(video, report=report, note=note)
 
 
 class MotionRepairFrames(io.ComfyNode):

@@ -19,11 +19,17 @@ from comfy_api.latest import Input, InputImpl, Types
 from torch import Tensor
 
 from ..media.audio import AudioEdit, Chunk, Span, apply_edit
-from ..media.decoding import VideoError
+from ..media.decoding import VideoError, open_container
 from ..media.files import atomic_write
 from ..media.foreground import find_foreground
 from ..motion.repair import RepairReport, RepairSettings, repair, repair_file
 from ..motion.vision.warp import as_frame, as_planes
+
+_CONVERTED = "Converted to H.264, since Save Video cannot copy this format."
+_TRACK_TAGS_LOST = (
+    "Save Video keeps every sound track, but not their languages or which is the default. "
+    "The command `unfreeze repair` keeps both."
+)
 
 
 @dataclass(frozen=True)
@@ -58,18 +64,21 @@ class RepairJob:
             encoding["color_space"] = video.get_color_space()
         return InputImpl.VideoFromComponents(parts, **encoding), report
 
-    def on_file(self, video: Input.Video) -> tuple[Input.Video, RepairReport]:
-        """The command's own path. Save Video copies an MP4's streams without encoding again."""
+    def on_file(self, video: Input.Video) -> tuple[Input.Video, RepairReport, str | None]:
+        """The command's own path, and a note about Save Video, which copies an MP4's streams."""
         stem = Path(folder_paths.get_temp_directory(), f"unfreeze_{uuid4().hex}")
+        source = _on_disk(video.get_stream_source(), stem.with_suffix(".source"))
+        window = video.get_active_trim_window()
         path, report = repair_file(
-            _on_disk(video.get_stream_source(), stem.with_suffix(".source")),
-            stem,
-            self.settings,
-            as_mp4=True,
-            window=video.get_active_trim_window(),
-            **self._options(),
+            source, stem, self.settings, as_mp4=True, window=window, **self._options()
         )
-        return InputImpl.VideoFromFile(str(path)) if path else video, report
+        if path is None:
+            return video, report, None
+        notes = [] if report.plan.changes else [_CONVERTED]
+        with open_container(path) as container:
+            if len(container.streams.audio) > 1:
+                notes.append(_TRACK_TAGS_LOST)
+        return InputImpl.VideoFromFile(str(path)), report, "\n".join(notes)
 
     def _options(self) -> dict[str, Any]:
         model = self.interp_model

@@ -1,7 +1,7 @@
 """Each step's own measure, on the input and on the result."""
 
-from collections.abc import Container
-from dataclasses import replace
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Sequence
 
 from .. import scale
 from ..meter import Measurement
@@ -18,22 +18,28 @@ def follows_subject(motion: Measurement) -> bool:
 
 def camera_scores(plan: RepairPlan, shot: range, after: Measurement) -> tuple[float, float]:
     """A shot's camera motion before and after, both as if it played at the input's speed."""
-    kept = {index for index in plan.time_map.kept if index in shot}
-    made = {index for index, source in enumerate(plan.time_map.nearest_inputs()) if source in shot}
+    time_map = plan.time_map
+    kept = {time_map.kept[place] for place in _places_in(shot, time_map.kept)}
+    made = _places_in(shot, time_map.nearest_inputs)
     travels = _travel(plan.before, kept, plan.fps), _travel(after, made, plan.output_fps)
-    old, new = (scale.camera_intensity(travel * plan.fps / len(kept)) for travel in travels)
+    seconds = max(1, len(kept)) / plan.fps
+    old, new = (scale.camera_intensity(travel / seconds) for travel in travels)
     return old, new
 
 
-def checked_lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> CameraFix:
-    """`lock` itself, or a refusal if the camera moves more with it than without."""
-    if lock.views is None:
-        return lock
-    old, new = camera_scores(plan, lock.shot, after)
-    if new <= old + MAX_CAMERA_RISE:
-        return lock
-    reason = f"its score rose from {old:.1f} to {new:.1f}, so the lock was undone"
-    return replace(lock, reason=reason, views=None, crop=0.0, filled=0.0)
+def checked_fixes(
+    plan: RepairPlan, fixes: Iterable[CameraFix], after: Measurement
+) -> tuple[CameraFix, ...]:
+    """Locks or smoothings, with a refusal for each under which the camera moves more."""
+
+    def checked(fix: CameraFix) -> CameraFix:
+        old, new = camera_scores(plan, fix.shot, after)
+        if new <= old + MAX_CAMERA_RISE:
+            return fix
+        reason = f"its score rose from {old:.1f} to {new:.1f}, so the change was undone"
+        return CameraFix(fix.shot, fix.drift, reason)
+
+    return tuple(fix if fix.reason else checked(fix) for fix in fixes)
 
 
 def retime_did_harm(plan: RepairPlan, after: Measurement) -> bool:
@@ -42,6 +48,11 @@ def retime_did_harm(plan: RepairPlan, after: Measurement) -> bool:
         return False
     old, new = (abs(m.object_motion - plan.settings.object_motion) for m in (plan.unretimed, after))
     return new > old
+
+
+def _places_in(shot: range, frames: Sequence[int]) -> range:
+    """Where a shot's frames are among these rising ones."""
+    return range(bisect_left(frames, shot.start), bisect_left(frames, shot.stop))
 
 
 def _travel(motion: Measurement, frames: Container[int], fps: float) -> float:

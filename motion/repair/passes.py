@@ -82,7 +82,7 @@ class Passes:
                 write(frame)
                 yield index / plan.output_fps, frame
 
-        mask = planner.mask_for(time_map.nearest_inputs())
+        mask = planner.mask_for(time_map.nearest_inputs)
         return measure_stream(written(), subject_mask=mask, device=self.device)
 
     def _read(self, frames: Iterable[T], passes_done: int) -> Iterator[T]:

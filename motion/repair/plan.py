@@ -79,8 +79,11 @@ class RepairPlan:
 
     def renders_like(self, other: "RepairPlan") -> bool:
         """Whether two revisions of one plan make the same frames."""
-        mine, theirs = ((p.cut, p.speed, [lock.reason for lock in p.locks]) for p in (self, other))
-        return mine == theirs
+
+        def choices(plan: RepairPlan) -> object:
+            return plan.cut, plan.speed, [fix.reason for fix in (*plan.locks, *plan.smoothings)]
+
+        return choices(self) == choices(other)
 
     def views(self) -> dict[int, Tensor]:
         """For each locked or smoothed frame, the (3, 3) transform from output to input."""

@@ -48,9 +48,12 @@ class Planner:
     @torch.inference_mode()
     def revised(self, plan: RepairPlan, after: Measurement) -> RepairPlan:
         """The plan in the light of its result, without any step that made its own measure worse."""
-        locks = tuple(checks.checked_lock(plan, lock, after) for lock in plan.locks)
-        if any(new is not old for new, old in zip(locks, plan.locks, strict=True)):
+        locks = checks.checked_fixes(plan, plan.locks, after)
+        if not replace(plan, locks=locks).renders_like(plan):
             return self._with_timing(self._with_locks(plan, locks))
+        smoothed = replace(plan, smoothings=checks.checked_fixes(plan, plan.smoothings, after))
+        if not smoothed.renders_like(plan):
+            return self._with_timing(smoothed)
         if checks.retime_did_harm(plan, after):
             return replace(plan, speed=1.0, at_speed_limit=False)
         if after.frozen and not plan.settings.retimes:
@@ -137,7 +140,7 @@ class Planner:
 
     def _predict(self, plan: RepairPlan) -> Measurement:
         """Measure a plan's result by rendering, from the proxy, only the frames the meter reads."""
-        positions, inputs = plan.time_map.positions(), plan.time_map.nearest_inputs()
+        positions, inputs = plan.time_map.positions(), plan.time_map.nearest_inputs
         timed = ((index / plan.output_fps, index) for index in range(plan.output_count))
         times, indices = zip(*at_working_rate(timed), strict=True)
         wanted = [positions[index] for index in indices]

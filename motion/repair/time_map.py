@@ -58,6 +58,7 @@ class TimeMap:
         wanted = np.arange(self.output_count) * self.step
         return [float(position) for position in np.interp(wanted, moments, range(len(sources)))]
 
+    @cached_property
     def nearest_inputs(self) -> list[int]:
         """For each output frame, the input frame that it is most like."""
         return [self.sources[round(position)] for position in self.positions()]
