@@ -147,8 +147,11 @@ def _sum_rows(frame: Tensor, block: int) -> Tensor:
     is_bytes = frame.dtype == torch.uint8
     first, *others = (frame if is_bytes else to_rgb(frame)).unflatten(0, (-1, block)).unbind(1)
     first = first.short() if is_bytes else first
-    rows: Tensor = reduce(Tensor.add_, others[1:], first + others[0]) if others else first
-    return rows * (FIXED_POINT_WHITE / 255) if is_bytes else (rows * FIXED_POINT_WHITE).round_()
+    # In place from here on, since a large new tensor can cost more than the sum does.
+    rows: Tensor = reduce(Tensor.add_, others[1:], first + (others[0] if others else 0))
+    if is_bytes:
+        return rows.float().mul_(FIXED_POINT_WHITE / 255)
+    return rows.mul_(FIXED_POINT_WHITE).round_()
 
 
 @lru_cache(maxsize=16)
