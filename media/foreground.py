@@ -34,7 +34,7 @@ class Cues(NamedTuple):
 
 
 FAINT = Cues(pitch=1.5, rise=10, notes=10)
-CLEAR = Cues(pitch=3, rise=15, notes=28)
+CLEAR = Cues(pitch=3, rise=15, notes=22)
 MARGIN_SECONDS = 0.35  # around a passage, for the consonants, breaths and echoes that give no cue
 
 WINDOW_SECONDS = 0.096  # long enough to separate a low voice's harmonics

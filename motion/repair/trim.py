@@ -105,7 +105,8 @@ def find_shots(proxy: Proxy, motion: Measurement, frames: range) -> list[range]:
 def _short_frozen_start(proxy: Proxy, motion: Measurement) -> Iterator[Hold]:
     """One that is too short for the meter to call frozen."""
     still = list(takewhile(lambda pair: max(pair.change, pair.slow_change) < 1, motion.pairs))
-    if still and motion.subject_moves and motion.onset is None:
+    joins_a_stretch = any(s.start < MIN_FROZEN_SECONDS + SEARCH_SECONDS for s in motion.frozen)
+    if still and motion.subject_moves and not joins_a_stretch:
         frames = range(_boundary(proxy, Stretch(0, still[-1].end), 1))
         if len(frames) >= MIN_CUT_SECONDS * proxy.fps and still[-1].end < MIN_FROZEN_SECONDS:
             yield Hold(frames, TOO_SHORT)
