@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 import numpy.typing as npt
+from av.container import InputContainer
 
 from .decoding import open_container
 
@@ -86,7 +88,7 @@ def read_audio(track: AudioTrack, rate: int) -> Iterator[Chunk]:
     resampler, position = av.AudioResampler("flt", track.layout, rate), 0
     with open_container(track.path) as container:
         stream = next(s for s in container.streams.audio if s.index == track.stream_index)
-        decoded = chain(container.decode(stream), [None])  # None flushes the resampler
+        decoded = chain(_decode(container, stream), [None])  # None flushes the resampler
         for frame in chain.from_iterable(map(resampler.resample, decoded)):
             chunk = np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1).T
             gap = 0  # samples; negative where this frame overlaps those before it
@@ -105,6 +107,13 @@ def apply_edit(chunks: Iterable[Chunk], rate: int, edit: AudioEdit) -> Iterator[
     """A change of speed keeps the pitch. Chunks may come out empty."""
     kept = _remove_cuts(chunks, rate, edit.cuts)
     return _time_stretch(kept, rate, edit.time_map) if edit.time_map else kept
+
+
+def _decode(container: InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
+    """A damaged packet is skipped, as a player skips it."""
+    for packet in container.demux(stream):
+        with suppress(av.FFmpegError):
+            yield from stream.decode(packet)
 
 
 def _remove_cuts(chunks: Iterable[Chunk], rate: int, cuts: Sequence[Span]) -> Iterator[Chunk]:

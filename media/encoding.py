@@ -107,22 +107,7 @@ def _container_writer(
     with av.open(str(path.resolve()), "w", options=options) as output, ExitStack() as inputs:
         output.metadata.update(source.tags)
         video = _VideoEncoder(output, suffix, as_frame_rate(fps), source)
-        codec = "opus" if suffix == ".webm" else "aac"
-        tracks: list[_AudioEncoder | _AudioCopier] = []
-        for track in source.audio:
-            is_at_home = (
-                track.path.suffix.lower() == suffix and track.codec in output.supported_codecs
-            )
-            if not audio_edit.changes and (track.codec == codec or is_at_home):
-                original = inputs.enter_context(open_container(track.path))
-                tracks.append(_AudioCopier(output, track, original))
-            else:
-                tracks.append(_AudioEncoder(output, track, audio_edit, codec))
-            stream: Any = tracks[
-                -1
-            ].stream  # PyAV 16 takes no `Disposition`, though its types say so
-            stream.metadata.update(track.tags)
-            stream.disposition = track.disposition
+        tracks = [_add_track(output, suffix, track, audio_edit, inputs) for track in source.audio]
 
         def write(pixels: Pixels) -> None:
             video.write(pixels)
@@ -133,6 +118,22 @@ def _container_writer(
         output.mux(video.stream.encode(None))
         for track in tracks:
             track.write_until(math.inf)
+
+
+def _add_track(
+    output: OutputContainer, suffix: str, track: AudioTrack, edit: AudioEdit, inputs: ExitStack
+) -> "_AudioEncoder | _AudioCopier":
+    codec = "opus" if suffix == ".webm" else "aac"
+    is_same_format = track.path.suffix.lower() == suffix and track.codec in output.supported_codecs
+    writer: _AudioEncoder | _AudioCopier
+    if not edit.changes and (track.codec == codec or is_same_format):
+        writer = _AudioCopier(output, track, inputs.enter_context(open_container(track.path)))
+    else:
+        writer = _AudioEncoder(output, track, edit, codec)
+    stream: Any = writer.stream  # PyAV 16 takes an int for the disposition, against its own types
+    stream.metadata.update(track.tags)
+    stream.disposition = track.disposition
+    return writer
 
 
 class _VideoEncoder:

@@ -79,11 +79,11 @@ def _make_file(clip: RealClip, timing: str, stem: Path) -> Path:
     silent = files.save(frames, clip.fps, stem.with_name("silent.mp4"))
 
     sound = faults.beeps((peaks - delay).tolist(), len(frames) / clip.fps - delay, SAMPLE_RATE)
-    inputs = ("-itsoffset", max(0, -delay), "-i", silent.name, "-itsoffset", max(0, delay))
-    inputs += ("-f", "f32le", "-ar", SAMPLE_RATE, "-i", "-")
+    picture = ("-itsoffset", max(0, -delay), "-i", silent.name)
+    beeps = ("-itsoffset", max(0, delay), "-f", "f32le", "-ar", SAMPLE_RATE, "-i", "-")
     video = ("-vf", video_filter, "-vsync", "passthrough", "-enc_time_base:v", "1/600", "-crf", 16)
     path = stem.with_suffix(suffix)
-    files.ffmpeg(path.parent, *inputs, *video, path.name, stdin=sound.numpy().tobytes())
+    files.ffmpeg(path.parent, *picture, *beeps, *video, path.name, stdin=sound.numpy().tobytes())
     return path
 
 

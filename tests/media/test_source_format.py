@@ -79,6 +79,23 @@ def test_a_sound_that_starts_late_stays_late(source, codec, edit, tmp_path):
     assert onset == pytest.approx(0.25 if edit == "edited" else 0.5, abs=1 / 60)
 
 
+@pytest.mark.parametrize(
+    ("options", "source", "target", "channels"),
+    [
+        ("-c:a pcm_mulaw -ar 8000", "a.mov", "b.mp4", 1),
+        ("-c:a ac3 -ac 6", "a.mkv", "b.webm", 6),
+        ("-c:a pcm_s16le -ac 3", "a.mkv", "b.mp4", 3),
+        ("-c:a libopus -af aformat=channel_layouts=quad", "a.mkv", "b.webm", 4),
+        ("-c:a aac -bsf:a noise=amount=400", "a.mp4", "b.mp4", 1),  # some packets are damaged
+    ],
+)
+def test_an_unusual_sound_is_edited_too(options, source, target, channels, tmp_path):
+    run(f"ffmpeg {PICTURE} -f lavfi -i sine=d=1 {options} {source}")
+    rewrite(tmp_path / source, tmp_path / target, EDITS["edited"])
+    assert probe(target)[1]["channels"] == channels
+    assert len(run(f"ffmpeg -i {target} -ac 1 -ar 1000 -f u8 -")) == pytest.approx(750, abs=50)
+
+
 def test_hdr_mastering_data_is_kept_in_an_mp4_and_named_for_a_webm(tmp_path):
     def mastering(name):
         found = probe(f"-read_intervals %+#1 {name}", "frames")[0]["side_data_list"]
