@@ -1,5 +1,6 @@
-"""A small grey copy of a clip, from which the whole repair is planned."""
+"""A small grey copy of a clip, with samples of its colours, from which the repair is planned."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,7 @@ from ..frames import (
 )
 
 MAX_BYTES_IN_MEMORY = 16_000_000  # a longer clip's copy goes to a temporary file
+COLOUR_SIDE = 48  # samples on the short side, at least
 BATCH = 8  # frames
 MAX_BAR_BRIGHTNESS = 2 * BLACK_LEVEL  # its mean, in the frames after the first
 
@@ -33,18 +35,22 @@ class Proxy:
     def __init__(self, file: IO[bytes], fps: float) -> None:
         self.file, self.fps = file, fps
         self.count = 0
-        self.size = (0, 0)
+        self.size = self.colour_size = (0, 0)
         self.bars: Bars = NO_BARS
 
     def add(self, frame: Tensor) -> None:
         """Store a small copy of an (H, W, C) frame."""
         small = block_average(frame, WORKING_SIDE, colour=False)[0]
+        stride = max(1, min(frame.shape[:2]) // COLOUR_SIDE)
+        samples = to_rgb(frame[stride // 2 :: stride, stride // 2 :: stride])
         if not self.count:
+            self.colour_size = samples.shape[0], samples.shape[1]
             self.size = small.shape[0], small.shape[1]
             self.bars = find_bars(to_rgb(frame)[None].movedim(-1, 1))
         elif not _bars_are_black(small, self.bars):  # the first frame only had dark edges
             self.bars = NO_BARS
         self.file.write(small.half().cpu().numpy().tobytes())
+        self.file.write(samples.clamp(0, 1).half().cpu().numpy().tobytes())
         self.count += 1
 
     def record(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
@@ -55,11 +61,20 @@ class Proxy:
 
     def read(self, indices: Iterable[int]) -> Tensor:
         """(N, 1, h, w), with any black bars."""
-        length, data = 2 * self.size[0] * self.size[1], bytearray()
+        return self._read(indices, 0, math.prod(self.size)).view(-1, 1, *self.size)
+
+    def colours(self, indices: Iterable[int]) -> Tensor:
+        """(N, 3, h, w) single pixels, with any bars. Averages would hide what is clipped."""
+        values = self._read(indices, math.prod(self.size), 3 * math.prod(self.colour_size))
+        return values.view(-1, *self.colour_size, 3).movedim(-1, 1)
+
+    def _read(self, indices: Iterable[int], offset: int, count: int) -> Tensor:
+        """`count` values of each frame's record, which is its grey picture and then its colours."""
+        record, data = math.prod(self.size) + 3 * math.prod(self.colour_size), bytearray()
         for index in indices:
-            self.file.seek(index * length)
-            data += self.file.read(length)
-        return torch.frombuffer(data, dtype=torch.float16).view(-1, 1, *self.size).float()
+            self.file.seek(2 * (index * record + offset))
+            data += self.file.read(2 * count)
+        return torch.frombuffer(data, dtype=torch.float16).float()
 
     def pictures(self, indices: Iterable[int]) -> Tensor:
         """(N, 1, h, w) without the bars, at the meter's working size."""
