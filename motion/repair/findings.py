@@ -5,9 +5,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from ..meter import Measurement, verdict
+from ..meter.events.event import listed
 from . import checks, trim
 from .camera import CameraFix
+from .flashes import HAS_SOUND as FLASH_HAS_SOUND
 from .lock import ALREADY_FIXED
+from .pace import MIN_JUMP
 from .plan import RepairPlan
 from .retime import has_reached
 from .smooth import ALREADY_SMOOTH
@@ -20,6 +23,7 @@ FROZEN_ADVICE = (
     "Generate it again with More Motion (ALG) between the model and the sampler."
 )
 CAMERA_ONLY_ADVICE = "Only the camera moves. To move the subject, generate the clip again with ALG."
+CUT_SOUND_ADVICE = "To cut it all the same, turn on cut_sound."
 SMOOTHING_ADVICE = "To take out the shake and keep the move, turn on smooth_camera."
 REFUSED_LOCK_ADVICE = (
     "For a fixed camera, generate the clip again: ask for one in the prompt, "
@@ -45,8 +49,11 @@ Findings = Iterator[Finding]
 
 
 def list_findings(plan: RepairPlan, after: Measurement) -> list[Finding]:
-    steps = [_frozen_clip] if plan.before.verdict == "frozen" else [_trim, _camera, _subject]
-    found = [finding for step in (*steps, _speed_and_rate) for finding in step(plan, after)]
+    steps = [_trim, _flashes, _camera, _pace, _subject, _speed_and_rate]
+    if plan.before.verdict == "frozen":
+        steps = [_frozen_clip, _flashes, _speed_and_rate]
+    found = [finding for step in steps for finding in step(plan, after)]
+    found += [Finding(Outcome.NOTE, note) for note in plan.before.notes]
     return sorted(found, key=lambda finding: finding.outcome.value)
 
 
@@ -67,7 +74,7 @@ def _trim(plan: RepairPlan, after: Measurement) -> Findings:
         text = f"Kept the frozen part {_from_to(plan, frames)}: {reason}."
         is_heard = reason == trim.HAS_SOUND and len(frames) >= trim.MIN_CUT_SECONDS * plan.fps
         if is_heard:
-            text += " To cut it all the same, turn on cut_sound."
+            text += f" {CUT_SOUND_ADVICE}"
         is_fault = is_heard or reason == trim.WOULD_JUMP  # the others are brief, or may be meant
         yield Finding(Outcome.MISSED if is_fault else Outcome.NOTE, text)
     # Slow motion can pass for frozen.
@@ -77,6 +84,25 @@ def _trim(plan: RepairPlan, after: Measurement) -> Findings:
         yield Finding(Outcome.MISSED, text)
     if plan.settings.trim_frozen:
         yield Finding(Outcome.NOT_NEEDED, "no stretch is frozen")
+
+
+def _flashes(plan: RepairPlan, after: Measurement) -> Findings:
+    flashes = plan.flashes
+    remaining = listed([e.describe() for e in after.events if e.kind in ("flash", "join")])
+    for event, _, _ in flashes.mended:
+        is_cut_off = event.kind == "flash" and round(event.start * plan.fps) in flashes.dropped
+        verb = "Cut off" if is_cut_off else "Mended"
+        yield Finding(Outcome.DONE, f"{verb} the {event.describe()}.")
+    for event, reason in flashes.left:
+        advice = f" {CUT_SOUND_ADVICE}" if reason == FLASH_HAS_SOUND else ""
+        yield Finding(Outcome.MISSED, f"Left the {event.describe()}: {reason}.{advice}")
+    if not plan.settings.fix_flashes:
+        if remaining:
+            yield Finding(Outcome.NOTE, f"Turn on fix_flashes to mend the {remaining}.")
+    elif remaining and not flashes.left:
+        yield Finding(Outcome.MISSED, f"The result still shows a {remaining}.")
+    else:
+        yield Finding(Outcome.NOT_NEEDED, "no flash or join shows")
 
 
 def _camera(plan: RepairPlan, after: Measurement) -> Findings:
@@ -119,6 +145,16 @@ def _lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> Findings:
             )
     elif lock.reason != ALREADY_FIXED:
         yield Finding(Outcome.MISSED, f"Could not lock {camera}: {lock.reason}.")
+
+
+def _pace(plan: RepairPlan, _: Measurement) -> Findings:
+    moments, before, after = plan.pace
+    if moments is not None:
+        yield Finding(Outcome.DONE, f"Evened the pace, which changed by {before:.1f} times.")
+    if after >= MIN_JUMP:
+        yield Finding(Outcome.MISSED, f"The pace still changes by {after:.1f} times.")
+    if plan.settings.even_pace:
+        yield Finding(Outcome.NOT_NEEDED, "the pace is even")
 
 
 def _subject(plan: RepairPlan, after: Measurement) -> Findings:

@@ -1,6 +1,6 @@
 """A repair's plan: what each step decided, and from that which input frames make each new one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
@@ -10,9 +10,13 @@ from ...media.audio import AudioEdit
 from ..frames import NO_BARS, Bars
 from ..meter import Measurement
 from .camera import CameraFix
+from .flashes import FlashPlan
+from .pace import Pace
 from .settings import RepairSettings, exact_rate
-from .time_map import TimeMap
+from .time_map import TimeMap, runs
 from .trim import Hold
+
+EVEN = Pace(moments=None, before=1.0, after=1.0)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class RepairPlan:
     bars: Bars = NO_BARS
     length: int | None = None  # of the output, if its end is cut to keep it at this many frames
 
+    flashes: FlashPlan = field(default_factory=FlashPlan)
     cut: tuple[range, ...] = ()  # frozen frames to remove
     holds: tuple[Hold, ...] = ()  # frozen frames that stay
     shots: tuple[range, ...] = ()
@@ -33,6 +38,7 @@ class RepairPlan:
     smoothings: tuple[CameraFix, ...] = ()  # one for each other shot, if `smooth_camera` is on
 
     repeats: frozenset[int] = frozenset()
+    pace: Pace = EVEN
     speed: float = 1.0
     at_speed_limit: bool = False  # of the search for an `object_motion`
     unretimed: Measurement | None = None  # what that search began from: all other steps' result
@@ -47,14 +53,20 @@ class RepairPlan:
     def output_fps(self) -> float:
         return float(self.new_rate or self.fps)
 
+    @property
+    def removed(self) -> frozenset[int]:
+        """The frames that go, with their time and their sound."""
+        return self.flashes.dropped.union(*self.cut)
+
     @cached_property
     def time_map(self) -> TimeMap:
-        removed = {index for span in self.cut for index in span}
         rate_ratio = float(exact_rate(self.fps) / self.new_rate) if self.new_rate else 1.0
         return TimeMap(
-            kept=[index for index in range(self.input_count) if index not in removed],
+            kept=sorted(set(range(self.input_count)) - self.removed),
             step=round(self.speed * rate_ratio, 12),  # so that 1.2 times 25 / 30 is exactly 1
+            pace=self.pace.moments,
             repeats=self.repeats,
+            replaced=self.flashes.replaced,
             length=self.length,
         )
 
@@ -64,18 +76,22 @@ class RepairPlan:
 
     @property
     def audio_edit(self) -> AudioEdit:
-        cuts = [(span.start / self.fps, span.stop / self.fps) for span in self.cut]
-        return AudioEdit(cuts, [(0, 0), (self.speed, 1)] if self.speed != 1 else ())
+        cuts = [(span.start / self.fps, span.stop / self.fps) for span in runs(self.removed)]
+        if self.speed == 1 and self.pace.moments is None:
+            return AudioEdit(cuts)
+        moments = enumerate(self.time_map.moments / self.speed)
+        return AudioEdit(cuts, [(old / self.fps, new / self.fps) for old, new in moments])
 
     @property
     def alters_picture(self) -> bool:
         """Whether any frame looks different, whatever its time."""
-        return any(fix.views is not None for fix in (*self.locks, *self.smoothings))
+        is_steadied = any(fix.views is not None for fix in (*self.locks, *self.smoothings))
+        return is_steadied or bool(self.flashes.mended)
 
     @property
     def changes(self) -> bool:
         """Whether the output differs from the input."""
-        return bool(self.cut or self.speed != 1 or self.new_rate or self.alters_picture)
+        return bool(self.cut or self.time_map.retimes or self.new_rate or self.alters_picture)
 
     def renders_like(self, other: "RepairPlan") -> bool:
         """Whether two revisions of one plan make the same frames."""
@@ -86,10 +102,9 @@ class RepairPlan:
         return choices(self) == choices(other)
 
     def views(self) -> dict[int, Tensor]:
-        """For each locked or smoothed frame, the (3, 3) transform from output to input."""
-        return {
-            index: view
-            for fix in (*self.locks, *self.smoothings)
-            if fix.views is not None
-            for index, view in zip(fix.shot, fix.views, strict=True)
-        }
+        """For each frame that is warped, the (3, 3) transform from output to input coordinates."""
+        views = dict(self.flashes.views)  # A lock or a smoothing takes out a join's step by itself.
+        for fix in (*self.locks, *self.smoothings):
+            if fix.views is not None:
+                views.update(zip(fix.shot, fix.views, strict=True))
+        return views

@@ -17,8 +17,10 @@ from ..frames import at_working_rate
 from ..meter import Measurement, measure_stream
 from . import checks, retime, trim
 from .camera import CameraFix
+from .flashes import plan_flashes
 from .lock import ALREADY_FIXED, plan_lock
-from .plan import RepairPlan
+from .pace import even_pace
+from .plan import EVEN, RepairPlan
 from .proxy import Proxy, open_proxy
 from .render import render
 from .smooth import plan_smoothing
@@ -37,6 +39,8 @@ class Planner:
     def plan(self, blank: RepairPlan) -> RepairPlan:
         """Fill in a plan that has only the settings and the facts of the input."""
         plan = replace(blank, speed=blank.settings.speed, repeats=retime.find_repeats(self.proxy))
+        if plan.settings.fix_flashes:
+            plan = replace(plan, flashes=plan_flashes(self.proxy, plan.before, self._heard(plan)))
         if plan.before.verdict == "frozen":
             return replace(plan, shots=(range(plan.input_count),))
         if plan.settings.trim_frozen:
@@ -67,10 +71,13 @@ class Planner:
         mask = self.subject_mask
         return mask if mask is None or len(mask) == 1 else mask[list(frames)]
 
+    def _heard(self, plan: RepairPlan) -> Foreground:
+        """The sound that no step may cut."""
+        return tuple if plan.settings.cut_sound else self.foreground
+
     def _with_trim(self, plan: RepairPlan, proxy: Proxy, motion: Measurement) -> RepairPlan:
         """Add to the cuts what is frozen in `proxy`, whose frames are numbered as the input's."""
-        foreground = () if plan.settings.cut_sound else self.foreground()
-        cut, holds = trim.plan_trim(proxy, motion, foreground)
+        cut, holds = trim.plan_trim(proxy, motion, self._heard(plan)())
         return replace(plan, cut=runs(chain(*plan.cut, *cut)), holds=holds)
 
     def _with_camera(self, plan: RepairPlan) -> RepairPlan:
@@ -94,13 +101,16 @@ class Planner:
         That is unless the clip is retimed, which could hide them and would be planned on them.
         """
         settings = plan.settings
-        plan = replace(plan, speed=settings.speed)
+        plan = replace(plan, pace=EVEN, speed=settings.speed)
         if settings.trim_frozen and plan.alters_picture and (look_again or settings.retimes):
             with self._corrected(plan) as corrected:
                 plan = self._with_trim(plan, corrected, _measure(corrected))
         trimmed = trim.Trim(plan.cut, plan.holds)
         cut, holds = trim.keep_jumping_stalls(trimmed, self.proxy, plan.views())
         plan = replace(plan, cut=cut, holds=holds)
+        if settings.even_pace:
+            with self._corrected(plan) as corrected:
+                plan = replace(plan, pace=even_pace(corrected, plan.time_map.kept, plan.shots))
         return self._with_object_motion(plan) if settings.object_motion else plan
 
     @contextmanager
@@ -108,7 +118,8 @@ class Planner:
         """The proxy with the picture's repairs, at its old timing. Trimmed ends hold one frame."""
         everything = range(plan.input_count)
         outside_shots = frozenset(everything).difference(*plan.shots)
-        in_place = TimeMap(everything, replaced=outside_shots)
+        unusable = outside_shots | plan.flashes.replaced | plan.flashes.dropped
+        in_place = TimeMap(everything, replaced=unusable)
         frames = render(self.proxy.frames(), plan, in_place.sources, in_place.positions())
         with open_proxy(plan.fps) as corrected:
             for frame in frames:

@@ -11,8 +11,11 @@ from torch import Tensor
 from ..frames import Bars, inside_bars
 from ..vision.border import fill_border
 from ..vision.interpolate import InBetweens, Interpolator, bracketing_frames
+from ..vision.tones import apply_curves
 from ..vision.warp import warp
 from .plan import RepairPlan
+
+IDENTITY = torch.eye(3, dtype=torch.float64)
 
 
 def render(
@@ -55,7 +58,7 @@ class _ShotCanvas:
 
 class _SourceFrame(NamedTuple):
     frame: Tensor
-    view: Tensor | None  # the transform of the lock or the smoothing
+    view: Tensor | None  # see `RepairPlan.views`
     fills: bool  # whether it takes and gives border
     shot: _ShotCanvas
 
@@ -72,9 +75,10 @@ def _frames_between(
     """The frame at any share of the way. The built-in flow applies the views as it samples."""
     if model:
         return partial(model, first.rendered(), second.rendered())
-    if first.view is None or second.view is None:
+    if first.view is None and second.view is None:
         return InBetweens(first.frame, second.frame).at
-    views, shot = torch.stack([first.view, second.view]), second.shot
+    views = torch.stack([IDENTITY if s.view is None else s.view for s in (first, second)])
+    shot = second.shot
     before, after = (inside_bars(source.frame, shot.bars) for source in (first, second))
     pictures = InBetweens(before, after, views)
     fills = first.fills and second.fills
@@ -88,7 +92,9 @@ def _source_frames(
     locks = (lock for lock in plan.locks if lock.views is not None)
     filling = {index for lock in locks for index in lock.shot if index not in lock.flashed}
     shot = _ShotCanvas(plan.bars)
-    for index, frame in enumerate(frames):
+    for index, original in enumerate(frames):
+        curves = plan.flashes.curves.get(index)
+        frame = original if curves is None else apply_curves(original, curves)
         if index in starts:
             shot = _ShotCanvas(plan.bars)
         if index in filling and shot.previous is None:

@@ -76,10 +76,22 @@ class RepairReport:
                 | {"shake": fix.drift, "crop": fix.crop}
                 for fix in plan.smoothings
             ],
+            "flashes": self._flashes(),
+            "pace": {"before": plan.pace.before, "after": plan.pace.after}
+            if plan.settings.even_pace
+            else None,
             "speed": plan.speed,
             "at_speed_limit": plan.at_speed_limit,
         }
         return versioned(fields)
+
+    def _flashes(self) -> list[dict[str, object]]:
+        flashes = self.plan.flashes
+        outcomes = [*((mend.event, None) for mend in flashes.mended), *flashes.left]
+        return [
+            event._asdict() | {"mended": not reason, "reason": reason}
+            for event, reason in sorted(outcomes, key=lambda outcome: outcome[0].start)
+        ]
 
     def _texts(self, *outcomes: Outcome) -> list[str]:
         return [text for outcome, text in self.findings if outcome in outcomes]
