@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..meter import Measurement, verdict
@@ -89,8 +90,8 @@ def _trim(plan: RepairPlan, after: Measurement) -> Findings:
 def _flashes(plan: RepairPlan, after: Measurement) -> Findings:
     flashes = plan.flashes
     remaining = listed([e.describe() for e in after.events if e.kind in ("flash", "join")])
-    for event, _, _ in flashes.mended:
-        is_cut_off = event.kind == "flash" and round(event.start * plan.fps) in flashes.dropped
+    for event in sorted((mend.event for mend in flashes.mended), key=attrgetter("start")):
+        is_cut_off = event.kind == "flash" and round(event.start * plan.fps) in plan.removed
         verb = "Cut off" if is_cut_off else "Mended"
         yield Finding(Outcome.DONE, f"{verb} the {event.describe()}.")
     for event, reason in flashes.left:

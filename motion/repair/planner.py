@@ -46,7 +46,8 @@ class Planner:
         if plan.settings.trim_frozen:
             # Under a mask, a subject that walks out of it would pass for frozen.
             motion = plan.before if self.subject_mask is None else _measure(self.proxy)
-            plan = self._with_trim(plan, self.proxy, motion)
+            cut, holds = trim.plan_trim(self.proxy, motion, self._heard(plan)())
+            plan = replace(plan, cut=cut, holds=holds)
         return self._with_timing(self._with_camera(plan))
 
     @torch.inference_mode()
@@ -75,10 +76,20 @@ class Planner:
         """The sound that no step may cut."""
         return tuple if plan.settings.cut_sound else self.foreground
 
-    def _with_trim(self, plan: RepairPlan, proxy: Proxy, motion: Measurement) -> RepairPlan:
-        """Add to the cuts what is frozen in `proxy`, whose frames are numbered as the input's."""
-        cut, holds = trim.plan_trim(proxy, motion, self._heard(plan)())
-        return replace(plan, cut=runs(chain(*plan.cut, *cut)), holds=holds)
+    def _with_second_trim(self, plan: RepairPlan) -> RepairPlan:
+        """Add what is frozen once the picture is repaired, such as a start under a drift."""
+        with self._corrected(plan) as corrected:
+            cut, holds = trim.plan_trim(corrected, _measure(corrected), self._heard(plan)())
+        removed = plan.removed  # These are held in `corrected`, and so are found again.
+
+        def is_new(frames: range) -> bool:
+            return len(set(frames) - removed) >= trim.MIN_CUT_SECONDS * plan.fps
+
+        return replace(
+            plan,
+            cut=runs(chain(*plan.cut, *filter(is_new, cut))),
+            holds=tuple(hold for hold in holds if not removed.issuperset(hold.frames)),
+        )
 
     def _with_camera(self, plan: RepairPlan) -> RepairPlan:
         kept = plan.time_map.kept
@@ -103,8 +114,7 @@ class Planner:
         settings = plan.settings
         plan = replace(plan, pace=EVEN, speed=settings.speed)
         if settings.trim_frozen and plan.alters_picture and (look_again or settings.retimes):
-            with self._corrected(plan) as corrected:
-                plan = self._with_trim(plan, corrected, _measure(corrected))
+            plan = self._with_second_trim(plan)
         trimmed = trim.Trim(plan.cut, plan.holds)
         cut, holds = trim.keep_jumping_stalls(trimmed, self.proxy, plan.views())
         plan = replace(plan, cut=cut, holds=holds)
