@@ -120,7 +120,9 @@ def _report_untouched_clips(paths: Sequence[Path]) -> None:
             with_cuts[name].append(bool(cuts))
         if motion.events:
             tqdm.write(f"{path.name}: {', '.join(event.describe() for event in motion.events)}")
-    rows = [(kind, count_true(kind in found for found in kinds)) for kind in KINDS]
+    rows: list[tuple[str, str]] = [
+        (kind, count_true(kind in found for found in kinds)) for kind in KINDS
+    ]
     rows += [
         ("any of these", count_true(bool(found - {"real"}) for found in kinds)),
         ("besides, a stall that pixels confirm", count_true("real" in found for found in kinds)),

@@ -2,6 +2,8 @@
 
 import json
 import math
+import random
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -12,6 +14,7 @@ from unfreeze.benchmarks.clips import load_clip
 from unfreeze.motion.frames import thumbnail, with_times
 from unfreeze.motion.meter import Event, measure
 from unfreeze.motion.meter.events import MARGIN, THUMBNAIL_SIZE, WINDOW, EventScanner
+from unfreeze.motion.meter.events.cuts import find_cuts
 from unfreeze.motion.plot import EVENT_BANDS, plot
 from unfreeze.training.synthetic import faults
 
@@ -61,10 +64,29 @@ def test_a_fade_of_one_shot_is_no_event(blank, count):
     assert scan(faded) == scan(faded.flip(0)) == []
 
 
+def test_a_fade_under_a_logo_is_no_dissolve():
+    faded = shot() * (torch.arange(32) / 12).clamp(max=1).view(-1, 1, 1, 1)
+    assert scan(faults.add_logo(faded, random.Random(0))) == []
+
+
 def test_a_hard_cut_is_one_event_though_colour_and_position_step_too():
     motion = measure(torch.cat([shot()[:11], shot(LANDSCAPE)[:11]]), FPS)
     assert motion.events == (Event("cut", 11 / FPS, 11 / FPS),)
     assert motion.other_events() == ""
+
+
+@pytest.mark.parametrize(
+    ("correlations", "cuts"),
+    [
+        ([0.95, 0.83, 0.63, 0.72, 0.77], []),  # as measured on a train that rushes past
+        ([0.95, 0.83, 0.53, 0.72, 0.77], [range(2, 3)]),  # no part of the picture matches
+        ([0.95, 0.83, 0.63, 0.90, 0.90], [range(2, 3)]),  # over at once, under a logo
+    ],
+)
+def test_what_sweeps_over_most_of_the_picture_is_no_cut(correlations, cuts):
+    (pair,) = measure(still(2), FPS).pairs
+    changes = zip(correlations, [0.01, 0.14, 0.99, 0.2, 0.17], strict=True)
+    assert find_cuts([replace(pair, correlation=c, layout_change=n) for c, n in changes]) == cuts
 
 
 @pytest.mark.parametrize(("at", "count"), [(0, 1), (0, 4), (1, 5), (15, 1), (14, 3), (29, 3)])

@@ -12,7 +12,8 @@ import numpy as np
 from .thumbnails import LEVEL, MAX_SPAN, Array, Thumbnails, mean_square_distances
 
 MIN_STEPS = 3  # from the last frame of one shot to the first of the other
-MIN_DETAIL = 2 * LEVEL  # the RMS slope of a frame that shows anything
+MIN_SPREAD = 8 * LEVEL  # of the middle 3/4 of a frame's tones; less is blank, but for a logo
+NOISE_ENERGY = (LEVEL / 2) ** 2
 MIN_DISTANCE = 30 * LEVEL  # RMS, between the two shots' layouts
 MAX_DIP = 0.7  # the detail's energy at the middle, over its mean at the ends
 MAX_PARABOLA_ERROR = 0.2  # RMS, relative
@@ -33,8 +34,9 @@ def find_dissolves(clip: Thumbnails) -> list[range]:
 def _blends(clip: Thumbnails) -> Iterator[tuple[float, int, int]]:
     """Each span that looks like a blend: its cost, and the pure frames at its ends."""
     products = clip.slopes @ clip.slopes.T / clip.slopes.shape[1]
-    energy = products.diagonal() + (MIN_DETAIL / 4) ** 2
+    energy = products.diagonal() + NOISE_ENERGY
     layout = mean_square_distances(clip.layout)
+    spread = (clip.tones[..., -2] - clip.tones[..., 1]).max(1)
 
     # The cheap tests run on all spans at once, and leave very few.
     firsts, lasts = np.triu_indices(len(clip), MIN_STEPS)
@@ -42,7 +44,7 @@ def _blends(clip: Thumbnails) -> Iterator[tuple[float, int, int]]:
     middles = energy[(firsts + lasts) // 2] + energy[(firsts + lasts + 1) // 2]
     possible = (
         (lasts - firsts <= MAX_SPAN)
-        & (np.minimum(energy[firsts], energy[lasts]) > MIN_DETAIL**2)
+        & (np.minimum(spread[firsts], spread[lasts]) > MIN_SPREAD)
         & (layout[firsts, lasts] > MIN_DISTANCE**2)
         & (correlations < MAX_MISFIT)
         & (middles < MAX_DIP * (energy[firsts] + energy[lasts]))

@@ -24,16 +24,16 @@ BLANK_CONTRAST = 0.3  # of a good frame's: a frame with less is blank
 MAX_FADE_STEP = 0.5  # of the strength: a blank that is reached in smaller steps is a fade
 
 MAX_FLARE_SECONDS = 1.5
-MIN_FLARE = 10 * LEVEL  # the rise in mean brightness
+MIN_FLARE = 15 * LEVEL  # the rise in mean brightness
 FLARE_RATIO = 2  # times the range of the brightness before it
 WHITE = 240 * LEVEL
-MIN_BURNT_SHARE = 0.01  # of the picture, newly white
+MIN_BURNT_SHARE = 0.03  # of the picture, newly white
 MIN_KEPT_DETAIL = 0.3  # the correlation of the detail across its start; less is a cut
 
 
 def find_flashes(clip: Thumbnails) -> list[range]:
     """The bad frames of each flash."""
-    found = []
+    found: list[range] = []
     for burst in _bursts(clip):
         found += islice((bad for bad in _readings(clip, burst) if _is_flash(clip, bad)), 1)
     flare = _last_brightening(clip)

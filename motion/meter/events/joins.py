@@ -113,6 +113,7 @@ def _patch_flow(clip: Thumbnails) -> tuple[Array, Array]:
     xy = covariance(along_x, along_y)
     xt, yt = covariance(along_x, change), covariance(along_y, change)
     ridge = RIDGE * (xx + yy) + (LEVEL / 4) ** 2
-    xx, yy = xx + ridge, yy + ridge
+    xx += ridge
+    yy += ridge
     x, y = np.stack([xy * yt - yy * xt, xy * xt - xx * yt]) / (xx * yy - xy * xy)
     return np.stack([x, y], 1) / frames.shape[-1], np.sqrt(np.abs(x * xt + y * yt).mean(1))
