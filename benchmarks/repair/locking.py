@@ -91,6 +91,6 @@ def _compare(
 
 def crop_and_refusal(report: RepairReport) -> tuple[float, str]:
     """The largest crop of any shot, and the start of the first reason for leaving one."""
-    fixes = report.plan.locks
+    fixes = (*report.plan.locks, *report.plan.smoothings)
     refusal = next((fix.reason[:30] for fix in fixes if fix.reason), "")
     return max((fix.crop for fix in fixes), default=0.0), refusal

@@ -142,8 +142,8 @@ def _fit_steps(shifts: Shifts, points: Points, fps: float) -> tuple[Tensor, Tens
         unsteadiness = slow(quick(terms).square().sum(1, True))[:, 0]
 
     stilled, set_moving = votes(before, unsteadiness)
-    ayes, noes = ((shares * vote).sum(1) / shares.sum(1) for vote in (stilled, set_moving))
-    wins = (ayes >= MIN_STILLED_SHARE) & (ayes >= MIN_MAJORITY * noes)
+    is_common = (points.shares * stilled).sum(1) >= MIN_STILLED_SHARE * points.shares.sum(1)
+    wins = is_common & ((shares * stilled).sum(1) >= MIN_MAJORITY * (shares * set_moving).sum(1))
     known = points.support(torch.ones_like(shares)) >= MIN_SUPPORT
     trusted = wins & (points.support(stilled.float()) >= MIN_SUPPORT)
     bridged = local_quadratic(terms[:, 0], SLOW_SECONDS * fps, known)

@@ -2,20 +2,25 @@
 
 import pytest
 import torch
-from repair_scenes import drift, error, film
+from repair_scenes import SIZE, drift, error
 
 from unfreeze.motion.vision.border import fill_border
 from unfreeze.motion.vision.warp import as_frame, as_planes, homography_grid, in_view, sample, warp
 
 
+def waves(view):
+    x, y = homography_grid(view[None], SIZE, view.device)[0]
+    return (0.5 + 0.2 * torch.sin(70 * x) + 0.2 * torch.sin(50 * y))[..., None]
+
+
 def test_a_warp_is_sharper_than_bilinear_and_its_strips_do_not_show():
     (view,) = drift([1], zoom=0.01, roll=0.01)
-    moved, truth = film([9], view[None])[0], film([9])[0]  # the square is out of view
-    grid = homography_grid(view[None], moved.shape[:2], moved.device)
+    grid = homography_grid(view[None], SIZE, view.device)
+    moved, truth = waves(view.inverse()), waves(torch.eye(3))
     whole, soft = (as_frame(sample(as_planes(moved), grid, sharp=s)) for s in (True, False))
     result, inside = warp(moved, view), (slice(4, -4),) * 2
     assert torch.allclose(result, whole, atol=1e-5)
-    assert error(result[inside], truth[inside]) < error(soft[inside], truth[inside]) / 2
+    assert error(result[inside], truth[inside]) < error(soft[inside], truth[inside]) / 3
 
 
 @pytest.mark.parametrize("move", [{"pan": 0.1}, {"zoom": 0.1}, {"roll": 0.1}, {"zoom": -0.1}])
