@@ -49,8 +49,6 @@ def find_backdrop(frames: ByteFrames) -> TrackedBackdrop:
     first, *others = _sampled_greys(frames)
     tolerance = RIGID_TOLERANCE * min(first.shape) / 100
     corners = _corners(first)
-    if not len(corners):
-        return TrackedBackdrop(corners, [np.eye(3)] * (len(others) + 1))
     moves = [np.linalg.norm(_track(first, o, corners, np.eye(3)) - corners, axis=1) for o in others]
     still = corners[np.max(moves, 0) < tolerance]
     if is_widespread(still, first.shape):
@@ -76,18 +74,16 @@ def is_widespread(corners: Points, size: Sequence[int]) -> bool:
 def align(original: ByteFrames, result: ByteFrames, step: int = FRAME_STEP) -> list[Homography]:
     """From each sampled frame of the original to the same frame of a clip made from it.
 
-    SIFT matches give a first guess, which Lucas-Kanade tracking refines.
+    The first guess is from SIFT matches, or the last frame's if that fits better. Lucas-Kanade
+    tracking refines it.
     """
-    alignments = []
+    alignments = [np.eye(3)]
     for source, target in zip(*(_sampled_greys(c, step) for c in (original, result)), strict=True):
-        source_points, source_descriptors = _sift(source)
-        target_points, target_descriptors = _sift(target)
-        matches = cv2.BFMatcher(crossCheck=True).match(source_descriptors, target_descriptors)
-        here, there = np.array([(match.queryIdx, match.trainIdx) for match in matches]).T
-        guess = _fit(source_points[here], target_points[there], SIFT_TOLERANCE)
-        corners = _corners(source)
+        guesses = _match_sift(source, target), alignments[-1]
+        misfits = [cv2.norm(source, _unwarp(target, each), cv2.NORM_L1) for each in guesses]
+        guess, corners = guesses[np.argmin(misfits)], _corners(source)
         alignments.append(_fit(corners, _track(source, target, corners, guess), TRACK_TOLERANCE))
-    return alignments
+    return alignments[1:]
 
 
 def added_camera(original: ByteFrames, result: ByteFrames) -> Points:
@@ -182,6 +178,21 @@ def _corners(grey: ByteFrames) -> Points:
     return np.empty((0, 2), np.float32) if corners is None else np.asarray(corners)[:, 0]
 
 
+def _match_sift(source: ByteFrames, target: ByteFrames) -> Homography:
+    source_points, source_descriptors = _sift(source)
+    target_points, target_descriptors = _sift(target)
+    if not (len(source_points) and len(target_points)):
+        return np.eye(3)
+    matches = cv2.BFMatcher(crossCheck=True).match(source_descriptors, target_descriptors)
+    here, there = np.array([(match.queryIdx, match.trainIdx) for match in matches]).T
+    return _fit(source_points[here], target_points[there], SIFT_TOLERANCE)
+
+
+def _unwarp(grey: ByteFrames, homography: Homography) -> ByteFrames:
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpPerspective(grey, homography, grey.shape[::-1], flags=flags))
+
+
 def _sift(grey: ByteFrames) -> tuple[Points, npt.NDArray[Any]]:
     """Keypoints and descriptors, found at half size, which is enough for a first guess."""
     keypoints, descriptors = cv2.SIFT.create(FEATURES).detectAndCompute(cv2.pyrDown(grey), None)
@@ -190,10 +201,10 @@ def _sift(grey: ByteFrames) -> tuple[Points, npt.NDArray[Any]]:
 
 def _track(first: ByteFrames, second: ByteFrames, points: Points, guess: Homography) -> Points:
     """Where points of the first picture are in the second, by Lucas-Kanade. NaN where lost."""
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    aligned = cv2.warpPerspective(second, guess, first.shape[::-1], flags=flags)
+    if not len(points):
+        return points
     tracked, found, _ = cv2.calcOpticalFlowPyrLK(
-        first, aligned, points, None, winSize=(15, 15), maxLevel=1
+        first, _unwarp(second, guess), points, None, winSize=(15, 15), maxLevel=1
     )
     return np.where(found, _apply(guess, tracked), np.nan)
 
