@@ -17,6 +17,8 @@ REPAIR_PARTS = (
     "holds",
     "sync",
     "retime",
+    "pace",
+    "flashes",
     "between",
     "speed",
     "memory",

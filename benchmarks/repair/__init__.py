@@ -5,9 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..printing import run_parts
-from . import cost, holds, inputs, locking, smoothing, timing
-
-MIN_RETIME_FPS = 23  # so that a clip is still smooth at half its rate
+from . import cost, flashes, holds, inputs, locking, pace, smoothing, timing
 
 
 def run(
@@ -33,7 +31,7 @@ def run(
 
         sync.report_sync(real, work("sync"))
 
-    moving, smooth = choose(inputs.moving_clips()), choose(inputs.moving_clips(MIN_RETIME_FPS))
+    moving = choose(inputs.moving_clips())
     parts = {
         "lock": lambda: locking.report_lock(real, work("lock")),
         "own-drift": lambda: locking.report_own_drift(real, work("own-drift")),
@@ -41,8 +39,10 @@ def run(
         "trim": lambda: timing.report_trim(moving, work("trim")),
         "holds": lambda: holds.report_holds(real, sounds, work("holds")),
         "sync": report_sync,
-        "retime": lambda: timing.report_retime(smooth, work("retime")),
-        "between": lambda: timing.report_interpolation(smooth, work("between")),
+        "retime": lambda: timing.report_retime(real, work("retime")),
+        "pace": lambda: pace.report_pace(real, work("pace")),
+        "flashes": lambda: flashes.report_flashes(real, work("flashes")),
+        "between": lambda: timing.report_interpolation(real, work("between")),
         "speed": lambda: cost.report_speed(real, work("speed")),
         "memory": lambda: cost.report_memory(work("memory")),
     }

@@ -37,12 +37,3 @@ def ffmpeg(folder: Path, *arguments: object, stdin: bytes | None = None) -> byte
         cause = getattr(error, "stderr", b"").decode(errors="replace").strip() or error
         raise ValueError(f"This needs the ffmpeg command, built with vid.stab: {cause}") from error
     return done.stdout
-
-
-def minterpolate(frames: ByteFrames, folder: Path) -> ByteFrames:
-    """The frames that FFmpeg's motion-compensated interpolation puts between these."""
-    raw = ("-f", "rawvideo", "-pix_fmt", "rgb24")
-    source = (*raw, "-s", f"{frames.shape[2]}x{frames.shape[1]}", "-r", 10, "-i", "-")
-    doubled = ("-vf", "format=yuv444p,minterpolate=fps=20", *raw, "-")
-    data = ffmpeg(folder, *source, *doubled, stdin=frames.tobytes())
-    return np.frombuffer(data, np.uint8).reshape(-1, *frames.shape[1:])[1::2]
