@@ -12,6 +12,7 @@ import comfy.model_management
 import comfy.utils
 import folder_paths
 import numpy as np
+import psutil
 import torch
 import torch.nn.functional as F
 from comfy.model_patcher import ModelPatcher
@@ -43,6 +44,7 @@ class RepairJob:
     def on_frames(
         self, images: Tensor, fps: float, audio: Input.Audio | None
     ) -> tuple[Tensor, Input.Audio | None, RepairReport]:
+        self._check_fits_in_memory(images, fps)
         sound, options = _Sound(audio), self._options()
         images, report = repair(images, fps, self.settings, foreground=sound.foreground, **options)
         if (edit := report.plan.audio_edit).changes:
@@ -80,11 +82,27 @@ class RepairJob:
                 notes.append(_TRACK_TAGS_LOST)
         return InputImpl.VideoFromFile(str(path)), report, "\n".join(notes)
 
+    def _check_fits_in_memory(self, images: Tensor, fps: float) -> None:
+        """A slow speed at a high rate can make sixty frames of each."""
+        growth = (self.settings.frame_rate or fps) / fps / self.settings.speed
+        needed, memory = images.nbytes * (1 + growth), psutil.virtual_memory().total
+        if growth > 1 and needed > memory:
+            raise ValueError(
+                f"This would make {len(images) * growth:,.0f} frames, which needs "
+                f"{needed / 1e9:.0f} GB of memory, and there is {memory / 1e9:.0f}. Lower "
+                "frame_rate or raise speed, or save the clip and repair it from Load Video."
+            )
+
     def _options(self) -> dict[str, Any]:
-        model = self.interp_model
+        model, bar = self.interp_model, comfy.utils.ProgressBar(1)
+
+        def progress(done: int, total: int) -> None:
+            comfy.model_management.throw_exception_if_processing_interrupted()
+            bar.update_absolute(done, total)
+
         return {
             "interpolator": None if model is None else partial(_interpolate, model),
-            "progress": comfy.utils.ProgressBar(1).update_absolute,
+            "progress": progress,
             "subject_mask": self.subject_mask,
             "device": comfy.model_management.get_torch_device(),
         }

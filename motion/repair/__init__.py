@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from ...media.audio import AudioEdit, Span
-from ...media.decoding import VideoFile
+from ...media.decoding import MAX_FRAMES, MAX_SECONDS, VideoError, VideoFile
 from ...media.encoding import ENCODERS, video_writer
 from ...media.files import reserve_name
 from ...media.foreground import foreground_of_tracks
@@ -113,6 +113,11 @@ def repair_file(
     @contextmanager
     def into_file(plan: RepairPlan) -> Iterator[Callable[[Tensor], object]]:
         nonlocal written
+        if plan.output_count > min(MAX_FRAMES, MAX_SECONDS * plan.output_fps):
+            raise VideoError(
+                f"{source} would grow past the limit of {MAX_SECONDS // 60} minutes or "
+                f"{MAX_FRAMES:,} frames. Raise the speed, lower the frame rate, or cut it shorter."
+            )
         edit = _within(plan.audio_edit, start, end)
         with (
             reserve_name(Path(f"{stem}{suffix}")) as target,

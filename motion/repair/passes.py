@@ -55,6 +55,7 @@ class Passes:
             frames = self._read((frame for _, frame in self.clip.unconverted()), passes_done=0)
             timed = validate_frames((index / fps, frame) for index, frame in enumerate(frames))
             before = measure_stream(proxy.record(timed), subject_mask=mask, device=self.device)
+            proxy.on_read = lambda: self._report_progress(passes_done=1)
             masks = None if mask is None else mask.reshape(-1, *mask.shape[-2:])
             planner = Planner(proxy, masks, self.foreground)
             plan = planner.plan(RepairPlan(settings, fps, proxy.count, before, proxy.bars, length))
@@ -88,9 +89,12 @@ class Passes:
     def _read(self, frames: Iterable[T], passes_done: int) -> Iterator[T]:
         """The window's frames, with a report of progress after each."""
         start, stop = self.window
-        total = min(self.clip.frame_count, stop or self.clip.frame_count)
         for index, frame in enumerate(islice(frames, stop)):
             if index >= start:
                 yield frame
-            if self.progress:
-                self.progress(passes_done * total + index + 1, 2 * total)
+            self._report_progress(passes_done, index + 1)
+
+    def _report_progress(self, passes_done: int, frames_read: int = 0) -> None:
+        if self.progress:
+            total = min(self.clip.frame_count, self.window[1] or self.clip.frame_count)
+            self.progress(passes_done * total + frames_read, 2 * total)

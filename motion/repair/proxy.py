@@ -1,7 +1,7 @@
 """A small grey copy of a clip, with samples of its colours, from which the repair is planned."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
@@ -34,6 +34,7 @@ class Proxy:
 
     def __init__(self, file: IO[bytes], fps: float) -> None:
         self.file, self.fps = file, fps
+        self.on_read: Callable[[], object] = lambda: None  # It may raise, to stop the planning.
         self.count = 0
         self.size = self.colour_size = (0, 0)
         self.bars: Bars = NO_BARS
@@ -70,6 +71,7 @@ class Proxy:
 
     def _read(self, indices: Iterable[int], offset: int, count: int) -> Tensor:
         """`count` values of each frame's record, which is its grey picture and then its colours."""
+        self.on_read()
         record, data = math.prod(self.size) + 3 * math.prod(self.colour_size), bytearray()
         for index in indices:
             self.file.seek(2 * (index * record + offset))

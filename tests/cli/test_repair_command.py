@@ -128,6 +128,19 @@ def test_a_lock_leaves_the_sound_exactly_as_it_was(name):
     assert error(played(f"new/{name}"), film(sliding(1, 16))) < 0.6 * error(frames, frames[:1])
 
 
+def test_a_subject_mask_tells_the_lock_what_not_to_hold():
+    times, still = torch.arange(17) / FPS, torch.zeros(17)
+    frames = film(still, drift(times, pan=0.06))
+    frames[:, 36:] = film(still, drift(times, pan=-0.06), seed=3)[:, 36:]
+    mask = Image.new("L", (48, 32))
+    mask.paste(255, (0, 9, 48, 32))
+    mask.save("mask.png")
+    write_video("a.mp4", frames, FPS)
+    assert main(["repair", "a.mp4", "--lock-camera", "--subject-mask", "mask.png"]) == 0
+    backdrop = played("output/repaired/a.mp4")[:, :20]
+    assert error(backdrop[-1], backdrop[0]) < 0.3 * error(frames[-1, :20], frames[0, :20])
+
+
 def test_a_typed_ntsc_rate_is_written_as_its_fraction():
     write_video("a.mp4", LATE[:5], 30)
     assert main(["repair", "a.mp4", "--frame-rate", "29.97"]) == 0

@@ -79,8 +79,9 @@ def test_the_other_measuring_nodes(use_gpu, clip, node):
 def test_the_repair(use_gpu, clip, frames_on):
     def repaired(frames):
         late = torch.cat([frames[:1].expand(8, -1, -1, -1), frames])
-        video = CreateVideo.execute(late, 8)[0]
-        video = MotionRepair.execute(video, lock_camera=True, object_motion=3.0)[0]
+        late[12] *= 1.6  # a flash
+        settings = {"lock_camera": True, "fix_flashes": True, "object_motion": 3.0}
+        video = MotionRepair.execute(CreateVideo.execute(late, 8)[0], **settings)[0]
         return video.get_components().images.cpu()
 
     expected = repaired(clip)

@@ -179,5 +179,8 @@ def test_progress_counts_the_frames_of_both_passes():
     settings = RepairSettings(lock_camera=True)
     repair(frames, 8, settings, progress=lambda *call: calls.append(call))
     total = 2 * len(frames)
-    assert calls == [(done, total) for done in range(1, len(calls) + 1)]
-    assert len(calls) >= total - 1  # the last frame is rendered before it is counted
+    distinct = list(dict.fromkeys(calls))
+    assert calls == sorted(calls)
+    assert distinct == [(done, total) for done in range(1, len(distinct) + 1)]
+    assert len(distinct) >= total - 1  # the last frame is rendered before it is counted
+    assert calls.count((len(frames), total)) > 1  # so that the planning can be stopped too

@@ -138,6 +138,12 @@ def test_the_frames_node_spares_a_sound_and_gives_the_new_rate():
     assert heard(sound["waveform"][0, 0].numpy(), RATE)[0] == pytest.approx([0.35, 1], abs=0.02)
 
 
+def test_frames_that_would_not_fit_in_memory_are_refused_at_once():
+    frames = torch.zeros(1, 1, 1, 3).expand(10_000, 2160, 3840, 3)
+    with pytest.raises(ValueError, match="600,000 frames"):
+        MotionRepairFrames.execute(frames, FPS, speed=0.25, frame_rate=240)
+
+
 def test_lazy_sound_is_read_only_to_be_edited_and_may_turn_out_to_be_missing():
     frames, audio = film(sliding(1, 8)), LazyAudio()
     assert MotionRepairFrames.execute(frames, FPS, audio, frame_rate=8)[2] is audio
