@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 from dataclasses import replace
 from functools import cache
 
@@ -65,8 +64,9 @@ def test_a_fade_of_one_shot_is_no_event(blank, count):
 
 
 def test_a_fade_under_a_logo_is_no_dissolve():
-    faded = shot() * (torch.arange(32) / 12).clamp(max=1).view(-1, 1, 1, 1)
-    assert scan(faults.add_logo(faded, random.Random(0))) == []
+    faded = still() * (torch.arange(32) / 12).clamp(max=1).view(-1, 1, 1, 1)
+    faded[:, 80:86, 70:90] = 0.3
+    assert scan(faded) == []
 
 
 def test_a_hard_cut_is_one_event_though_colour_and_position_step_too():

@@ -18,7 +18,7 @@ MOTION_NOISE = 0.03 * LEVEL
 MIN_HITCH = 4.5  # how many times less a doubled frame moves than the steps beside it
 HITCH_RATIO = 2.5  # times any other hitch near it
 
-MIN_COLOUR_STEP = 5 * LEVEL  # the length of the change in red, green, blue and contrast
+MIN_COLOUR_STEP = 4.5 * LEVEL  # the length of the change in red, green, blue and contrast
 COLOUR_RATIO = 2  # times any other step near it
 MAX_UNEVENNESS = 0.7  # see `Thumbnails.unevenness`; a light that comes on has more
 LASTING_SECONDS = 0.5  # half of a step in colour is left after this long, unlike lightning
