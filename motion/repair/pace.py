@@ -35,12 +35,12 @@ THUMBNAIL_BLUR = 4.8  # sigma, in working pixels: the change then grows with the
 MIN_CHANGE = 0.5 / 255  # RMS brightness in 1/8 s. Less is shimmer
 MIN_FLOW = 0.03  # working pixels in 1/8 s, on average. Less is noise
 
-# At a jump the change steps by `MIN_JUMP` times, over both of these times to each side.
-SUDDEN_SECONDS, JUMP_SECONDS = 0.25, 1.0
-MIN_JUMP = 1.7
-MIN_FLOW_JUMP = 1.4  # times, over `JUMP_SECONDS`
-LASTING_SECONDS = 3.0  # to each side
-MIN_LASTING_JUMP = 1.2  # times, between the two sides' nearest quartiles
+# Seconds to each side of a jump, and the least factor that it shows over them.
+SUDDEN_SECONDS, MIN_SUDDEN_JUMP = 0.25, 1.5  # in the change, beyond its trend
+JUMP_SECONDS, MIN_JUMP = 1.0, 1.4  # in the change, which grows less than the speed does
+MIN_FLOW_JUMP = 1.8  # over the same time
+LASTING_SECONDS, MIN_LASTING_JUMP = 3.0, 1.3  # in the median change, which a dash leaves alone
+MAX_REMAINDER = 1.25  # times: a mended jump that shows more flow is mended again
 
 START_SECONDS = 2.0  # by when a slow start is over
 MIN_SLOW_START = 2.0  # times less change than in the slowest second after it
@@ -135,15 +135,18 @@ def _even_shot(shot: _RetimedShot) -> Pace:
     mended: list[int] = []  # where the jumps of earlier rounds are now
     for _ in range(MOST_ROUNDS + 1):
         activity = shot.activity()
-        found = {step: shot.flow_jump(step) for step in _find_jumps(activity, shot.gap, fps)}
+        remainders = {step: shot.flow_jump(step) for step in mended}
+        found = {step: shot.flow_jump(step) for step in _find_jumps(activity, mended, fps)}
         jumps = {step: rise for step, rise in found.items() if _is_mendable(rise, MIN_FLOW_JUMP)}
-        lags = np.concatenate([_start_lag(part, fps) for part in np.split(activity, list(jumps))])
-        sizes = [lags.max(), *map(abs, [*jumps.values(), *map(shot.flow_jump, mended)])]
+        jumps |= {n: rise for n, rise in remainders.items() if _is_mendable(rise, MAX_REMAINDER)}
+        lags = np.concatenate([_start_lag(part, fps) for part in np.split(activity, sorted(jumps))])
+        sizes = [lags.max(), *map(abs, [*jumps.values(), *remainders.values()])]
         tried.append((math.exp(max(sizes)), shot.moments))
         if not (jumps or lags.any()):
             break
         times = _evened_times(jumps, lags, fps)
-        mended = [round(times[step]) for step in {*mended, *jumps}]
+        moved = (round(times[step]) for step in {*mended, *jumps})
+        mended = [step for step in moved if shot.gap <= step <= len(activity) - shot.gap]
         shot = replace(shot, moments=np.interp(shot.moments, numbers, times))
     after, moments = min(tried, key=itemgetter(0))
     return Pace(None if moments is numbers else moments, tried[0][0], after)
@@ -158,31 +161,34 @@ def _evened_times(jumps: dict[int, float], lags: Array, fps: float) -> Array:
     return np.asarray(times / times[-1] * len(lags))
 
 
-def _find_jumps(activity: Array, gap: int, fps: float) -> list[int]:
-    """The first step after each sudden and lasting change, in order."""
-    reach, sizes = max(gap, _steps(JUMP_SECONDS, fps)), {}
+def _find_jumps(activity: Array, known: Sequence[int], fps: float) -> list[int]:
+    """The first step after each sudden and lasting change, but for those at the `known` steps."""
+    reach, sizes = max(2, _steps(JUMP_SECONDS, fps)), {}
     for step in range(reach, len(activity) - reach + 1):
         rise = _rise(activity, step, reach)
         sides = activity[step - reach : step], activity[step : step + reach]
         if abs(rise) < math.log(MIN_JUMP) or any(map(_rests, sides)):
             continue
-        rising = math.copysign(1, rise) * activity
-        sudden = _rise(rising, step, _steps(SUDDEN_SECONDS, fps))
-        if sudden > math.log(MIN_JUMP) and _lasts(rising, step, _steps(LASTING_SECONDS, fps)):
+        sudden = np.sign(rise) * _sudden_rise(activity, step, _steps(SUDDEN_SECONDS, fps))
+        lasting = np.sign(rise) * _lasting_rise(activity, step, _steps(LASTING_SECONDS, fps))
+        if sudden > math.log(MIN_SUDDEN_JUMP) and lasting > math.log(MIN_LASTING_JUMP):
             sizes[step] = sudden + abs(rise)
 
     jumps: list[int] = []
     for step in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        if all(abs(step - jump) >= reach for jump in jumps):
+        if all(abs(step - jump) >= reach for jump in (*known, *jumps)):
             jumps.append(step)
-    return sorted(jumps)
+    return jumps
 
 
-def _lasts(activity: Array, step: int, reach: int) -> bool:
-    """Whether even the slow steps after a rise are faster than the fast ones before it."""
-    fast_before = np.quantile(activity[max(0, step - reach) : step], 0.75)
-    slow_after = np.quantile(activity[step : step + reach], 0.25)
-    return bool(slow_after - fast_before > math.log(MIN_LASTING_JUMP))
+def _sudden_rise(activity: Array, step: int, reach: int) -> float:
+    before, here, after = (_rise(activity, step + offset, reach) for offset in (-reach, 0, reach))
+    return here - (before + after) / 2
+
+
+def _lasting_rise(activity: Array, step: int, reach: int) -> float:
+    before, after = activity[max(0, step - reach) : step], activity[step : step + reach]
+    return float(np.median(after) - np.median(before))
 
 
 def _start_lag(activity: Array, fps: float) -> Array:
