@@ -135,12 +135,12 @@ def report_interpolation(clips: Clips, folder: Path) -> None:
         frames = judge.drop_repeats(clip.pixels.numpy())
         kept, dropped = frames[::2][: DROPPED_FRAMES + 3], frames[1::2][:DROPPED_FRAMES]
         pictures, start = torch.from_numpy(kept[: DROPPED_FRAMES + 1]) / 255, process_time()
-        ours = torch.stack([interpolate_frame(*pair) for pair in pairwise(pictures)])
+        ours = [interpolate_frame(*pair) for pair in pairwise(pictures)]
         our_seconds += (process_time() - start) / len(ours)
         ffmpegs, seconds = _minterpolate(kept, folder)
         ffmpeg_seconds += seconds / len(ffmpegs)
         blend = (pictures[1:] + pictures[:-1]) / 2
-        made = faults.to_bytes(ours).numpy(), faults.to_bytes(blend).numpy(), ffmpegs
+        made = faults.to_bytes(torch.stack(ours)).numpy(), faults.to_bytes(blend).numpy(), ffmpegs
         rows.append((name, *(cv2.PSNR(each[:DROPPED_FRAMES], dropped) for each in made)))
 
     psnrs = np.array([row[1:] for row in rows])

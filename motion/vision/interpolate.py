@@ -52,7 +52,7 @@ REFINE_DAMPING = 2e-5  # squared brightness per pixel
 REFINE_MAX_STEP = 1.5  # pixels of each level
 ADOPT_DISTANCE = 2  # cells
 ADOPT_RATIO = 0.8  # of a cell's own mismatch, which a neighbour's vector must beat
-GHOST_DIFFERENCE = 0.1  # brightness: warped frames that differ by this much blend to a ghost
+GHOST_DIFFERENCE = 0.15  # in any colour: warped frames that differ by this much blend to a ghost
 GHOST_BLUR = 1.0  # sigma, in cells, of the edge between blending and one frame alone
 MIN_BLEND_WEIGHT = 0.02  # so that a frame can take over where the other is out of view
 
@@ -67,11 +67,11 @@ class InBetweens:
     def __init__(self, first: Tensor, second: Tensor, views: Tensor | None = None) -> None:
         self._first, self._second, self._views = first, second, views
         fine = _fine_pictures(first, second, views)
-        self._coarse = F.avg_pool2d(fine, 2)
-        flow = _splatted_flow(self._coarse)
+        coarse = F.avg_pool2d(fine, 2)
+        flow = _splatted_flow(coarse)
         neighbours = shifted_flows(flow, ADOPT_DISTANCE)
-        flow = median3(adopt_best(flow, neighbours, partial(_mismatch, self._coarse), ADOPT_RATIO))
-        self._midway_flow = _refine(fine, _refine(self._coarse, flow))
+        flow = median3(adopt_best(flow, neighbours, partial(_mismatch, coarse), ADOPT_RATIO))
+        self._midway_flow = _refine(fine, flow)
 
     @torch.inference_mode()
     def at(self, share: float) -> Tensor:
@@ -84,7 +84,7 @@ class InBetweens:
             grids = transform_grid(grids, self._views)
         before = sample(as_planes(self._first), grids[:1], sharp=True)
         after = sample(as_planes(self._second), grids[1:], sharp=True)
-        weight = upsample(_weight_of_second(self._coarse, flow, share), size)
+        weight = upsample(_weight_of_second(before, after, flow, share), size)
         return as_frame(before.lerp_(after, weight)).to(self._first.dtype)
 
 
@@ -153,14 +153,14 @@ def _splatted_flow(grey: Tensor) -> Tensor:
     return sums[:, :2] / (sums[:, 2:] + 1e-9)
 
 
-def _warped(pictures: Tensor, flow: Tensor, share: float = MIDWAY) -> Tensor:
-    """Both (2, 1, h, w) pictures, warped to the moment `share`."""
-    return sample(pictures, _source_grids(flow, pictures.shape[-2:], share))
+def _warped(pictures: Tensor, flow: Tensor) -> Tensor:
+    """Both (2, 1, h, w) pictures, warped to midway."""
+    return sample(pictures, _source_grids(flow, pictures.shape[-2:], MIDWAY))
 
 
-def _mismatch(pictures: Tensor, flow: Tensor, share: float = MIDWAY) -> Tensor:
+def _mismatch(pictures: Tensor, flow: Tensor) -> Tensor:
     """(1, rows, columns): the warped pictures' mean absolute difference around each cell."""
-    before, after = _warped(pictures, flow, share)
+    before, after = _warped(pictures, flow)
     return gaussian_pool((after - before).abs_(), cells_of(pictures.shape), MATCH_WINDOW)
 
 
@@ -182,11 +182,18 @@ def _refine(pictures: Tensor, flow: Tensor) -> Tensor:
     return median3(flow + step * pixel_size(*pictures.shape[-2:], flow.device))
 
 
-def _weight_of_second(pictures: Tensor, flow: Tensor, share: float) -> Tensor:
-    """The blend's weight. Where the frames disagree or one is out of view, one shows alone."""
-    ghosting = (_mismatch(pictures, flow, share)[None] / GHOST_DIFFERENCE).clamp(max=1) ** 2
+def _weight_of_second(first: Tensor, second: Tensor, flow: Tensor, share: float) -> Tensor:
+    """The blend's weight. Where the warped frames disagree or one is out of view, one shows alone.
+
+    They are compared in colour, since the flow misses what is only as bright as its backdrop.
+    """
+    size = flow.shape[-2:]
+    stride = max(1, min(first.shape[-2:]) // WORKING_SIDE)
+    difference = second[..., ::stride, ::stride] - first[..., ::stride, ::stride]
+    mismatch = gaussian_pool(difference.abs_().amax(1, keepdim=True), size, MATCH_WINDOW)
+    ghosting = (mismatch / GHOST_DIFFERENCE).clamp(max=1) ** 2
     weight = share + gaussian_blur(ghosting, sigma=GHOST_BLUR) * (round(share) - share)
     weights = torch.cat([1 - weight, weight]).clamp(min=MIN_BLEND_WEIGHT)
-    inside = in_view(_source_grids(flow, cells_of(pictures.shape), share))[:, None]
+    inside = in_view(_source_grids(flow, size, share))[:, None]
     before, after = (inside + 1e-3) * weights
     return torch.div(after, before + after)[None]

@@ -44,3 +44,10 @@ def test_whole_frame_numbers_give_the_real_frames_and_the_last_is_held():
     assert torch.equal(made[[0, 2, 3, 4]], frames[[0, 3, 6, 6]])
     truth = film([-0.15])[0]
     assert error(made[1], truth) < 0.5 * error(frames[1], truth)
+
+
+def test_a_colour_as_bright_as_its_backdrop_leaves_no_ghost():
+    first = torch.tensor([0.2, 0.5, 0.2]).repeat(128, 128, 1)
+    second = first.clone()
+    second[48:80, 48:80] = torch.tensor([0.79, 0.2, 0.2])
+    assert error(interpolate_frame(first, second, 0.4)[56:72, 56:72], first[56:72, 56:72]) < 0.02
