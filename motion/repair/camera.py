@@ -104,8 +104,8 @@ class Shifts(NamedTuple):
 
     def residuals(self, terms: Tensor) -> Tensor:
         """(N, fits, 2, points): what (N, fits, 8) terms leave of the shifts."""
-        explained = terms @ self.basis.permute(0, 3, 2, 1).flatten(2)
-        return self.values.mT[:, None] - explained.unflatten(2, (2, -1))
+        explained: Tensor = terms @ self.basis.permute(0, 3, 2, 1).flatten(2)
+        return self.values.mT[:, None] - explained.view(*terms.shape[:2], 2, -1)
 
     def errors(self, terms: Tensor) -> Tensor:
         """(N, fits, points): the residuals' squared lengths."""
