@@ -5,6 +5,7 @@ holds the answer.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -99,7 +100,9 @@ def measure_stream(
         if speed_maps is not None:
             speed_maps += [(speeds, bars) for speeds in maps[-len(new) :].cpu()]
         overlap = [*overlap, *new][-OVERLAP - 1 :]
-    return summarise(pairs, scanner.finish())
+    masks.require_subject()
+    found = summarise(pairs, scanner.finish())
+    return replace(found, notes=masks.notes(has_frozen_stretch=bool(found.frozen)))
 
 
 def _scanned(frames: Iterable[TimedFrame], scanner: EventScanner) -> Iterator[TimedFrame]:

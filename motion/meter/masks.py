@@ -17,6 +17,13 @@ WHITE = 0.5  # a mask's value, over which a pixel is marked
 SUBJECT_COVER, SUBJECT_MARGIN = 0.2, 1
 IGNORED_COVER, IGNORED_MARGIN = 0.1, 3
 SCORED_SHARE = 1 / 8  # of a marked subject's cells: the fastest, which give its speed
+NOTHING_IGNORED = (
+    f"{IGNORE} marks nothing, so nothing was left out. Paint white what must not count."
+)
+MAY_HAVE_LEFT = (
+    f"One {SUBJECT} served the whole clip, so a subject that is outside it reads as frozen. "
+    "If the subject travels, give a mask for each frame, or paint its whole path."
+)
 
 
 @dataclass(frozen=True)
@@ -40,11 +47,12 @@ class Regions:
 
 
 class Masks:
-    """White marks a region. A mask has any size, and is stretched over the frame."""
+    """White marks a region. A mask of another shape is centre-cropped, as a start image is."""
 
     def __init__(self, subject: Tensor | None, ignore: Tensor | None) -> None:
         given = {SUBJECT: subject, IGNORE: ignore}
         self._planes = {name: _checked(name, m) for name, m in given.items() if m is not None}
+        self._subject_shown = self._subject_read = False
 
     def require_frames(self, count: int) -> None:
         for name in self._planes:
@@ -59,7 +67,7 @@ class Masks:
             planes = self._planes[name]
             if indices[-1] >= len(planes):
                 self._require_frames(name, indices[-1] + 1)
-            cover = [_coverage(crop_bars(planes[i % len(planes)], bars), size) for i in indices]
+            cover = [_coverage(planes[i % len(planes)], bars, size) for i in indices]
             cells = (torch.stack(cover).to(device) > min_cover).float()
             return dilate(torch.maximum(cells[:-1], cells[1:]), margin)
 
@@ -69,7 +77,31 @@ class Masks:
         if SUBJECT not in self._planes:
             return Regions(seen, seen, has_subject_mask=False)
         subject = marked(SUBJECT, SUBJECT_COVER, SUBJECT_MARGIN)
+        self._subject_shown |= bool(subject.any())
+        self._subject_read |= bool((seen * subject).any())
         return Regions(seen * (1 - subject), seen * subject, has_subject_mask=True)
+
+    def require_subject(self) -> None:
+        """Once every frame has had its `regions`: some of the subject must have been read."""
+        if SUBJECT not in self._planes or self._subject_read:
+            return
+        if self._subject_shown:
+            raise ClipError(
+                f"{IGNORE} hides all that {SUBJECT} marks. Wire a mask to only one of them."
+            )
+        raise ClipError(
+            f"{SUBJECT} marks nothing that the clip shows. It is cropped to the clip's shape, as "
+            "the start image is. Paint more of the subject, or unplug it."
+        )
+
+    def notes(self, *, has_frozen_stretch: bool) -> tuple[str, ...]:
+        """Why the masks may not have done what the user meant."""
+        notes = []
+        if IGNORE in self._planes and self._planes[IGNORE].max().item() <= 0:
+            notes.append(NOTHING_IGNORED)
+        if SUBJECT in self._planes and len(self._planes[SUBJECT]) == 1 and has_frozen_stretch:
+            notes.append(MAY_HAVE_LEFT)
+        return tuple(notes)
 
     def _require_frames(self, name: str, count: int) -> None:
         if (length := len(self._planes[name])) not in (1, count):
@@ -96,6 +128,11 @@ def _checked(name: str, mask: Tensor) -> Tensor:
     return planes
 
 
-def _coverage(plane: Tensor, size: Sequence[int]) -> Tensor:
-    """The share of each cell that is marked."""
+def _coverage(plane: Tensor, bars: Bars, size: Sequence[int]) -> Tensor:
+    """The share of each cell that is marked. The cells, `size`, lie inside the frame's `bars`."""
+    frame_aspect = (size[1] / (1 - 2 * bars[1])) / (size[0] / (1 - 2 * bars[0]))
+    height, width = plane.shape
+    top = int(max(0, height - width / frame_aspect) / 2)
+    left = int(max(0, width - height * frame_aspect) / 2)
+    plane = crop_bars(plane[top : height - top, left : width - left], bars)
     return gaussian_pool(plane.float().clamp(0, 1), size, 0.4 * max(1, len(plane) / size[0]))

@@ -1,10 +1,12 @@
 """The meter with a subject mask or an ignore mask."""
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from unfreeze.motion.frames import ClipError
 from unfreeze.motion.meter import measure
@@ -15,12 +17,12 @@ stills = cache(load_stills)
 STEP = 100 * 8 / 128  # the speed of one pixel a frame
 
 
-def clip(box, step, pan=0):
+def clip(box, step, pan=0, length=7):
     """A box of gravel slides right over a photo, and a mask of it for each frame."""
     top, left, height, width = box
-    frames = torch.stack([stills()[0][40:168, 100 + pan * t :][:, :192] for t in range(7)])
-    masks = torch.zeros(7, 128, 192)
-    for t in range(7):
+    frames = torch.stack([stills()[0][40:168, 100 + pan * t :][:, :192] for t in range(length)])
+    masks = torch.zeros(length, 128, 192)
+    for t in range(length):
         place = t, slice(top, top + height), slice(left + step * t, left + step * t + width)
         frames[place], masks[place] = stills()[6][:height, :width], 1
     return frames, masks
@@ -55,7 +57,30 @@ def test_what_is_ignored_does_not_count(pan, verdict):
     for mask in (masks, masks.amax(0), masks.amax(0)[None, ::4, ::4]):
         found = measure(frames, 8, ignore_mask=mask)
         assert (found.verdict, found.camera_speed) == (verdict, pytest.approx(pan * STEP, rel=0.05))
-    assert measure(frames, 8, ignore_mask=torch.zeros(64, 64)) == measure(frames, 8)
+        assert not found.notes
+
+
+def test_an_empty_ignore_mask_changes_nothing_and_that_is_said():
+    frames, _ = clip((40, 40, 48, 48), 3)
+    found = measure(frames, 8, ignore_mask=torch.zeros(64, 64))
+    assert replace(found, notes=()) == measure(frames, 8)
+    assert "ignore_mask marks nothing" in found.summary()
+
+
+@pytest.mark.parametrize("padding", [(0, 0, 32, 32), (96, 96, 0, 0)])
+def test_a_mask_of_another_shape_is_cropped_about_its_centre(padding):
+    frames, masks = clip((4, 8, 16, 16), 2)
+    exact = measure(frames, 8, subject_mask=masks)
+    assert measure(frames, 8, subject_mask=F.pad(masks, padding)) == exact
+
+
+def test_a_subject_that_leaves_a_single_mask_is_named_as_the_cause_of_a_stall():
+    frames, masks = clip((50, 0, 24, 24), 8, length=18)
+    single = measure(frames, 8, subject_mask=masks[0])
+    assert single.verdict == "stalls"
+    assert "give a mask for each frame" in single.summary()
+    each = measure(frames, 8, subject_mask=masks)
+    assert (each.verdict, each.notes) == ("moving", ())
 
 
 def test_each_mask_goes_with_its_frame_when_frames_are_thinned():
@@ -80,6 +105,8 @@ def test_a_box_that_slides_over_a_still_is_not_a_picture_between_panels():
         ({"ignore_mask": torch.zeros(9, 8, 8)}, "holds 9 masks"),
         ({"ignore_mask": torch.zeros(7, 8, 8, 3)}, "has the shape"),
         ({"ignore_mask": torch.full((8, 8), math.nan)}, "NaN"),
+        ({"subject_mask": torch.eye(8), "ignore_mask": torch.eye(8)}, "ignore_mask hides all"),
+        ({"subject_mask": F.pad(torch.ones(8, 4), (0, 28))}, "cropped to the clip's shape"),
     ],
 )
 def test_a_bad_mask_is_named(masks, cause):
