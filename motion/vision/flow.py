@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .maps import CELL, cells_of, median3
-from .resample import gaussian_blur, gaussian_pool, local_linear_blur, upsample
+from .resample import blur_channels_last, gaussian_pool, local_linear_blur, upsample
 from .warp import flow_grid, sample_zero_padded
 
 SEARCH_RADIUS = 6  # cells, to each side of the whole picture's shift
@@ -204,9 +204,10 @@ def _global_shifts(detail: Tensor) -> list[list[int]]:
 def _match_blocks(level: PyramidLevel) -> Tensor:
     """The best whole-cell shift for each block of 2x2 cells, by exhaustive search."""
     height, width = level.cells
+    span = 2 * SEARCH_RADIUS + 1
     steps = torch.arange(-SEARCH_RADIUS, SEARCH_RADIUS + 1).to(level.detail)
     offsets = torch.cartesian_prod(steps, steps)
-    penalty = DISTANCE_PENALTY * offsets.norm(dim=1)[:, None, None]
+    penalty = DISTANCE_PENALTY * offsets.norm(dim=1)
     margin = max(height, width) // 2 + SEARCH_RADIUS
     padded = F.pad(level.detail[1:], (margin,) * 4)
     best = []
@@ -214,10 +215,18 @@ def _match_blocks(level: PyramidLevel) -> Tensor:
     for first, second, (y, x) in zip(level.detail[:-1], padded, shifts, strict=True):
         top, left = margin + y - SEARCH_RADIUS, margin + x - SEARCH_RADIUS
         area = second[top:, left:][: height + 2 * SEARCH_RADIUS, : width + 2 * SEARCH_RADIUS]
-        shifted = area.unfold(0, height, 1).unfold(1, width, 1)  # (shifts, shifts, height, width)
         # The two cells on a block's diagonal match as reliably as all four.
-        even, odd = (shifted[..., k::2, k::2].flatten(0, 1) - first[k::2, k::2] for k in (0, 1))
-        cost = gaussian_blur(even.square_().addcmul_(odd, odd), level.window / 2)
-        best.append((cost + penalty).min(0).indices)
+        even, odd = (_windows(area[k:, k:], span) - first[k::2, k::2].T[..., None] for k in (0, 1))
+        cost = blur_channels_last(even.square_().addcmul_(odd, odd), level.window / 2)
+        best.append(cost.add_(penalty).min(-1).indices.T)
     cells = offsets[torch.stack(best)] + offsets.new_tensor(shifts)[:, None, None]
     return cells.flip(-1).movedim(-1, 1) * CELL
+
+
+def _windows(plane: Tensor, span: int) -> Tensor:
+    """(columns, rows, span * span): the square at every other pixel of an (h, w) plane.
+
+    Columns come first, since each square is then one run of memory, which is quickest to read.
+    """
+    strips = plane.T.unfold(0, span, 2).flatten(1)
+    return strips.unfold(1, span * span, 2 * span)

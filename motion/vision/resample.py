@@ -26,6 +26,12 @@ def gaussian_blur(planes: Tensor, sigma: float) -> Tensor:
     return gaussian_pool(planes, planes.shape[-2:], sigma)
 
 
+def blur_channels_last(picture: Tensor, sigma: float) -> Tensor:
+    """`gaussian_blur` for one (H, W, C) picture."""
+    rows, columns = (_weights(n, n, sigma, picture.device) for n in picture.shape[:2])
+    return columns @ (rows @ picture.flatten(1)).view_as(picture)
+
+
 def upsample(planes: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear interpolation to `size`."""
     rows = _weights(planes.shape[-2], size[0], None, planes.device)
