@@ -44,15 +44,13 @@ MOSTLY_MOVING = 0.4, 0.7  # ramp of a share of the trusted cells
 
 # When the fit is suspected of following a subject.
 MIN_PAIRS = 4
-MIN_SUBJECT_SHARE = 0.02  # of the trusted cells, that move apart from the camera
 POORLY_EXPLAINED, HALF_EXPLAINED = 0.25, 0.5  # shares of the border
 
 # The refit to steady cells.
 STEADY_SIGMA = 3.0  # pairs
-MIN_REFIT_SHARE = 0.003  # as `MIN_SUBJECT_SHARE`, for one pair to take the refit
+MIN_SUBJECT_SHARE = 0.003  # of the trusted cells, that move apart from the camera
 REFIT_SPEED_RATIO, REFIT_SPEED_MARGIN = 2, 0.6  # how much faster it may make the camera
 BRISK_SPEED = 0.9  # a camera this fast is kept moving, even if no cell is steady
-STRAIGHT_COURSE = 0.8  # the camera's net move, as a share of its whole travel
 
 
 @dataclass(frozen=True)
@@ -92,18 +90,14 @@ class CameraVotes:
             terms = ransac.refit(terms)
         return ransac.best(torch.stack([torch.zeros_like(terms), terms], 1))
 
-    def followed_subject(self, camera: Tensor, moving: Tensor, explained: Tensor) -> bool:
-        """Whether a slow camera's flow is probably a subject's: it jerks, or misses the border.
-
-        `moving` marks the cells that move apart from it, and `explained` those that it explains.
-        """
+    def followed_subject(self, camera: Tensor, explained: Tensor) -> bool:
+        """Whether a slow camera's flow is probably a subject's: it jerks, or misses the border."""
         usable = self.usable_pairs
         speed, jerk = (
             (magnitude(flow) * usable[1:] * usable[:-1]).mean().item()
             for flow in (camera[1:], camera.diff(dim=0))
         )
-        no_subject = self._trusted_share(moving * usable).mean() < MIN_SUBJECT_SHARE
-        if len(camera) < MIN_PAIRS or speed > BLURRING_SPEED or no_subject:
+        if len(camera) < MIN_PAIRS or not 0 < speed < BLURRING_SPEED:
             return False
         share = self._border_share(explained).mean().item()
         jerky = jerk > share / HALF_EXPLAINED * speed
@@ -112,9 +106,8 @@ class CameraVotes:
     def refit_to_steady_cells(self, terms: Tensor, moving: Tensor) -> Tensor:
         """Refit the camera to cells whose flow is steady over 1 to 2 s, which rejects a subject.
 
-        `terms` are kept for the pairs in which they leave nothing `moving`.
+        `terms` are kept where they leave nothing `moving`, or the camera would run on into a stall.
         """
-        cells = self.flow.shape[-2:]
         weight = (self.confidence + 0.01) * self.usable_pairs
         total = blur_in_time(weight, STEADY_SIGMA) + 1e-6
         mean = blur_in_time(self.flow * weight[:, None], STEADY_SIGMA) / total[:, None]
@@ -124,18 +117,14 @@ class CameraVotes:
         confidence = downweight_outliers(total, variance, tolerance**2)
         steady = replace(self, flow=mean, confidence=confidence).fit(favour_moves=False)
 
-        old, new, net = (
-            magnitude(camera_flow(each, cells)).mean((1, 2))
-            for each in (terms, steady, terms.mean(0, True))
-        )
+        subject = (moving * self.confidence * self.allowed).sum((1, 2))
+        accepted = subject > MIN_SUBJECT_SHARE * (self.confidence.sum((1, 2)) + 1)
+        cells = self.flow.shape[-2:]
+        old, new = (magnitude(camera_flow(each, cells)).mean((1, 2)) for each in (terms, steady))
         # A refit that is much faster has found a steady subject.
-        accepted = new < REFIT_SPEED_RATIO * old + REFIT_SPEED_MARGIN
-        accepted &= self._trusted_share(moving) > MIN_REFIT_SHARE
+        accepted &= new < REFIT_SPEED_RATIO * old + REFIT_SPEED_MARGIN
         # Over waves or blurred grass nothing is steady, which must not stop a moving camera.
-        keeps_going = old.median() > BRISK_SPEED or (
-            net > STRAIGHT_COURSE * old.mean() and old.all()
-        )
-        if self.no_sign_of_rest.mean() > 0.5 and keeps_going:
+        if self.no_sign_of_rest.mean() > 0.5 and old.median() > BRISK_SPEED:
             accepted &= new > 0
         return torch.where(accepted[:, None], steady, terms)
 
@@ -157,14 +146,9 @@ class CameraVotes:
     @cached_property
     def no_sign_of_rest(self) -> Tensor:
         """Per pair, 1 where the frame's border is neither at rest nor blank."""
-        rests = self.confidence * self._at_rest
-        corners = self.allowed * squared_radius(*rests.shape[1:], rests.device) ** 4
-        in_corners = (rests * corners).sum((1, 2)) / (corners.sum((1, 2)) + 1e-6)
-        return (
-            self.allowed.amax((1, 2))
-            * ramp(torch.maximum(self._border_share(rests), in_corners / 2), *LITTLE_AT_REST)
-            * ramp(self._border_share(self.blank), *LITTLE_BLANK)
-        )
+        rests = self._border_share(self.confidence * self._at_rest)
+        blank = self._border_share(self.blank)
+        return self.allowed.amax((1, 2)) * ramp(rests, *LITTLE_AT_REST) * ramp(blank, *LITTLE_BLANK)
 
     @cached_property
     def usable_pairs(self) -> Tensor:
@@ -178,10 +162,6 @@ class CameraVotes:
 
     def _squared_distance(self, flow: Tensor) -> Tensor:
         return weighted_squared_norm(self.structure, self.flow - flow)
-
-    def _trusted_share(self, cells: Tensor) -> Tensor:
-        marked = cells * self.confidence * self.allowed
-        return marked.sum((1, 2)) / (self.confidence.sum((1, 2)) + 1)
 
     def _border_share(self, cells: Tensor) -> Tensor:
         border = border_band(*cells.shape[-2:], cells.device) * self.allowed

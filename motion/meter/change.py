@@ -4,7 +4,6 @@ A frozen clip repeats its frames up to noise, however far apart they lie. Slow o
 which the flow between consecutive frames misses, adds up over several.
 """
 
-from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import torch
@@ -22,46 +21,9 @@ MIN_CHANGE = 0.005  # brightness: a smaller change is noise
 MIN_RELATIVE_CHANGE = 0.02  # the same, as a share of a cell's power
 MAX_GRAIN = 0.02  # brightness, RMS
 MAX_RESAMPLING_ERROR = 0.02  # the share of a cell's power that resampling and codecs may disturb
-MAX_LIGHTING_CHANGE = 0.1  # and the share that a change of lighting may
 GRAIN_MARGIN, RESAMPLING_MARGIN = 6, 4  # times the median cell's, to cover the worst cell's
-FULL_TEXTURE = 0.03  # brightness, RMS: a cell with this much counts fully as textured
 MIN_CAMERA_MOVE = 0.002  # of a homography's entries: under this, the frame's edges stay in place
 EDGE_FADE = 1.3, 3.5  # cells from the frame's edge, between which a cell goes from unseen to seen
-
-
-@dataclass(frozen=True)
-class FrameDifference:
-    """Each frame against an earlier one, aligned by the camera's move. All maps are by cell."""
-
-    error: AlignmentError
-    power: Tensor  # the mean square of the frames' detail
-    seen: Tensor  # 1 where both frames show the cell
-    softness: float
-
-    def camera_correction(self, trust: Tensor) -> Tensor:
-        """(pairs, 8): the further camera terms that best explain the difference."""
-        error = self.error.value
-        noise = self._noise(error)
-        for _ in range(2):
-            weight = downweight_outliers(trust * self.seen / noise, error, noise)
-            terms = self.error.best_terms(weight)
-            error = self.error.after(terms)
-        return terms
-
-    def change(self, correction: Tensor) -> Tensor:
-        """The error after `correction`, over the noise. Over 1 where a cell has changed."""
-        error = self.error.after(correction)
-        return error / self._noise(error) * self.seen
-
-    def _noise(self, error: Tensor) -> Tensor:
-        """The most error that grain, codecs and resampling leave, judged by the median cell."""
-        error, power, seen = (cells[:, ::2] for cells in (error, self.power, self.seen))
-        grain = weighted_quantile(error, seen, 0.5).clamp(max=MAX_GRAIN**2)
-        textured = seen * power.clamp(max=FULL_TEXTURE**2)
-        resampling = weighted_quantile(error / (power + 1e-7), textured, 0.5)
-        resampling = resampling.clamp(max=MAX_RESAMPLING_ERROR)
-        relative = MIN_RELATIVE_CHANGE * self.softness**2 + RESAMPLING_MARGIN * resampling
-        return MIN_CHANGE**2 + GRAIN_MARGIN * grain + relative * self.power
 
 
 class ChangeDetector:
@@ -69,6 +31,9 @@ class ChangeDetector:
 
     They are compared at every other pixel, but warped at full size: interpolating the half-size
     frames would itself change them by more than a talking mouth does.
+
+    `steps` are the camera's homographies, and `visible` the cells to look at. A change is a cell's
+    squared difference over that of noise, so it is over 1 where the cell has changed.
     """
 
     def __init__(self, grey: Tensor, shading: Tensor, softness: float) -> None:
@@ -84,35 +49,50 @@ class ChangeDetector:
         planes = (mix @ blocks).view(3, -1, height // 2, width // 2)
         self.templates, self.gradient = planes[0], planes[1:].movedim(0, 1)
         self.power = gaussian_pool(self.templates.square(), self.cells, WINDOW)
-        self.structure = structure_tensor(self.gradient, self.cells, WINDOW)
 
-    def compare(self, steps: Tensor, visible: Tensor, lag: int) -> FrameDifference:
-        """Each pair's second frame with the frame `lag` before it, or else with the first of all.
+    def change(self, steps: Tensor, visible: Tensor, lag: int) -> Tensor:
+        """Of each pair's second frame since `lag` frames before, or else since the first of all."""
+        difference, seen, power = self._compare(steps, visible, lag)
+        error = gaussian_pool(difference.square_(), self.cells, WINDOW)
+        return error / self._noise(error, seen, power) * seen
 
-        `steps` are the camera's homographies, and `visible` the cells to look at.
-        """
+    def align(self, steps: Tensor, visible: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
+        """The (pairs, 8) further camera terms that best align each pair, and the change left."""
+        difference, seen, power = self._compare(steps, visible, lag=1)
+        structure = structure_tensor(self.gradient, self.cells, WINDOW)
+        alignment = AlignmentError.of(difference, self.gradient, structure, WINDOW)
+        error = alignment.value
+        noise = self._noise(error, seen, power)
+        for _ in range(2):
+            terms = alignment.best_terms(downweight_outliers(trust * seen / noise, error, noise))
+            error = alignment.after(terms)
+        return terms, error / noise * seen
+
+    def _compare(self, steps: Tensor, visible: Tensor, lag: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The pixels' difference. By cell, 1 where both frames show it, and the earlier's power."""
         device = steps.device
         moves = steps.clone()
         for back in range(1, min(lag, len(steps))):
             moves[back:] = moves[back:] @ steps[:-back]
         earlier = (torch.arange(len(steps), device=device) + 1 - lag).clamp(min=0)
         grid = homography_grid(moves, self.templates.shape[1:], device)
-        warped = sample_zero_padded(self.full_size[1:], grid)
-
-        before, after = self.power[earlier], gaussian_pool(warped.square(), self.cells, WINDOW)
-        power = (before + after) / 2
-        difference = warped.sub_(self.templates[earlier])
-        error = AlignmentError.of(
-            difference, self.gradient[earlier], self.structure[earlier], WINDOW
-        )
-        lighting = (before.sqrt() - after.sqrt()).square().minimum(MAX_LIGHTING_CHANGE * power)
-        error = replace(error, value=(error.value - lighting).relu())
+        difference = sample_zero_padded(self.full_size[1:], grid).sub_(self.templates[earlier])
 
         # Near the edge the high-pass depends on where the frame ends, which a camera move changes.
         moved = (moves - torch.eye(3).to(moves)).abs().amax((1, 2), True) > MIN_CAMERA_MOVE
         inner = torch.where(moved, _interior(*self.cells, self.softness, device), 1)
         seen_later = sample_zero_padded(visible * inner, homography_grid(moves, self.cells, device))
-        return FrameDifference(error, power, visible[earlier] * inner * seen_later, self.softness)
+        return difference, visible[earlier] * inner * seen_later, self.power[earlier]
+
+    def _noise(self, error: Tensor, seen: Tensor, power: Tensor) -> Tensor:
+        """The most error that grain, codecs and resampling leave, judged by the median cell."""
+        grain = weighted_quantile(error[:, ::2], seen[:, ::2], 0.5).clamp(max=MAX_GRAIN**2)
+        resampling = weighted_quantile(
+            (error / (power + 1e-7))[:, ::2], (seen * power)[:, ::2], 0.5
+        )
+        resampling = resampling.clamp(max=MAX_RESAMPLING_ERROR)
+        relative = MIN_RELATIVE_CHANGE * self.softness**2 + RESAMPLING_MARGIN * resampling
+        return MIN_CHANGE**2 + GRAIN_MARGIN * grain + relative * power
 
 
 @lru_cache(maxsize=16)

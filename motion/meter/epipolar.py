@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..vision.maps import cell_coordinates, subsample
 from ..vision.resample import blur_in_time
 
 MIN_CORNERNESS = 0.3  # the weaker direction's share of a cell's gradient: less is partly an edge
@@ -41,13 +42,23 @@ class Aperture:
         return (x * x + y * y - self.edgeness * along * along).clamp(min=1e-12).sqrt()
 
 
-def fit_epipole(
+def distance_from_lines(
+    residual: Tensor, aperture: Aperture, weight: Tensor, camera: Tensor
+) -> Tensor:
+    """How far each vector's tip is from the line that joins its cell to the epipole.
+
+    `camera` holds the terms of the fit that left `residual`.
+    """
+    coordinates = cell_coordinates(*residual.shape[-2:], residual.device)
+    fewer = Aperture(subsample(aperture.edgeness), subsample(aperture.tangent))
+    model = _fit(subsample(residual), subsample(coordinates), fewer, subsample(weight), camera)
+    return _distance(model, residual, coordinates, aperture)
+
+
+def _fit(
     residual: Tensor, coordinates: Tensor, aperture: Aperture, weight: Tensor, camera: Tensor
 ) -> Tensor:
-    """The model that most vectors agree on, by Taubin's method with reweighting.
-
-    Maps are subsampled. `camera` holds the terms of the fit that left `residual`.
-    """
+    """The model that most vectors agree on, by Taubin's method with reweighting."""
     features, monomials = _constraint_features(residual, coordinates)
     features = torch.cat([features, monomials.expand(len(features), -1, -1)], 1)
     length = aperture.visible_length(residual)
@@ -71,7 +82,7 @@ def fit_epipole(
         return torch.cat([epipole, -quadratic @ epipole], 1)[..., 0].float().to(residual.device)
 
     def misfit(model: Tensor) -> Tensor:
-        distance = torch.minimum(length, epipolar_distance(model, residual, coordinates, aperture))
+        distance = torch.minimum(length, _distance(model, residual, coordinates, aperture))
         return distance**2 / (INLIER_VARIANCE + INLIER_RELATIVE_VARIANCE * length**2)
 
     def better(one: Tensor, other: Tensor) -> Tensor:
@@ -87,20 +98,13 @@ def fit_epipole(
     return model
 
 
-def epipolar_distance(
-    model: Tensor, residual: Tensor, coordinates: Tensor, aperture: Aperture
-) -> Tensor:
-    """How far each vector's tip is from the line that joins its cell to the epipole."""
+def _distance(model: Tensor, residual: Tensor, coordinates: Tensor, aperture: Aperture) -> Tensor:
     features, monomials = _constraint_features(residual, coordinates)
     error = (model[:, None, :3] @ features)[:, 0] + model[:, 3:] @ monomials
     error = error.view_as(aperture.edgeness).abs() * (1 - aperture.edgeness).sqrt()
-    return error / aperture.visible_length(towards_epipole(model, coordinates))
-
-
-def towards_epipole(model: Tensor, coordinates: Tensor) -> Tensor:
-    """From each cell to the epipole, up to a common factor, so that it may lie at infinity."""
-    towards = model[:, :2, None] - coordinates.flatten(1) * model[:, 2:3, None]
-    return torch.unflatten(towards, -1, coordinates.shape[1:])
+    # Up to a common factor, so that the epipole may lie at infinity.
+    towards_epipole = model[:, :2, None] - coordinates.flatten(1) * model[:, 2:3, None]
+    return error / aperture.visible_length(towards_epipole.view_as(residual))
 
 
 def _constraint_features(residual: Tensor, coordinates: Tensor) -> tuple[Tensor, Tensor]:

@@ -115,7 +115,7 @@ def analyse_pairs(
         # A wild fit leaves nothing in view, which must not pass for a good match.
         "correlation": correlation * ramp(overlap.mean((1, 2)), *VIEW_OVERLAP),
         "unmatched": unmatched,
-        "layout_change": _layout_change(grey, camera.seen),
+        "layout_change": _layout_change(grey),
         "change": top_mean(camera.change * subject, MIN_CHANGED_CELLS),
         "slow_change": top_mean(camera.slow_change * subject, MIN_CHANGED_CELLS),
         "ambiguity": camera.ambiguity * (not regions.has_subject_mask),
@@ -139,9 +139,8 @@ def _fit_camera(grey: Tensor, softness: float, match: FlowMatch, regions: Region
     terms = votes.fit()
     flow = camera_flow(terms, level.cells)
     error = level.mismatch(flow)
-    moving, explained = match.moving(error), match.explained_by_camera(error, votes.usable_pairs)
-    if refit := votes.followed_subject(flow, moving, explained):
-        terms = votes.refit_to_steady_cells(terms, moving)
+    if refit := votes.followed_subject(flow, match.explained_by_camera(error, votes.usable_pairs)):
+        terms = votes.refit_to_steady_cells(terms, match.moving(error))
         flow = camera_flow(terms, level.cells)
         error = level.mismatch(flow)
     seen = regions.seen(overlays.confirmed(flow.cumsum(0)))
@@ -149,31 +148,23 @@ def _fit_camera(grey: Tensor, softness: float, match: FlowMatch, regions: Region
     # Aligning the backdrop's pixels directly is more exact than a fit to the cells' vectors.
     detector = ChangeDetector(grey, level.shading, softness)
     trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
-    near = detector.compare(homographies(terms, size), seen, lag=1)
-    correction = near.camera_correction(trust)
+    correction, change = detector.align(homographies(terms, size), seen, trust)
     update = blur_in_time(correction, STEADY_SIGMA) if refit else correction
     terms = terms + terms.any(1, True) * update  # A fixed camera stays exactly fixed.
     flow, steps = camera_flow(terms, level.cells), homographies(terms, size)
-    far = detector.compare(steps, seen, lag=SLOW_CHANGE_LAG)
     return _CameraFit(
         terms=terms,
         flow=flow,
         steps=steps,
         error=error,
         seen=seen,
-        change=near.change(correction),
-        slow_change=far.change(far.camera_correction(trust)),
+        change=change,
+        slow_change=detector.change(steps, seen, SLOW_CHANGE_LAG),
         ambiguity=votes.ambiguity(flow),
     )
 
 
-def _layout_change(grey: Tensor, seen: Tensor) -> Tensor:
-    """1 minus the correlation of consecutive thumbnails, weighted to leave overlays out."""
+def _layout_change(grey: Tensor) -> Tensor:
+    """1 minus the correlation of consecutive thumbnails."""
     layout = gaussian_pool(grey[:, ::2, ::2], LAYOUT_SIZE, sigma=4.0).flatten(1)
-    weight = gaussian_pool(seen, LAYOUT_SIZE, sigma=2.0).flatten(1) ** 2 + 1e-6
-    weight /= weight.mean(1, True)
-    first, second = (
-        F.normalize((part - (part * weight).mean(1, True)) * weight.sqrt(), eps=0.05)
-        for part in (layout[:-1], layout[1:])
-    )
-    return (first - second).square().sum(1) / 2
+    return F.normalize(layout - layout.mean(1, True), eps=0.05).diff(dim=0).square().sum(1) / 2

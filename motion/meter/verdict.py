@@ -22,13 +22,8 @@ MIN_FROZEN_SECONDS = 0.75
 MIN_ACTIVITY = 1.5  # slow change or camera speed, outside a frozen stretch
 MIN_ACTIVITY_RATIO = 9  # the same, over that inside it
 
-# Values of `Pair.correlation`. The block search matches unrelated pictures to about 0.5.
-CHANCE_CORRELATION = 0.54
-LOST_CORRELATION = 0.66
-
-# Values of `Pair.layout_change`.
-DISPLACED_LAYOUT = 0.14  # too much of the picture has moved to guess its speed
-
+LOST_CORRELATION = 0.66  # the block search matches unrelated pictures to about 0.5
+DISPLACED_LAYOUT = 0.14  # of `Pair.layout_change`: too much has moved to guess its speed
 MAX_UNMATCHED = 0.65  # of `Pair.unmatched`
 MAX_LOST_PICTURE, MAX_LOST_OBJECT = 0.4, 0.5  # shares of a reliable clip's time
 VBENCH_STEP = 100 * 6 / 256  # percent of the short side, from one working frame to the next
@@ -65,9 +60,7 @@ def lost_object(pair: Pair) -> bool:
 
 def is_unreliable(pairs: Sequence[Pair]) -> bool:
     """Much of the clip cannot be followed. Blur or spray that keeps the layout is exempt."""
-    changed = [
-        p for p in pairs if p.layout_change > DISPLACED_LAYOUT or p.correlation < CHANCE_CORRELATION
-    ]
+    changed = [pair for pair in pairs if pair.layout_change > DISPLACED_LAYOUT]
     seconds = sum(pair.seconds for pair in pairs)
     picture, subject = (
         sum(pair.seconds for pair in changed if lost(pair)) for lost in (lost_picture, lost_object)
@@ -90,7 +83,7 @@ def without_cuts(pairs: Sequence[Pair]) -> list[Pair]:
 def at_rest(pairs: Sequence[Pair]) -> list[bool]:
     """Per pair, whether it lies in a run over which nothing but the camera changes the picture."""
     still_speed = scale.object_speed(STILL_INTENSITY)
-    calm = [pair.change < 1 and pair.object_speed < still_speed for pair in pairs]
+    calm = [pair.object_speed < still_speed for pair in pairs]
     resting = [False] * len(pairs)
     for stop in range(min(SLOW_CHANGE_LAG, len(pairs)) or 1, len(pairs) + 1):
         first = max(0, stop - SLOW_CHANGE_LAG)
