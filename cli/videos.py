@@ -38,9 +38,10 @@ def add_paths_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def preload_torch() -> None:
-    """Import torch out of the garbage collector's sight, which saves a second of every run."""
+    """Import torch, and numpy with it, as suits `map_files`. Call it before either is imported."""
     if "torch" not in sys.modules:
-        gc.disable()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads spin as torch's do
+        gc.disable()  # collecting among torch's objects would add a second to every run
         import_module("torch")
         gc.freeze()
         gc.enable()
