@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, count
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -21,7 +22,7 @@ FADE_SECONDS = 0.005  # on each side of a cut, which would otherwise click
 MAX_DRIFT_SECONDS = 0.01  # between a packet's timestamp and the samples read, before correction
 SILENCE_SAMPLES = 4096  # in a chunk of silence
 
-OVERLAP_SECONDS = 0.02  # half a grain of the time stretch
+MIN_OVERLAP_SECONDS, MAX_OVERLAP_SECONDS = 0.005, 0.02  # between two grains of the time stretch
 MAX_STRIDE_SECONDS = 0.04  # of the source, from grain to grain, so that no short sound is skipped
 MAX_SHIFT_SECONDS = 0.008  # of a grain, either way: together, one period of a low voice
 SHIFT_PENALTY = 0.25  # the correlation that the largest shift costs
@@ -137,23 +138,25 @@ def _time_stretch(
     """
     sources, results = np.array(time_map).T.copy() * rate
     mean_speed = sources[-1] / results[-1]
-    overlap = round(min(OVERLAP_SECONDS, MAX_STRIDE_SECONDS / mean_speed) * rate)
-    max_shift = round(MAX_SHIFT_SECONDS * rate)
-    fade_in = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
-    reader = SampleReader(chunks)
-    fading = reader.read(0, overlap)
-    for done in count(0, overlap):
-        centre = round(_follow(done + overlap, results, sources, mean_speed))
-        around = reader.read(centre - overlap - max_shift, centre + overlap + max_shift)
-        start = _best_match(fading, around[:, :-overlap])
-        rising = around[:, start : start + overlap]
-        blended = fading + (rising - fading) * fade_in
+    source_at = partial(_follow, xs=results, ys=sources, slope=mean_speed)
+    longest, max_shift = round(MAX_OVERLAP_SECONDS * rate), round(MAX_SHIFT_SECONDS * rate)
+    reader, done = SampleReader(chunks), 0
+    continuation = reader.read(0, longest)  # of the last grain
+    while True:
+        speed = (source_at(done + longest) - source_at(done)) / longest
+        overlap = min(longest, round(max(MIN_OVERLAP_SECONDS, MAX_STRIDE_SECONDS / speed) * rate))
+        centre = round(source_at(done + overlap))
+        around = reader.read(centre - longest - max_shift, centre + longest + max_shift)
+        fading, candidates = continuation[:, :overlap], around[:, longest - overlap :]
+        grain = candidates[:, _best_match(fading, candidates[:, :-longest]) :]
+        fade_in = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
+        blended = fading + (grain[:, :overlap] - fading) * fade_in
         remaining = _follow(reader.length, sources, results, 1 / mean_speed) - done
         if remaining <= overlap:
             yield blended[:, : max(0, round(remaining))]
             return
         yield blended
-        fading = around[:, start + overlap : start + 2 * overlap]
+        continuation, done = grain[:, overlap:], done + overlap
 
 
 def _follow(

@@ -38,6 +38,12 @@ def test_the_sound_follows_the_time_map_at_its_own_pitch(time_map):
     assert len(result) == round(time_map[-1][1] * RATE)
 
 
+def test_no_short_sound_is_skipped_in_the_fast_part_of_a_slow_clip():
+    times, time_map = 0.3 + 0.53 * np.arange(7), [(0, 0), (4, 0.8), (5, 4.8)]
+    found, _ = heard(edited(beeps(times, 5, RATE).numpy(), time_map=time_map), RATE)
+    assert found == pytest.approx(times / 5, abs=1 / 60)
+
+
 @pytest.mark.parametrize("speed", [0.25, 1.3, 4])
 def test_a_low_note_neither_clicks_nor_flutters_at_another_speed(speed):
     note = tones(2, [73])
