@@ -27,7 +27,8 @@ SIDE, SECONDS, FPS = 160, 2.5, 24
 SAMPLE_RATE = 48_000
 FROZEN_SECONDS = 1.25
 PULSE_TIMES, PULSE_SECONDS = (0.8, 1.9), 0.35  # after the freeze; from a pulse's start to its peak
-SQUARE = 24  # pixels
+SQUARE = 16  # pixels
+PULSE_BRIGHTNESS = 0.25  # dim, or the pulses would hide the clip's own pace
 LIT = 0.1  # of the square's range of brightness
 
 SETTINGS = {
@@ -54,15 +55,19 @@ def report_sync(clips: Clips, folder: Path) -> None:
     cases = zip(loaded, cycle(TIMINGS), cycle(SETTINGS), strict=False)
     rows, errors = [], []
     for index, ((name, clip), timing, change) in enumerate(tqdm(cases, unit="clip", leave=False)):
-        source, settings = _make_file(clip, timing, folder / str(index)), SETTINGS[change]
+        settings = SETTINGS[change]
+        footage = _slow_then_fast(clip) if settings.even_pace else clip
+        source = _make_file(footage, timing, folder / str(index))
         by_command, report = files.run_repair(source, settings)
         cut = sum(len(frames) for frames in report.plan.cut) / clip.fps
         results = by_command, _by_node(source, settings), _by_ffmpeg(source, settings, clip.fps)
         errors.append([_offset(path) for path in results])
-        rows.append((name, timing, change, cut, *errors[-1]))
+        is_paced = report.plan.pace.moments is not None
+        rows.append((name, timing, change, cut, "yes" if is_paced else "", *errors[-1]))
 
     methods = "command", "node", "setpts and atempo"
-    print_table("The sound's offset, in frames", ("clip", "file", "", "s cut", *methods), rows)
+    header = "clip", "file", "repair", "seconds cut", "speed varies", *methods
+    print_table("The sound's offset, in frames", header, rows)
     summary = [
         (method, count_true(offsets <= 1), np.median(offsets), offsets.max())
         for method, offsets in zip(methods, np.transpose(errors), strict=True)
@@ -70,12 +75,20 @@ def report_sync(clips: Clips, folder: Path) -> None:
     print_table("Offsets", ("", "within a frame", "median", "worst"), summary)
 
 
+def _slow_then_fast(clip: RealClip) -> RealClip:
+    """As many frames, with a threefold jump of speed in the middle for `even_pace` to even out."""
+    last = len(clip.pixels) - 1
+    indices = np.interp(range(last + 1), [0, last / 2, last], [0, last / 4, last])
+    return RealClip(clip.pixels[indices.round().astype(int).tolist()], clip.fps)
+
+
 def _make_file(clip: RealClip, timing: str, stem: Path) -> Path:
     video_filter, delay, suffix = TIMINGS[timing]
     frames = faults.freeze(clip.frames, 0, round(FROZEN_SECONDS * clip.fps))
     peaks = FROZEN_SECONDS + torch.tensor(PULSE_TIMES)
     distances = (torch.arange(len(frames))[:, None] / clip.fps - peaks).abs().amin(1)
-    frames[:, :SQUARE, :SQUARE] = (1 - distances / PULSE_SECONDS).relu()[:, None, None, None]
+    pulses = PULSE_BRIGHTNESS * (1 - distances / PULSE_SECONDS).relu()
+    frames[:, :SQUARE, :SQUARE] = pulses[:, None, None, None]
     silent = files.save(frames, clip.fps, stem.with_name("silent.mp4"))
 
     sound = faults.beeps((peaks - delay).tolist(), len(frames) / clip.fps - delay, SAMPLE_RATE)
