@@ -23,9 +23,11 @@ from .timing import as_frame_rate
 
 WriteFrame = Callable[[Pixels], None]
 
+# Without cpu-independent, x264's AVX-512 code gives the same frames other bytes from run to run.
+_H264 = "libx264", {"crf": "16", "x264-params": "cpu-independent=1"}
 ENCODERS = {
-    ".mp4": ("libx264", {"crf": "16"}),
-    ".mov": ("libx264", {"crf": "16"}),
+    ".mp4": _H264,
+    ".mov": _H264,
     ".webm": ("libvpx-vp9", {"crf": "20", "b": "0"}),
 }
 _DELAY_UNIT_MS = {".gif": 10, ".webp": 1}  # the animation formats, and their delays' resolution
@@ -143,7 +145,7 @@ class _VideoEncoder:
         codec, options = ENCODERS[suffix]
         if source.mastering and codec == "libx264":  # players look for HDR10 only in HEVC
             parameters = ":".join(["log-level=error", *source.mastering])
-            codec, options = "libx265", options | {"x265-params": parameters}
+            codec, options = "libx265", {"crf": options["crf"], "x265-params": parameters}
         stream = output.add_stream(codec, fps, options)
         assert isinstance(stream, av.VideoStream)
         stream.metadata.update(source.video_tags)
