@@ -92,6 +92,11 @@ def test_a_broken_take_fails_alone():
     assert "NaN" in json.loads(report)["takes"][0]["reason"]
 
 
+def test_a_note_about_a_shared_mask_is_shown_once():
+    (text,) = gate(FAST, SLOW, ignore_mask=torch.zeros(64, 64)).ui["text"]
+    assert text.count("ignore_mask marks nothing") == 1
+
+
 def test_masks_follow_their_clips_through_a_batch():
     hides_patch = torch.zeros(12, 128, 160)
     hides_patch[:6, 10:80, 40:140] = 1
