@@ -24,6 +24,7 @@ from ...media.foreground import foreground_of_tracks
 from ...media.source_format import SourceFormat
 from ...media.video import VideoClip, to_pixels
 from ..vision.interpolate import Interpolator
+from .decoded import DecodedOnce
 from .passes import Passes, RepairProgress
 from .plan import RepairPlan
 from .planner import Foreground
@@ -127,7 +128,7 @@ def repair_file(
         written = target
 
     passes = Passes(
-        clip=VideoClip(file, fps),
+        clip=VideoClip(DecodedOnce(**vars(file)), fps),
         window=(first, stop if window[1] else None),
         foreground=foreground,
         always_writes=as_mp4 and not source_format.fits_mp4,

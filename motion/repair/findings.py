@@ -27,8 +27,8 @@ CAMERA_ONLY_ADVICE = "Only the camera moves. To move the subject, generate the c
 CUT_SOUND_ADVICE = "To cut it all the same, turn on cut_sound."
 SMOOTHING_ADVICE = "To take out the shake and keep the move, turn on smooth_camera."
 REFUSED_LOCK_ADVICE = (
-    "For a fixed camera, generate the clip again: ask for one in the prompt, "
-    "or use Set the Motion with a camera motion of 1."
+    "If the subject hides most of the backdrop, give a subject_mask. Otherwise generate the clip "
+    "again: ask for a fixed camera in the prompt, or use Set the Motion with a camera motion of 1."
 )
 
 

@@ -9,8 +9,9 @@ import pytest
 import torch
 from repair_scenes import drift, film, sliding
 
+from unfreeze.media.decoding import VideoFile
 from unfreeze.media.video import write_video
-from unfreeze.motion.repair import RepairSettings, planner, proxy, repair, repair_file
+from unfreeze.motion.repair import RepairSettings, decoded, planner, proxy, repair, repair_file
 
 FPS = 16
 LOCK = RepairSettings(lock_camera=True)
@@ -93,6 +94,16 @@ def test_repairing_a_repaired_clip_changes_nothing(seed):
     assert first.plan.changes
     twice, second = repair(once, first.plan.output_fps, settings)
     assert twice is once, second.text()
+
+
+@pytest.mark.parametrize(("max_bytes", "is_kept"), [(10**6, True), (10**5, False)])
+def test_only_a_short_file_is_kept_for_the_second_pass(max_bytes, is_kept, monkeypatch, tmp_path):
+    monkeypatch.setattr(decoded, "MAX_BYTES", max_bytes)
+    write_video(path := tmp_path / "clip.mp4", film(sliding(1, 5)), FPS)
+    file = decoded.DecodedOnce(**vars(VideoFile.open(path)))
+    next(file.stream_frames())  # a reading that is broken off keeps nothing
+    first, second = ([frame for _, frame, _ in file.stream_frames()] for _ in range(2))
+    assert [old is new for old, new in zip(first, second, strict=True)] == [is_kept] * 6
 
 
 def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
