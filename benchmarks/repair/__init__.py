@@ -1,6 +1,6 @@
 """The repair on real clips with known faults, judged without the meter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,9 +18,6 @@ def run(
 ) -> None:
     real = inputs.Clips(folder, clips, tuning)
 
-    def choose(names: Iterable[str]) -> list[str]:
-        return [name for name in names if inputs.is_for_tuning(name) == tuning][: real.count]
-
     def work(part: str) -> Path:
         path = (keep or Path(scratch)) / part
         path.mkdir(parents=True)
@@ -31,12 +28,11 @@ def run(
 
         sync.report_sync(real, work("sync"))
 
-    moving = choose(inputs.moving_clips())
     parts = {
         "lock": lambda: locking.report_lock(real, work("lock")),
         "own-drift": lambda: locking.report_own_drift(real, work("own-drift")),
         "smooth": lambda: smoothing.report_smoothing(real, work("smooth")),
-        "trim": lambda: timing.report_trim(moving, work("trim")),
+        "trim": lambda: timing.report_trim(real.previews()[:clips], work("trim")),
         "holds": lambda: holds.report_holds(real, sounds, work("holds")),
         "sync": report_sync,
         "retime": lambda: timing.report_retime(real, work("retime")),

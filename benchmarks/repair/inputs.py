@@ -29,6 +29,10 @@ class Clips:
         """All of the folder's files, taking one from each subfolder in turn."""
         return videos_in_turn(self.folder) if self.folder else []
 
+    def previews(self) -> list[str]:
+        """The names of the template previews in which the subject keeps moving."""
+        return [name for name in moving_clips() if is_for_tuning(name) == self.tuning]
+
     def load(
         self,
         side: int = 288,
@@ -50,8 +54,7 @@ class Clips:
         if paths := self.paths():
             groups = map(accepted_in, dict.fromkeys(path.parent for path in paths))
             return islice(filter(None, chain.from_iterable(zip_longest(*groups))), self.count)
-        names = (name for name in moving_clips() if is_for_tuning(name) == self.tuning)
-        previews = ((name, load_opening(name, side, fps)) for name in names)
+        previews = ((name, load_opening(name, side, fps)) for name in self.previews())
         return islice(((name, clip) for name, clip in previews if where(clip)), self.count)
 
 
@@ -60,13 +63,13 @@ def is_for_tuning(name: str) -> bool:
     return zlib.crc32(name.rpartition("-")[0].encode()) % 3 == 0
 
 
-def moving_clips(min_fps: float = 0) -> list[str]:
+def moving_clips() -> list[str]:
     """Single shots whose subject keeps moving, the strongest motion first."""
     clips = [
         clip
         for half in HALVES
         for clip in labelled_clips(half)
-        if clip.object_level and not clip.tags & {"cut", "pauses"} and clip.fps >= min_fps
+        if clip.object_level and not clip.tags & {"cut", "pauses"}
     ]
     clips.sort(key=lambda clip: (-(clip.object_level or 0), zlib.crc32(clip.name.encode())))
     return [clip.name for clip in clips]
