@@ -40,8 +40,8 @@ def report_flashes(clips: Clips, folder: Path) -> None:
             ours = repair_frames(faulty, fps, SETTINGS)
             ffmpegs = filter_frames(faulty, fps, FILTERS[kind], folder)
             before, *after = (_error(case, each, original) for each in (faulty, ours, ffmpegs))
-            for group in ((kind, ""), (kind, case.variant)):
-                shares[group].append([1 - error / before for error in after])
+            for variant in ("", case.variant):
+                shares[kind, variant].append([1 - error / before for error in after])
             is_final.append(repair_frames(ours, fps, SETTINGS) is ours)
         is_untouched.append(repair_frames(original, fps, SETTINGS) is original)
 

@@ -126,7 +126,7 @@ def _mend_join(proxy: Proxy, plan: FlashPlan, rest: range) -> FlashPlan:
     around = _around(proxy, range(first, first))
     tones, last = sorted_tones(_mended(proxy, plan, around)), around.index(first - 1)
     tone_steps = _steps(tones)
-    if tone_steps[last] > max(MIN_COLOUR_STEP, COLOUR_STEP_RATIO * tone_steps.median()):
+    if tone_steps[last] > max(MIN_COLOUR_STEP, COLOUR_STEP_RATIO * float(tone_steps.median())):
         ungraded = _mended(proxy, FlashPlan(views=plan.views), [first])[0]
         curves = fit_curves(sorted_tones(ungraded), tones[last])
         plan = replace(plan, curves={**plan.curves, **dict.fromkeys(rest, curves)})

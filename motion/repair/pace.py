@@ -96,7 +96,7 @@ class _RetimedShot:
     def positions(self) -> Array:
         """For each new frame, a fractional index into `frames`."""
         numbers = np.arange(len(self.frames), dtype=float)
-        return np.interp(numbers, self.moments, numbers)
+        return np.asarray(np.interp(numbers, self.moments, numbers))
 
     def activity(self) -> Array:
         positions, gap = torch.from_numpy(self.positions).float(), self.gap
@@ -197,7 +197,7 @@ def _start_lag(activity: Array, fps: float) -> Array:
     over = min(_steps(START_SECONDS, fps), len(activity) // 2)
     smooth = uniform_filter1d(activity, second, mode="nearest")
     slowest_from = np.minimum.accumulate(smooth[::-1])[::-1]
-    lags = np.maximum(0, slowest_from[over] - slowest_from)
+    lags: Array = np.maximum(0, slowest_from[over] - slowest_from)
     is_slow = over >= second and _is_mendable(lags[:second].mean(), MIN_SLOW_START)
     return lags if is_slow and not _rests(activity[:second]) else np.zeros_like(lags)
 
