@@ -2,7 +2,7 @@
 
 Parallax points along epipolar lines. So does any rigid thing that slides past, so direction alone
 would erase every tracking shot. The scene must also show depth: one compact layer over a flat
-backdrop is a subject, while many depths, spread over the frame, are scenery.
+backdrop is a subject, while many depths that reach the border are scenery.
 
 Lengths are in working pixels per pair. The foreground is what moves apart from the camera.
 """

@@ -1,12 +1,11 @@
 """Direct alignment: Gauss-Newton steps on the camera's terms, from differences of pixels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .camera import WEAK_RIDGE, camera_flow, fit_terms
+from .camera import camera_flow, fit_terms
 from .maps import subsample, weighted_squared_norm
 from .resample import gaussian_pool
 
@@ -20,7 +19,7 @@ class AlignmentError:
 
     value: Tensor  # (N, rows, columns)
     slope: Tensor  # (N, 2, rows, columns)
-    structure: Tensor  # (N or 1, 3, rows, columns): the template's structure tensor
+    structure: Tensor  # (N, 3, rows, columns): the template's structure tensor
 
     @classmethod
     def of(
@@ -38,19 +37,10 @@ class AlignmentError:
         linear = 2 * (shift * self.slope).sum(1)
         return (self.value + linear + weighted_squared_norm(self.structure, shift)).relu()
 
-    def best_terms(
-        self,
-        weight: Tensor,
-        *,
-        stride: int = 2,
-        ridge: Sequence[float] = WEAK_RIDGE,
-        offset: Tensor | None = None,
-    ) -> Tensor:
-        """(N, 8): the move that minimises the weighted error. The options are `fit_terms`'."""
-        structure = subsample(self.structure * weight[:, None], stride)
-        target = subsample(-self.slope * weight[:, None], stride)
-        cells = self.value.shape[-2:]
-        return fit_terms(structure, target, cells, stride=stride, ridge=ridge, offset=offset)
+    def best_terms(self, weight: Tensor) -> Tensor:
+        """(N, 8): the move that minimises the weighted error."""
+        structure = subsample(self.structure * weight[:, None])
+        return fit_terms(structure, subsample(-self.slope * weight[:, None]), weight.shape[-2:])
 
 
 def downweight_outliers(weight: Tensor, squared_error: Tensor, scale: Tensor) -> Tensor:

@@ -54,20 +54,17 @@ def fit_terms(
     *,
     stride: int = 2,
     ridge: Sequence[float] = WEAK_RIDGE,
-    offset: Tensor | None = None,
 ) -> Tensor:
     """(N, 8) terms whose flow v minimises the sum of v' structure v - 2 target . v: least squares.
 
     `structure` is (N, 3, points) and `target` (N, 2, points), at the cells that `subsample` keeps
-    at `stride`. The `ridge` penalty is on the terms plus `offset`.
+    at `stride`.
     """
     device = structure.device
     normal = (structure.flatten(1) @ _basis_products(*cells, stride, device)).view(-1, 8, 8)
     total_weight = (structure[:, 0] + structure[:, 2]).sum(1, True) + 1e-9
     penalty = structure.new_tensor(ridge) * total_weight
     right = target.flatten(1) @ subsample(basis(*cells, device), stride).flatten(1).T
-    if offset is not None:
-        right = right - penalty * offset
     normal += penalty.diag_embed()
     solved: Tensor = torch.linalg.solve(normal.cpu().double(), right.cpu().double())
     return solved.float().to(device)

@@ -78,11 +78,10 @@ class Overlays:
             suspects += lettering
         return dilate(suspects.clamp(max=1), SUSPECT_MARGIN)
 
-    def confirmed(self, travel: Tensor, margin: int = CONFIRMED_MARGIN) -> Tensor:
+    def confirmed(self, travel: Tensor) -> Tensor:
         """1 on panels, and on edges that stayed although the camera should have moved them.
 
-        `travel` is the camera's flow from the first frame to each of the others. The result is
-        dilated by `margin` cells.
+        `travel` is the camera's flow from the first frame to each of the others.
         """
         x, y = (travel - travel.mean(0)).unbind(1)
         covariance = torch.stack([x * x, 2 * x * y, y * y]).mean(1)
@@ -94,7 +93,7 @@ class Overlays:
         radius = squared_radius(*stayed.shape, stayed.device)
         if dilate(stayed, SUSPECT_MARGIN)[radius < CENTRE].mean() > MAX_CENTRE_COVER:
             return self.panels
-        return dilate(torch.maximum(stayed * (radius > CENTRE), self.panels), margin)
+        return dilate(torch.maximum(stayed * (radius > CENTRE), self.panels), CONFIRMED_MARGIN)
 
 
 def _in_one_band(cells: Tensor) -> bool:
