@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .thumbnails import LEVEL, MAX_SPAN, Array, Thumbnails, mean_square_distances
+from .thumbnails import LEVEL, MAX_SPAN, Array, Thumbnails, matmul, mean_square_distances
 
 MIN_STEPS = 3  # from the last frame of one shot to the first of the other
 MIN_SPREAD = 8 * LEVEL  # of the middle 3/4 of a frame's tones; less is blank, but for a logo
@@ -33,7 +33,7 @@ def find_dissolves(clip: Thumbnails) -> list[range]:
 
 def _blends(clip: Thumbnails) -> Iterator[tuple[float, int, int]]:
     """Each span that looks like a blend: its cost, and the pure frames at its ends."""
-    products = clip.slopes @ clip.slopes.T / clip.slopes.shape[1]
+    products = matmul(clip.slopes, clip.slopes.T) / clip.slopes.shape[1]
     energy = products.diagonal() + NOISE_ENERGY
     layout = mean_square_distances(clip.layout)
     spread = (clip.tones[..., -2] - clip.tones[..., 1]).max(1)

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import numpy.typing as npt
+import torch
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from ...frames import LUMA
@@ -120,10 +121,15 @@ def correlation(first: Array, second: Array) -> float:
     return float(covariance / (first.std() * second.std() + LEVEL**2))
 
 
+def matmul(first: Array, second: Array) -> Array:
+    """By torch, since numpy's own threads would fight torch's, which ComfyUI has started."""
+    return (torch.from_numpy(first) @ torch.from_numpy(second)).numpy()
+
+
 def mean_square_distances(frames: Array) -> Array:
     """(N, N), between any two of (N, ...) frames, from their Gram matrix."""
     vectors = (frames - frames.mean(0)).reshape(len(frames), -1)  # centred, for precision
-    gram = vectors @ vectors.T / vectors.shape[1]
+    gram = matmul(vectors, vectors.T) / vectors.shape[1]
     squares: Array = np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0)
     return squares
 
@@ -132,7 +138,7 @@ def patch_means(pictures: Array, side: int = LAYOUT_SIDE) -> Array:
     """(..., h, w) pictures, averaged down to (..., side, side)."""
     rows, columns = (_averaging_matrix(length, side) for length in pictures.shape[-2:])
     # One large product along x is quicker than one for each picture.
-    return rows @ np.tensordot(pictures, columns, (-1, 1))
+    return rows @ matmul(pictures, columns.T)
 
 
 @lru_cache(maxsize=64)
