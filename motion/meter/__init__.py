@@ -101,8 +101,8 @@ def measure_stream(
             speed_maps += [(speeds, bars) for speeds in maps[-len(new) :].cpu()]
         overlap = [*overlap, *new][-OVERLAP - 1 :]
     masks.require_subject()
-    found = summarise(pairs, scanner.finish())
-    return replace(found, notes=masks.notes(has_frozen_stretch=bool(found.frozen)))
+    motion = summarise(pairs, scanner.finish())
+    return replace(motion, notes=masks.notes(has_frozen_stretch=bool(motion.frozen)))
 
 
 def _scanned(frames: Iterable[TimedFrame], scanner: EventScanner) -> Iterator[TimedFrame]:

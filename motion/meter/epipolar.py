@@ -49,7 +49,8 @@ def distance_from_lines(
 
     `camera` holds the terms of the fit that left `residual`.
     """
-    coordinates = cell_coordinates(*residual.shape[-2:], residual.device)
+    rows, columns = residual.shape[-2:]
+    coordinates = cell_coordinates(rows, columns, residual.device)
     fewer = Aperture(subsample(aperture.edgeness), subsample(aperture.tangent))
     model = _fit(subsample(residual), subsample(coordinates), fewer, subsample(weight), camera)
     return _distance(model, residual, coordinates, aperture)
