@@ -11,7 +11,7 @@ from . import checks, trim
 from .camera import CameraFix
 from .flashes import HAS_SOUND as FLASH_HAS_SOUND
 from .lock import ALREADY_FIXED
-from .pace import MIN_JUMP
+from .pace import NOTICEABLE_JUMP
 from .plan import RepairPlan
 from .retime import has_reached
 from .smooth import ALREADY_SMOOTH
@@ -152,7 +152,7 @@ def _pace(plan: RepairPlan, _: Measurement) -> Findings:
     moments, before, after = plan.pace
     if moments is not None:
         yield Finding(Outcome.DONE, f"Evened the pace, which changed by {before:.1f} times.")
-    if after >= MIN_JUMP:
+    if after >= NOTICEABLE_JUMP:
         yield Finding(Outcome.MISSED, f"The pace still changes by {after:.1f} times.")
     if plan.settings.even_pace:
         yield Finding(Outcome.NOT_NEEDED, "the pace is even")

@@ -4,15 +4,14 @@ A gesture also speeds up and slows down, but gradually, or only for a moment. So
 if it is both sudden and lasting, and a start only if the clip is never as slow again. Each part
 between two jumps plays at one new speed, which keeps the shape of the gestures in it.
 
-They are found by how much the picture changes, which is steady from frame to frame. A jump is then
-sized by the flow, which is in proportion to the speed. An `activity` is the natural logarithm of
-that change, for each step from one frame to the next.
+A speed is the mean length of the optical flow over about 1/8 s. A rise is the natural logarithm
+of a later speed over an earlier one.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from operator import itemgetter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,27 +24,25 @@ from ..frames import WORKING_FPS
 from ..vision.flow import Pyramid, estimate_flow
 from ..vision.interpolate import bracketing_frames, interpolate_frame
 from ..vision.maps import magnitude
-from ..vision.resample import gaussian_pool
-from .proxy import Proxy, batches
+from .proxy import BATCH, Proxy
 
 Array = npt.NDArray[np.float64]
 
-THUMBNAIL_SIZE = 32, 32
-THUMBNAIL_BLUR = 4.8  # sigma, in working pixels: the change then grows with the distance moved
-MIN_CHANGE = 0.5 / 255  # RMS brightness in 1/8 s. Less is shimmer
 MIN_FLOW = 0.03  # working pixels in 1/8 s, on average. Less is noise
 
 # Seconds to each side of a jump, and the least factor that it shows over them.
-SUDDEN_SECONDS, MIN_SUDDEN_JUMP = 0.25, 1.5  # in the change, beyond its trend
-JUMP_SECONDS, MIN_JUMP = 1.0, 1.4  # in the change, which grows less than the speed does
-MIN_FLOW_JUMP = 1.8  # over the same time
-LASTING_SECONDS, MIN_LASTING_JUMP = 3.0, 1.3  # in the median change, which a dash leaves alone
-MAX_REMAINDER = 1.25  # times: a mended jump that shows more flow is mended again
+INSTANT_SECONDS, SUDDEN_SECONDS, MIN_SUDDEN_JUMP = 0.125, 0.25, 1.75  # beyond the speed's trend
+JUMP_SECONDS, MIN_JUMP = 1.0, 1.7
+LASTING_SECONDS, MIN_LASTING_JUMP = 3.0, 1.6  # in the median speed, which a dash leaves alone
+MAX_REMAINDER = 1.25  # times: a mended jump that is still larger is mended again
+NOTICEABLE_JUMP = 1.4  # times
 
 START_SECONDS = 2.0  # by when a slow start is over
-MIN_SLOW_START = 2.0  # times less change than in the slowest second after it
+MIN_SLOW_START = 2.5  # times slower than the slowest second after it
 MAX_FACTOR = 8.0  # a larger step is a subject that stops or sets off
+
 MOST_ROUNDS = 3
+MARGIN = 1.07  # times by which a result must clear each limit: its full size measures a little off
 
 
 class Pace(NamedTuple):
@@ -64,7 +61,7 @@ def even_pace(proxy: Proxy, frames: Sequence[int], shots: Sequence[range]) -> Pa
         inside = np.flatnonzero((shot.start <= indices) & (indices < shot.stop))
         if len(inside) <= 2 * max(2, _steps(JUMP_SECONDS, proxy.fps)):
             continue
-        pace = _even_shot(_RetimedShot.of(proxy, indices[inside].tolist()))
+        pace = _even_shot(proxy, indices[inside].tolist())
         before, after = max(before, pace.before), max(after, pace.after)
         if pace.moments is not None:
             moments[inside] = inside[0] + pace.moments
@@ -72,148 +69,145 @@ def even_pace(proxy: Proxy, frames: Sequence[int], shots: Sequence[range]) -> Pa
 
 
 @dataclass(frozen=True)
-class _RetimedShot:
-    """A shot of the proxy, measured as it would play with its `frames` shown at `moments`."""
+class _Speeds:
+    """A shot's speed from each frame to the one `gap` frames later."""
 
-    proxy: Proxy
-    frames: list[int]
-    thumbnails: Tensor  # (N, h, w), each less its mean, so that flicker is no motion
-    moments: Array
+    values: Array
+    gap: int
+    fps: float
 
     @classmethod
-    def of(cls, proxy: Proxy, frames: list[int]) -> "_RetimedShot":
-        parts = (proxy.pictures(frames[n] for n in batch) for batch in batches(range(len(frames))))
-        small = torch.cat([gaussian_pool(p[:, 0], THUMBNAIL_SIZE, THUMBNAIL_BLUR) for p in parts])
-        moments = np.arange(len(frames), dtype=float)
-        return cls(proxy, frames, small - small.mean((1, 2), keepdim=True), moments)
+    def of(cls, pictures: Iterator[Tensor], fps: float) -> "_Speeds":
+        gap = max(2, round(fps / WORKING_FPS))  # models often alternate long and short steps
+        window, values = list(islice(pictures, gap)), []
+        while batch := list(islice(pictures, BATCH * gap)):
+            window, speeds = window[-gap:] + batch, np.empty(len(batch))
+            for offset in range(min(gap, len(batch))):
+                speeds[offset::gap] = _mean_flows(torch.stack(window[offset::gap]))
+            values.append(speeds)
+        return cls(np.concatenate(values).clip(MIN_FLOW), gap, fps)
 
-    @property
-    def gap(self) -> int:
-        """About 1/8 s, and at least 2 frames: models often alternate long and short steps."""
-        return max(2, round(self.proxy.fps / WORKING_FPS))
+    def per_step(self) -> Array:
+        """One speed for each step from a frame to the next."""
+        return np.pad(self.values, ((self.gap - 1) // 2, self.gap // 2), "edge")
 
-    @property
-    def positions(self) -> Array:
-        """For each new frame, a fractional index into `frames`."""
-        numbers = np.arange(len(self.frames), dtype=float)
-        return np.asarray(np.interp(numbers, self.moments, numbers))
+    def reach(self, seconds: float) -> int:
+        """In frames, and enough for one speed."""
+        return max(self.gap, _steps(seconds, self.fps))
 
-    def activity(self) -> Array:
-        positions, gap = torch.from_numpy(self.positions).float(), self.gap
-        first = positions.long().clamp(max=len(positions) - 2)
-        # Thumbnails are so blurred that a blend will do for an in-between frame.
-        shares = (positions - first)[:, None, None]
-        played = self.thumbnails[first].lerp(self.thumbnails[first + 1], shares)
-        changes = (played[gap:] - played[:-gap]).square().mean((1, 2)).sqrt()
-        logarithms = np.log(changes.double().clamp(min=MIN_CHANGE).numpy())
-        return np.pad(logarithms, ((gap - 1) // 2, gap // 2), "edge")
+    def sides(self, frame: int, seconds: float) -> tuple[Array, Array]:
+        """The speeds before and after a frame, without those that reach across it."""
+        reach = self.reach(seconds)
+        before = self.values[max(0, frame - reach) : frame - self.gap + 1]
+        return before, self.values[frame : frame + reach - self.gap + 1]
 
-    def flow_jump(self, step: int) -> float:
-        """The logarithm of the speed after a step, over that before it."""
-        reach = max(self.gap, _steps(JUMP_SECONDS, self.proxy.fps))
-        before = self.positions[max(0, step - reach) : step + 1][:: -self.gap][::-1]
-        after = self.positions[step : step + reach + 1 : self.gap]
-        return math.log(self._mean_flow(after) / self._mean_flow(before))
+    def rise(self, frame: int, seconds: float = JUMP_SECONDS) -> float:
+        before, after = self.sides(frame, seconds)
+        return math.log(after.mean() / before.mean())
 
-    def _mean_flow(self, positions: Array) -> float:
-        first = int(positions[0])
-        sources = self.proxy.pictures(self.frames[first : math.ceil(positions[-1]) + 1])
-        pictures = [
-            after if share == 1 else interpolate_frame(before, after, share)
-            for before, after, share in bracketing_frames(sources.movedim(1, -1), positions - first)
-        ]
-        pyramid = Pyramid.of(torch.stack(pictures)[..., 0])
-        texture = pyramid.fine.energy[:-1] + 1e-6
-        mean = (magnitude(estimate_flow(pyramid)) * texture).sum() / texture.sum()
-        return max(MIN_FLOW, float(mean))
+    def rise_beyond_trend(self, frame: int, seconds: float) -> float:
+        """Less the rise just before and after, which is as large where a gesture gathers speed."""
+        beside = frame - self.reach(seconds), frame + self.reach(seconds)
+        return self.rise(frame, seconds) - sum(self.rise(each, seconds) for each in beside) / 2
 
 
-def _even_shot(shot: _RetimedShot) -> Pace:
-    """Retime and measure again until nothing is found, so that a second repair changes nothing."""
-    numbers, fps = shot.moments, shot.proxy.fps
-    tried: list[tuple[float, Array]] = []  # each round's unevenness and moments
+def _mean_flows(pictures: Tensor) -> Array:
+    """For each pair of (N, h, w) pictures, weighted by texture: a blank wall shows no motion."""
+    pyramid = Pyramid.of(pictures)
+    texture = pyramid.fine.energy[:-1] + 1e-6
+    means = (magnitude(estimate_flow(pyramid)) * texture).sum((1, 2)) / texture.sum((1, 2))
+    return means.double().numpy()
+
+
+def _played(proxy: Proxy, frames: Sequence[int], moments: Array) -> Iterator[Tensor]:
+    """The (h, w) pictures that the shot would have with its `frames` shown at `moments`."""
+    numbers = np.arange(len(frames))
+    sources = (proxy.pictures([frame])[0].movedim(0, -1) for frame in frames)
+    for before, after, share in bracketing_frames(sources, np.interp(numbers, moments, numbers)):
+        yield (after if share == 1 else interpolate_frame(before, after, share))[..., 0]
+
+
+def _even_shot(proxy: Proxy, frames: Sequence[int]) -> Pace:
+    """Retime and measure again until nothing is found, so that a second repair changes nothing.
+
+    A shot that doesn't get there is left as it is.
+    """
+    moments = numbers = np.arange(len(frames), dtype=float)
     mended: list[int] = []  # where the jumps of earlier rounds are now
-    for _ in range(MOST_ROUNDS + 1):
-        activity = shot.activity()
-        remainders = {step: shot.flow_jump(step) for step in mended}
-        found = {step: shot.flow_jump(step) for step in _find_jumps(activity, mended, fps)}
-        jumps = {step: rise for step, rise in found.items() if _is_mendable(rise, MIN_FLOW_JUMP)}
-        jumps |= {n: rise for n, rise in remainders.items() if _is_mendable(rise, MAX_REMAINDER)}
-        lags = np.concatenate([_start_lag(part, fps) for part in np.split(activity, sorted(jumps))])
-        sizes = [lags.max(), *map(abs, [*jumps.values(), *remainders.values()])]
-        tried.append((math.exp(max(sizes)), shot.moments))
-        if not (jumps or lags.any()):
-            break
-        times = _evened_times(jumps, lags, fps)
-        moved = (round(times[step]) for step in {*mended, *jumps})
-        mended = [step for step in moved if shot.gap <= step <= len(activity) - shot.gap]
-        shot = replace(shot, moments=np.interp(shot.moments, numbers, times))
-    after, moments = min(tried, key=itemgetter(0))
-    return Pace(None if moments is numbers else moments, tried[0][0], after)
+    sizes: list[float] = []  # the largest factor of each round
+    for attempt in range(MOST_ROUNDS + 1):
+        speeds = _Speeds.of(_played(proxy, frames, moments), proxy.fps)
+        margin = MARGIN if attempt else 1.0
+        found = _find_jumps(speeds, margin)
+        jumps = {frame: speeds.rise(frame) for frame in _apart([*found, *mended], proxy.fps)}
+        parts = np.split(speeds.per_step(), sorted(jumps))
+        lags = np.concatenate([_start_lag(part, proxy.fps, margin) for part in parts])
+        sizes.append(math.exp(max([lags.max(), *map(abs, jumps.values())])))
+        is_near_enough = sizes[-1] <= MAX_REMAINDER or attempt == MOST_ROUNDS
+        if is_near_enough and not (found or lags.any()):
+            return Pace(moments if attempt else None, sizes[0], sizes[-1])
+        times = _evened_times(jumps, lags, proxy.fps)
+        moved = (round(times[frame]) for frame in jumps)
+        mended = [frame for frame in moved if speeds.gap <= frame < len(speeds.values)]
+        moments = np.interp(moments, numbers, times)
+    return Pace(None, sizes[0], sizes[0])
 
 
 def _evened_times(jumps: dict[int, float], lags: Array, fps: float) -> Array:
     """When to show each frame, in frames, so that the jumps and lags go and the length stays."""
-    lengths = -lags  # of each step, as logarithms
-    for step, rise in jumps.items():
-        lengths[step:] += rise + _rise(lags, step, _steps(JUMP_SECONDS, fps))
+    lengths, reach = -lags, _steps(JUMP_SECONDS, fps)  # of each step, as logarithms
+    for frame, rise in jumps.items():
+        before, after = lags[max(0, frame - reach) : frame], lags[frame : frame + reach]
+        lengths[frame:] += rise + after.mean() - before.mean()
     times = np.append(0, np.exp(lengths).cumsum())
     return np.asarray(times / times[-1] * len(lags))
 
 
-def _find_jumps(activity: Array, known: Sequence[int], fps: float) -> list[int]:
-    """The first step after each sudden and lasting change, but for those at the `known` steps."""
-    reach, sizes = max(2, _steps(JUMP_SECONDS, fps)), {}
-    for step in range(reach, len(activity) - reach + 1):
-        rise = _rise(activity, step, reach)
-        sides = activity[step - reach : step], activity[step : step + reach]
-        if abs(rise) < math.log(MIN_JUMP) or any(map(_rests, sides)):
+def _find_jumps(speeds: _Speeds, margin: float) -> list[int]:
+    """Every frame at which the speed changes suddenly and lastingly, the sharpest first."""
+    edge, sharp = max(speeds.reach(JUMP_SECONDS), 2 * speeds.reach(SUDDEN_SECONDS)), {}
+    for frame in range(edge, len(speeds.values) + speeds.gap - edge):
+        rise, sides = speeds.rise(frame), speeds.sides(frame, JUMP_SECONDS)
+        if not _is_mendable(rise, MIN_JUMP, margin) or any(map(_rests, sides)):
             continue
-        sudden = np.sign(rise) * _sudden_rise(activity, step, _steps(SUDDEN_SECONDS, fps))
-        lasting = np.sign(rise) * _lasting_rise(activity, step, _steps(LASTING_SECONDS, fps))
-        if sudden > math.log(MIN_SUDDEN_JUMP) and lasting > math.log(MIN_LASTING_JUMP):
-            sizes[step] = sudden + abs(rise)
-
-    jumps: list[int] = []
-    for step in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        if all(abs(step - jump) >= reach for jump in (*known, *jumps)):
-            jumps.append(step)
-    return jumps
-
-
-def _sudden_rise(activity: Array, step: int, reach: int) -> float:
-    before, here, after = (_rise(activity, step + offset, reach) for offset in (-reach, 0, reach))
-    return here - (before + after) / 2
+        sign = np.sign(rise)
+        both = speeds.rise(frame, INSTANT_SECONDS), speeds.rise_beyond_trend(frame, SUDDEN_SECONDS)
+        sharpness = sign * np.mean(both)
+        sudden = math.exp(min(sharpness, sign * speeds.rise_beyond_trend(frame, INSTANT_SECONDS)))
+        before, after = map(np.median, speeds.sides(frame, LASTING_SECONDS))
+        lasting = (after / before) ** sign
+        if sudden * margin > MIN_SUDDEN_JUMP and lasting * margin > MIN_LASTING_JUMP:
+            sharp[frame] = sharpness
+    return sorted(sharp, key=sharp.__getitem__, reverse=True)
 
 
-def _lasting_rise(activity: Array, step: int, reach: int) -> float:
-    before, after = activity[max(0, step - reach) : step], activity[step : step + reach]
-    return float(np.median(after) - np.median(before))
+def _apart(frames: Sequence[int], fps: float) -> list[int]:
+    """Without the frames that are near one earlier in the list, and so show the same jump."""
+    kept: list[int] = []
+    for frame in frames:
+        if all(abs(frame - other) >= _steps(JUMP_SECONDS, fps) for other in kept):
+            kept.append(frame)
+    return kept
 
 
-def _start_lag(activity: Array, fps: float) -> Array:
-    """How far each step is under the slowest second after the start. 0 if the start isn't slow."""
+def _start_lag(speeds: Array, fps: float, margin: float) -> Array:
+    """The rise from each step to the slowest second after the start. 0 if the start isn't slow."""
     second = _steps(JUMP_SECONDS, fps)
-    over = min(_steps(START_SECONDS, fps), len(activity) // 2)
-    smooth = uniform_filter1d(activity, second, mode="nearest")
+    over = min(_steps(START_SECONDS, fps), len(speeds) // 2)
+    smooth = uniform_filter1d(np.log(speeds), second, mode="nearest")
     slowest_from = np.minimum.accumulate(smooth[::-1])[::-1]
     lags: Array = np.maximum(0, slowest_from[over] - slowest_from)
-    is_slow = over >= second and _is_mendable(lags[:second].mean(), MIN_SLOW_START)
-    return lags if is_slow and not _rests(activity[:second]) else np.zeros_like(lags)
+    is_slow = over >= second and _is_mendable(lags[:second].mean(), MIN_SLOW_START, margin)
+    return lags if is_slow and not _rests(speeds[:second]) else np.zeros_like(lags)
 
 
-def _rests(activity: Array) -> bool:
+def _rests(speeds: Array) -> bool:
     """No speed would make a picture at rest move."""
-    return bool(np.median(activity) <= np.log(MIN_CHANGE))
+    return bool(np.median(speeds) <= MIN_FLOW)
 
 
-def _is_mendable(rise: float, least_factor: float) -> bool:
-    return least_factor < math.exp(abs(rise)) < MAX_FACTOR
-
-
-def _rise(values: Array, step: int, reach: int) -> float:
-    """The mean of the `reach` values from `step` on, less that of those before it."""
-    return float(values[step : step + reach].mean() - values[max(0, step - reach) : step].mean())
+def _is_mendable(rise: float, least_factor: float, margin: float) -> bool:
+    return least_factor / margin < math.exp(abs(rise)) < MAX_FACTOR * margin
 
 
 def _steps(seconds: float, fps: float) -> int:

@@ -47,6 +47,13 @@ def test_a_threefold_jump_is_evened_once_and_for_all(steps):
     assert pace_of(result).moments is None
 
 
+def test_a_result_that_is_not_known_to_be_even_is_declined(monkeypatch):
+    monkeypatch.setattr("unfreeze.motion.repair.pace.MOST_ROUNDS", 0)
+    moments, before, after = pace_of(places([FAST] * 16 + [SLOW] * 24))
+    assert moments is None
+    assert before == after == pytest.approx(3, rel=0.2)
+
+
 def test_a_slow_start_is_hurried():
     xs = places(np.interp(range(40), [0, 4, 16], [FAST / 4, FAST / 4, FAST]))
     result = played(xs, pace_of(xs))
