@@ -40,7 +40,8 @@ MIN_TRAVEL = 0.2  # a slower camera shows no depth
 INLIER_ANGLE = 0.25  # radians from the epipolar line
 LAYER_TOLERANCE = 0.3  # of the main layer's speed: a cell further from it is at another depth
 MIN_OTHER_DEPTHS = 0.07  # the share of the foreground that is on its lines, at another depth
-MIN_SUPPORT = 0.87  # half of that share, plus the share that is on its lines at any depth
+DEPTH_WEIGHT = 0.7  # of that share, when it is added to the share that is on its lines at any depth
+MIN_SUPPORT = 0.92  # of that sum
 MIDDLE = 0.5, 0.25  # ramp of `squared_radius`
 SUBJECT_CELLS = 12
 OCCLUSION_ERROR = 0.2  # the `FlowMatch.relative_error` that near things cause by hiding far ones
@@ -81,7 +82,7 @@ def discount_parallax(
     apart_in_depth = off_layer > fit_error + LAYER_TOLERANCE * magnitude(layer)
     other_depths = _share(inliers & apart_in_depth, foreground)
     # Depth makes up for strays: a dolly's parallax lies thinly, where it is hard to measure.
-    keeps_to_lines = _share(inliers, foreground) + other_depths / 2 > MIN_SUPPORT
+    keeps_to_lines = _share(inliers, foreground) + DEPTH_WEIGHT * other_depths > MIN_SUPPORT
     travels = blur_in_time(speed.flatten(), SCENE_SIGMA) > MIN_TRAVEL
     rigid = travels & at_border & keeps_to_lines & (other_depths > MIN_OTHER_DEPTHS)
     rigid &= _keeps_shape(match.relative_error * visible)
