@@ -9,14 +9,13 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ...media.audio import Span
 from ..meter import Measurement, Stretch
 from ..meter.verdict import MIN_FROZEN_SECONDS
 from ..vision.maps import cells_of, top_mean
-from ..vision.resample import gaussian_pool
+from ..vision.resample import gaussian_blur, gaussian_pool
 from ..vision.warp import homography_grid, in_view, sample
 from .proxy import Proxy
 
@@ -29,10 +28,11 @@ MIN_CUT_SECONDS = 0.5  # a shorter pause in speech or music stays, and a shorter
 
 # The end of a shot.
 MAX_TRANSITION_SECONDS = 1.5
-LAYOUT_CELLS = 24  # on each side of the pictures that are compared
-NEW_PICTURE = 0.75  # a frame's mean square difference from the held one, over that one's variance
-MAX_UNMIXED = 0.05  # of that difference: what a mix of the two leaves of a frame between them
-MIN_EARLY_MIX = 0.1  # the share of the new picture after `SEARCH_SECONDS`
+DETAIL_SIGMAS = 0.7, 1.5, 3.0  # working pixels: the edges of a fine and a coarse band
+NO_DETAIL = (INVISIBLE_CHANGE / 10) ** 2  # a band's mean square, on a plain card
+# Shares of the held picture's detail that are left in place:
+GONE, BEGUN = 0.25, 0.9  # the second must be reached within `SEARCH_SECONDS`
+MAX_BAND_GAP = 0.1  # between the coarse band's share and the fine one's
 
 WHOLE_SHOT = "it is a whole shot, such as a title or a slow view"
 HAS_SOUND = "speech or music plays over it"
@@ -115,25 +115,24 @@ def _short_frozen_start(proxy: Proxy, motion: Measurement) -> Iterator[Hold]:
 def _is_shot_edge(proxy: Proxy, motion: Measurement, held: int, direction: int) -> bool:
     """Whether a cut, a dissolve or a fade comes before (`direction` -1) or after (1) a held frame.
 
-    All three go to another picture through nothing but mixes of the two, which motion never does.
+    In all three the held picture's fine and coarse detail vanish at one pace, whatever the next
+    shot does. Motion displaces the fine detail first.
     """
     seconds = held / proxy.fps
     transitions = (event for event in motion.events if event.kind in ("cut", "dissolve"))
     if any(e.start - SEARCH_SECONDS <= seconds <= e.end + SEARCH_SECONDS for e in transitions):
         return True
     furthest = proxy.frame_at(seconds + direction * MAX_TRANSITION_SECONDS)
-    pictures = proxy.pictures(range(held, furthest + direction, direction))
-    layouts = F.adaptive_avg_pool2d(pictures, LAYOUT_CELLS).flatten(1)
-    changes = layouts - layouts[0]
-    is_new = changes.var(1) > NEW_PICTURE * layouts[0].var() + INVISIBLE_CHANGE**2
-    if not is_new.any():
+    # The template is the frame before, so that the held frame's own noise isn't taken for detail.
+    template = min(proxy.count - 1, max(0, held - direction))
+    pictures = proxy.pictures([template, *range(held, furthest + direction, direction)])
+    bands = torch.cat([gaussian_blur(pictures, sigma) for sigma in DETAIL_SIGMAS], 1).diff(dim=1)
+    in_place = (bands[1:] * bands[0]).mean((2, 3))
+    fine, coarse = (in_place / (in_place[0].abs() + NO_DETAIL)).T
+    if coarse.min() > GONE or fine[: 1 + math.ceil(SEARCH_SECONDS * proxy.fps)].min() > BEGUN:
         return False
-    changes = changes[: int(is_new.nonzero()[0]) + 1]
-    way = changes[-1]
-    shares = changes @ way / (way @ way)
-    is_mix = (changes - torch.outer(shares, way)).var(1).max() < MAX_UNMIXED * way.var()
-    begins_at_once = shares[: 1 + math.ceil(SEARCH_SECONDS * proxy.fps)].max() > MIN_EARLY_MIX
-    return bool(is_mix and begins_at_once)
+    last = int((coarse <= GONE).nonzero()[0])
+    return bool((coarse - fine)[: last + 1].max() < MAX_BAND_GAP)
 
 
 def _join_is_visible(proxy: Proxy, stall: range, views: Mapping[int, Tensor]) -> bool:

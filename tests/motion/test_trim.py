@@ -21,6 +21,7 @@ from unfreeze.motion.repair.trim import (
 
 FPS = 8
 SHOT = film(sliding(1, 12, step=0.05))
+PAN = film(sliding(1, 12, step=0.05), drift(torch.arange(len(SHOT)) / FPS, pan=0.9))
 LATE = film(sliding(25, 12, step=0.05))
 
 
@@ -49,6 +50,11 @@ CARDS = {
     "an end card": (SHOT, title(12)),
     "a card between shots": (SHOT, title(14), SHOT),
     "a title that dissolves": (title(12), title(5).lerp(SHOT[:5], ramp(5)), SHOT[5:]),
+    "a dim title that dissolves into a fast pan": (
+        title(12) / 2,
+        (title(3) / 2).lerp(PAN[:3], ramp(3)),
+        PAN[3:],
+    ),
     "a title that fades": (title(4) * ramp(4), title(14), title(4) * (1 - ramp(4)), SHOT),
     "a slow pan": (film(torch.zeros(16), drift(torch.arange(16) / FPS, pan=0.02), seed=5), SHOT),
 }
