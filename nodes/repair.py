@@ -10,9 +10,10 @@ from torch import Tensor
 
 from ..motion.frames import ClipError
 from ..motion.repair import RepairReport, RepairSettings
+from ..sampler.host.video import is_plain_file
 from .clip_input import batch_warning
 from .inputs import fps_input, validate_fps, widget_input
-from .repair_job import RepairJob, is_plain_file
+from .repair_job import RepairJob
 from .status import node_ui
 
 _ALIASES = [

@@ -108,17 +108,6 @@ class RepairJob:
         }
 
 
-def is_plain_file(video: Input.Video) -> bool:
-    """Whether a video is a file with no edit but a trim. Newer hosts can crop one too."""
-
-    def other_edits(video: Input.Video) -> dict[str, object]:  # they are private attributes
-        return {k: v for k, v in vars(video).items() if not k.endswith(("start_time", "duration"))}
-
-    if type(video) is not InputImpl.VideoFromFile:
-        return False
-    return other_edits(video) == other_edits(InputImpl.VideoFromFile(video.get_stream_source()))
-
-
 def _on_disk(source: str | BytesIO, spare_path: Path) -> Path:
     """The nodes that call an online service give their file in memory."""
     if isinstance(source, BytesIO):
@@ -145,8 +134,10 @@ class _Sound:
             return None
         try:
             waveform, rate = self.audio["waveform"], self.audio["sample_rate"]
-        except Exception:
+        except Exception as error:
             # VideoHelperSuite decodes on first use, and raises a bare Exception for a silent clip.
+            if type(error) is not Exception:
+                raise
             return None
         return waveform[0].float().cpu().numpy(), int(rate)
 

@@ -37,7 +37,7 @@ class LazyAudio(Mapping):
     def decoded(self):
         self.was_read = True
         if self.waveform is None:
-            raise RuntimeError("The file has no sound.")
+            raise Exception("The file has no sound.")
         return {"waveform": self.waveform, "sample_rate": RATE}
 
     def __getitem__(self, key):
