@@ -93,7 +93,8 @@ def _flashes(plan: RepairPlan, after: Measurement) -> Findings:
     for event in sorted((mend.event for mend in flashes.mended), key=attrgetter("start")):
         is_cut_off = event.kind == "flash" and round(event.start * plan.fps) in plan.removed
         verb = "Cut off" if is_cut_off else "Mended"
-        yield Finding(Outcome.DONE, f"{verb} the {event.describe()}.")
+        how = _how_joined(plan, round(event.start * plan.fps)) if event.kind == "join" else ""
+        yield Finding(Outcome.DONE, f"{verb} the {event.describe()}{how}.")
     for event, reason in flashes.left:
         advice = f" {CUT_SOUND_ADVICE}" if reason == FLASH_HAS_SOUND else ""
         yield Finding(Outcome.MISSED, f"Left the {event.describe()}: {reason}.{advice}")
@@ -104,6 +105,17 @@ def _flashes(plan: RepairPlan, after: Measurement) -> Findings:
         yield Finding(Outcome.MISSED, f"The result still shows a {remaining}.")
     else:
         yield Finding(Outcome.NOT_NEEDED, "no flash or join shows")
+
+
+def _how_joined(plan: RepairPlan, frame: int) -> str:
+    """`frame` is the first after a join."""
+    flashes, near = plan.flashes, {frame - 1, frame, frame + 1}
+    mends = {
+        "dropped a doubled frame": flashes.dropped,
+        "matched the later colours to the earlier": flashes.curves,
+        "eased a jump with a slight zoom": flashes.views,
+    }
+    return ": " + ", ".join(name for name, frames in mends.items() if near.intersection(frames))
 
 
 def _camera(plan: RepairPlan, after: Measurement) -> Findings:
@@ -136,13 +148,15 @@ def _lock(plan: RepairPlan, lock: CameraFix, after: Measurement) -> Findings:
         crop = _crop(lock.crop)
         if lock.filled > MIN_FILL_MENTIONED:
             crop += ", with the border filled from earlier frames"
-        yield Finding(Outcome.DONE, f"Locked {camera}, which drifted by {lock.drift:.1f}%: {crop}.")
         _, score = checks.camera_scores(plan, lock.shot, after)
-        if score >= verdict.DRIFT_INTENSITY:
+        still_moves = score >= verdict.DRIFT_INTENSITY
+        verb = "Partly locked" if still_moves else "Locked"
+        yield Finding(Outcome.DONE, f"{verb} {camera}, which drifted by {lock.drift:.1f}%: {crop}.")
+        if still_moves:
             yield Finding(
                 Outcome.MISSED,
-                f"Even so, {camera} scores {score:.1f}. If the subject fills the picture, it may "
-                "be taken for the camera: give a subject_mask.",
+                f"It still scores {score:.1f}. If it travels, no lock can hold it: use "
+                "smooth_camera instead. If the subject fills the picture, give a subject_mask.",
             )
     elif lock.reason != ALREADY_FIXED:
         yield Finding(Outcome.MISSED, f"Could not lock {camera}: {lock.reason}.")
