@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..client.graph import Graph
+from ..client.graph import Graph, upstream
 from ..client.queue import Client
 from ..client.replies import Output, Result
 from ..client.workflow import load_workflow, with_inputs, with_setting
@@ -59,9 +59,9 @@ class MiniatureScenes:
         The clip is not shown, since the miniature turns any picture into a ball over a lagoon.
         """
         graph = with_inputs(load_workflow("miniature_compare"), image=self.client.upload(picture))
-        del graph[_node_id(graph, "SaveVideo")]
-        result = self.run(with_inputs(graph, seed=self.seed))
-        [run] = result.report(_node_id(graph, "UnfreezeReport"))["alg"]
+        report = _node_id(graph, "UnfreezeReport")
+        graph = {key: graph[key] for key in upstream(graph, [report])}
+        [run] = self.run(with_inputs(graph, seed=self.seed)).report(report)["alg"]
         return run["filtered_steps"], run["total_steps"]
 
     def _captioned_clip(self, method: str, subject: int, camera: int) -> tuple[Tensor, str]:
@@ -81,7 +81,8 @@ class MiniatureScenes:
         return frames, "\n".join([method, *lines])
 
     def _generate(self, graph: Graph) -> tuple[Tensor, Result]:
-        del graph[_node_id(graph, "SaveVideo")]
+        for kind in ("SaveVideo", "UnfreezeReport"):  # The report would repeat the sampler's.
+            del graph[_node_id(graph, kind)]
         images = graph[_node_id(graph, "CreateVideo")]["inputs"]["images"]
         graph["frames"] = {"class_type": "PreviewImage", "inputs": {"images": images}}
         result = self.run(with_inputs(graph, seed=self.seed))
