@@ -73,7 +73,7 @@ def miniature_compare(canvas: Canvas) -> None:
 
 
 def wan22_still_camera(canvas: Canvas) -> None:
-    """Find a seed: Wan 2.2 14B, with a still camera
+    """Find a seed: Wan 2.2, still camera
 
     ALG brings more motion. The scout drafts several seeds, and finishes the nearest without
     altering it. It can only choose among what the model offers, so ask for a still camera in the

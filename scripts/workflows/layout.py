@@ -26,7 +26,7 @@ _SHOWN = {
     "GetImageSize": 60,
     "LoadImage": 260,
     "LoadVideo": 300,
-    "MotionCompare": 520,
+    "MotionCompare": 680,
     "MotionGate": 160,
     "MotionRepair": 260,
     "MotionRepairFrames": 260,

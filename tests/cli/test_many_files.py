@@ -40,7 +40,9 @@ def test_results_and_errors_keep_their_order_though_the_first_file_ends_last():
     assert len(workers) == 2
 
 
-def test_ctrl_c_stops_the_files_in_hand_and_lets_them_clean_up():
+def test_ctrl_c_stops_the_files_in_hand_and_lets_them_clean_up(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     both_started, cleaned_up, finished = threading.Barrier(2), [], []
 
     def work(file, progress):

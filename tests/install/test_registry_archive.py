@@ -91,7 +91,7 @@ def test_comfyui_loads_it_and_runs_a_workflow(archive, tmp_path):
         page = requests.get(f"{server.url}/extensions/unfreeze/docs/MotionGate.md", timeout=60)
         assert page.ok
         templates = requests.get(f"{server.url}/workflow_templates", timeout=60).json()
-        assert "miniature_dials" in templates["unfreeze"]
+        assert "01 Try it (miniature_dials)" in templates["unfreeze"]
 
         result = client.run(graph)
         assert len(result.videos) == 1
