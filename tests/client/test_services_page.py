@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from servers import shared_server
+from stand_ins import shrink
 
+from unfreeze.client.graph import of_class
 from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
 from unfreeze.client.workflow import load_workflow, with_report, with_setting
@@ -33,24 +35,45 @@ def example(tmp_path, monkeypatch):
         Path("mine.json").write_text(json.dumps(graph))
         words = [shared_server().url, "mine.json", "ball.png", "pan left"]
         monkeypatch.setattr(sys, "argv", ["keep_or_retry.py", *words])
-        names = {}
-        exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names)
-        return names["result"]
+        exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], {})
 
     return example
 
 
-def test_a_take_that_moves_is_kept_and_has_the_keys_that_the_page_lists(example, capsys):
-    result = example(object_motion=8)
+def test_a_take_that_moves_is_kept(example, capsys):
+    example(object_motion=8)
     assert capsys.readouterr().out.count("Seed") == 1
     first, *_, last = (frame for _, frame in read_frames("kept.mp4"))
     assert (first - last).abs().amax(-1).gt(0.2).float().mean() > 0.02  # the ball has moved
 
-    reporting = [key for key, shown in result.outputs.items() if "report" in shown]
-    reports = [result.report(int(key) if key.isdecimal() else key) for key in reporting]
-    keys = {key for report in reports for key in report} | result.report("gate")["takes"][0].keys()
-    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*", PAGE.split("## The")[1], re.M)))
-    assert set(listed) - keys == {"MotionGate", "UnfreezeReport", "filtered_steps", "biased_steps"}
+
+def keys_in(value):
+    if isinstance(value, dict):
+        return value.keys() | keys_in(list(value.values()))
+    return {key for item in value for key in keys_in(item)} if isinstance(value, list) else set()
+
+
+def test_the_page_lists_every_field_of_every_report_and_no_other():
+    client = Client(shared_server().url)
+    steered = with_setting(load_workflow("miniature_dials"), "camera_rule", "about")
+    steered = with_setting(steered, "camera_motion", "1")
+    clip = {"images": next(iter(of_class(steered, "CreateVideo").values()))["inputs"]["images"]}
+    clip["fps"] = 16
+    repairs = dict.fromkeys(["lock_camera", "smooth_camera", "even_pace", "fix_flashes"], True)
+    for kind, settings in {"MotionGate": {}, "MotionRepairFrames": repairs}.items():
+        steered[kind] = {"class_type": kind, "inputs": clip | settings}
+        metrics = {"images": [kind, 0], "fps": 16}
+        steered[f"after {kind}"] = {"class_type": "VideoMetrics", "inputs": metrics}
+    others = ("miniature_compare", "miniature_scout", "miniature_adapter")
+    jobs = [steered, *map(load_workflow, others), shrink(load_workflow("minimax_h3"), "minimax_h3")]
+    results = [client.run(with_setting(job, "steps", "6")) for job in jobs]
+    reports = [r.report(key) for r in results for key in r.outputs if "report" in r.outputs[key]]
+
+    listed = set(re.findall(r"`([a-z]\w*)`", PAGE.split("## The reports")[1]))
+    assert keys_in(reports) <= listed
+    # These need a fault that those clips lack, or come only from a command.
+    unseen = {"mended", "smoothed", "shake", "output", "clips", "errors", "error"}
+    assert listed - keys_in(reports) <= unseen
 
 
 def test_frozen_takes_are_retried_with_new_seeds_and_none_is_kept(example, capsys):
