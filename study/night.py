@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import av
+import numpy as np
 from tqdm import tqdm
 
 from ..media.decoding import VideoError, VideoFile, open_container
@@ -91,6 +92,7 @@ def _preview(file: Path) -> str:
         # 4:2:0 needs even sides.
         stream.width, stream.height = (2 * ceil(side * shrink / 2) for side in (width, height))
         for pixels in video.pixels():
-            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            frame = av.VideoFrame.from_ndarray(np.asarray(pixels, np.uint8), "rgb24")
+            output.mux(stream.encode(frame))
         output.mux(stream.encode())
     return f"data:video/mp4;base64,{base64.b64encode(content.getvalue()).decode()}"

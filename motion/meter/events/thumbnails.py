@@ -138,7 +138,8 @@ def patch_means(pictures: Array, side: int = LAYOUT_SIDE) -> Array:
     """(..., h, w) pictures, averaged down to (..., side, side)."""
     rows, columns = (_averaging_matrix(length, side) for length in pictures.shape[-2:])
     # One large product along x is quicker than one for each picture.
-    return rows @ matmul(pictures, columns.T)
+    means: Array = rows @ matmul(pictures, columns.T)
+    return means
 
 
 @lru_cache(maxsize=64)
