@@ -86,11 +86,12 @@ def _preview(file: Path) -> str:
     video, content = VideoFile.open(file), io.BytesIO()
     height, width, _ = next(video.pixels()).shape
     shrink = min(1, _PREVIEW_LONG_SIDE / max(height, width))
+    width, height = (2 * ceil(side * shrink / 2) for side in (width, height))  # even, for 4:2:0
     with av.open(content, "w", format="mp4") as output:
-        stream = output.add_stream("libx264", video.fps, _PREVIEW_OPTIONS)
+        stream = output.add_stream(
+            "libx264", video.fps, _PREVIEW_OPTIONS, width=width, height=height
+        )
         assert isinstance(stream, av.VideoStream)
-        # 4:2:0 needs even sides.
-        stream.width, stream.height = (2 * ceil(side * shrink / 2) for side in (width, height))
         for pixels in video.pixels():
             frame = av.VideoFrame.from_ndarray(np.asarray(pixels, np.uint8), "rgb24")
             output.mux(stream.encode(frame))
