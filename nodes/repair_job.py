@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from inspect import signature
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,7 @@ class RepairJob:
             return video, report
         parts = Types.VideoComponents(images, report.plan.new_rate or source.frame_rate, audio)
         encoding = {"bit_depth": video.get_bit_depth()}
-        if hasattr(video, "get_color_space"):  # from ComfyUI 0.33
+        if "color_space" in signature(InputImpl.VideoFromComponents).parameters:  # after 0.33
             encoding["color_space"] = video.get_color_space()
         return InputImpl.VideoFromComponents(parts, **encoding), report
 
