@@ -15,13 +15,18 @@ from .inputs import validate_fps
 BATCH_CAPTION = "several clips, scored as one"  # replaces the verdict in a plot or a caption
 
 
+def check_fps(fps: float) -> None:
+    """For `execute`, since a wired fps is unchecked until then."""
+    if isinstance(problem := validate_fps(fps), str):
+        raise ClipError(problem)
+
+
 def clip_from_inputs(images: Tensor | None, fps: float, video: Input.Video | None) -> VideoClip:
     """An unedited file is decoded as the commands do, since ComfyUI's decoder drops timestamps."""
     if images is not None and video is not None:
         raise ClipError("Both images and video are wired. Unplug one of them.")
     if images is not None:
-        if isinstance(problem := validate_fps(fps), str):  # a wired fps is unchecked until now
-            raise ClipError(problem)
+        check_fps(fps)
         return VideoClip(images, fps)
     if video is None:
         raise ClipError("There is no clip to measure. Wire images or video.")

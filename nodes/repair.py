@@ -8,10 +8,9 @@ from comfy.model_patcher import ModelPatcher
 from comfy_api.latest import Input, io
 from torch import Tensor
 
-from ..motion.frames import ClipError
 from ..motion.repair import RepairReport, RepairSettings
 from ..sampler.host.video import is_plain_file
-from .clip_input import batch_warning
+from .clip_input import batch_warning, check_fps
 from .inputs import fps_input, validate_fps, widget_input
 from .repair_job import RepairJob
 from .status import node_ui
@@ -163,8 +162,7 @@ class MotionRepairFrames(io.ComfyNode):
         subject_mask: Tensor | None = None,
         **widgets: Any,
     ) -> io.NodeOutput:
-        if isinstance(problem := validate_fps(fps), str):  # a wired fps is unchecked until now
-            raise ClipError(problem)
+        check_fps(fps)
         job = RepairJob(RepairSettings(**widgets), interp_model, subject_mask)
         repaired, audio, report = job.on_frames(images, fps, audio)
         fps = report.plan.output_fps

@@ -17,13 +17,13 @@ from ...media.audio import Span
 from ..frames import inside_bars
 from ..meter import Event, Measurement
 from ..meter.events.flashes import MAX_END_SECONDS
+from ..meter.events.thumbnails import LEVEL
 from ..vision.resample import gaussian_blur
 from ..vision.tones import apply_curves, fit_curves, sorted_tones
 from ..vision.warp import warp
 from .joins import easing_views, measure_join
 from .proxy import Proxy
 
-LEVEL = 1 / 255
 CONTEXT_SECONDS = 0.25  # to each side of a fault, which show the usual step between frames
 STEP_BLUR = 1.0  # sigma, in samples: a frame that is only softer makes no step
 CURVE_ERROR = 2 * LEVEL  # RMS, even where nothing is clipped
