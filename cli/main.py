@@ -32,6 +32,10 @@ COMMANDS = {
 }
 
 
+class UsageError(ValueError):
+    """An option's value is refused, whatever the files hold. The exit code is argparse's, 2."""
+
+
 class Terminated(KeyboardInterrupt):
     """Raised for SIGTERM and SIGHUP, so that they run the same clean-up as Ctrl-C."""
 
@@ -102,9 +106,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except (ValueError, OSError) as error:
         log(f"unfreeze {name}: {error}")
-        return 1
+        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
+
+
+@contextmanager
+def checking_options(args: argparse.Namespace) -> Iterator[None]:
+    """Turn a ValueError into a `UsageError` that names the command's options."""
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(with_option_names(str(error), args)) from error
+
+
+def with_option_names(text: str, args: argparse.Namespace) -> str:
+    """A message that names a node's inputs, for the terminal: min_object becomes --min-object.
+
+    A name of one word, such as speed, may be plain English. It counts only as the first word.
+    """
+
+    def as_option(word: re.Match[str]) -> str:
+        is_option = word[0] in args and ("_" in word[0] or word.start() == 0)
+        return f"--{word[0].replace('_', '-')}" if is_option else word[0]
+
+    return re.sub(r"\w[\w./\\=-]*\w", as_option, text)  # a path or NAME=VALUE is one word
 
 
 def printable(text: str) -> str:
