@@ -35,7 +35,7 @@ def _blur_in_chunks(pictures: Tensor, blur: Callable[[Tensor], Tensor]) -> Tenso
 class DownUp:
     """Bilinear downsampling by `factor`, then upsampling to the same size: the paper's filter."""
 
-    factor: float = widget(2.5, (1.0, MAX_FACTOR))
+    factor: float = widget(2.5, (1.0, MAX_FACTOR), step=0.1, optional=False)
 
     def __post_init__(self) -> None:
         check_widgets(self)
@@ -72,8 +72,8 @@ class DownUp:
 class Gaussian:
     """A Gaussian blur whose kernel spans `kernel_size` of the height."""
 
-    sigma: float = widget(80.0, (0.0, 1000.0))  # in latent pixels
-    kernel_size: float = widget(0.05, (0.0, 1.0))
+    sigma: float = widget(80.0, (0.0, 1000.0), step=0.1, optional=False)  # in latent pixels
+    kernel_size: float = widget(0.05, (0.0, 1.0), step=0.01, optional=False)
     level: float = 1.0  # the blurred picture's weight in a blend with the sharp one
     width_scale: float = 1.0  # multiplies the kernel's size and its sigma
 

@@ -25,8 +25,9 @@ class Widget:
     """What one input of a node takes. Its type is that of its default."""
 
     default: bool | int | float | str
-    limits: tuple[float, float] | None = None  # of a number
-    choices: tuple[str, ...] = ()  # of a string
+    limits: tuple[float, float] | None  # of a number
+    choices: tuple[str, ...]  # of a string
+    display: dict[str, Any]  # more of ComfyUI's options, such as `step` and `advanced`
 
     @property
     def io_type(self) -> str:
@@ -44,13 +45,17 @@ class Widget:
 
 
 def widget(
-    default: T, limits: tuple[float, float] | None = None, *, choices: Collection[str] = ()
+    default: T,
+    limits: tuple[float, float] | None = None,
+    choices: Collection[str] = (),
+    **display: Any,
 ) -> T:
     """A dataclass field that is also a node's input.
 
     The node's schema, the check of its value and a study's offline checks all read it from here.
     """
-    return field(default=default, metadata={"widget": Widget(default, limits, tuple(choices))})
+    declared = Widget(default, limits, tuple(choices), display)
+    return field(default=default, metadata={"widget": declared})
 
 
 def widgets_of(settings: Any) -> dict[str, Widget]:

@@ -10,7 +10,7 @@ from ..filters.ranges import check_range
 from ..sampler.alg.patch import patch_model
 from ..sampler.alg.settings import ALGSettings
 from .filters import FilterType
-from .inputs import whole_sigmas_input, widget_input
+from .inputs import whole_sigmas_input, widget_inputs
 from .status import PatchNode
 
 ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
@@ -19,43 +19,20 @@ MAX_CFG = 100.0
 
 def _settings_inputs() -> list[io.Input]:
     return [
-        widget_input(
+        *widget_inputs(
             ALGSettings,
-            "duration",
-            "The share of all steps that see the blurred start image, rounded up to whole "
+            duration="The share of all steps that see the blurred start image, rounded up to whole "
             "steps. The paper uses 0.1 or 0.2; 0 turns ALG off.",
-            step=0.01,
-            advanced=True,
-        ),
-        widget_input(
-            ALGSettings,
-            "delay",
-            "The share of all steps that see the sharp image first. It shifts the window "
+            delay="The share of all steps that see the sharp image first. It shifts the window "
             "and does not shorten it. The paper uses 0.04 for Wan 2.2, else 0.",
-            step=0.01,
-            advanced=True,
-        ),
-        widget_input(
-            ALGSettings,
-            "mode",
-            "full: the paper's method, one extra pass a filtered step (two at cfg 1). "
+            mode="full: the paper's method, one extra pass a filtered step (two at cfg 1). "
             "fast: close to it, with fewer extra passes. filtered_only: no extra pass, "
             "and nothing holds the video to the sharp image in those steps.",
-            advanced=True,
-        ),
-        widget_input(
-            ALGSettings,
-            "shape",
-            "The blur over the window. step: constant, as in the paper. linear and "
+            shape="The blur over the window. step: constant, as in the paper. linear and "
             "exponential: fading out.",
-            advanced=True,
-        ),
-        widget_input(
-            ALGSettings,
-            "restore_first_frame",
-            "When denoising has ended, make the first frame the start image again. For "
-            "Wan, HunyuanVideo v1 and 1.5, and CogVideoX; other models hold that frame themselves.",
-            advanced=True,
+            restore_first_frame="When denoising has ended, make the first frame the start image "
+            "again. For Wan, HunyuanVideo v1 and 1.5, and CogVideoX; other models hold that frame "
+            "themselves.",
         ),
         FilterType.Input(
             "filter",
@@ -63,14 +40,11 @@ def _settings_inputs() -> list[io.Input]:
             tooltip="How to blur. Without it: down and up by a factor of 2.5.",
         ),
         whole_sigmas_input(),
-        widget_input(
+        *widget_inputs(
             ALGSettings,
-            "strength",
-            "How blurred the start image is in the first steps. 0 is off, 1 is the paper's "
-            "blur, and 2 is one 2.5 times as wide. Raise it for more motion, lower it for more "
-            "likeness. Values other than 1 are ours, and untested on real weights.",
-            step=0.1,
-            round=0.01,
+            strength="How blurred the start image is in the first steps. 0 is off, 1 is the "
+            "paper's blur, and 2 is one 2.5 times as wide. Raise it for more motion, lower it for "
+            "more likeness. Values other than 1 are ours, and untested on real weights.",
         ),
     ]
 

@@ -6,7 +6,7 @@ from comfy_api.latest import io
 
 from ..sampler.dymos.patch import patch_model
 from ..sampler.dymos.settings import DyMoSSettings
-from .inputs import whole_sigmas_input, widget_input
+from .inputs import whole_sigmas_input, widget_inputs
 from .status import PatchNode
 
 
@@ -23,21 +23,13 @@ class DyMoSPatchModel(PatchNode):
             search_aliases=["DyMoS", "more motion", "less motion", "static video", "frozen video"],
             inputs=[
                 io.Model.Input("model", tooltip="An image-to-video model."),
-                widget_input(
+                *widget_inputs(
                     DyMoSSettings,
-                    "strength",
-                    "Above 0 for more motion, under 0 for less, and 0 is off. The paper uses 0.6 "
-                    "for Wan 2.2, 0.8 for CogVideoX, and 1 for Wan 2.1 and HunyuanVideo 1.5.",
-                    step=0.1,
-                    round=0.01,
-                ),
-                widget_input(
-                    DyMoSSettings,
-                    "duration",
-                    "The share of all steps in which it acts, from the first, rounded up to whole "
-                    "steps. The paper uses 0.2 to 0.25.",
-                    step=0.01,
-                    advanced=True,
+                    strength="Above 0 for more motion, under 0 for less, and 0 is off. The paper "
+                    "uses 0.6 for Wan 2.2, 0.8 for CogVideoX, and 1 for Wan 2.1 and HunyuanVideo "
+                    "1.5.",
+                    duration="The share of all steps in which it acts, from the first, rounded up "
+                    "to whole steps. The paper uses 0.2 to 0.25.",
                 ),
                 whole_sigmas_input(),
             ],

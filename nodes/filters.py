@@ -7,7 +7,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..filters.lowpass import DownUp, Gaussian, LowPass
-from .inputs import widget_input
+from .inputs import widget_inputs
 
 FilterType = io.Custom("ALG_FILTER")
 OUTPUT_TOOLTIP = "For the filter input of More Motion (ALG)."
@@ -22,16 +22,11 @@ class ALGFilterDownUp(io.ComfyNode):
             category="Unfreeze/blur for ALG",
             description="The paper's filter: shrink the start image and enlarge it again.",
             search_aliases=["ALG strength", "low-pass filter", "more motion"],
-            inputs=[
-                widget_input(
-                    DownUp,
-                    "factor",
-                    "How far to shrink. More gives more motion and less likeness. The "
-                    "paper uses 2.5 for Wan and 4 for LTX-Video; 1 changes nothing.",
-                    step=0.1,
-                    optional=False,
-                )
-            ],
+            inputs=widget_inputs(
+                DownUp,
+                factor="How far to shrink. More gives more motion and less likeness. The paper "
+                "uses 2.5 for Wan and 4 for LTX-Video; 1 changes nothing.",
+            ),
             outputs=[FilterType.Output(tooltip=OUTPUT_TOOLTIP)],
         )
 
@@ -49,23 +44,12 @@ class ALGFilterGaussian(io.ComfyNode):
             category="Unfreeze/blur for ALG",
             description="A Gaussian blur, the paper's alternative to down and up.",
             search_aliases=["ALG strength", "low-pass filter"],
-            inputs=[
-                widget_input(
-                    Gaussian,
-                    "sigma",
-                    "The blur's width in latent pixels. The paper's 80 weighs the whole "
-                    "kernel evenly; 0 changes nothing.",
-                    step=0.1,
-                    optional=False,
-                ),
-                widget_input(
-                    Gaussian,
-                    "kernel_size",
-                    "The blur's reach, as a fraction of the height. At least 3 pixels.",
-                    step=0.01,
-                    optional=False,
-                ),
-            ],
+            inputs=widget_inputs(
+                Gaussian,
+                sigma="The blur's width in latent pixels. The paper's 80 weighs the whole kernel "
+                "evenly; 0 changes nothing.",
+                kernel_size="The blur's reach, as a fraction of the height. At least 3 pixels.",
+            ),
             outputs=[FilterType.Output(tooltip=OUTPUT_TOOLTIP)],
         )
 

@@ -18,8 +18,13 @@ def widget_input(settings: type, name: str, tooltip: str, **options: Any) -> io.
     """The input for a `widget` field of a settings class. It is optional unless said otherwise."""
     declared = widgets_of(settings)[name]
     kinds = {"BOOLEAN": io.Boolean, "INT": io.Int, "FLOAT": io.Float, "COMBO": io.Combo}
-    options = {"optional": True, "tooltip": tooltip} | declared.options | options
+    options = {"optional": True, "tooltip": tooltip} | declared.options | declared.display | options
     return kinds[declared.io_type].Input(name, **options)
+
+
+def widget_inputs(settings: type, /, **tooltips: str) -> list[io.Input]:
+    """The inputs for several such fields, in the order of their tooltips."""
+    return [widget_input(settings, name, tooltip) for name, tooltip in tooltips.items()]
 
 
 def whole_sigmas_input() -> io.Input:

@@ -23,14 +23,15 @@ SHAPES: dict[str, Callable[[float], float]] = {
 
 @dataclass(frozen=True, eq=False)
 class ALGSettings:
-    duration: float = widget(0.1, (0.0, 1.0))  # as a fraction of all steps
-    delay: float = widget(0.0, (0.0, 1.0))  # likewise
-    mode: str = widget("full", choices=MODES)
-    shape: str = widget("step", choices=SHAPES)
-    restore_first_frame: bool = widget(True)
+    # These two are fractions of all steps.
+    duration: float = widget(0.1, (0.0, 1.0), step=0.01, advanced=True)
+    delay: float = widget(0.0, (0.0, 1.0), step=0.01, advanced=True)
+    mode: str = widget("full", choices=MODES, advanced=True)
+    shape: str = widget("step", choices=SHAPES, advanced=True)
+    restore_first_frame: bool = widget(True, advanced=True)
     filter: LowPass = field(default_factory=DownUp)
     sigmas: Tensor | None = None  # the whole schedule, if it is split over several samplers
-    strength: float = widget(1.0, (0.0, MAX_STRENGTH))
+    strength: float = widget(1.0, (0.0, MAX_STRENGTH), step=0.1, round=0.01)
 
     def __post_init__(self) -> None:
         check_widgets(self)

@@ -12,8 +12,9 @@ MAX_STRENGTH = 2.0
 
 @dataclass(frozen=True, eq=False)
 class DyMoSSettings:
-    strength: float = widget(0.6, (-MAX_STRENGTH, MAX_STRENGTH))  # the paper's gamma, in logits
-    duration: float = widget(0.2, (0.0, 1.0))  # as a fraction of all steps
+    # The paper's gamma, in logits, and a fraction of all steps.
+    strength: float = widget(0.6, (-MAX_STRENGTH, MAX_STRENGTH), step=0.1, round=0.01)
+    duration: float = widget(0.2, (0.0, 1.0), step=0.01, advanced=True)
     sigmas: Tensor | None = None  # the whole schedule, if it is split over several samplers
 
     def __post_init__(self) -> None:
