@@ -20,7 +20,7 @@ from tiny_jobs import JOBS, passes_per_step, seeded, watching
 
 from unfreeze.nodes.scout import MotionStoneScout
 from unfreeze.sampler import record
-from unfreeze.sampler.alg.report import ALGReport
+from unfreeze.sampler.alg.patch import ALGReport
 from unfreeze.sampler.drafts.ranking import MAX_THUMBNAILS
 from unfreeze.sampler.drafts.scout import MAX_READ_NOISE, ScoutReport
 from unfreeze.sampler.intensity import with_intensity
