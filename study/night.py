@@ -4,6 +4,7 @@ import base64
 import io
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import ceil
 from pathlib import Path
 from urllib.parse import quote
@@ -23,6 +24,13 @@ _BROWSER_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm")
 _BROWSER_CODECS = ("h264", "vp8", "vp9", "av1")  # at 8-bit 4:2:0
 _PREVIEW_LONG_SIDE = 256  # pixels
 _PREVIEW_OPTIONS = {"crf": "30", "preset": "veryfast"}
+# The option of `unfreeze repair` that mends each kind of fault. None mends the others.
+_REPAIR_OPTIONS = {
+    "late start": "--trim-frozen",
+    "stall": "--trim-frozen",
+    "flash": "--fix-flashes",
+    "join": "--fix-flashes",
+}
 
 
 def write_night_report(
@@ -45,7 +53,13 @@ def write_night_report(
 
 def _take_data(file: Path, motion: Measurement, target: Target) -> dict[str, object]:
     """What night.js reads of a take. Times are in seconds."""
-    judgement = judge(motion, target)
+    judgement = judge(replace(motion, events=()), target)  # the events get lines of their own
+    seconds = round(motion.pairs[-1].end, 3)
+    faults: list[tuple[str, float, float]] = list(motion.events)
+    if motion.onset:
+        faults.insert(0, ("late start", 0, motion.onset))
+    elif motion.verdict in ("frozen", "camera only"):
+        faults.insert(0, (motion.verdict, 0, seconds))
     return {
         "path": os.fsencode(file.absolute()).decode(errors="replace"),  # it may not be Unicode
         "object": round(motion.object_motion, 2),
@@ -53,9 +67,11 @@ def _take_data(file: Path, motion: Measurement, target: Target) -> dict[str, obj
         "verdict": motion.verdict,
         "passed": judgement.passed,
         "reason": judgement.reason,
-        "events": [event._asdict() | {"text": event.describe()} for event in motion.events],
-        "onset": motion.onset or 0,
-        "seconds": round(motion.pairs[-1].end, 3),
+        "faults": [
+            {"kind": kind, "start": start, "end": end, "option": _REPAIR_OPTIONS.get(kind)}
+            for kind, start, end in faults
+        ],
+        "seconds": seconds,
         "curves": [
             [[round(time, 2), round(subject, 1), round(camera, 1)] for time, subject, camera in run]
             for run in intensity_curves(motion)

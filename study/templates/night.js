@@ -24,24 +24,37 @@ function byScore(score) {
 }
 
 function drawPlot(svg, take) {
-  const bands = (spans) => spans.map(({ start, end }) => `M${start} 0H${end}V${PLOT_HEIGHT}H${start}Z`);
+  const marks = take.faults.map(({ start, end }) => `M${start} 0H${end}V${PLOT_HEIGHT}H${start}Z`);
   const curve = (column) => take.curves.map((run) => "M" + run.map((point) => [point[0], PLOT_HEIGHT - point[column]]));
   const grid = [1, 4, 7, 10].map((intensity) => `M0 ${PLOT_HEIGHT - intensity}H${take.seconds}`);
-  const shapes = { grid, frozen: bands([{ start: 0, end: take.onset }]), marks: bands(take.events), object: curve(1), camera: curve(2) };
+  const shapes = { grid, marks, object: curve(1), camera: curve(2) };
   svg.setAttribute("viewBox", `0 0 ${take.seconds} ${PLOT_HEIGHT}`);
   for (const [name, parts] of Object.entries(shapes)) svg.querySelector(`.${name}`).setAttribute("d", parts.join(""));
 }
 
+// A button that goes to the fault, and what to do about it.
+function faultLine({ kind, start, end, option }, player) {
+  const when = start === end ? `at ${start.toFixed(2)}` : `${start.toFixed(2)} to ${end.toFixed(2)}`;
+  const button = element("button", "", `${kind} ${when} s`);
+  button.onclick = () => player.seek(start + INSIDE_FRAME_SECONDS);
+  const remedy = element("span", "", option ? "Mend with " : "No repair mends it: try another seed");
+  if (option) remedy.append(element("code", "", option));
+  const line = element("li", "", "");
+  line.append(button, remedy);
+  return line;
+}
+
 function takeCard(take) {
   const card = newCard();
-  const [box, svg, reason] = ["input", "svg", ".reason"].map((part) => card.querySelector(part));
+  const [box, svg, gate, reason] = ["input", "svg", ".gate", ".reason"].map((part) => card.querySelector(part));
   card.querySelector(".name").textContent = take.name;
   card.querySelector("video").dataset.clip = take.source;
   card.querySelector("small").hidden = !take.source.startsWith("data:");
   for (const axis of ["object", "camera"]) card.querySelector(`b.${axis}`).textContent = `${axis} ${take[axis].toFixed(1)}`;
   const verdict = take.reason.startsWith(take.verdict) ? "" : ` (${take.verdict})`;
-  reason.textContent = `${take.passed ? "Passed" : "Failed"}: ${take.reason}${verdict}`;
-  reason.classList.add(take.passed ? "good" : "bad");
+  reason.textContent = take.reason + verdict;
+  gate.textContent = take.passed ? "Passed:" : "Failed:";
+  gate.classList.add(take.passed ? "good" : "bad");
   box.checked = chosen.has(take);
   box.onchange = () => choose([take], box.checked);
 
@@ -51,10 +64,7 @@ function takeCard(take) {
     const { left, width } = svg.getBoundingClientRect();
     player.seek((take.seconds * (clientX - left)) / width);
   };
-  for (const { start, text } of take.events) {
-    const button = card.querySelector(".events").appendChild(element("button", "", text));
-    button.onclick = () => player.seek(start + INSIDE_FRAME_SECONDS);
-  }
+  card.querySelector(".faults").append(...take.faults.map((fault) => faultLine(fault, player)));
   return card;
 }
 
@@ -66,13 +76,13 @@ function choose(takes, isChosen) {
   copyButton.disabled = !chosen.size;
 }
 
-const eventKinds = (take) => (take.events.length ? take.events.map((event) => event.kind) : ["none"]);
+const faultKinds = (take) => (take.faults.length ? take.faults.map((fault) => fault.kind) : ["none"]);
 
 function showTakes() {
   shown = data.filter((take) =>
     allows(form.gate, [take.passed ? "passed" : "failed"])
     && allows(form.verdict, [take.verdict])
-    && allows(form.event, eventKinds(take))
+    && allows(form.fault, faultKinds(take))
     && take.name.toLowerCase().includes(form.text.value.toLowerCase()));
   count.textContent = `${shown.length} of ${data.length} takes shown.`;
   showCards(shown.sort(ORDERS[form.order.value]), takeCard);
@@ -80,7 +90,7 @@ function showTakes() {
 
 fillFilter(form.gate, ["passed", "failed"]);
 fillFilter(form.verdict, data.map((take) => take.verdict).sort());
-fillFilter(form.event, data.flatMap(eventKinds).sort());
+fillFilter(form.fault, data.flatMap(faultKinds).sort());
 form.oninput = showTakes;
 document.getElementById("choose").onclick = () => choose(shown, true);
 document.getElementById("clear").onclick = () => choose(data, false);

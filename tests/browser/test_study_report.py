@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import ANY
 
 import av
 import numpy as np
@@ -15,7 +16,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from unfreeze.media.video import VideoClip, write_video
-from unfreeze.motion.meter import Event, measure_stream
+from unfreeze.motion.meter import Event, Stretch, measure_stream
 from unfreeze.motion.target import Target
 from unfreeze.study.folder import JobRecord
 from unfreeze.study.night import write_night_report
@@ -208,7 +209,10 @@ TAKES = 500
 
 @pytest.fixture(scope="module")
 def night_file(tmp_path_factory):
-    """500 takes: one of each name, then the first again. Take 1 has a flash, and take 2 fails."""
+    """500 takes: one of each name, then the first again. Take 1 has a flash, and take 2 fails.
+
+    Take 3 has every other fault.
+    """
     root = tmp_path_factory.mktemp("night")
     (root / "takes").mkdir()
     files = [root / "takes" / name for name in NAMES]
@@ -223,7 +227,9 @@ def night_file(tmp_path_factory):
     still = replace(measure_stream(VideoClip(frames, 16)), events=(), verdict="frozen")
     moving = replace(still, verdict="moving", subject_moves=True, object_motion=3.0)
     flashing = replace(moving, object_motion=7.0, events=(Event("flash", 0.5, 0.625),))
-    motions = [moving, flashing, still, *[moving] * (TAKES - 3)]
+    events = (Event("join", 0.4, 0.4), Event("stall", 0.5, 0.75), Event("cut", 0.8, 0.8))
+    faulty = replace(moving, frozen=(Stretch(0, 0.25), Stretch(0.5, 0.75)), events=events)
+    motions = [moving, flashing, still, faulty, *[moving] * (TAKES - 4)]
     takes = list(zip([*files, *[files[0]] * (TAKES - len(files))], motions, strict=True))
     takes.append((root / "gone.mp4", moving))
 
@@ -269,13 +275,30 @@ def test_an_event_and_the_plot_seek_the_take(night):
     night.wait_for_function(is_at, arg=[card.locator("video").element_handle(), 0])
 
 
+def test_each_fault_has_a_line_with_the_option_that_mends_it(night):
+    assert night.locator("h1 .fault").text_content() == "Faults in 3."
+    cards = night.locator(".card").all()[:4]
+    assert [card.locator(".faults li > *").all_text_contents() for card in cards] == [
+        [],
+        ["flash 0.50 to 0.63 s", "Mend with --fix-flashes"],
+        [ANY, "No repair mends it: try another seed"],
+        [
+            *("late start 0.00 to 0.25 s", "Mend with --trim-frozen"),
+            *("join at 0.40 s", "Mend with --fix-flashes"),
+            *("stall 0.50 to 0.75 s", "Mend with --trim-frozen"),
+            *("cut at 0.80 s", "No repair mends it: try another seed"),
+        ],
+    ]
+    assert cards[1].text_content().count("flash ") == 1
+
+
 def test_takes_sort_and_filter_and_the_chosen_paths_are_copied(night):
     night.set_viewport_size({"width": 390, "height": 800})
     for order, first in (("object", 1), ("calm", 2), ("given", 0)):
         night.select_option("[name=order]", order)
         assert names(night)[0] == NAMES[first]
     for name, word, take in (
-        ("event", "flash", 1),
+        ("fault", "flash", 1),
         ("gate", "failed", 2),
         ("verdict", "frozen", 2),
     ):
