@@ -3,7 +3,7 @@
 Frames are (H, W, C) in 0..1 and arrive one at a time, and only their features are kept.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from operator import itemgetter
 from typing import Any
@@ -16,14 +16,15 @@ from torch.nn.functional import interpolate, normalize
 from .frames import ClipError, TimedFrame, to_rgb, validate_frames
 from .gate import judge
 from .meter import Measurement, measure_stream
-from .smoothness import Smoothness
 from .target import Target
+from .vision.interpolate import interpolate_frame
 
 Encoder = Callable[[Tensor], Tensor]
 """Takes (B, H, W, 3) pictures to (B, D) features."""
 
 _BATCH = 8
 _PALETTE_SIDE = 64
+_SMOOTHNESS_SIDE = 192  # larger frames are shrunk, so that size sets neither the cost nor the score
 # Programs read the CSV of `unfreeze measure` by position, so new scores go at the end.
 _SCORES = (
     "object_motion",
@@ -87,16 +88,6 @@ def as_scores(motion: Measurement, fidelity: Fidelity, target: Target) -> dict[s
     return {name: round(v, 5) if isinstance(v, float) else v for name, v in scores.items()}
 
 
-def consistency(to_previous: Tensor, to_first: Tensor) -> float:
-    """Subject or Background Consistency, from each later frame's two similarities."""
-    return float((to_previous + to_first).mean() / 2)
-
-
-def i2v_consistency(to_previous: Tensor, to_start: Tensor) -> float:
-    """I2V Subject Consistency. Its maximum hides slow drift, which `identity_drift` shows."""
-    return float(0.4 * to_start.max() + 0.3 * to_previous.mean() + 0.3 * to_previous.min())
-
-
 def colour_drift(start: Tensor, end: Tensor) -> float:
     """The mean CIELAB distance between two palettes."""
     return float((start - end).norm(dim=0).mean())
@@ -104,9 +95,37 @@ def colour_drift(start: Tensor, end: Tensor) -> float:
 
 def palette(frame: Tensor) -> Tensor:
     """The sorted values of each CIELAB channel: a colour distribution, which motion preserves."""
-    size = (_PALETTE_SIDE, _PALETTE_SIDE)
-    small = interpolate(frame.movedim(-1, 0)[None], size, mode="bilinear", antialias=True)
-    return rgb_to_lab(small)[0].flatten(1).sort(dim=1).values
+    small = _resized(frame, (_PALETTE_SIDE, _PALETTE_SIDE)).movedim(-1, 0)
+    return rgb_to_lab(small).flatten(1).sort(dim=1).values
+
+
+class Smoothness:
+    """Motion Smoothness: drop every other frame, and measure the error of interpolating it.
+
+    VBench interpolates with AMT, and does not count uneven steps. But where motion is too fast to
+    follow, interpolation returns a neighbour, which a repeated frame would match perfectly.
+    """
+
+    def __init__(self) -> None:
+        self._window: list[TimedFrame] = []
+        self._errors: list[float] = []
+
+    def add(self, seconds: float, frame: Tensor) -> None:
+        """Take the next (H, W, 3) frame."""
+        if (factor := _SMOOTHNESS_SIDE / min(frame.shape[:2])) < 1:
+            frame = _resized(frame, [round(side * factor) for side in frame.shape[:2]])
+        self._window.append((seconds, frame))
+        if len(self._window) == 3:
+            (start, first), (moment, dropped), (end, last) = self._window
+            share = (moment - start) / (end - start) if start < moment < end else 0.5
+            error = _difference(interpolate_frame(first, last, share), dropped)
+            step_in, step_out = _difference(first, dropped), _difference(dropped, last)
+            self._errors.append(max(error, 2 * abs((1 - share) * step_in - share * step_out)))
+            del self._window[:2]
+
+    def result(self) -> float | None:
+        """1 minus the mean absolute error. None for under 3 frames."""
+        return 1 - sum(self._errors) / len(self._errors) if self._errors else None
 
 
 class _Similarities:
@@ -168,7 +187,7 @@ class FidelityTally:
             start = palette(frame if given is None else given)
         else:
             start, previous = self._palette_and_previous
-            self._differences.append(float((frame - previous).abs_().mean()))
+            self._differences.append(_difference(frame, previous))
         self._palette_and_previous = start, frame
         self._drifts.append((colour_drift(start, palette(frame)), seconds))
         self._smoothness.add(seconds, frame)
@@ -193,14 +212,26 @@ class FidelityTally:
         if not self._similarities:
             return from_pixels
         results = [similarities.result() for similarities in self._similarities]
-        to_previous, to_first, to_start = results[0]
+        consistency = [float((previous + first).mean() / 2) for previous, first, _ in results]
+        to_previous, _, to_start = results[0]
+        # Its maximum hides slow drift, which `identity_drift` shows.
+        i2v = 0.4 * to_start.max() + 0.3 * to_previous.mean() + 0.3 * to_previous.min()
         return replace(
             from_pixels,
-            subject_consistency=consistency(to_previous, to_first),
-            background_consistency=consistency(*results[-1][:2]),
-            i2v_subject_consistency=i2v_consistency(to_previous, to_start),
+            subject_consistency=consistency[0],
+            background_consistency=consistency[-1],
+            i2v_subject_consistency=float(i2v),
             identity_drift=1 - float(to_start[-1]),
         )
+
+
+def _difference(one: Tensor, other: Tensor) -> float:
+    return float((one - other).abs_().mean())
+
+
+def _resized(frame: Tensor, size: Sequence[int]) -> Tensor:
+    planes = interpolate(frame.movedim(-1, 0)[None], list(size), mode="bilinear", antialias=True)
+    return planes[0].movedim(0, -1)
 
 
 def _rgb(frame: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from . import scale
-from .meter import Measurement, verdict
+from .meter import Measurement
 from .meter.pairs import Pair
 
 WIDTH, HEIGHT = 760, 440
@@ -61,8 +61,8 @@ def plot(motion: Measurement, title: str | None = None) -> Tensor:
 def intensity_curves(motion: Measurement) -> list[list[tuple[float, float, float]]]:
     """Each unbroken run of pairs, as points (seconds, object intensity, camera intensity)."""
     curves = []
-    for broken, run in groupby(motion.pairs, lambda p: p.across_cut or verdict.lost_picture(p)):
-        if not broken:
+    for is_tracked, run in groupby(motion.pairs, lambda pair: pair.is_tracked):
+        if is_tracked:
             pairs = list(run)
             times = [pairs[0].start, *((p.start + p.end) / 2 for p in pairs), pairs[-1].end]
             pairs = [pairs[0], *pairs, pairs[-1]]
@@ -73,7 +73,7 @@ def intensity_curves(motion: Measurement) -> list[list[tuple[float, float, float
 
 
 def _is_too_fast(pair: Pair) -> bool:
-    return not pair.across_cut and (verdict.lost_picture(pair) or verdict.lost_object(pair))
+    return not pair.across_cut and (pair.lost_picture or pair.lost_object)
 
 
 class _Chart:

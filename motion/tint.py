@@ -9,8 +9,8 @@ from torch import Tensor
 
 from . import scale
 from .frames import TimedFrame, inside_bars, to_rgb
-from .meter import Measurement, SpeedMap, verdict
-from .meter.pairs import Pair
+from .meter import Measurement, SpeedMap
+from .meter.verdict import STILL_INTENSITY
 from .vision.resample import upsample
 
 TINT = (1.0, 0.1, 0.7)
@@ -23,6 +23,7 @@ def tint_motion(
 ) -> Tensor:
     """A (count, H, W, 3) copy of the frames, each tinted by the pair that starts nearest."""
     midpoints = [(earlier.start + later.start) / 2 for earlier, later in pairwise(motion.pairs)]
+    least = scale.object_speed(STILL_INTENSITY)  # anything slower is not tinted
     tinted = torch.empty(0)
     for index, (seconds, frame) in enumerate(timed_frames):
         if index == 0:
@@ -30,14 +31,9 @@ def tint_motion(
         picture = tinted[index].copy_(to_rgb(frame))
         nearest = bisect(midpoints, seconds)
         pair, (speeds, bars) = motion.pairs[nearest], maps[nearest]
-        if not (pair.across_cut or verdict.lost_picture(pair)):
+        if pair.is_tracked:
             inside = inside_bars(picture, bars)
-            opacity = upsample(OPACITY * _tint_strength(pair, speeds), inside.shape[:2])
-            inside.lerp_(torch.tensor(TINT), opacity[..., None])
+            full = max(least, FULL_TINT_SHARE * pair.object_speed - least)
+            opacity = OPACITY * ((speeds - least) / full).clamp(0, 1)
+            inside.lerp_(torch.tensor(TINT), upsample(opacity, inside.shape[:2])[..., None])
     return tinted
-
-
-def _tint_strength(pair: Pair, speeds: Tensor) -> Tensor:
-    """Per cell, from 0 for what is too slow to count as motion, to 1."""
-    least = scale.object_speed(verdict.STILL_INTENSITY)
-    return ((speeds - least) / max(least, FULL_TINT_SHARE * pair.object_speed - least)).clamp(0, 1)

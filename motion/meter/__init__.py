@@ -22,22 +22,18 @@ from ..frames import (
     crop_and_resize,
     crop_bars,
     find_bars,
-    thumbnail,
     validate_frames,
     with_times,
 )
 from ..vision.maps import CELL, cells_of
 from ..vision.resample import gaussian_pool
-from . import verdict
-from .events import THUMBNAIL_SIZE, EventScanner
-from .events.event import Event
+from .events import EventScanner
 from .masks import Masks
-from .measurement import VERSION, Measurement
+from .measurement import VERSION, Event, Measurement, Stretch
 from .pairs import Pair, analyse_pairs
-from .summary import summarise
-from .verdict import Stretch
+from .verdict import summarise
 
-__all__ = ["VERSION", "Event", "Measurement", "Stretch", "measure", "measure_stream", "verdict"]
+__all__ = ["VERSION", "Event", "Measurement", "Stretch", "measure", "measure_stream"]
 
 BATCH = 40  # pairs analysed at once; working memory depends on this, not on the clip's length
 OVERLAP = 6  # pairs that are analysed again as the start of the next batch
@@ -90,8 +86,14 @@ def measure_stream(
     """
     masks = Masks(subject_mask, ignore_mask)
     scanner = EventScanner()
-    numbered = _numbered(_scanned(validate_frames(timed_frames), scanner), masks)
-    frames = _working_frames(at_working_rate(numbered), flow, device)
+
+    def numbered() -> Iterator[tuple[float, tuple[int, Tensor]]]:
+        for number, (seconds, frame) in enumerate(validate_frames(timed_frames)):
+            scanner.add(seconds, frame)
+            yield seconds, (number, frame)
+        masks.require_frames(number + 1)
+
+    frames = _working_frames(at_working_rate(numbered()), flow, device)
     pairs: list[Pair] = []
     overlap = [next(frames)]
     while new := list(islice(frames, BATCH + 1 - len(overlap))):
@@ -103,21 +105,6 @@ def measure_stream(
     masks.require_subject()
     motion = summarise(pairs, scanner.finish())
     return replace(motion, notes=masks.notes(has_frozen_stretch=bool(motion.frozen)))
-
-
-def _scanned(frames: Iterable[TimedFrame], scanner: EventScanner) -> Iterator[TimedFrame]:
-    for seconds, frame in frames:
-        scanner.add(seconds, thumbnail(frame, THUMBNAIL_SIZE))
-        yield seconds, frame
-
-
-def _numbered(
-    frames: Iterable[TimedFrame], masks: Masks
-) -> Iterator[tuple[float, tuple[int, Tensor]]]:
-    count = 0
-    for count, (seconds, frame) in enumerate(frames, 1):
-        yield seconds, (count - 1, frame)
-    masks.require_frames(count)
 
 
 def _working_frames(

@@ -3,18 +3,15 @@
 Speeds and tolerances are in working pixels per pair. A ramp is two values, from 0 to 1.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-
 import torch
 from torch import Tensor
 
-from ..vision.align import downweight_outliers, geometric_mean
 from ..vision.camera import TERM_REACH, basis, camera_flow, fit_terms
 from ..vision.maps import (
     backdrop_prior,
     border_band,
+    downweight_outliers,
+    geometric_mean,
     magnitude,
     ramp,
     squared_radius,
@@ -22,6 +19,7 @@ from ..vision.maps import (
     weighted_squared_norm,
 )
 from ..vision.resample import blur_in_time
+from .matching import FlowMatch
 
 HYPOTHESES = 32
 REFITS = 4
@@ -53,44 +51,27 @@ REFIT_SPEED_RATIO, REFIT_SPEED_MARGIN = 2, 0.6  # how much faster it may make th
 BRISK_SPEED = 0.9  # a camera this fast is kept moving, even if no cell is steady
 
 
-@dataclass(frozen=True)
 class CameraVotes:
-    """What each cell of each pair says about the camera."""
+    """What each cell of each pair says about the camera. `allowed` is 0 on overlays and masks."""
 
-    flow: Tensor
-    structure: Tensor  # of trace 1; keeps an edge from voting along its own direction
-    confidence: Tensor
-    blank: Tensor
-    allowed: Tensor  # 0 on overlays and under masks
+    def __init__(self, match: FlowMatch, allowed: Tensor) -> None:
+        self.match, self.allowed = match, allowed
+        self.flow, self.confidence, self.blank = match.flow, match.confidence, match.blank
+        self.structure = match.level.unit_structure  # keeps an edge from voting along itself
+        self.at_rest = weighted_squared_norm(self.structure, self.flow) < (2 * FLOW_TOLERANCE) ** 2
+        # Per pair, 1 where the frame's border is neither at rest nor blank.
+        restless = ramp(self._border_share(self.confidence * self.at_rest), *LITTLE_AT_REST)
+        textured = ramp(self._border_share(self.blank), *LITTLE_BLANK)
+        self.no_sign_of_rest = allowed.amax((1, 2)) * restless * textured
+        # 0 for a pair that matches far worse than the others, as across a cut.
+        confidence = self.confidence.mean((1, 2), True)
+        self.usable_pairs = (confidence >= MIN_PAIR_CONFIDENCE * confidence.median()).float()
 
-    def fit(self, *, favour_moves: bool = True) -> Tensor:
-        """(pairs, 8) terms. With `favour_moves`, a move needs fewer votes if nothing is at rest."""
-        rows, columns = self.flow.shape[-2:]
-        device = self.flow.device
-        prior = backdrop_prior(rows, columns, device) * self.allowed
-        weight = subsample(self.confidence * prior) + 1e-9
-        # The corners choose between hypotheses, since a large subject covers all else.
-        vote_weight = weight * (0.02 + subsample(squared_radius(rows, columns, device)) ** 4)
-        total = weight.sum(1, True)
-        blank = subsample(self.blank * prior).sum(1, True)
-        ransac = _Ransac(
-            cells=(rows, columns),
-            basis=subsample(basis(rows, columns, device)),
-            flow=subsample(self.flow),
-            # Slightly isotropic, so that no direction is wholly free.
-            structure=0.98 * subsample(self.structure) + total.new_tensor([[0.01], [0], [0.01]]),
-            weight=weight / total,
-            vote_weight=vote_weight / vote_weight.sum(1, True),
-            move_penalty=MOVE_PENALTY + 0.01 * (subsample(prior).sum(1, True) + 1) / total,
-            slide_penalty=_isolation(self.blank)[:, None] * blank / total,
-            no_sign_of_rest=self.no_sign_of_rest[:, None] * favour_moves,
-        )
-        terms = ransac.best(ransac.hypotheses())
-        for _ in range(REFITS):
-            terms = ransac.refit(terms)
-        return ransac.best(torch.stack([torch.zeros_like(terms), terms], 1))
+    def fit(self) -> Tensor:
+        """(pairs, 8) terms."""
+        return _Ransac(self, self.flow, self.confidence, self.no_sign_of_rest).fit()
 
-    def followed_subject(self, camera: Tensor, explained: Tensor) -> bool:
+    def followed_subject(self, camera: Tensor, camera_error: Tensor) -> bool:
         """Whether a slow camera's flow is probably a subject's: it jerks, or misses the border."""
         usable = self.usable_pairs
         speed, jerk = (
@@ -99,14 +80,15 @@ class CameraVotes:
         )
         if len(camera) < MIN_PAIRS or not 0 < speed < BLURRING_SPEED:
             return False
+        explained = self.match.explained_by_camera(camera_error, usable)
         share = self._border_share(explained).mean().item()
         jerky = jerk > share / HALF_EXPLAINED * speed
         return share < POORLY_EXPLAINED or (share < HALF_EXPLAINED and jerky)
 
-    def refit_to_steady_cells(self, terms: Tensor, moving: Tensor) -> Tensor:
+    def refit_to_steady_cells(self, terms: Tensor, camera_error: Tensor) -> Tensor:
         """Refit the camera to cells whose flow is steady over 1 to 2 s, which rejects a subject.
 
-        `terms` are kept where they leave nothing `moving`, or the camera would run on into a stall.
+        `terms` are kept where they leave nothing moving, or the camera would run on into a stall.
         """
         weight = (self.confidence + 0.01) * self.usable_pairs
         total = blur_in_time(weight, STEADY_SIGMA) + 1e-6
@@ -115,9 +97,9 @@ class CameraVotes:
         variance /= blur_in_time(weight, 2 * STEADY_SIGMA) + 1e-6
         tolerance = FLOW_TOLERANCE + STEADY_TOLERANCE * magnitude(mean)
         confidence = downweight_outliers(total, variance, tolerance**2)
-        steady = replace(self, flow=mean, confidence=confidence).fit(favour_moves=False)
+        steady = _Ransac(self, mean, confidence, torch.zeros_like(self.no_sign_of_rest)).fit()
 
-        subject = (moving * self.confidence * self.allowed).sum((1, 2))
+        subject = (self.match.moving(camera_error) * self.confidence * self.allowed).sum((1, 2))
         accepted = subject > MIN_SUBJECT_SHARE * (self.confidence.sum((1, 2)) + 1)
         cells = self.flow.shape[-2:]
         old, new = (magnitude(camera_flow(each, cells)).mean((1, 2)) for each in (terms, steady))
@@ -139,26 +121,9 @@ class CameraVotes:
         tolerance = 2 * FLOW_TOLERANCE + SUPPORT_TOLERANCE * speed
         agrees = self.confidence * (self._squared_distance(camera) < tolerance**2)
         blurred = (1 - self.confidence) * (1 - self.blank) * (speed > BLURRING_SPEED)
-        moves = (self.confidence * ~self._at_rest).sum((1, 2)) / (self.confidence.sum((1, 2)) + 1)
+        moves = (self.confidence * ~self.at_rest).sum((1, 2)) / (self.confidence.sum((1, 2)) + 1)
         support = self._border_share(agrees + blurred)
         return ramp(support, *LITTLE_SUPPORT) * ramp(moves, *MOSTLY_MOVING)
-
-    @cached_property
-    def no_sign_of_rest(self) -> Tensor:
-        """Per pair, 1 where the frame's border is neither at rest nor blank."""
-        rests = self._border_share(self.confidence * self._at_rest)
-        blank = self._border_share(self.blank)
-        return self.allowed.amax((1, 2)) * ramp(rests, *LITTLE_AT_REST) * ramp(blank, *LITTLE_BLANK)
-
-    @cached_property
-    def usable_pairs(self) -> Tensor:
-        """0 for a pair that matches far worse than the others, as across a cut."""
-        confidence = self.confidence.mean((1, 2), True)
-        return (confidence >= MIN_PAIR_CONFIDENCE * confidence.median()).float()
-
-    @cached_property
-    def _at_rest(self) -> Tensor:
-        return weighted_squared_norm(self.structure, self.flow) < (2 * FLOW_TOLERANCE) ** 2
 
     def _squared_distance(self, flow: Tensor) -> Tensor:
         return weighted_squared_norm(self.structure, self.flow - flow)
@@ -176,19 +141,37 @@ def _isolation(blank: Tensor) -> Tensor:
     return ramp(blank_on_both_axes, *MOSTLY_BLANK) * sides.mean(1)
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Ransac:
-    """The subsampled cells of every pair, as points."""
+    """Fits the subsampled cells of `flow`, as points. Weights are (pairs, points), and sum to 1.
 
-    cells: Sequence[int]
-    basis: Tensor  # (8, 2, points)
-    flow: Tensor  # (pairs, 2, points)
-    structure: Tensor  # (pairs, 3, points)
-    weight: Tensor  # (pairs, points), summing to 1
-    vote_weight: Tensor  # the same, for choosing among hypotheses
-    move_penalty: Tensor  # (pairs, 1): votes against any move, more where little was matched
-    slide_penalty: Tensor  # (pairs, 1): votes against any move but a zoom
-    no_sign_of_rest: Tensor  # (pairs, 1)
+    A move needs fewer votes in the pairs that have `no_sign_of_rest`.
+    """
+
+    def __init__(
+        self, votes: CameraVotes, flow: Tensor, confidence: Tensor, no_sign_of_rest: Tensor
+    ) -> None:
+        self.cells, device = votes.match.level.cells, flow.device
+        self.basis, self.flow = subsample(basis(*self.cells, device)), subsample(flow)
+        # Slightly isotropic, so that no direction is wholly free.
+        self.structure = 0.98 * subsample(votes.structure) + flow.new_tensor([[0.01], [0], [0.01]])
+        prior = backdrop_prior(*self.cells, device) * votes.allowed
+        weight = subsample(confidence * prior) + 1e-9
+        total = weight.sum(1, True)
+        self.weight = weight / total
+        # The corners choose between hypotheses, since a large subject covers all else.
+        vote_weight = weight * (0.02 + subsample(squared_radius(*self.cells, device)) ** 4)
+        self.vote_weight = vote_weight / vote_weight.sum(1, True)
+        # Votes against any move, more where little was matched; and against any move but a zoom.
+        self.move_penalty = MOVE_PENALTY + 0.01 * (subsample(prior).sum(1, True) + 1) / total
+        blank = subsample(votes.blank * prior).sum(1, True)
+        self.slide_penalty = _isolation(votes.blank)[:, None] * blank / total
+        self.no_sign_of_rest = no_sign_of_rest[:, None]
+
+    def fit(self) -> Tensor:
+        terms = self.best(self.hypotheses())
+        for _ in range(REFITS):
+            terms = self.refit(terms)
+        return self.best(torch.stack([torch.zeros_like(terms), terms], 1))
 
     def hypotheses(self) -> Tensor:
         """A still camera, then similarities through two points each, drawn with a fixed seed."""

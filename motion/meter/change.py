@@ -4,15 +4,20 @@ A frozen clip repeats its frames up to noise, however far apart they lie. Slow o
 which the flow between consecutive frames misses, adds up over several.
 """
 
-from functools import lru_cache
-
 import torch
 from einops import rearrange, repeat
 from torch import Tensor
 
-from ..vision.align import AlignmentError, downweight_outliers
+from ..vision.camera import camera_flow, fit_terms
 from ..vision.flow import structure_tensor
-from ..vision.maps import cells_of, ramp, weighted_quantile
+from ..vision.maps import (
+    cells_of,
+    downweight_outliers,
+    ramp,
+    subsample,
+    weighted_quantile,
+    weighted_squared_norm,
+)
 from ..vision.resample import binomial_blur, gaussian_pool
 from ..vision.warp import homography_grid, sample_zero_padded
 
@@ -36,9 +41,9 @@ class ChangeDetector:
     squared difference over that of noise, so it is over 1 where the cell has changed.
     """
 
-    def __init__(self, grey: Tensor, shading: Tensor, softness: float) -> None:
+    def __init__(self, grey: Tensor, shading: Tensor, softness: float, visible: Tensor) -> None:
         height, width = grey.shape[-2:]
-        self.softness = softness
+        self.softness, self.visible = softness, visible
         self.cells = cells_of(grey.shape)
         # The blur also smooths the blocks of the upsampled shading.
         detail = grey - repeat(shading, "n h w -> n (h 2) (w 2)")
@@ -48,27 +53,39 @@ class ChangeDetector:
         mix = grey.new_tensor([[0.5, 0.5, 0.5, 0.5], [-1, 1, -1, 1], [-1, -1, 1, 1]]) / 2
         planes = (mix @ blocks).view(3, -1, height // 2, width // 2)
         self.templates, self.gradient = planes[0], planes[1:].movedim(0, 1)
-        self.power = gaussian_pool(self.templates.square(), self.cells, WINDOW)
+        self.power = self._average(self.templates.square())
+        y, x = (torch.arange(n, device=grey.device) for n in self.cells)
+        to_edge = torch.minimum(torch.minimum(y, y.flip(0))[:, None], torch.minimum(x, x.flip(0)))
+        self.interior = ramp(to_edge / softness, *EDGE_FADE)
 
-    def change(self, steps: Tensor, visible: Tensor, lag: int) -> Tensor:
+    def change(self, steps: Tensor, lag: int) -> Tensor:
         """Of each pair's second frame since `lag` frames before, or else since the first of all."""
-        difference, seen, power = self._compare(steps, visible, lag)
-        error = gaussian_pool(difference.square_(), self.cells, WINDOW)
+        difference, seen, power = self._compare(steps, lag)
+        error = self._average(difference.square_())
         return error / self._noise(error, seen, power) * seen
 
-    def align(self, steps: Tensor, visible: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
-        """The (pairs, 8) further camera terms that best align each pair, and the change left."""
-        difference, seen, power = self._compare(steps, visible, lag=1)
+    def align(self, steps: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
+        """The (pairs, 8) further camera terms that best align each pair, and the change left.
+
+        By Gauss-Newton: a further shift d adds about 2 slope . d + d' structure d to an error.
+        """
+        difference, seen, power = self._compare(steps, lag=1)
         structure = structure_tensor(self.gradient, self.cells, WINDOW)
-        alignment = AlignmentError.of(difference, self.gradient, structure, WINDOW)
-        error = alignment.value
+        slope = torch.stack([self._average(g * difference) for g in self.gradient.unbind(1)], 1)
+        error = unaligned = self._average(difference.square_())
         noise = self._noise(error, seen, power)
         for _ in range(2):
-            terms = alignment.best_terms(downweight_outliers(trust * seen / noise, error, noise))
-            error = alignment.after(terms)
+            weight = downweight_outliers(trust * seen / noise, error, noise)[:, None]
+            terms = fit_terms(subsample(structure * weight), subsample(-slope * weight), self.cells)
+            shift = camera_flow(terms, self.cells)
+            linear = 2 * (shift * slope).sum(1)
+            error = (unaligned + linear + weighted_squared_norm(structure, shift)).relu()
         return terms, error / noise * seen
 
-    def _compare(self, steps: Tensor, visible: Tensor, lag: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _average(self, planes: Tensor) -> Tensor:
+        return gaussian_pool(planes, self.cells, WINDOW)
+
+    def _compare(self, steps: Tensor, lag: int) -> tuple[Tensor, Tensor, Tensor]:
         """The pixels' difference. By cell, 1 where both frames show it, and the earlier's power."""
         device = steps.device
         moves = steps.clone()
@@ -80,9 +97,10 @@ class ChangeDetector:
 
         # Near the edge the high-pass depends on where the frame ends, which a camera move changes.
         moved = (moves - torch.eye(3).to(moves)).abs().amax((1, 2), True) > MIN_CAMERA_MOVE
-        inner = torch.where(moved, _interior(*self.cells, self.softness, device), 1)
-        seen_later = sample_zero_padded(visible * inner, homography_grid(moves, self.cells, device))
-        return difference, visible[earlier] * inner * seen_later, self.power[earlier]
+        inner = torch.where(moved, self.interior, 1)
+        cell_grid = homography_grid(moves, self.cells, device)
+        seen_later = sample_zero_padded(self.visible * inner, cell_grid)
+        return difference, self.visible[earlier] * inner * seen_later, self.power[earlier]
 
     def _noise(self, error: Tensor, seen: Tensor, power: Tensor) -> Tensor:
         """The most error that grain, codecs and resampling leave, judged by the median cell."""
@@ -93,10 +111,3 @@ class ChangeDetector:
         resampling = resampling.clamp(max=MAX_RESAMPLING_ERROR)
         relative = MIN_RELATIVE_CHANGE * self.softness**2 + RESAMPLING_MARGIN * resampling
         return MIN_CHANGE**2 + GRAIN_MARGIN * grain + relative * power
-
-
-@lru_cache(maxsize=16)
-def _interior(rows: int, columns: int, softness: float, device: torch.device) -> Tensor:
-    y, x = (torch.arange(n, device=device) for n in (rows, columns))
-    to_edge = torch.minimum(torch.minimum(y, y.flip(0))[:, None], torch.minimum(x, x.flip(0)))
-    return ramp(to_edge / softness, *EDGE_FADE)

@@ -4,7 +4,7 @@ A model is (pairs, 9): the epipole in homogeneous coordinates, then six terms of
 and y. The camera's fit need not be any real plane's flow, and the quadratic absorbs the difference.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -21,8 +21,7 @@ RIDGES = 0.1, 1e-2, 1e-4  # on the quadratic, in each round of the fit
 INLIER_VARIANCE, INLIER_RELATIVE_VARIANCE = 0.01, 0.02
 
 
-@dataclass(frozen=True)
-class Aperture:
+class Aperture(NamedTuple):
     """The aperture problem: motion along an edge cannot be seen, so the flow's is discounted."""
 
     edgeness: Tensor  # 0 on texture, near 1 on a straight edge
@@ -49,9 +48,8 @@ def distance_from_lines(
 
     `camera` holds the terms of the fit that left `residual`.
     """
-    rows, columns = residual.shape[-2:]
-    coordinates = cell_coordinates(rows, columns, residual.device)
-    fewer = Aperture(subsample(aperture.edgeness), subsample(aperture.tangent))
+    coordinates = cell_coordinates(residual.shape[-2], residual.shape[-1], residual.device)
+    fewer = Aperture(*map(subsample, aperture))
     model = _fit(subsample(residual), subsample(coordinates), fewer, subsample(weight), camera)
     return _distance(model, residual, coordinates, aperture)
 

@@ -54,19 +54,23 @@ class Masks:
         self._planes = {name: _checked(name, m) for name, m in given.items() if m is not None}
         self._subject_shown = self._subject_read = False
 
-    def require_frames(self, count: int) -> None:
-        for name in self._planes:
-            self._require_frames(name, count)
+    def require_frames(self, count: int, *, at_least: bool = False) -> None:
+        """A mask serves a clip of `count` frames if it is one for all of them, or one for each."""
+        for name, planes in self._planes.items():
+            if len(planes) not in (1, count) and not (at_least and len(planes) > count):
+                raise ClipError(
+                    f"{name} holds {len(planes)} masks, which is not the clip's number of frames. "
+                    "Give one mask for the whole clip, or one for each frame."
+                )
 
     def regions(
         self, indices: Sequence[int], bars: Bars, size: Sequence[int], device: torch.device
     ) -> Regions:
         """For the pairs between the frames at `indices`, on a grid of cells of this `size`."""
+        self.require_frames(indices[-1] + 1, at_least=True)
 
         def marked(name: str, min_cover: float, margin: int) -> Tensor:
             planes = self._planes[name]
-            if indices[-1] >= len(planes):
-                self._require_frames(name, indices[-1] + 1)
             cover = [_coverage(planes[i % len(planes)], bars, size) for i in indices]
             cells = (torch.stack(cover).to(device) > min_cover).float()
             return dilate(torch.maximum(cells[:-1], cells[1:]), margin)
@@ -102,13 +106,6 @@ class Masks:
         if SUBJECT in self._planes and len(self._planes[SUBJECT]) == 1 and has_frozen_stretch:
             notes.append(MAY_HAVE_LEFT)
         return tuple(notes)
-
-    def _require_frames(self, name: str, count: int) -> None:
-        if (length := len(self._planes[name])) not in (1, count):
-            raise ClipError(
-                f"{name} holds {length} masks, which is not the clip's number of frames. "
-                "Give one mask for the whole clip, or one for each frame."
-            )
 
 
 def _checked(name: str, mask: Tensor) -> Tensor:

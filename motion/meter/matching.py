@@ -1,10 +1,7 @@
 """How well a flow explains each pair of frames, and where it beats the camera's flow.
 
-Errors are `PyramidLevel.mismatch`, and energies `PyramidLevel.energy`.
+Errors are `PyramidLevel.mismatch`.
 """
-
-from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -26,48 +23,22 @@ PRIOR_ENERGY, PRIOR_CHANGED_SHARE = 0.006, 0.015
 MAX_VIEW_MARGIN = 3  # cells
 
 
-@dataclass
 class FlowMatch:
     """Every map is (pairs, rows, columns)."""
 
-    level: PyramidLevel
-    flow: Tensor
-
-    @cached_property
-    def error(self) -> Tensor:
-        return self.level.mismatch(self.flow)
-
-    @cached_property
-    def grain(self) -> Tensor:
-        """The noise's power in brightness. Noise never matches, so the best cells show it."""
-        power = subsample(self.level.contrast[:-1]) ** 2
-        raw_error = subsample(self.error) * power
-        # Fine texture never matches perfectly either, but unlike grain it spares flat areas.
-        in_flat_areas = (raw_error / power**2).sum(1) / (1 / power**2).sum(1)
-        grain = torch.minimum(raw_error.quantile(GRAIN_QUANTILE, 1), in_flat_areas)
-        return grain.clamp(max=MAX_FLOW_GRAIN**2)[:, None, None]
-
-    @cached_property
-    def noise(self) -> Tensor:
-        """The error that grain alone leaves."""
-        return self.grain / self.level.contrast[:-1] ** 2
-
-    @cached_property
-    def confidence(self) -> Tensor:
-        """0 to 1: the cell has texture, and its vector matches it."""
-        energy = self.level.energy[:-1]
+    def __init__(self, level: PyramidLevel, flow: Tensor) -> None:
+        self.level, self.flow, self.error = level, flow, level.mismatch(flow)
+        self.energy = level.average(level.detail.square())  # near 1 on texture, 0 on a blank
+        energy, power = self.energy[:-1], level.contrast[:-1] ** 2
+        self.grain = _grain(subsample(self.error), subsample(power))
+        self.noise = self.grain / power  # the error that grain alone leaves
+        # 0 to 1: the cell has no texture but noise.
+        self.blank = ramp(energy - self.noise, TEXTURED_ENERGY, BLANK_ENERGY)
+        # 0 to 1: the cell has texture, and its vector matches it.
         textured = ramp(energy, BLANK_ENERGY, TEXTURED_ENERGY)
-        return textured * ramp(self.error / (energy + 1e-3), *TRUSTED_ERROR)
-
-    @property
-    def blank(self) -> Tensor:
-        """0 to 1: the cell has no texture but noise."""
-        return ramp(self.level.energy[:-1] - self.noise, TEXTURED_ENERGY, BLANK_ENERGY)
-
-    @cached_property
-    def relative_error(self) -> Tensor:
-        """The share of a cell's texture that its vector fails to match. Small on faint texture."""
-        return self.error / (self.level.energy[:-1] + 0.3)
+        self.confidence = textured * ramp(self.error / (energy + 1e-3), *TRUSTED_ERROR)
+        # The share of a cell's texture that its vector fails to match. Small on faint texture.
+        self.relative_error = self.error / (energy + 0.3)
 
     def moving(self, camera_error: Tensor) -> Tensor:
         """0 to 1: the cell's own vector matches clearly better than the camera's."""
@@ -88,13 +59,22 @@ class FlowMatch:
         signal = contrast**2 - MIN_CONTRAST**2 - NOISE_MARGIN * self.grain
         weight = ramp(signal, 0, FULL_CONTRAST**2) * visible
         error = torch.minimum(self.error, camera_error)
-        unrelated = self.level.energy[:-1] + self.level.energy[1:]
+        unrelated = self.energy[:-1] + self.energy[1:]
         changed = (camera_error > CHANGED_ERROR * unrelated) * weight
         unmatched = changed * (error > UNMATCHED_ERROR * unrelated)
         return (
             1 - (error * weight).mean((1, 2)) / ((unrelated * weight).mean((1, 2)) + PRIOR_ENERGY),
             unmatched.mean((1, 2)) / (changed.mean((1, 2)) + PRIOR_CHANGED_SHARE),
         )
+
+
+def _grain(error: Tensor, power: Tensor) -> Tensor:
+    """The noise's power in brightness. Noise never matches, so the best cells show it."""
+    raw_error = error * power
+    # Fine texture never matches perfectly either, but unlike grain it spares flat areas.
+    in_flat_areas = (raw_error / power**2).sum(1) / (1 / power**2).sum(1)
+    grain = torch.minimum(raw_error.quantile(GRAIN_QUANTILE, 1), in_flat_areas)
+    return grain.clamp(max=MAX_FLOW_GRAIN**2)[:, None, None]
 
 
 def stays_in_view(flow: Tensor) -> Tensor:

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..vision.camera import chain_steps
-from .events.event import Event, listed
 from .pairs import Pair
-from .verdict import Stretch, Verdict
+
+Verdict = Literal["frozen", "camera only", "starts late", "stalls", "cut", "moving", "unreliable"]
+EventKind = Literal["cut", "dissolve", "stall", "flash", "join", "reversal"]
 
 # The method's version. Scores of two versions share a scale, but must not be compared or mixed.
 VERSION = 5
+MAX_LISTED = 5  # items in a line of text
 HEADLINES = {  # where a verdict alone would not do
     "moving": "moving subject",
     "unreliable": "unreliable: too fast or too changeable to follow, so do not trust the scores",
@@ -27,6 +30,34 @@ AMBIGUITY = (
     "The picture does not show whether the subject or the camera moves, so the two scores may be "
     "swapped. A subject mask settles it."
 )
+
+
+class Stretch(NamedTuple):
+    start: float  # seconds
+    end: float
+
+
+class Event(NamedTuple):
+    """Times are in seconds. A cut, a join and a reversal are instants: they end where they start.
+
+    A flash lasts from its first bad frame to the first good one after it, or to the clip's end.
+    A join is at the first frame after it, and a reversal at the frame where the clip turns round.
+    """
+
+    kind: EventKind
+    start: float
+    end: float
+
+    def describe(self) -> str:
+        """Such as "join at 2.56 s". Two decimals are enough to find the frame."""
+        if self.start == self.end:
+            return f"{self.kind} at {self.start:.2f} s"
+        return f"{self.kind} from {self.start:.2f} to {self.end:.2f} s"
+
+
+def listed(items: Sequence[str], unit: str = "") -> str:
+    more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
+    return ", ".join(items[:MAX_LISTED]) + unit + more
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..frames import WORKING_SIDE, Bars, normalise_exposure
-from ..vision.camera import camera_flow, homographies, inner_scale
-from ..vision.flow import Pyramid, estimate_flow
+from ..vision.camera import camera_flow, homographies
+from ..vision.flow import Pyramid
 from ..vision.maps import backdrop_prior, cell_coordinates, magnitude, median3, ramp, top_mean
 from ..vision.overlays import Overlays
 from ..vision.resample import blur_in_time, gaussian_pool
@@ -30,6 +30,8 @@ UNTRACKED_STEP = 4.0  # working pixels: the assumed move of a changed cell that 
 UNTRACKED_ERROR, UNTRACKED_CHANGE = (0.4, 1.2), (1, 3)  # ramps of such a cell's error and change
 VIEW_OVERLAP = 0.02, 0.1  # ramp of the share of cells that the camera's fit keeps in view
 LAYOUT_SIZE = 8, 8
+LOST_CORRELATION = 0.66  # the block search matches unrelated pictures to about 0.5
+MAX_UNMATCHED = 0.65  # of `Pair.unmatched`
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,17 +61,19 @@ class Pair:
     def seconds(self) -> float:
         return self.end - self.start
 
+    @property
+    def lost_picture(self) -> bool:
+        """The flow could not follow the picture as a whole."""
+        return self.correlation < LOST_CORRELATION
 
-@dataclass(frozen=True, kw_only=True)
-class _CameraFit:
-    terms: Tensor
-    flow: Tensor
-    steps: Tensor  # homographies
-    error: Tensor  # the mismatch under its flow
-    seen: Tensor  # 0 on overlays and on what the user ignores
-    change: Tensor  # per cell, as in `Pair`
-    slow_change: Tensor
-    ambiguity: Tensor
+    @property
+    def lost_object(self) -> bool:
+        """The flow could not follow what moves in the picture."""
+        return self.unmatched > MAX_UNMATCHED
+
+    @property
+    def is_tracked(self) -> bool:
+        return not (self.across_cut or self.lost_picture)
 
 
 def analyse_pairs(
@@ -82,9 +86,9 @@ def analyse_pairs(
 ) -> tuple[list[Pair], Tensor]:
     """The pairs of (N, h, w) working frames, and each pair's map of object speed by cell."""
     grey = normalise_exposure(grey)
-    pyramid = Pyramid.of(grey, softness)
-    match = FlowMatch(pyramid.fine, estimate_flow(pyramid) if flow is None else flow)
-    camera = _fit_camera(grey, softness, match, regions)
+    pyramid = Pyramid(grey, softness)
+    match = FlowMatch(pyramid.fine, pyramid.flow() if flow is None else flow)
+    camera = _CameraFit(grey, softness, match, regions)
 
     overlap, subject = stays_in_view(camera.flow), regions.subject * camera.seen
     visible = overlap * camera.seen
@@ -122,7 +126,9 @@ def analyse_pairs(
         "rigid": rigid,
     }
     columns: dict[str, list[Any]] = {name: values.tolist() for name, values in fields.items()}
-    columns["step"] = [*map(tuple, (camera.steps * inner_scale(bars, grey)).flatten(1).tolist())]
+    # The steps are of the picture inside the bars, and a pair's is of the whole frame.
+    inner = grey.new_tensor([1 - 2 * bars[1], 1 - 2 * bars[0], 1])
+    columns["step"] = [*map(tuple, (camera.steps * (inner[:, None] / inner)).flatten(1).tolist())]
     pairs = [
         Pair(start=start, end=end, **{name: column[index] for name, column in columns.items()})
         for index, (start, end) in enumerate(spans)
@@ -130,38 +136,34 @@ def analyse_pairs(
     return pairs, objects * to_speed[:, None, None]
 
 
-def _fit_camera(grey: Tensor, softness: float, match: FlowMatch, regions: Regions) -> _CameraFit:
-    level, size, overlays = match.level, grey.shape[-2:], Overlays.of(grey)
-    allowed = regions.backdrop * (1 - overlays.suspected())
-    if allowed.sum() < MIN_VOTING_SHARE * regions.backdrop.sum():
-        allowed = regions.backdrop
-    votes = CameraVotes(match.flow, level.unit_structure, match.confidence, match.blank, allowed)
-    terms = votes.fit()
-    flow = camera_flow(terms, level.cells)
-    error = level.mismatch(flow)
-    if refit := votes.followed_subject(flow, match.explained_by_camera(error, votes.usable_pairs)):
-        terms = votes.refit_to_steady_cells(terms, match.moving(error))
-        flow = camera_flow(terms, level.cells)
-        error = level.mismatch(flow)
-    seen = regions.seen(overlays.confirmed(flow.cumsum(0)))
+class _CameraFit:
+    """Each pair's camera move, and what changes in the picture besides."""
 
-    # Aligning the backdrop's pixels directly is more exact than a fit to the cells' vectors.
-    detector = ChangeDetector(grey, level.shading, softness)
-    trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
-    correction, change = detector.align(homographies(terms, size), seen, trust)
-    update = blur_in_time(correction, STEADY_SIGMA) if refit else correction
-    terms = terms + terms.any(1, True) * update  # A fixed camera stays exactly fixed.
-    flow, steps = camera_flow(terms, level.cells), homographies(terms, size)
-    return _CameraFit(
-        terms=terms,
-        flow=flow,
-        steps=steps,
-        error=error,
-        seen=seen,
-        change=change,
-        slow_change=detector.change(steps, seen, SLOW_CHANGE_LAG),
-        ambiguity=votes.ambiguity(flow),
-    )
+    def __init__(self, grey: Tensor, softness: float, match: FlowMatch, regions: Regions) -> None:
+        level, size, overlays = match.level, grey.shape[-2:], Overlays(grey)
+        allowed = regions.backdrop * (1 - overlays.suspected())
+        if allowed.sum() < MIN_VOTING_SHARE * regions.backdrop.sum():
+            allowed = regions.backdrop
+        votes = CameraVotes(match, allowed)
+        terms = votes.fit()
+        flow = camera_flow(terms, level.cells)
+        self.error = level.mismatch(flow)
+        if refit := votes.followed_subject(flow, self.error):
+            terms = votes.refit_to_steady_cells(terms, self.error)
+            flow = camera_flow(terms, level.cells)
+            self.error = level.mismatch(flow)
+        self.seen = regions.seen(overlays.confirmed(flow.cumsum(0)))
+
+        # Aligning the backdrop's pixels directly is more exact than a fit to the cells' vectors.
+        detector = ChangeDetector(grey, level.shading, softness, self.seen)
+        trust = votes.agreement(flow) * backdrop_prior(*level.cells, grey.device)
+        correction, self.change = detector.align(homographies(terms, size), trust)
+        update = blur_in_time(correction, STEADY_SIGMA) if refit else correction
+        self.terms = terms + terms.any(1, True) * update  # A fixed camera stays exactly fixed.
+        self.flow = camera_flow(self.terms, level.cells)
+        self.steps = homographies(self.terms, size)
+        self.slow_change = detector.change(self.steps, SLOW_CHANGE_LAG)
+        self.ambiguity = votes.ambiguity(self.flow)
 
 
 def _layout_change(grey: Tensor) -> Tensor:

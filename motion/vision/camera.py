@@ -107,12 +107,6 @@ def chain_steps(steps: Tensor) -> Tensor:
     return path / path[:, 2:, 2:]
 
 
-def inner_scale(bars: Sequence[float], like: Tensor) -> Tensor:
-    """(3, 3) factors. A transform of the picture inside black bars, times them, is the frame's."""
-    inner = like.new_tensor([1 - 2 * bars[1], 1 - 2 * bars[0], 1])
-    return inner[:, None] / inner
-
-
 def mean_displacement(transforms: Tensor, size: Sequence[int]) -> Tensor:
     """(N,): how far each transform moves a picture's points, in percent of its short side."""
     device = transforms.device

@@ -77,11 +77,11 @@ class Patches:
 
     @cached_property
     def _fine(self) -> "_Level":
-        return _Level.of(self.pictures, self.points, 1)
+        return _Level(self.pictures, self.points, 1)
 
     @cached_property
     def _coarse(self) -> list["_Level"]:
-        return [_Level.of(self.pictures, self.points, scale) for scale in COARSE_SCALES]
+        return [_Level(self.pictures, self.points, scale) for scale in COARSE_SCALES]
 
     def subset(self, chosen: Tensor) -> "Patches":
         return Patches(self.pictures, self.points[:, chosen])
@@ -116,17 +116,10 @@ class Patches:
         return Matches(positions, correlation, (positions.abs() <= limit).all(-1))
 
 
-@dataclass(frozen=True)
 class _Level:
     """Inverse compositional alignment (Baker and Matthews, 2004), blind to gain and offset."""
 
-    scale: int
-    template: Tensor  # (N, points, pixels), of zero mean and unit norm
-    structure: Tensor  # (N, points, 2, 2): the mean outer product of the gradient
-    descent: Tensor  # (N, points, 2, pixels): from a normalised patch to its misalignment
-
-    @classmethod
-    def of(cls, pictures: Tensor, points: Tensor, scale: int) -> "_Level":
+    def __init__(self, pictures: Tensor, points: Tensor, scale: int) -> None:
         side = 2 * RADIUS + 3  # with a pixel all round, for the gradient
         offsets = _offsets(side) * scale
         wide = _sample(_shrunk(pictures, scale), points, offsets, pictures.shape[-2:])
@@ -139,10 +132,12 @@ class _Level:
         # Normalising hides the part of a shift that looks like a change of gain.
         gradient -= (gradient * template[:, :, None]).sum(-1, True) * template[:, :, None]
         pixels = template.shape[-1]
-        structure = gradient @ gradient.mT / pixels
-        damping = EDGE_CREDIT * _trace(structure) + NOISE**2 / pixels
-        inverse = (structure + damping[..., None, None] * torch.eye(2)).inverse()
-        return cls(scale, template, structure, inverse @ gradient * (norm[..., None] / pixels))
+        self.scale, self.template = scale, template
+        self.structure = gradient @ gradient.mT / pixels  # (N, points, 2, 2)
+        damping = EDGE_CREDIT * _trace(self.structure) + NOISE**2 / pixels
+        inverse = (self.structure + damping[..., None, None] * torch.eye(2)).inverse()
+        # (N, points, 2, pixels): from a normalised patch to its misalignment.
+        self.descent = inverse @ gradient * (norm[..., None] / pixels)
 
     def refine(self, pictures: Tensor, positions: Tensor, linear: Tensor) -> tuple[Tensor, Tensor]:
         """Better positions, and the correlation before the last step."""

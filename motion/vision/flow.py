@@ -4,8 +4,6 @@ A flow is (pairs, 2, rows, columns): x and y in working pixels, one vector for e
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -36,14 +34,6 @@ def structure_tensor(gradient: Tensor, cells: Sequence[int], window: float) -> T
     x, y = gradient.unbind(1)
     products = (x, x), (x, y), (y, y)
     return torch.stack([gaussian_pool(a * b, cells, window) for a, b in products], 1)
-
-
-def normalise_contrast(
-    detail: Tensor, cells: Sequence[int], window: float
-) -> tuple[Tensor, Tensor]:
-    """High-passed planes divided, in place, by their local RMS contrast; and that contrast."""
-    contrast = (gaussian_pool(detail.square(), cells, window) + MIN_CONTRAST**2).sqrt()
-    return detail.mul_(upsample(1 / contrast, detail.shape[-2:])), contrast
 
 
 def lucas_kanade_step(
@@ -93,42 +83,26 @@ def adopt_best(
     return flow
 
 
-@dataclass
 class PyramidLevel:
-    """One resolution of (pairs + 1) consecutive frames."""
+    """One resolution of (pairs + 1) consecutive frames.
 
-    detail: Tensor  # the frames, high-passed and of unit local contrast
-    shading: Tensor  # what the high-pass took out
-    contrast: Tensor  # per frame and cell
-    scale: int  # working pixels per pixel
-    window: float  # sigma of a cell's window, in pixels
+    A pixel spans `scale` working pixels, and `window` is the sigma of a cell's window, in pixels.
+    """
 
-    @classmethod
-    def of(cls, grey: Tensor, scale: int, window: float) -> "PyramidLevel":
-        cells = cells_of([side * scale for side in grey.shape[-2:]])
-        shading = local_linear_blur(grey, 1.1 * window)
-        detail, contrast = normalise_contrast(grey - shading, cells, 1.5 * window)
-        return cls(detail, shading, contrast, scale, window)
-
-    @property
-    def cells(self) -> tuple[int, int]:
-        return self.contrast.shape[-2], self.contrast.shape[-1]
+    def __init__(self, grey: Tensor, scale: int, window: float) -> None:
+        self.scale, self.window = scale, window
+        self.cells = cells_of([side * scale for side in grey.shape[-2:]])
+        # The frames' detail is high-passed, and divided by each cell's RMS contrast.
+        self.shading = local_linear_blur(grey, 1.1 * window)
+        detail = grey - self.shading
+        power = gaussian_pool(detail.square(), self.cells, 1.5 * window)
+        self.contrast = (power + MIN_CONTRAST**2).sqrt()
+        self.detail = detail.mul_(upsample(1 / self.contrast, detail.shape[-2:]))
+        self.gradient = central_gradient(self.detail[:-1], scale)
+        self.structure = structure_tensor(self.gradient, self.cells, window)
 
     def average(self, planes: Tensor) -> Tensor:
         return gaussian_pool(planes, self.cells, self.window)
-
-    @cached_property
-    def energy(self) -> Tensor:
-        """Per frame and cell: near 1 on texture, near 0 where the picture is blank."""
-        return self.average(self.detail.square())
-
-    @cached_property
-    def gradient(self) -> Tensor:
-        return central_gradient(self.detail[:-1], self.scale)
-
-    @cached_property
-    def structure(self) -> Tensor:
-        return structure_tensor(self.gradient, self.cells, self.window)
 
     @property
     def unit_structure(self) -> Tensor:
@@ -159,31 +133,30 @@ class PyramidLevel:
         return sample_zero_padded(self.detail[1:], grid).sub_(self.detail[:-1])
 
 
-@dataclass(frozen=True)
 class Pyramid:
-    """Working frames at a half and a quarter of their size."""
+    """(N, h, w) working frames at a half and a quarter of their size."""
 
-    fine: PyramidLevel
-    coarse: PyramidLevel
-
-    @classmethod
-    def of(cls, grey: Tensor, softness: float = 1.0) -> "Pyramid":
+    def __init__(self, grey: Tensor, softness: float = 1.0) -> None:
         """`softness` widens the windows, for frames that were upsampled and lack fine detail."""
         height, width = grey.shape[-2:]
         half = gaussian_pool(grey, (height // 2, width // 2), sigma=0.9)
         quarter = gaussian_pool(half, (height // 4, width // 4), sigma=1.1)
-        return cls(
-            fine=PyramidLevel.of(half, scale=2, window=1.8 * softness),
-            coarse=PyramidLevel.of(quarter, scale=4, window=2.0),
-        )
+        self.fine = PyramidLevel(half, scale=2, window=1.8 * softness)
+        self.coarse = PyramidLevel(quarter, scale=4, window=2.0)
+
+    def flow(self) -> Tensor:
+        flow = median3(_match_blocks(self.coarse))
+        flow = self.coarse.refine(flow.repeat_interleave(2, -1).repeat_interleave(2, -2))
+        candidates = [*shifted_flows(flow, NEIGHBOUR_DISTANCE), torch.zeros_like(flow)]
+        flow = adopt_best(flow, candidates, self.coarse.mismatch)
+        return self.fine.refine(median3(self.fine.refine(flow)))
+
+    @classmethod
+    def of(cls, grey: Tensor) -> "Pyramid":
+        return cls(grey)
 
 
-def estimate_flow(pyramid: Pyramid) -> Tensor:
-    flow = median3(_match_blocks(pyramid.coarse))
-    flow = pyramid.coarse.refine(flow.repeat_interleave(2, -1).repeat_interleave(2, -2))
-    candidates = [*shifted_flows(flow, NEIGHBOUR_DISTANCE), torch.zeros_like(flow)]
-    flow = adopt_best(flow, candidates, pyramid.coarse.mismatch)
-    return pyramid.fine.refine(median3(pyramid.fine.refine(flow)))
+estimate_flow = Pyramid.flow
 
 
 def _global_shifts(detail: Tensor) -> list[list[int]]:

@@ -20,7 +20,6 @@ from .flow import (
     Pyramid,
     adopt_best,
     central_gradient,
-    estimate_flow,
     lucas_kanade_step,
     shifted_flows,
     structure_tensor,
@@ -135,7 +134,7 @@ def _splatted_flow(grey: Tensor) -> Tensor:
     others. So what moves passes in front.
     """
     round_trip, size, device = grey[[0, 1, 0]], grey.shape[-2:], grey.device
-    flows = estimate_flow(Pyramid.of(round_trip[:, 0])) * pixel_size(*size, device)
+    flows = Pyramid(round_trip[:, 0]).flow() * pixel_size(*size, device)
     rows, columns = flows.shape[-2:]
     warped = sample(round_trip[1:], pixel_grid(*size, device) + upsample(flows, size))
     errors = torch.stack([warped, round_trip[1:]]).sub_(grey).abs_()

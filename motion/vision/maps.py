@@ -52,6 +52,16 @@ def top_mean(values: Tensor, count: int) -> Tensor:
     return values.flatten(1).topk(count, sorted=False).values.mean(1)
 
 
+def downweight_outliers(weight: Tensor, squared_error: Tensor, scale: Tensor) -> Tensor:
+    """The weights of iteratively reweighted least squares, for the Geman-McClure loss."""
+    return weight / (1 + squared_error / scale) ** 2
+
+
+def geometric_mean(values: Tensor, shares: Tensor) -> Tensor:
+    """Over all axes but the first, along which `shares` sum to 1. A robust scale for errors."""
+    return (values.log() * shares).sum(list(range(1, values.ndim)), True).exp()
+
+
 def dilate(planes: Tensor, radius: int) -> Tensor:
     return F.max_pool2d(planes[..., None, :, :], 2 * radius + 1, 1, radius)[..., 0, :, :]
 

@@ -4,8 +4,6 @@ A fixed camera's backdrop stays too. An overlay differs from it by being small a
 in a straight line across the whole frame, or by staying while the camera moves.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
@@ -36,19 +34,10 @@ MIN_EDGE_COVER, MIN_END_COVER = 0.62, 0.15  # the visible shares of a panel's ed
 MAX_PANEL_UNEVENNESS = 3  # its variance's 90th percentile over its median
 
 
-@dataclass(frozen=True)
 class Overlays:
-    """The evidence in a run of frames, as (rows, columns) maps."""
+    """The evidence in (N, h, w) working frames, as (rows, columns) maps."""
 
-    static_edges: Tensor  # 1 where strong edges stay roughly in place
-    watermark: Tensor  # those that are fine, such as a logo that the picture shows through
-    lettering: Tensor  # those that are fine and stay exactly in place
-    blur_rate: Tensor  # xx, xy and yy: how much of the edges' power a squared shift would blur
-    panels: Tensor
-
-    @classmethod
-    def of(cls, grey: Tensor) -> "Overlays":
-        """From (N, h, w) working frames."""
+    def __init__(self, grey: Tensor) -> None:
         grey = grey[:: max(1, len(grey) // SAMPLE_FRAMES)]
         gradient = central_gradient(grey)
         x, y = mean = gradient.mean(0)
@@ -62,13 +51,13 @@ class Overlays:
         )
         strength = xx + yy + 1e-9
         static = (strength > MIN_EDGE_SLOPE**2) & (strength > MIN_STATIC_SHARE * total)
-        return cls(
-            static_edges=static.float(),
-            watermark=(static & (curvature > MIN_FINENESS * strength)).float(),
-            lettering=(static & (exact_curvature > MIN_FINENESS * strength)).float(),
-            blur_rate=torch.stack([xx, xy, yy]) * curvature / strength**2,
-            panels=_panels(grey),
-        )
+        self.static_edges = static.float()
+        # Fine ones, such as a logo that the picture shows through; and those exactly in place.
+        self.watermark = self.static_edges * (curvature > MIN_FINENESS * strength)
+        self.lettering = self.static_edges * (exact_curvature > MIN_FINENESS * strength)
+        # xx, xy and yy: how much of the edges' power a squared shift would blur.
+        self.blur_rate = torch.stack([xx, xy, yy]) * curvature / strength**2
+        self.panels = _panels(grey)
 
     def suspected(self) -> Tensor:
         """1 on what looks like an overlay, before the camera's move is known."""

@@ -10,7 +10,7 @@ import torch
 from PIL import ImageColor
 
 from unfreeze.benchmarks.clips import load_clip
-from unfreeze.motion.frames import thumbnail, with_times
+from unfreeze.motion.frames import with_times
 from unfreeze.motion.meter import Event, measure
 from unfreeze.motion.meter.events import MARGIN, THUMBNAIL_SIZE, WINDOW, EventScanner
 from unfreeze.motion.meter.events.cuts import find_cuts
@@ -38,7 +38,7 @@ def scan(frames, fps=FPS):
     """Each event's kind and frames, without the cost of the rest of the meter."""
     scanner = EventScanner()
     for seconds, frame in with_times(frames, fps):
-        scanner.add(seconds, thumbnail(frame, THUMBNAIL_SIZE))
+        scanner.add(seconds, frame)
     return [(kind, round(start * fps), round(end * fps)) for kind, start, end in scanner.finish()]
 
 

@@ -4,7 +4,7 @@ from patch_clips import patch_clip
 
 from unfreeze.benchmarks.clips import load_clip
 from unfreeze.benchmarks.smoothness import score_drops, smoothness
-from unfreeze.motion.smoothness import Smoothness
+from unfreeze.motion.metrics import Smoothness
 
 
 @pytest.mark.parametrize("name", ["api_veo3-1", "api_kling_motion_control-1"])

@@ -4,8 +4,15 @@ import pytest
 import torch
 from repair_scenes import SIZE, drift, error
 
-from unfreeze.motion.vision.border import fill_border
-from unfreeze.motion.vision.warp import as_frame, as_planes, homography_grid, in_view, sample, warp
+from unfreeze.motion.vision.warp import (
+    as_frame,
+    as_planes,
+    fill_border,
+    homography_grid,
+    in_view,
+    sample,
+    warp,
+)
 
 
 def waves(view):

@@ -4,14 +4,12 @@ Hard cuts and stalls are read from the meter's pairs, about 8 a second. The othe
 between two of those, so they are read from a thumbnail of every frame.
 """
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
-from ...frames import crop_bars, find_bars
+from ...frames import crop_bars, find_bars, thumbnail
+from ..measurement import Event, EventKind
 from .dissolves import find_dissolves
-from .event import Event, EventKind
 from .flashes import find_flashes
 from .joins import find_joins
 from .reversals import find_reversals
@@ -33,15 +31,14 @@ class EventScanner:
         self._reported = 0  # frames of the window whose events an earlier window gave
         self._events: list[Event] = []
 
-    def add(self, seconds: float, thumbnail: Tensor) -> None:
-        """Take the next frame, area-averaged to (3, *THUMBNAIL_SIZE) RGB in 0..1."""
+    def add(self, seconds: float, frame: Tensor) -> None:
         if self._times and seconds <= self._times[-1]:
             return
         if len(self._times) == WINDOW:
             self._scan(until=WINDOW - MARGIN)
             self._window[: 2 * MARGIN] = self._window[-2 * MARGIN :]
             self._times, self._reported = self._times[-2 * MARGIN :], MARGIN
-        self._window[len(self._times)] = thumbnail
+        self._window[len(self._times)] = thumbnail(frame, THUMBNAIL_SIZE)
         self._times.append(seconds)
 
     def finish(self) -> list[Event]:
@@ -59,24 +56,17 @@ class EventScanner:
         pixels = crop_bars(frames, find_bars(frames)).clamp(0, 1).numpy()
         clip = Thumbnails(pixels, fps, opens_clip=not self._reported)
         times = [*self._times, self._times[-1] + 1 / fps]
-        self._events += [
-            Event(kind, times[first], times[stop])
-            for kind, first, stop in _detect(clip)
-            if self._reported <= first < until
-        ]
-
-
-def _detect(clip: Thumbnails) -> Iterator[tuple[EventKind, int, int]]:
-    """Each event's frames. Of two that touch, the kind listed first explains the other."""
-    found: dict[EventKind, list[range]] = {
-        "dissolve": find_dissolves(clip),
-        "flash": find_flashes(clip),
-        "reversal": [range(frame, frame) for frame in find_reversals(clip)],
-        "join": [range(frame, frame) for frame in find_joins(clip)],
-    }
-    taken: list[range] = []
-    for kind, spans in found.items():
-        for span in spans:
-            if all(span.start > other.stop + 1 or span.stop < other.start for other in taken):
-                taken.append(span)
-                yield kind, span.start, span.stop
+        # Each event's frames. Of two that touch, the kind listed first explains the other.
+        found: dict[EventKind, list[range]] = {
+            "dissolve": find_dissolves(clip),
+            "flash": find_flashes(clip),
+            "reversal": [range(frame, frame) for frame in find_reversals(clip)],
+            "join": [range(frame, frame) for frame in find_joins(clip)],
+        }
+        taken: list[range] = []
+        for kind, spans in found.items():
+            for span in spans:
+                if all(span.start > other.stop + 1 or span.stop < other.start for other in taken):
+                    taken.append(span)
+                    if self._reported <= span.start < until:
+                        self._events.append(Event(kind, times[span.start], times[span.stop]))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from statistics import median_high
 
 from ..pairs import Pair
-from ..verdict import lost_picture
 
 # Values of `Pair.correlation`.
 MAX_CUT_CORRELATION = 0.75
@@ -40,7 +39,7 @@ def _is_cut(pairs: Sequence[Pair], first: int, stop: int) -> bool:
     correlation, correlations = min(p.correlation for p in inside), [p.correlation for p in around]
     if layout > NEW_LAYOUT and layout > NEW_LAYOUT_RATIO * median_high(layouts):
         dips = correlation < median_high(correlations) - CUT_DIP / 2
-        return lost_picture(inside[0]) and dips and not _sweeps_past(pairs, first, stop)
+        return inside[0].lost_picture and dips and not _sweeps_past(pairs, first, stop)
     layout_jumps = layout > CUT_LAYOUT_RATIO * max(layouts)
     clean_break = correlation < BROKEN_CORRELATION and min(correlations) > CLEAN_CORRELATION
     return correlation < min(correlations) - CUT_DIP and (layout_jumps or clean_break)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter
 
 from .thumbnails import LEVEL, Thumbnails, correlation
 
@@ -15,6 +16,7 @@ MAX_SECONDS = 0.75
 MAX_END_SECONDS = 0.5  # of one at the clip's start or end; a step further in is a join
 MIN_JUMP = 2.5 * LEVEL  # of the tones, from one frame to the next
 JUMP_RATIO = 3  # times their usual step
+USUAL_SECONDS = 1.5  # to each side of a step, over which its usual size is taken
 EDGE_SHARES = 0.15, 0.5  # of a burst's largest jump: smaller ones may be the shot's own
 MIN_STRENGTH = 8 * LEVEL  # of the tones, from a good frame to the worst
 MAX_REMAINDER = 0.5  # of that strength: the change that may outlast a flash
@@ -43,7 +45,11 @@ def find_flashes(clip: Thumbnails) -> list[range]:
 def _bursts(clip: Thumbnails) -> list[list[int]]:
     """The steps at which the tones jump, in bursts that lie over `MAX_SECONDS` apart."""
     steps = clip.tone_steps
-    jumps = np.flatnonzero(steps > np.maximum(MIN_JUMP, JUMP_RATIO * clip.usual(steps)))
+    reach = min(clip.span(USUAL_SECONDS), (len(steps) - 1) // 2)
+    medians = median_filter(maximum_filter1d(steps, 2), 2 * reach + 1)  # over repeated frames
+    # Near an end the window stays inside the clip, where a short event cannot fill it.
+    usual = medians[np.arange(len(steps)).clip(reach, len(steps) - 1 - reach)]
+    jumps = np.flatnonzero(steps > np.maximum(MIN_JUMP, JUMP_RATIO * usual))
     gaps = np.flatnonzero(np.diff(jumps) > clip.span(MAX_SECONDS)) + 1
     return [burst.tolist() for burst in np.split(jumps, gaps) if len(burst)]
 

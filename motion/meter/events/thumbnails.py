@@ -3,13 +3,11 @@
 These are NumPy arrays, whose small operations cost less than torch's and start no threads.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
 import torch
-from scipy.ndimage import maximum_filter1d, median_filter
 
 from ...frames import LUMA
 
@@ -20,16 +18,34 @@ TONE_QUANTILES = 12  # for each colour
 LAYOUT_SIDE = 6  # patches
 COARSE_SIDE = 24  # pixels
 MAX_SPAN = 48  # frames: no detector's span is longer, whatever the rate
-USUAL_SECONDS = 1.5  # to each side of a step, over which its usual size is taken
 
 
-@dataclass
 class Thumbnails:
-    """Step i leads from frame i to frame i + 1."""
+    """N frames, of which step i leads from frame i to frame i + 1."""
 
-    pixels: Array  # (N, 3, h, w) in 0..1
-    fps: float
-    opens_clip: bool  # or else it is a later window of a long clip
+    def __init__(self, pixels: Array, fps: float, *, opens_clip: bool) -> None:
+        """`pixels` are (N, 3, h, w) in 0..1. Only the first window of a long clip opens it."""
+        self.pixels, self.fps, self.opens_clip = pixels, fps, opens_clip
+        self.grey: Array = np.einsum("nchw,c->nhw", pixels, np.array(LUMA, np.float32))
+        self.brightness: Array = self.grey.mean((1, 2))
+        self.layout = patch_means(pixels)
+
+        # (N, values): the detail, as the differences between neighbours along x and along y.
+        slopes = [np.diff(self.grey, axis=axis).reshape(len(pixels), -1) for axis in (1, 2)]
+        self.slopes = np.hstack(slopes)
+
+        # (N, side, side): grey, at one brightness and contrast, too small to show softening.
+        small = patch_means(self.grey, min(COARSE_SIDE, *self.grey.shape[1:]))
+        contrast = small.std((1, 2), keepdims=True) + LEVEL
+        gain = np.median(contrast) / contrast
+        self.coarse: Array = (small - small.mean((1, 2), keepdims=True)) * gain
+        self.distances = np.sqrt(mean_square_distances(self.coarse))
+
+        # (N, 3, quantiles) of each colour. They follow light and grading, but hardly motion.
+        ordered = np.sort(pixels.reshape(len(pixels), 3, -1))
+        ranks = (np.arange(TONE_QUANTILES) + 0.5) / TONE_QUANTILES * ordered.shape[-1]
+        self.tones = ordered[..., ranks.astype(int)]
+        self.tone_steps: Array = np.abs(np.diff(self.tones, axis=0)).mean((1, 2))
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -37,55 +53,6 @@ class Thumbnails:
     def span(self, seconds: float) -> int:
         """`seconds` in frames."""
         return min(max(1, round(seconds * self.fps)), MAX_SPAN)
-
-    @cached_property
-    def grey(self) -> Array:
-        """(N, h, w)"""
-        grey: Array = np.einsum("nchw,c->nhw", self.pixels, np.array(LUMA, np.float32))
-        return grey
-
-    @cached_property
-    def brightness(self) -> Array:
-        """(N,)"""
-        means: Array = self.grey.mean((1, 2))
-        return means
-
-    @cached_property
-    def slopes(self) -> Array:
-        """(N, values): the detail, as the differences between neighbours along x and along y."""
-        return np.hstack([np.diff(self.grey, axis=axis).reshape(len(self), -1) for axis in (1, 2)])
-
-    @cached_property
-    def coarse(self) -> Array:
-        """(N, side, side): grey, at one brightness and contrast, too small to show softening."""
-        small = patch_means(self.grey, min(COARSE_SIDE, *self.grey.shape[1:]))
-        contrast = small.std((1, 2), keepdims=True) + LEVEL
-        gain = np.median(contrast) / contrast
-        levelled: Array = (small - small.mean((1, 2), keepdims=True)) * gain
-        return levelled
-
-    @cached_property
-    def distances(self) -> Array:
-        """(N, N): the RMS difference between any two `coarse` frames."""
-        return np.sqrt(mean_square_distances(self.coarse))
-
-    @cached_property
-    def layout(self) -> Array:
-        """(N, 3, side, side): each patch's mean colour."""
-        return patch_means(self.pixels)
-
-    @cached_property
-    def tones(self) -> Array:
-        """(N, 3, quantiles) of each colour. They follow light and grading, but hardly motion."""
-        ordered = np.sort(self.pixels.reshape(len(self), 3, -1))
-        ranks = (np.arange(TONE_QUANTILES) + 0.5) / TONE_QUANTILES * ordered.shape[-1]
-        return ordered[..., ranks.astype(int)]
-
-    @cached_property
-    def tone_steps(self) -> Array:
-        """(N - 1,): the mean change of the tones."""
-        steps: Array = np.abs(np.diff(self.tones, axis=0)).mean((1, 2))
-        return steps
 
     def tone_distance(self, first: int, second: int) -> float:
         return float(np.abs(self.tones[first] - self.tones[second]).mean())
@@ -105,14 +72,6 @@ class Thumbnails:
         left = patch_means(graded.reshape(self.pixels.shape[1:])) - self.layout[target]
         change = self.layout[source] - self.layout[target]
         return float(np.abs(left).mean() / (np.abs(change).mean() + LEVEL / 10))
-
-    def usual(self, steps: Array) -> Array:
-        """The running median of `steps`, after a maximum that bridges repeated frames."""
-        reach = min(self.span(USUAL_SECONDS), (len(steps) - 1) // 2)
-        medians = median_filter(maximum_filter1d(steps, 2), 2 * reach + 1)
-        # Near an end the window stays inside the clip, where a short event cannot fill it.
-        usual: Array = medians[np.arange(len(steps)).clip(reach, len(steps) - 1 - reach)]
-        return usual
 
 
 def correlation(first: Array, second: Array) -> float:
