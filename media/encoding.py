@@ -5,23 +5,24 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-import numpy.typing as npt
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from .audio import AudioEdit, AudioTrack, apply_edit, read_audio
+from .audio import AudioEdit, AudioTrack, Chunk, apply_edit, read_audio
 from .decoding import Pixels, VideoError, VideoFile, open_container
 from .files import atomic_write
 from .source_format import SourceFormat
 from .timing import as_frame_rate
 
 WriteFrame = Callable[[Pixels], None]
+Packets = Iterator[av.Packet]
 
 # Without cpu-independent, x264's AVX-512 code gives the same frames other bytes from run to run.
 _H264 = "libx264", {"crf": "16", "x264-params": "cpu-independent=1"}
@@ -69,11 +70,10 @@ def video_writer(
 def encode(path: Path, frames: Iterable[Pixels], fps: float) -> None:
     """Save frames as a silent video or animation."""
     with video_writer(path, fps) as write:
-        count = 0
+        pixels = None
         for pixels in frames:
             write(pixels)
-            count += 1
-        if not count:
+        if pixels is None:
             raise VideoError(f"Cannot write {path}: the clip has no frames.")
 
 
@@ -108,127 +108,111 @@ def _container_writer(
     options = {} if suffix == ".webm" else {"movflags": "use_metadata_tags+faststart"}
     with av.open(str(path.resolve()), "w", options=options) as output, ExitStack() as inputs:
         output.metadata.update(source.tags)
-        video = _VideoEncoder(output, suffix, as_frame_rate(fps), source)
+        video = _add_video(output, suffix, as_frame_rate(fps), source)
         tracks = [_add_track(output, suffix, track, audio_edit, inputs) for track in source.audio]
+        reformatter, numbers = VideoReformatter(), count()
 
         def write(pixels: Pixels) -> None:
-            video.write(pixels)
-            for track in tracks:  # interleaved, or the muxer would buffer the whole video
-                track.write_until(video.frame_count / float(fps))
+            frame = _to_yuv(pixels, video, source, reformatter)
+            frame.pts = number = next(numbers)
+            if number == 0:
+                video.width, video.height = frame.width, frame.height
+            output.mux(video.encode(frame))
+            for packets in tracks:  # interleaved, or the muxer would buffer the whole video
+                _mux_until(output, packets, (number + 1) / fps)
 
         yield write
-        output.mux(video.stream.encode(None))
-        for track in tracks:
-            track.write_until(math.inf)
+        output.mux(video.encode(None))
+        for packets in tracks:
+            _mux_until(output, packets, math.inf)
+
+
+def _add_video(
+    output: OutputContainer, suffix: str, fps: Fraction, source: SourceFormat
+) -> av.VideoStream:
+    codec, options = ENCODERS[suffix]
+    if source.mastering and codec == "libx264":  # players look for HDR10 only in HEVC
+        parameters = ":".join(["log-level=error", *source.mastering])
+        codec, options = "libx265", {"crf": options["crf"], "x265-params": parameters}
+    stream = output.add_stream(codec, fps, options)
+    assert isinstance(stream, av.VideoStream)
+    stream.metadata.update(source.video_tags)
+    encoder = stream.codec_context
+    if codec == "libx265":
+        encoder.codec_tag = "hvc1"  # QuickTime refuses the default, hev1
+    chroma = "444" if source.full_chroma else "420"
+    has_10_bits = source.high_bit_depth and suffix != ".webm"  # PyAV's VP9 encoder has only 8
+    encoder.pix_fmt = f"yuv{chroma}p10le" if has_10_bits else f"yuv{chroma}p"
+    encoder.thread_type = "FRAME"  # PyAV's default, slice threading, takes a quarter longer
+    for name, value in source.colour.items():
+        setattr(encoder, name, value)
+    return stream
+
+
+def _to_yuv(
+    pixels: Pixels, stream: av.VideoStream, source: SourceFormat, reformatter: VideoReformatter
+) -> av.VideoFrame:
+    height, width = pixels.shape[:2]
+    if (height % 2 or width % 2) and not source.full_chroma:
+        pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+    packed: Any = np.ascontiguousarray(pixels)
+    rgb = av.VideoFrame.from_numpy_buffer(packed, "rgb48le" if pixels.itemsize > 1 else "rgb24")
+    # PyAV 17 ignores a `dst_colorspace` of BT.2020, and takes the source frame's instead.
+    rgb.colorspace = source.colour["colorspace"]
+    return reformatter.reformat(
+        rgb,
+        format=stream.codec_context.pix_fmt,
+        interpolation=_SWS_EXACT,
+        dst_colorspace=source.colour["colorspace"],
+        dst_color_range=source.colour["color_range"],
+    )
 
 
 def _add_track(
     output: OutputContainer, suffix: str, track: AudioTrack, edit: AudioEdit, inputs: ExitStack
-) -> "_AudioEncoder | _AudioCopier":
+) -> Packets:
+    """Add an audio stream, and return its packets, which are made as they are asked for."""
     codec = "opus" if suffix == ".webm" else "aac"
     is_same_format = track.path.suffix.lower() == suffix and track.codec in output.supported_codecs
-    writer: _AudioEncoder | _AudioCopier
+    stream: Any  # PyAV 16 takes an int for the disposition, against its own types
     if not edit.changes and (track.codec == codec or is_same_format):
-        writer = _AudioCopier(output, track, inputs.enter_context(open_container(track.path)))
+        source = inputs.enter_context(open_container(track.path))
+        stream = output.add_stream_from_template(source.streams[track.stream_index])
+        packets = _copied(source.demux(track.stream_index), stream, track.video_start)
     else:
-        writer = _AudioEncoder(output, track, edit, codec)
-    stream: Any = writer.stream  # PyAV 16 takes an int for the disposition, against its own types
+        keeps_rate = codec == "aac" and track.sample_rate in _AAC_RATES_HZ
+        rate = track.sample_rate if keeps_rate else _DEFAULT_RATE_HZ
+        stream = output.add_stream(_AUDIO_ENCODERS[codec], rate, layout=track.layout)
+        stream.codec_context.bit_rate = _BITS_PER_CHANNEL_SECOND * stream.codec_context.channels
+        packets = _encoded(apply_edit(read_audio(track, rate), rate, edit), stream)
     stream.metadata.update(track.tags)
     stream.disposition = track.disposition
-    return writer
+    return packets
 
 
-class _VideoEncoder:
-    def __init__(
-        self, output: OutputContainer, suffix: str, fps: Fraction, source: SourceFormat
-    ) -> None:
-        codec, options = ENCODERS[suffix]
-        if source.mastering and codec == "libx264":  # players look for HDR10 only in HEVC
-            parameters = ":".join(["log-level=error", *source.mastering])
-            codec, options = "libx265", {"crf": options["crf"], "x265-params": parameters}
-        stream = output.add_stream(codec, fps, options)
-        assert isinstance(stream, av.VideoStream)
-        stream.metadata.update(source.video_tags)
-        encoder = stream.codec_context
-        if codec == "libx265":
-            encoder.codec_tag = "hvc1"  # QuickTime refuses the default, hev1
-        chroma = "444" if source.full_chroma else "420"
-        has_10_bits = source.high_bit_depth and suffix != ".webm"  # PyAV's VP9 encoder has only 8
-        encoder.pix_fmt = f"yuv{chroma}p10le" if has_10_bits else f"yuv{chroma}p"
-        encoder.thread_type = "FRAME"  # PyAV's default, slice threading, takes a quarter longer
-        for name, value in source.colour.items():
-            setattr(encoder, name, value)
-        self.output, self.stream, self.source = output, stream, source
-        self.reformatter = VideoReformatter()
-        self.frame_count = 0
-
-    def write(self, pixels: npt.NDArray[Any]) -> None:
-        encoder, (height, width) = self.stream.codec_context, pixels.shape[:2]
-        if (height % 2 or width % 2) and not self.source.full_chroma:
-            pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
-        if not self.frame_count:
-            encoder.height, encoder.width = pixels.shape[:2]
-        rgb_format = "rgb48le" if pixels.itemsize > 1 else "rgb24"
-        rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), rgb_format)  # no copy
-        # PyAV 17 ignores a `dst_colorspace` of BT.2020, and takes the source frame's instead.
-        rgb.colorspace = self.source.colour["colorspace"]
-        frame = self.reformatter.reformat(
-            rgb,
-            format=encoder.pix_fmt,
-            interpolation=_SWS_EXACT,
-            dst_colorspace=self.source.colour["colorspace"],
-            dst_color_range=self.source.colour["color_range"],
-        )
-        frame.pts = self.frame_count
-        self.frame_count += 1
-        self.output.mux(self.stream.encode(frame))
+def _copied(packets: Packets, stream: av.AudioStream, video_start: float) -> Packets:
+    """Shifted so that the first video frame is at time 0."""
+    for packet in packets:
+        if packet.pts is not None and packet.time_base:
+            packet.pts = packet.dts = packet.pts - round(video_start / packet.time_base)
+            packet.stream = stream
+            yield packet
 
 
-class _AudioEncoder:
-    """Decodes a track, edits it and encodes it again."""
-
-    def __init__(
-        self, output: OutputContainer, track: AudioTrack, edit: AudioEdit, codec: str
-    ) -> None:
-        keeps_rate = codec == "aac" and track.sample_rate in _AAC_RATES_HZ
-        self.rate = track.sample_rate if keeps_rate else _DEFAULT_RATE_HZ
-        stream = output.add_stream(_AUDIO_ENCODERS[codec], self.rate, layout=track.layout)
-        assert isinstance(stream, av.AudioStream)
-        stream.codec_context.bit_rate = _BITS_PER_CHANNEL_SECOND * stream.codec_context.channels
-        self.output, self.stream, self.layout = output, stream, track.layout
-        edited = apply_edit(read_audio(track, self.rate), self.rate, edit)
-        self.chunks = (chunk for chunk in edited if chunk.size)
-        self.sample_count = 0
-
-    def write_until(self, seconds: float) -> None:
-        """Infinity also flushes the encoder."""
-        while self.sample_count < seconds * self.rate:
-            if (chunk := next(self.chunks, None)) is None:
-                break
-            interleaved = np.ascontiguousarray(chunk.T).reshape(1, -1)  # as in `read_audio`
-            frame = av.AudioFrame.from_ndarray(interleaved, "flt", self.layout)
-            frame.sample_rate, frame.time_base = self.rate, Fraction(1, self.rate)
-            frame.pts = self.sample_count
-            self.output.mux(self.stream.encode(frame))
-            self.sample_count += frame.samples
-        if seconds == math.inf:
-            self.output.mux(self.stream.encode(None))
+def _encoded(chunks: Iterable[Chunk], stream: av.AudioStream) -> Packets:
+    rate, layout, position = stream.codec_context.rate, stream.codec_context.layout.name, 0
+    for chunk in (chunk for chunk in chunks if chunk.size):
+        interleaved = np.ascontiguousarray(chunk.T).reshape(1, -1)  # as in `read_audio`
+        frame = av.AudioFrame.from_ndarray(interleaved, "flt", layout)
+        frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), position
+        position += frame.samples
+        yield from stream.encode(frame)
+    yield from stream.encode(None)
 
 
-class _AudioCopier:
-    """Copies a track's packets, shifted so that the first video frame is at time 0."""
-
-    def __init__(self, output: OutputContainer, track: AudioTrack, source: InputContainer) -> None:
-        original = source.streams[track.stream_index]
-        self.stream = output.add_stream_from_template(original)
-        self.output, self.packets, self.shift = output, source.demux(original), track.video_start
-
-    def write_until(self, seconds: float) -> None:
-        for packet in self.packets:
-            if packet.pts is not None and packet.time_base:
-                packet.pts = packet.dts = packet.pts - round(self.shift / packet.time_base)
-                packet_seconds = packet.pts * packet.time_base  # muxing rescales the packet
-                packet.stream = self.stream
-                self.output.mux(packet)
-                if packet_seconds >= seconds:
-                    return
+def _mux_until(output: OutputContainer, packets: Packets, seconds: float | Fraction) -> None:
+    for packet in packets:
+        is_last = (packet.pts or 0) * (packet.time_base or 0) >= seconds  # muxing rescales it
+        output.mux(packet)
+        if is_last:
+            return

@@ -123,12 +123,13 @@ def check_output(
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
-        raise _write_error(path, error, option) from error
+        raise _write_error(path, error, f"Choose another {option}") from error
 
 
-def _write_error(path: Path, error: OSError, option: str = "--output") -> OSError:
-    is_full = error.errno in _DISK_FULL_ERRNOS
-    remedy = "Make room on that disk" if is_full else f"Choose another {option}"
+def _write_error(path: Path, error: OSError, remedy: str = "Check that folder") -> OSError:
+    """The default remedy names no option, since nodes write files too."""
+    if error.errno in _DISK_FULL_ERRNOS:
+        remedy = "Make room on that disk"
     return OSError(f"Cannot write {path} ({error.strerror}). {remedy}.")
 
 

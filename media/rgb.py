@@ -22,8 +22,8 @@ def upright_rgb(
     matrix, reformatter = None, VideoReformatter()
     for seconds, frame, (width, height) in frames:
         if matrix is None:
-            stored: Any = frame.side_data.get("DISPLAYMATRIX")  # PyAV 17 mistypes this buffer
-            matrix = np.eye(3) if stored is None else np.frombuffer(bytes(stored), np.int32)
+            stored = side_data(frame, "DISPLAYMATRIX")
+            matrix = np.frombuffer(stored, np.int32) if stored else np.eye(3)
         has_alpha = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)
         # Planar, because FFmpeg garbles 4:2:0 when it converts to packed rgb48.
         opaque = "gbrp16le" if exact and frame.format.components[0].bits > 8 else "rgb24"
@@ -41,6 +41,12 @@ def upright_rgb(
         if has_alpha:
             pixels = np.asarray(over_black(Image.fromarray(pixels)))
         yield seconds, _apply_display_matrix(pixels, matrix.reshape(3, 3))
+
+
+def side_data(frame: av.VideoFrame, name: str) -> bytes:
+    """Empty if the frame has none of that type."""
+    stored: Any = frame.side_data.get(name)  # PyAV 17 mistypes this buffer
+    return b"" if stored is None else bytes(stored)
 
 
 def _apply_display_matrix(pixels: npt.NDArray[Any], matrix: npt.NDArray[Any]) -> npt.NDArray[Any]:

@@ -3,7 +3,6 @@
 import struct
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
 
 import av
 from av.container import InputContainer
@@ -11,6 +10,7 @@ from av.container import InputContainer
 from .animations import has_transparency, workflow_tags
 from .audio import AudioTrack
 from .decoding import VideoFile, has_side_alpha, open_container
+from .rgb import side_data
 
 _BT601_LIMITED = {"colorspace": 6, "color_range": 1}  # AVCOL_SPC_SMPTE170M, AVCOL_RANGE_MPEG
 _MP4_CODECS = {"h264", "hevc", "av1", "vp9", "mpeg4", "aac", "mp3", "opus", "ac3", "eac3", "flac"}
@@ -115,14 +115,14 @@ def _find_lost(
         "its other pictures or video tracks": len(streams.video) > 1,
         "a sound track that cannot be read": not all(s.codec_context for s in streams.audio),
     }
-    losses |= {words: bool(_side_data(frame, name)) for name, words in _LOST_SIDE_DATA.items()}
+    losses |= {words: bool(side_data(frame, name)) for name, words in _LOST_SIDE_DATA.items()}
     return tuple(words for words, is_lost in losses.items() if is_lost)
 
 
 def _mastering(frame: av.VideoFrame) -> tuple[str, ...]:
     """From FFmpeg's AVMasteringDisplayMetadata and AVContentLightMetadata structures."""
     parameters = []
-    if display := _side_data(frame, "MASTERING_DISPLAY_METADATA"):
+    if display := side_data(frame, "MASTERING_DISPLAY_METADATA"):
         *terms, has_primaries, has_luminance = struct.unpack_from("22i", display)
         if has_primaries and has_luminance:
             *coordinates, darkest, brightest = map(Fraction, terms[::2], terms[1::2])
@@ -130,15 +130,9 @@ def _mastering(frame: av.VideoFrame) -> tuple[str, ...]:
             red, green, blue, white = (f"({xy[i]},{xy[i + 1]})" for i in range(0, len(xy), 2))
             levels = f"({round(brightest * _LUMINANCE_UNITS)},{round(darkest * _LUMINANCE_UNITS)})"
             parameters.append(f"master-display=G{green}B{blue}R{red}WP{white}L{levels}")
-    if light := _side_data(frame, "CONTENT_LIGHT_LEVEL"):
+    if light := side_data(frame, "CONTENT_LIGHT_LEVEL"):
         parameters.append("max-cll={},{}".format(*struct.unpack_from("2I", light)))
     return tuple(parameters)
-
-
-def _side_data(frame: av.VideoFrame, name: str) -> bytes:
-    """Empty if the frame has none of that type."""
-    stored: Any = frame.side_data.get(name)  # PyAV 17 mistypes this buffer
-    return b"" if stored is None else bytes(stored)
 
 
 def _common_layout(layout: av.AudioLayout) -> str:

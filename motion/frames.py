@@ -65,7 +65,7 @@ def validate_frames(timed_frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         if frame.shape != shape:
             raise ClipError(f"The picture changes size at frame {count}. Resize it to one size.")
         total = frame.sum(dtype=torch.float32) if frame.is_floating_point() else 0
-        if not (math.isfinite(seconds) and math.isfinite(total)):
+        if not math.isfinite(total):
             raise ClipError(
                 f"Frame {count} holds NaN or infinite values. The sampler or the VAE probably "
                 "overflowed: generate it again, in higher precision if it recurs."
@@ -105,8 +105,6 @@ def at_working_rate(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tup
     kept_at = previous = -math.inf
     kept, skipped = 0, None
     for seconds, frame in timed_frames:
-        if seconds <= previous:
-            continue
         half_interval, previous = (seconds - previous) / 2, seconds
         skipped = seconds, frame
         if seconds - kept_at + half_interval > step + 1e-6:
@@ -114,8 +112,6 @@ def at_working_rate(timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[tup
             kept, kept_at, skipped = kept + 1, seconds, None
     if skipped is not None and (kept == 1 or previous - kept_at > step / 2):
         yield skipped
-    elif kept == 1:
-        raise ClipError("All frames carry the same time. Encode the clip again with a frame rate.")
 
 
 def to_rgb(frame: Tensor) -> Tensor:
