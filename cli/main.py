@@ -123,11 +123,12 @@ def checking_options(args: argparse.Namespace) -> Iterator[None]:
 def with_option_names(text: str, args: argparse.Namespace) -> str:
     """A message that names a node's inputs, for the terminal: min_object becomes --min-object.
 
-    A name of one word, such as speed, may be plain English. It counts only as the first word.
+    A name of one word, such as speed, may be plain English. It counts first, or after "set".
     """
 
     def as_option(word: re.Match[str]) -> str:
-        is_option = word[0] in args and ("_" in word[0] or word.start() == 0)
+        is_named = word.start() == 0 or text[: word.start()].lower().endswith("set ")
+        is_option = word[0] in args and ("_" in word[0] or is_named)
         return f"--{word[0].replace('_', '-')}" if is_option else word[0]
 
     return re.sub(r"\w[\w./\\=-]*\w", as_option, text)  # a path or NAME=VALUE is one word
