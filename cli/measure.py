@@ -2,17 +2,47 @@
 
 import argparse
 import re
+import sys
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import get_args
 
 from ..media.files import check_output
 from ..motion.dino import SMALL_DINO, load_encoder
-from ..motion.target import Target
-from .main import log
-from .videos import FileErrors, add_paths_argument, preload_torch
+from ..motion.scale import LOWEST
+from ..motion.target import Scored, Target
+from .main import checking_options, log
+from .videos import FileErrors, add_paths_argument, preload_torch, print_json
 
 _LIMITS = [field.name for field in fields(Target)]
+_GATE_OPTIONS = {  # each with the gate's answers that it lists
+    "--passed": (
+        {True},
+        "those that the gate passes: a moving subject, no cut, within any limits",
+    ),
+    "--failed": ({False}, "the others, with why"),
+    "--all": ({True, False}, "both, each marked pass or fail"),
+}
+
+
+class Selection:
+    """Which clips are listed. `answers` are the gate's to keep, or none if it is not asked."""
+
+    def __init__(
+        self, verdicts: Collection[str], limits: Mapping[str, float], answers: Collection[bool]
+    ) -> None:
+        self.verdicts, self.answers = verdicts, answers
+        self.gate = Target(**limits) if answers else Target()  # behind `passed` and `reason`
+        # Alone, the limits go by score: the subject need not move unless --min-object says so.
+        self.bounds = Target(**{"min_object": LOWEST, **limits}) if limits and not answers else None
+
+    def matches(self, motion: Scored) -> bool:
+        if self.verdicts and motion.verdict not in self.verdicts:
+            return False
+        if self.answers:
+            return self.gate.is_met(motion) in self.answers
+        return self.bounds is None or self.bounds.is_met(motion, allow_cuts=True)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,15 +80,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="one or more, with commas between, as in frozen,camera-only,starts-late",
     )
     gate = filters.add_mutually_exclusive_group()
-    gate.add_argument(
-        "--passed",
-        action="store_const",
-        const=True,
-        help="those that the gate passes: the subject moves, with no cut, within any limits",
-    )
-    gate.add_argument(
-        "--failed", dest="passed", action="store_const", const=False, help="the others, with why"
-    )
+    for option, (answers, summary) in _GATE_OPTIONS.items():
+        gate.add_argument(
+            option, dest="answers", action="store_const", const=answers, default=(), help=summary
+        )
     for name in _LIMITS:
         filters.add_argument(
             f"--{name.replace('_', '-')}", type=float, metavar="SCORE", help="1 to 10"
@@ -66,6 +91,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _parse_verdicts(text: str) -> list[str]:
+    preload_torch()
     from ..motion.meter.verdict import Verdict
 
     names = [re.sub(r"[-_\s]+", " ", name).strip().lower() for name in text.split(",")]
@@ -77,32 +103,38 @@ def _parse_verdicts(text: str) -> list[str]:
 
 def run(args: argparse.Namespace) -> int:
     """Exits with 1 if any file could not be scored."""
-    if args.report:
-        check_output(args.report, (".html",), must_be_new=not args.overwrite, option="--report")
-    preload_torch()
-    from ..motion.gate import Selection
-    from .scores import measure_files, print_paths, print_scores, write_report
-
     limits = {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}
-    selection = Selection.of(args.verdict, limits, args.passed)
     only_paths = args.format.startswith("paths")
-    if only_paths and args.encoder.casefold() != "none":
-        raise ValueError(f"--format {args.format} prints no scores. Leave --encoder out.")
-    encoder = load_encoder(args.encoder)
-    errors = FileErrors()
+    with checking_options(args):
+        selection = Selection(args.verdict, limits, args.answers)
+        if only_paths and args.encoder.casefold() != "none":
+            raise ValueError(f"--format {args.format} prints no scores. Leave --encoder out.")
+        if args.report:
+            check_output(args.report, (".html",), must_be_new=not args.overwrite, option="--report")
+    preload_torch()
+    from .scores import Listing, measure_files
+
+    encoder, errors = load_encoder(args.encoder), FileErrors()
     with_fidelity = args.format in ("csv", "json") or bool(encoder)
     measured = measure_files(args.paths, errors, with_fidelity=with_fidelity, encoder=encoder)
     clips = [clip for clip in measured if selection.matches(clip.motion)]
-    if selection.verdicts or selection.limits:
+    has_rules = bool(limits or args.answers)
+    if has_rules or args.verdict:
         log(f"{len(clips)} of {len(measured)} clips match.")
+    if selection.bounds and args.format == "table" and len(clips) < len(measured):
+        log("Add --all to list every clip, marked pass or fail.")
     if args.sort:
         axis = f"{args.sort}_motion"
         clips.sort(key=lambda c: (c.motion.verdict == "unreliable", -getattr(c.motion, axis)))
+
+    listing = Listing(clips, errors, selection.gate, args)
     if args.report and measured:  # before printing, which ends early in a pipe to `head`
-        write_report(args.report, clips, errors, selection)
+        listing.write_page(args.report)
     if only_paths:
-        end = b"\n" if args.format == "paths" else b"\0"
-        print_paths([clip.file for clip in clips], end, errors)
-    else:
-        print_scores(clips, errors, selection, args.format)
+        listing.print_paths(b"\n" if args.format == "paths" else b"\0")
+    elif args.format == "json":
+        print_json(listing.rows(), errors)
+    elif clips:
+        text = listing.csv() if args.format == "csv" else listing.table(with_gate=has_rules)
+        sys.stdout.buffer.write(text.encode(errors="replace"))
     return int(bool(errors))

@@ -1,21 +1,23 @@
 """The work of `unfreeze measure`: measure files, print the results, and write their page."""
 
+import argparse
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..media.tables import format_table
 from ..media.video import VideoClip
 from ..motion.frames import TimedFrame
-from ..motion.gate import Selection, judge
-from ..motion.meter import Event, Measurement, measure_stream
+from ..motion.gate import Judgement, judge
+from ..motion.meter import Measurement, measure_stream
 from ..motion.metrics import Encoder, Fidelity, FidelityTally, as_scores
+from ..motion.target import Target
 from ..study.night import write_night_report
-from .main import log, printable
-from .videos import FileErrors, FileProgress, list_videos, map_files, print_json
+from .main import log, printable, with_option_names
+from .videos import FileErrors, FileProgress, list_videos, map_files
 
 
 @dataclass(frozen=True)
@@ -44,82 +46,79 @@ def measure_files(
     return [measured for _, measured in map_files(measure, files, errors)]
 
 
-def write_report(
-    page: Path, clips: Sequence[MeasuredFile], errors: FileErrors, selection: Selection
-) -> None:
-    """A page that cannot be written is one more error, so that the scores are still printed."""
-    with errors.catching(page):
-        write_night_report(page, [(c.file, c.motion) for c in clips], errors, selection.gate)
-        log(f"Report: {page}")
+@dataclass(frozen=True)
+class Listing:
+    """The listed clips, in each form that the command gives them."""
 
+    clips: Sequence[MeasuredFile]
+    errors: FileErrors
+    gate: Target
+    args: argparse.Namespace  # for the options' names
 
-def print_paths(files: Sequence[Path], end: bytes, errors: FileErrors) -> None:
-    """Written as bytes, so that a pipe gets each name exactly, with no newline translation."""
-    for file in files:
-        # The next program would take a leading dash for an option.
-        name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)
-        if end == b"\n" and name.splitlines() != [name]:
-            errors.add(file, f"{file} has a line break in its name. Use --format paths0.")
-        else:
-            sys.stdout.buffer.write(
-                os.fsencode(printable(name) if sys.stdout.isatty() else name) + end
-            )
+    def judge(self, motion: Measurement) -> Judgement:
+        judgement = judge(motion, self.gate)
+        return replace(judgement, caveat=with_option_names(judgement.caveat, self.args))
 
+    def write_page(self, page: Path) -> None:
+        """A page that cannot be written is one more error, so that the scores are still printed."""
+        takes = [(clip.file, clip.motion) for clip in self.clips]
+        with self.errors.catching(page):
+            write_night_report(page, takes, self.errors, self.gate)
+            log(f"Report: {page}")
 
-def print_scores(
-    clips: Sequence[MeasuredFile], errors: FileErrors, selection: Selection, output_format: str
-) -> None:
-    rows = [
-        {"file": str(clip.file)} | as_scores(clip.motion, clip.fidelity, selection.gate)
-        for clip in clips
-        if clip.fidelity
-    ]
-    if output_format == "json":
-        print_json(rows, errors)
-    elif clips:
-        if output_format == "csv":
-            text = _as_csv(rows)
-        else:
-            text = _as_table([_table_row(clip, selection) for clip in clips])
-        sys.stdout.buffer.write(text.encode(errors="replace"))
+    def print_paths(self, end: bytes) -> None:
+        """Written as bytes, so that a pipe gets each name exactly, with no newline translation."""
+        for file in (clip.file for clip in self.clips):
+            # The next program would take a leading dash for an option.
+            name = f".{os.sep}{file}" if str(file).startswith("-") else str(file)
+            if end == b"\n" and name.splitlines() != [name]:
+                self.errors.add(file, f"{file} has a line break in its name. Use --format paths0.")
+            else:
+                shown = printable(name) if sys.stdout.isatty() else name
+                sys.stdout.buffer.write(os.fsencode(shown) + end)
 
+    def rows(self) -> list[dict[str, Any]]:
+        """Each clip's report, as Video Metrics gives it."""
+        return [
+            {"file": str(clip.file)} | as_scores(clip.motion, clip.fidelity, self.gate)
+            for clip in self.clips
+            if clip.fidelity
+        ]
 
-def _as_csv(rows: Sequence[dict[str, Any]]) -> str:
-    def flatten(row: dict[str, Any]) -> dict[str, Any]:
-        cuts = (f"{cut:.2f}" for cut in row["cuts"])
-        stalls = (f"{stall['start']:.2f} to {stall['end']:.2f}" for stall in row["stalls"])
-        events = (Event(**event).describe() for event in row["events"])
-        return row | {
-            "cuts": " ".join(cuts),
-            "stalls": ", ".join(stalls),
-            "events": ", ".join(events),
+    def csv(self) -> str:
+        rows = self.rows()
+        for row, motion in zip(rows, (clip.motion for clip in self.clips), strict=True):
+            row["cuts"] = " ".join(f"{cut:.2f}" for cut in motion.cuts)
+            row["stalls"] = ", ".join(f"{start:.2f} to {end:.2f}" for start, end in motion.stalls)
+            row["events"] = ", ".join(event.describe() for event in motion.events)
+            row["reason"] = self.judge(motion).reason
+        return format_table(list(rows[0]), rows)
+
+    def table(self, *, with_gate: bool) -> str:
+        rows = [self._table_row(clip, with_gate) for clip in self.clips]
+        lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
+
+    def _table_row(self, clip: MeasuredFile, with_gate: bool) -> dict[str, str]:
+        motion = clip.motion
+        verdict = motion.short_headline()
+        if motion.ambiguous:
+            verdict += " (subject or camera unclear)"
+        cells = {
+            "object": f"{motion.object_motion:.1f}",
+            "camera": f"{motion.camera_motion:.1f}",
+            "verdict": verdict,
+            "camera move": "none" if motion.camera_move == "still" else motion.camera_move,
+            "dynamic": "yes" if motion.dynamic else "no",
+            "other events": motion.other_events() or "none",
         }
-
-    return format_table(list(rows[0]), map(flatten, rows))
-
-
-def _as_table(rows: Sequence[dict[str, str]]) -> str:
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
-
-
-def _table_row(clip: MeasuredFile, selection: Selection) -> dict[str, str]:
-    motion = clip.motion
-    verdict = motion.short_headline()
-    if motion.ambiguous:
-        verdict += " (subject or camera unclear)"
-    cells = {
-        "object": f"{motion.object_motion:.1f}",
-        "camera": f"{motion.camera_motion:.1f}",
-        "verdict": verdict,
-        "camera move": "none" if motion.camera_move == "still" else motion.camera_move,
-        "dynamic": "yes" if motion.dynamic else "no",
-        "other events": motion.other_events() or "none",
-    }
-    if clip.fidelity:
-        cells["consistency"] = f"{clip.fidelity.subject_consistency:.3f}"
-        cells["identity drift"] = f"{clip.fidelity.identity_drift:.3f}"
-    if selection.passed is False:
-        cells["fails because"] = judge(motion, selection.gate).reason
-    return cells | {"file": " ".join(printable(str(clip.file)).splitlines())}
+        if clip.fidelity:
+            cells["consistency"] = f"{clip.fidelity.subject_consistency:.3f}"
+            cells["identity drift"] = f"{clip.fidelity.identity_drift:.3f}"
+        if with_gate:
+            judgement = self.judge(motion)
+            why = "; ".join(miss.reason for miss in judgement.misses) or judgement.caveat
+            answer = "pass" if judgement.passed else "fail"
+            cells["gate"] = f"{answer}: {why}" if why else answer
+        return cells | {"file": " ".join(printable(str(clip.file)).splitlines())}

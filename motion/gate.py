@@ -1,16 +1,14 @@
-"""Sorting clips by a target: the gate's judgement and ranking, and the command's filter."""
+"""The gate: whether a clip passes a target and why, and which of several clips is the best."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .meter import Measurement
-from .scale import HIGHEST, LOWEST
-from .target import ANY_MOTION, Miss, Target, is_within
+from .scale import HIGHEST
+from .target import Miss, Target, is_within
 
-BARELY_MOVES = (
-    f"the subject barely moves, but a min_object up to {ANY_MOTION:g} passes any motion: "
-    "set it to 2 to fail such a take"
-)
+BARELY_MOVES = "the subject barely moves, but passes: set min_object to 2 to fail such takes"
+AMBIGUOUS = "it is unclear whether the subject or the camera moves, so the scores may be swapped"
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,6 @@ class Judgement:
     motion: Measurement | None  # None for a clip that could not be measured
     misses: tuple[Miss, ...]
     caveat: str = ""  # why a clip passes whose score seems too low to
-
-    @classmethod
-    def unmeasured(cls, cause: str) -> "Judgement":
-        return cls(None, (Miss(cause.rstrip(".")),))
 
     def failing(self, reason: str) -> "Judgement":
         """A copy with one more miss, for a problem that the scores do not show."""
@@ -35,19 +29,15 @@ class Judgement:
 
     @property
     def reason(self) -> str:
-        reasons = [miss.reason for miss in self.misses]
-        if self.motion is None:
-            return reasons[0]
-        headline = self.motion.headline()
-        if (self.passed or self.motion.frozen) and headline not in reasons:
-            reasons.append(headline)
-        if self.passed and self.caveat:
-            reasons.append(self.caveat)
-        if events := self.motion.other_events():
-            reasons.append(events)
-        if self.motion.ambiguous:
-            reasons.append("subject and camera cannot be told apart here")
-        return "; ".join(reasons)
+        """What decided it, then all else that the meter saw."""
+        parts = [miss.reason for miss in self.misses] or [self.caveat]
+        if motion := self.motion:
+            if motion.frozen or not any(parts):
+                parts.append(motion.headline())
+            parts.append(motion.other_events())
+            if motion.ambiguous:
+                parts.append(AMBIGUOUS)
+        return "; ".join(dict.fromkeys(filter(None, parts)))
 
     def as_dict(self) -> dict[str, object]:
         scores = self.motion.as_dict() if self.motion else {}
@@ -55,9 +45,9 @@ class Judgement:
 
 
 def judge(motion: Measurement, target: Target) -> Judgement:
-    is_under_minimum = not is_within(motion.object_motion, target.min_object, HIGHEST)
-    caveat = BARELY_MOVES if is_under_minimum else ""
-    return Judgement(motion, tuple(target.misses(motion)), caveat)
+    misses = tuple(target.misses(motion))
+    barely_moves = not misses and not is_within(motion.object_motion, target.min_object, HIGHEST)
+    return Judgement(motion, misses, BARELY_MOVES if barely_moves else "")
 
 
 def best(clips: Sequence[Judgement]) -> int:
@@ -77,33 +67,3 @@ def _rank(clip: Judgement) -> tuple[float, ...]:
         sum(end - start for start, end in motion.frozen),
         -motion.object_motion,
     )
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The filter of `unfreeze measure`. A clip must match every field that is set."""
-
-    verdicts: Collection[str] = ()
-    limits: Target | None = None
-    passed: bool | None = None  # the gate's answer to keep, with `limits` as its target
-
-    @classmethod
-    def of(
-        cls, verdicts: Collection[str], limits: Mapping[str, float], passed: bool | None
-    ) -> "Selection":
-        if passed is not None:
-            return cls(verdicts, Target(**limits), passed)
-        # Without --passed or --failed, the subject need not move unless --min-object says so.
-        return cls(verdicts, Target(**{"min_object": LOWEST, **limits}) if limits else None)
-
-    @property
-    def gate(self) -> Target:
-        """The target behind the output's `passed` and `reason`."""
-        return self.limits if self.limits and self.passed is not None else Target()
-
-    def matches(self, motion: Measurement) -> bool:
-        if self.verdicts and motion.verdict not in self.verdicts:
-            return False
-        if self.passed is not None:
-            return self.gate.is_met(motion) == self.passed
-        return self.limits is None or self.limits.is_met(motion, allow_cuts=True)

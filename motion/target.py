@@ -5,29 +5,20 @@ Scores are intensities, in points of the 1 to 10 scale. This module imports no t
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from .scale import HIGHEST, LOWEST
+
+if TYPE_CHECKING:
+    from .meter import Measurement
+
+Scored: TypeAlias = "Measurement | StoredScores"
 
 ANY_MOTION = 1.5  # points; a `min_object` up to this asks only that the subject visibly moves
 
 ABOUT, AT_LEAST, AT_MOST, ANY = RULES = ("about", "at least", "at most", "any")
 ABOUT_TOLERANCE = 1.0  # points either side of the value
 AIM_MARGIN = 0.5  # points by which steering aims to clear the limit of "at least" or "at most"
-
-
-class Scored(Protocol):
-    """What a target reads of a `Measurement`."""
-
-    @property
-    def object_motion(self) -> float: ...
-    @property
-    def camera_motion(self) -> float: ...
-    @property
-    def verdict(self) -> str: ...
-    @property
-    def subject_moves(self) -> bool: ...
-    def headline(self) -> str: ...
 
 
 class StoredScores(NamedTuple):
@@ -54,6 +45,7 @@ class Miss(NamedTuple):
 
     reason: str
     shortfall: float = 0.0  # points between the score and the limit
+    remedy: str = ""  # the limit that would accept the clip, as in "min_object to 2.4"
 
 
 def has_valid_scores(verdict: str) -> bool:
@@ -95,7 +87,7 @@ class Target:
             if max(low, LOWEST) > high:
                 raise ValueError(
                     f"No clip can pass: min_{axis} is {low:g} and max_{axis} is {high:g}. "
-                    "Scores run from 1 to 10; lower the first or raise the second."
+                    f"Lower min_{axis} or raise max_{axis}, within the scale of 1 to 10."
                 )
 
     def is_met(self, clip: Scored, *, allow_cuts: bool = False) -> bool:
@@ -110,7 +102,8 @@ class Target:
             yield Miss(clip.headline())
         # A moving camera leaks a little into the object score, so a still subject can score over 1.
         if self.min_object > LOWEST and not clip.subject_moves:
-            yield Miss("the subject does not move", self.min_object - LOWEST)
+            remedy = f"min_object to {LOWEST:g}"
+            yield Miss("the subject does not move", self.min_object - LOWEST, remedy)
         checks_minimum = clip.subject_moves and self.min_object > ANY_MOTION
         min_object = self.min_object if checks_minimum else LOWEST
         yield from _range_miss("object", clip.object_motion, min_object, self.max_object)
@@ -118,10 +111,13 @@ class Target:
 
 
 def _range_miss(axis: str, score: float, low: float, high: float) -> Iterator[Miss]:
-    if not is_within(score, low, high):
-        shown = round(score, 1)
-        side, limit = ("under", low) if shown < low else ("over", high)
-        yield Miss(f"{axis} motion {shown:.1f} is {side} {limit:g}", abs(shown - limit))
+    mover, shown = "subject" if axis == "object" else axis, round(score, 1)
+    if shown < low:
+        reason = f"the {mover} moves too little ({shown:.1f} is under {low:g})"
+        yield Miss(reason, low - shown, f"min_{axis} to {shown:g}")
+    elif shown > high:
+        reason = f"the {mover} moves too much ({shown:.1f} is over {high:g})"
+        yield Miss(reason, shown - high, f"max_{axis} to {shown:g}")
 
 
 @dataclass(frozen=True)

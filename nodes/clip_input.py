@@ -1,18 +1,21 @@
-"""A node's input clip: opening it, progress through it, and whether it is a batch of clips."""
+"""A node's input clip: opening it, measuring it, and whether it is a batch of clips."""
 
 from collections.abc import Iterable, Iterator
 
+from comfy.model_management import get_torch_device
 from comfy.utils import ProgressBar
 from comfy_api.latest import Input
 from torch import Tensor
 
 from ..media.video import VideoClip
-from ..motion.frames import ClipError, TimedFrame
+from ..motion.frames import ClipError, TimedFrame, with_times
+from ..motion.meter import Measurement, measure_stream
 from ..sampler.host.graph import GraphNode, JobGraph, read_graph
 from ..sampler.host.video import unedited_file
 from .inputs import validate_fps
 
 BATCH_CAPTION = "several clips, scored as one"  # replaces the verdict in a plot or a caption
+_BATCHING_NODES = ("RepeatLatentBatch", "LatentBatch", "BatchLatentsNode")
 
 
 def check_fps(fps: float) -> None:
@@ -43,23 +46,57 @@ def with_progress(timed_frames: Iterable[TimedFrame], bar: ProgressBar) -> Itera
         bar.update(1)
 
 
+def measure_frames(
+    frames: Tensor,
+    fps: float,
+    bar: ProgressBar,
+    subject_mask: Tensor | None = None,
+    ignore_mask: Tensor | None = None,
+) -> Measurement:
+    timed_frames = with_progress(with_times(frames, fps), bar)
+    return measure_stream(
+        timed_frames, subject_mask=subject_mask, ignore_mask=ignore_mask, device=get_torch_device()
+    )
+
+
 def batch_size_of(frames: Tensor) -> int | None:
     """How many clips the frames hold, or None if the graph does not say.
 
     ComfyUI decodes a batch into one run of frames. The nearest node upstream whose `batch_size`
-    and `length` fit their number decides. The search stops at a gate, which passes on one clip.
+    and `length` fit their number decides.
     """
     graph = read_graph()
+    for node in filter(_sets_batch_size, _sources(graph)):
+        clips, length = (_typed_number(graph, node, name) for name in ("batch_size", "length"))
+        if length and len(frames) in (length, (clips or 1) * length):
+            return len(frames) // length
+    return None
+
+
+def may_be_a_batch() -> bool:
+    """Whether any node upstream can have made several clips at once."""
+    graph = read_graph()
+    return any(
+        node.class_type in _BATCHING_NODES
+        or (_sets_batch_size(node) and _typed_number(graph, node, "batch_size") != 1)
+        for node in _sources(graph)
+    )
+
+
+def _sources(graph: JobGraph) -> Iterator[GraphNode]:
+    """The nodes upstream, nearest first. The search stops at a gate, which passes on one clip."""
     found = [] if graph.running is None else [graph.running]
     for node_id in found:
         node = graph.nodes[node_id]
-        clips, length = (_typed_number(graph, node, name) for name in ("batch_size", "length"))
-        if clips and length and len(frames) in (length, clips * length):
-            return len(frames) // length
+        yield node
         for source, _ in node.links.values():
             if source not in found and graph.nodes[source].class_type != "MotionGate":
                 found.append(source)
-    return None
+
+
+def _sets_batch_size(node: GraphNode) -> bool:
+    """Of clips: a `batch_size` with no `length` counts pictures."""
+    return {"batch_size", "length"} <= node.inputs.keys()
 
 
 def _typed_number(graph: JobGraph, node: GraphNode, name: str) -> int | None:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from uuid import uuid4
 
-import comfy.model_management
 import comfy.utils
 import folder_paths
 from comfy_api.latest import io, ui
@@ -12,9 +11,9 @@ from torch import Tensor
 from ..media.captions import Tile, caption_grid, resize
 from ..media.fonts import undrawable
 from ..media.video import write_video
-from ..motion.frames import ClipError, with_times
-from ..motion.meter import Measurement, measure_stream
-from .clip_input import BATCH_CAPTION, batch_warning, with_progress
+from ..motion.frames import ClipError
+from ..motion.meter import Measurement
+from .clip_input import BATCH_CAPTION, batch_warning, measure_frames
 from .inputs import fps_input, validate_fps
 from .status import node_ui
 
@@ -97,9 +96,8 @@ def _save_preview(grid: Tensor, fps: float) -> dict[str, str]:
 
 
 def _measure(name: str, images: Tensor, fps: float, bar: comfy.utils.ProgressBar) -> Measurement:
-    device = comfy.model_management.get_torch_device()
     try:
-        return measure_stream(with_progress(with_times(images, fps), bar), device=device)
+        return measure_frames(images, fps, bar)
     except ClipError as error:
         raise ClipError(f"{name}: {error}") from error
 

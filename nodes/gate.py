@@ -2,25 +2,24 @@
 
 import json
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-import comfy.model_management
 import comfy.utils
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..media.reports import versioned
-from ..motion.frames import ClipError, with_times
+from ..motion.frames import ClipError
 from ..motion.gate import Judgement, best, judge
-from ..motion.meter import measure_stream
 from ..motion.scale import HIGHEST, LOWEST
-from ..motion.target import Target
-from .clip_input import batch_size_of, with_progress
+from ..motion.target import Miss, Target
+from .clip_input import batch_size_of, may_be_a_batch, measure_frames
 from .inputs import KEEP_BEST, apply_on_fail, fps_input, mask_inputs, on_fail_input, validate_fps
 from .status import node_ui
 
 T = TypeVar("T")
 
+_NO_REMEDY = "No limit lets a take with a cut, or an unreliable one, pass."
 _LIMIT_TOOLTIPS = {
     "min_object": "The least subject motion that passes. 1.5 passes any subject that moves, "
     "however little, and 1 passes a still one too.",
@@ -28,6 +27,12 @@ _LIMIT_TOOLTIPS = {
     "min_camera": "The least camera motion that passes.",
     "max_camera": "The most camera motion that passes. 2.5 keeps out any move that can be seen.",
 }
+
+
+class _GatedTake(NamedTuple):
+    frames: Tensor
+    fps: float
+    judgement: Judgement
 
 
 class MotionGate(io.ComfyNode):
@@ -94,53 +99,57 @@ class MotionGate(io.ComfyNode):
         **limits: Sequence[float],
     ) -> io.NodeOutput:
         target = Target(**{name: _single_value(name, values) for name, values in limits.items()})
+        choice = _single_value("on_fail", on_fail)
         bar = comfy.utils.ProgressBar(sum(map(len, images)))
-        takes, rates, judgements, warning = [], [], [], None
+        takes, warning = [], None
         for item, frames in enumerate(images):
-            given, rate = _broadcast(clips, item), _broadcast(fps, item)
-            count = _clip_count(frames, given)
-            if count != given:
-                warning = f"These {len(frames)} frames are a batch of {count} clips, judged apart."
+            count, note = _count_clips(frames, _broadcast(clips, item))
+            rate, warning = _broadcast(fps, item), note or warning
             masks = (
-                _masks_per_clip(_broadcast(m, item), frames, count)
-                for m in (subject_mask, ignore_mask)
+                _masks_per_clip(_broadcast(mask, item), frames, count)
+                for mask in (subject_mask, ignore_mask)
             )
-            for take, subject, ignore in zip(_split(frames, count), *masks, strict=True):
-                takes.append(take)
-                rates.append(rate)
-                judgements.append(_judge_take(take, rate, subject, ignore, target, bar))
-        if not any(take.motion for take in judgements):
-            raise ClipError(
-                f"{judgements[0].reason}." if judgements else "The list holds no clips."
-            )
+            for clip, subject, ignore in zip(_split(frames, count), *masks, strict=True):
+                try:
+                    judgement = judge(measure_frames(clip, rate, bar, subject, ignore), target)
+                except ClipError as error:  # such as NaN in one take, which spares the others
+                    judgement = Judgement(None, (Miss(str(error).rstrip(".")),))
+                takes.append(_GatedTake(clip, rate, judgement))
+        if not any(take.judgement.motion for take in takes):
+            cause = takes[0].judgement.reason if takes else "The list holds no clips"
+            raise ClipError(f"{cause}.")
 
-        index, choice = best(judgements), _single_value("on_fail", on_fail)
-        passed = judgements[index].passed
-        lines = [_describe_take(number, take) for number, take in enumerate(judgements)]
-        notes = (note for take in judgements if take.motion for note in take.motion.notes)
-        lines += dict.fromkeys(notes)  # once, where the takes share a mask
-        lines.append(f"Scored at {', '.join(f'{rate:g}' for rate in dict.fromkeys(rates))} fps.")
-        reason = "\n".join(filter(None, [warning, "No take passed.", *lines]))
-        frames = apply_on_fail(takes[index], passed=passed, on_fail=choice, reason=reason)
+        index = best([take.judgement for take in takes])
+        passed, details = takes[index].judgement.passed, _describe_takes(takes, index)
+        opening = f"{warning}\n" if warning else ""
+        reason = f"{opening}No take passed.\n{details}"
+        frames = apply_on_fail(takes[index].frames, passed=passed, on_fail=choice, reason=reason)
         report = {
             "passed": passed,
             "index": index,
             "limits": vars(target),
             "warning": warning,
             "takes": [
-                {"index": number, "fps": rate} | take.as_dict()
-                for number, (take, rate) in enumerate(zip(judgements, rates, strict=True))
+                {"index": number, "fps": take.fps} | take.judgement.as_dict()
+                for number, take in enumerate(takes)
             ],
         }
-        text = "\n".join(filter(None, [warning, _describe_outcome(index, passed, choice), *lines]))
+        text = f"{opening}{_describe_outcome(index, passed, choice)}\n{details}"
         data = json.dumps(versioned(report), indent=2)
         return io.NodeOutput(frames, passed, index, data, ui=node_ui(text, report=data))
 
 
-def _clip_count(frames: Tensor, given: int) -> int:
-    """The graph's count where it has one. `given` is the `clips` input, whose default is 1."""
-    known = batch_size_of(frames)
-    if known and given not in (1, known):
+def _count_clips(frames: Tensor, given: int) -> tuple[int, str | None]:
+    """The graph's count where it has one, and a warning. `given` is `clips`, by default 1."""
+    known, these = batch_size_of(frames), f"These {len(frames)} frames"
+    if given == 1 and known and known > 1:
+        return known, f"{these} are a batch of {known} clips, judged apart."
+    if given == 1 and not known and may_be_a_batch():
+        return 1, (
+            f"{these} were judged as one take, since the gate cannot tell their batch size. "
+            "If they hold several takes, set clips to that number."
+        )
+    if known and given != known:
         held = "one clip" if known == 1 else f"{known} clips"
         raise ClipError(
             f"clips is {given}, but by the batch_size and length upstream these {len(frames)} "
@@ -151,32 +160,11 @@ def _clip_count(frames: Tensor, given: int) -> int:
             f"{len(frames)} frames do not divide into {given} clips of one length. "
             "Set clips to the batch_size that they were made with."
         )
-    return known or given
+    return given, None
 
 
 def _split(frames: Tensor, clips: int) -> Sequence[Tensor]:
     return [frames] if clips == 1 else frames.tensor_split(clips)
-
-
-def _judge_take(
-    frames: Tensor,
-    fps: float,
-    subject: Tensor | None,
-    ignore: Tensor | None,
-    target: Target,
-    bar: comfy.utils.ProgressBar,
-) -> Judgement:
-    """A take that cannot be measured, such as one of NaN, fails without stopping the others."""
-    try:
-        motion = measure_stream(
-            with_progress(with_times(frames, fps), bar),
-            subject_mask=subject,
-            ignore_mask=ignore,
-            device=comfy.model_management.get_torch_device(),
-        )
-    except ClipError as error:
-        return Judgement.unmeasured(str(error))
-    return judge(motion, target)
 
 
 def _broadcast(values: Sequence[T], item: int) -> T:
@@ -197,11 +185,20 @@ def _masks_per_clip(mask: Tensor | None, frames: Tensor, clips: int) -> Sequence
     return [mask] * clips
 
 
-def _describe_take(index: int, take: Judgement) -> str:
-    line = f"Take {index} {'passes' if take.passed else 'fails'}: {take.reason}"
-    if motion := take.motion:
-        line += f" (object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f})"
-    return line
+def _describe_takes(takes: Sequence[_GatedTake], best_index: int) -> str:
+    lines, notes = [], list[str]()
+    for index, (_, _, judgement) in enumerate(takes):
+        line = f"Take {index} {'passes' if judgement.passed else 'fails'}: {judgement.reason}"
+        if motion := judgement.motion:
+            line += f". Object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}"
+            notes += motion.notes
+        lines.append(f"{line}.")
+    if remedies := [miss.remedy for miss in takes[best_index].judgement.misses]:
+        advice = f"Or, to let take {best_index} pass, set {' and '.join(remedies)}."
+        lines.append(f"Try another seed. {advice if all(remedies) else _NO_REMEDY}")
+    rates = ", ".join(dict.fromkeys(f"{take.fps:g}" for take in takes))
+    # Each note once, since takes can share a mask.
+    return "\n".join([*lines, *dict.fromkeys(notes), f"Scored at {rates} fps."])
 
 
 def _describe_outcome(index: int, passed: bool, on_fail: str) -> str:

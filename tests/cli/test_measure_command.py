@@ -3,13 +3,16 @@ import io
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
 from patch_clips import FPS, cut_clip, patch_clip
 
+from unfreeze.cli import scores
 from unfreeze.cli.main import main
 from unfreeze.media.video import write_video
+from unfreeze.motion.meter import measure
 from unfreeze.training.synthetic.scenes import Scene, load_stills, render
 
 MOVING = Scene(object_speed=40)
@@ -112,6 +115,24 @@ def test_a_failed_clip_says_why(night, capsys):
         assert "is under 6" in capsys.readouterr().out
 
 
+def test_with_rules_the_table_marks_each_clip_pass_or_fail(night, capsys):
+    files = [str(night / "fast.mp4"), str(night / "slow.mp4")]
+    assert main(["measure", *files, "--min-object=5"]) == 0
+    out, err = capsys.readouterr()
+    assert [line.split()[-2] for line in out.splitlines()] == ["gate", "pass"]
+    assert "Add --all" in err
+    assert main(["measure", *files, "--min-object=5", "--all"]) == 0
+    _, fast, slow = capsys.readouterr().out.splitlines()
+    assert (" pass " in fast, " fail: the subject moves too little" in slow) == (True, True)
+
+
+def test_advice_names_the_option_that_is_typed(night, capsys, monkeypatch):
+    barely = replace(measure(patch_clip(2), FPS), object_motion=1.0)
+    monkeypatch.setattr(scores, "measure_stream", lambda _: barely)
+    assert main(["measure", str(night / "slow.mp4"), "--passed"]) == 0
+    assert "set --min-object to 2" in capsys.readouterr().out
+
+
 def test_events_are_in_the_table_the_csv_and_the_json(tmp_path, capsys):
     # The verdict names the cut, and leaves the stall to the events.
     stalling = patch_clip(8, frames=8)[torch.arange(18).clamp(max=7)]
@@ -140,16 +161,16 @@ def test_a_report_has_the_listed_clips_and_leaves_the_output_as_it_is(night, tmp
 
 
 @pytest.mark.parametrize(
-    ("name", "remedy"),
+    ("name", "code", "remedy"),
     [
-        ("earlier.html", "Choose another --report, or add --overwrite."),
-        ("take.mp4", "Give --report a file name that ends in .html."),
-        ("earlier.html/night.html", "Choose another --report."),
+        ("earlier.html", 1, "Choose another --report, or add --overwrite."),
+        ("take.mp4", 2, "Give --report a file name that ends in .html."),
+        ("earlier.html/night.html", 1, "Choose another --report."),
     ],
 )
-def test_a_bad_report_path_is_refused_before_any_file_is_read(tmp_path, capsys, name, remedy):
+def test_a_bad_report_path_is_refused_before_any_file_is_read(tmp_path, capsys, name, code, remedy):
     (tmp_path / "earlier.html").write_text("earlier")
-    assert main(["measure", "absent", "--report", str(tmp_path / name)]) == 1
+    assert main(["measure", "absent", "--report", str(tmp_path / name)]) == code
     (message,) = capsys.readouterr().err.splitlines()
     assert message.endswith(remedy)
     assert (tmp_path / "earlier.html").read_text() == "earlier"
@@ -164,9 +185,9 @@ def test_bad_filters_are_refused_before_any_file_is_read(capsys):
     with pytest.raises(SystemExit):
         main(["measure", "absent", "--verdict", "frozn"])
     assert "'frozn' is not one of frozen" in capsys.readouterr().err
-    assert main(["measure", "absent", "--min-camera", "5", "--max-camera", "2"]) == 1
-    assert "No clip can pass" in capsys.readouterr().err
-    assert main(["measure", "absent", "--format", "paths", "--encoder", "mine"]) == 1
+    assert main(["measure", "absent", "--min-camera", "5", "--max-camera", "2"]) == 2
+    assert "No clip can pass: --min-camera is 5 and --max-camera is 2" in capsys.readouterr().err
+    assert main(["measure", "absent", "--format", "paths", "--encoder", "mine"]) == 2
     assert "Leave --encoder out" in capsys.readouterr().err
 
 

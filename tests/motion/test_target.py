@@ -11,7 +11,8 @@ import tiny_jobs
 import torch
 from scripted_clips import clip, scripted_for
 
-from unfreeze.motion.gate import Selection, judge
+from unfreeze.cli.measure import Selection
+from unfreeze.motion.gate import judge
 from unfreeze.motion.meter import Measurement
 from unfreeze.motion.repair.retime import has_reached
 from unfreeze.motion.target import RULES, Dial, Dials, Target
@@ -66,8 +67,12 @@ def study_hit(motion, dials):
     ("motion", "target", "reasons"),
     [
         (measurement(4.96), Target(5, 6), []),
-        (measurement(4.94), Target(5, 6), ["object motion 4.9 is under 5"]),
-        (measurement(5, 2.56), Target(max_camera=2.5), ["camera motion 2.6 is over 2.5"]),
+        (measurement(4.94), Target(5, 6), ["the subject moves too little (4.9 is under 5)"]),
+        (
+            measurement(5, 2.56),
+            Target(max_camera=2.5),
+            ["the camera moves too much (2.6 is over 2.5)"],
+        ),
         (measurement(5, verdict="cut"), Target(4, 6), ["cut at 0.5 s"]),
         (measurement(1.1), Target(), []),
         (measurement(2.2, 9, "camera only", False), Target(2), ["the subject does not move"]),
@@ -79,7 +84,7 @@ def test_cuts_a_still_subject_and_rounding(motion, target, reasons):
 
 
 def test_the_repair_and_bare_limits_allow_a_cut_but_no_unreliable_score():
-    bare_limits = Selection.of([], {"min_object": 4}, None)
+    bare_limits = Selection([], {"min_object": 4}, ())
     for verdict, expected in (("cut", True), ("unreliable", False)):
         motion = measurement(5.34, verdict=verdict)
         assert has_reached(5, motion) == bare_limits.matches(motion) == expected
@@ -107,11 +112,25 @@ def test_the_gate_the_filter_and_the_study_agree_under_every_rule():
         dials = Dials(*(Dial(rng.randint(10, 100) / 10, rng.choice(RULES)) for _ in range(2)))
         motion = random_measurement(rng, (dials.object.value, dials.camera.value))
         passed = judge(motion, dials.target).passed
-        assert Selection.of([], vars(dials.target), True).matches(motion) == passed
-        assert Selection.of([], vars(dials.target), False).matches(motion) != passed
+        assert Selection([], vars(dials.target), {True}).matches(motion) == passed
+        assert Selection([], vars(dials.target), {False}).matches(motion) != passed
         assert study_hit(motion, dials) == passed
         answers.append(passed)
     assert 0.2 < sum(answers) / len(answers) < 0.8
+
+
+def test_setting_the_limits_that_the_remedies_name_makes_a_take_pass():
+    rng, followed = random.Random(0), 0
+    for _ in range(500):
+        dials = Dials(*(Dial(rng.randint(10, 100) / 10, rng.choice(RULES)) for _ in range(2)))
+        motion = random_measurement(rng, (dials.object.value, dials.camera.value))
+        remedies = [miss.remedy for miss in dials.target.misses(motion)]
+        assert all(remedies) == (motion.verdict not in ("cut", "unreliable"))
+        if remedies and all(remedies):
+            limits = {name: float(value) for name, _, value in map(str.split, remedies)}
+            assert Target(**vars(dials.target) | limits).is_met(motion)
+            followed += 1
+    assert followed > 100
 
 
 @torch.inference_mode()

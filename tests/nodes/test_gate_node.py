@@ -38,7 +38,7 @@ def gate(*images, fps=FPS, **inputs):
         (PAN, {"min_object": 1, "max_camera": 2.5}, False, "is over 2.5"),
         (SLOW, {"min_object": 5}, False, "is under 5"),
         (FAST, {"max_object": 5}, False, "is over 5"),
-        (FAST, {"min_camera": 3}, False, "camera motion 1.0 is under 3"),
+        (FAST, {"min_camera": 3}, False, "the camera moves too little (1.0 is under 3)"),
     ],
 )
 def test_one_take_passes_or_fails_with_its_reason(clip, limits, passes, reason):
@@ -84,6 +84,11 @@ def test_on_fail():
         gate(FROZEN, on_fail="error")
     for choice in ("block", "error"):
         assert gate(SLOW, on_fail=choice).args[0] is SLOW
+
+
+def test_when_no_take_passes_the_text_says_what_to_set():
+    (text,) = gate(FROZEN, min_camera=3).ui["text"]
+    assert "to let take 0 pass, set min_object to 1 and min_camera to 1." in text
 
 
 def test_a_broken_take_fails_alone():
@@ -140,8 +145,9 @@ def test_a_take_that_passes_under_min_object_says_what_to_set():
     barely = replace(measure(SLOW, FPS), object_motion=1.0)
     assert judge(barely, Target()).passed
     assert "barely moves" in judge(barely, Target()).reason
-    assert "set it to 2" in judge(barely, Target()).reason
-    assert judge(barely, Target(min_object=2)).reason == "object motion 1.0 is under 2"
+    assert "set min_object to 2" in judge(barely, Target()).reason
+    failed = judge(barely, Target(min_object=2))
+    assert failed.reason == "the subject moves too little (1.0 is under 2)"
     assert judge(barely, Target(min_object=1)).reason == "moving subject"
 
 
@@ -228,6 +234,14 @@ def test_in_the_queue_the_gate_splits_a_batch_and_the_other_nodes_warn_of_it():
         "twice": node("RepeatImageBatch", image=["gate", 0], amount=2),
         "looped": node("MotionStoneEstimate", images=["twice", 0], fps=16),
         "compare": node("MotionCompare", images_a=["held", 0], images_b=["gate", 0], fps=16),
+        "fewer": node("ImageFromBatch", image=["held", 0], batch_index=0, length=4),
+        "unsure": node("MotionGate", images=["fewer", 0], fps=16),
+        "after a gate": node("MotionGate", images=["twice", 0], fps=16),
+        "told": node("MotionGate", images=["fewer", 0], fps=16, clips=2),
+    }
+    graph |= {
+        f"use {key}": node("PreviewAny", source=[key, 1])
+        for key in ("unsure", "after a gate", "told")
     }
     result = Client(shared_server().url).run(graph)
     notes, warning = dict(result.notes), "These 18 frames are a batch of 2 clips"
@@ -235,6 +249,8 @@ def test_in_the_queue_the_gate_splits_a_batch_and_the_other_nodes_warn_of_it():
     assert len(result.report("gate")["takes"]) == 2
     assert notes["compare"].startswith(f"A\n{warning}")
     assert (notes["compare"].count("a batch"), "a batch" in notes["looped"]) == (1, False)
+    assert "cannot tell their batch size. If they hold several takes, set clips" in notes["unsure"]
+    assert [result.report(key)["warning"] for key in ("after a gate", "told")] == [None, None]
 
 
 @pytest.mark.parametrize(("batch_size", "remedy"), [(1, "one clip"), (2, "2 clips")])
