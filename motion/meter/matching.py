@@ -1,6 +1,6 @@
 """How well a flow explains each pair of frames, and where it beats the camera's flow.
 
-Errors are `PyramidLevel.mismatch`.
+Errors are `PyramidLevel.mismatch`, and energies `PyramidLevel.energy`.
 """
 
 import torch
@@ -28,8 +28,7 @@ class FlowMatch:
 
     def __init__(self, level: PyramidLevel, flow: Tensor) -> None:
         self.level, self.flow, self.error = level, flow, level.mismatch(flow)
-        self.energy = level.average(level.detail.square())  # near 1 on texture, 0 on a blank
-        energy, power = self.energy[:-1], level.contrast[:-1] ** 2
+        energy, power = level.energy[:-1], level.contrast[:-1] ** 2
         self.grain = _grain(subsample(self.error), subsample(power))
         self.noise = self.grain / power  # the error that grain alone leaves
         # 0 to 1: the cell has no texture but noise.
@@ -59,7 +58,7 @@ class FlowMatch:
         signal = contrast**2 - MIN_CONTRAST**2 - NOISE_MARGIN * self.grain
         weight = ramp(signal, 0, FULL_CONTRAST**2) * visible
         error = torch.minimum(self.error, camera_error)
-        unrelated = self.energy[:-1] + self.energy[1:]
+        unrelated = self.level.energy[:-1] + self.level.energy[1:]
         changed = (camera_error > CHANGED_ERROR * unrelated) * weight
         unmatched = changed * (error > UNMATCHED_ERROR * unrelated)
         return (

@@ -98,6 +98,7 @@ class PyramidLevel:
         power = gaussian_pool(detail.square(), self.cells, 1.5 * window)
         self.contrast = (power + MIN_CONTRAST**2).sqrt()
         self.detail = detail.mul_(upsample(1 / self.contrast, detail.shape[-2:]))
+        self.energy = self.average(self.detail.square())  # near 1 on texture, 0 on a blank
         self.gradient = central_gradient(self.detail[:-1], scale)
         self.structure = structure_tensor(self.gradient, self.cells, window)
 
