@@ -1,7 +1,9 @@
 """Set the Motion, in KSampler's place and in SamplerCustomAdvanced's."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
@@ -9,11 +11,11 @@ from comfy_api.latest import io
 from ..filters.ranges import check_choice
 from ..media.reports import versioned
 from ..sampler.drafts.reader import MAX_FPS
-from ..sampler.ksampler import CustomSamplerInputs, KSamplerInputs
-from ..sampler.steering.run import SteeredClip, SteeredSampler
+from ..sampler.ksampler import CustomSamplerInputs, KSamplerInputs, Latent
+from ..sampler.steering.run import SteeredSampler
 from ..sampler.steering.settings import SteeringSettings
 from ..sampler.vae import TINY_DECODERS
-from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_input
+from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_inputs
 from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
 from .status import node_ui
 
@@ -42,7 +44,7 @@ class MotionStoneSampler(io.ComfyNode):
                 ),
                 *_clip_inputs(),
                 *ksampler_inputs(cfg=1.0, seed_tooltip="The plain take's. It decides the others'."),
-                *_ask_inputs(),
+                *_goal_inputs(),
                 io.Model.Input(
                     "low_noise_model", optional=True, tooltip="Wan 2.2's second model, if any."
                 ),
@@ -67,13 +69,13 @@ class MotionStoneSampler(io.ComfyNode):
         )
 
     @classmethod
-    def execute(
-        cls, object_motion: float, camera_motion: float, on_miss: str = KEEP_BEST, **inputs: Any
-    ) -> io.NodeOutput:
-        sampler = _pop_sampler(object_motion, camera_motion, on_miss, inputs)
+    def execute(cls, object_motion: float, camera_motion: float, **inputs: Any) -> io.NodeOutput:
         inputs["negative"] = inputs.get("negative") or []
-        ksampler = KSamplerInputs(**_pop_fields(KSamplerInputs, inputs))
-        return _node_output(sampler.as_ksampler(ksampler, **inputs), on_miss)
+        host = KSamplerInputs(**_pop_fields(KSamplerInputs, inputs))
+        if not host.negative and host.cfg != 1:
+            raise ValueError(f"cfg {host.cfg:g} needs a `negative`. Wire one, or set cfg to 1.")
+        run_host = partial(host.run, sigmas=inputs.pop("sigmas", None))
+        return _execute(run_host, object_motion, camera_motion, **inputs)
 
 
 class MotionStoneSamplerCustom(io.ComfyNode):
@@ -91,7 +93,7 @@ class MotionStoneSamplerCustom(io.ComfyNode):
                 io.Sampler.Input("sampler", tooltip="As on SamplerCustomAdvanced."),
                 io.Sigmas.Input("sigmas", tooltip="A whole schedule, down to 0."),
                 *_clip_inputs(),
-                *_ask_inputs(),
+                *_goal_inputs(),
                 *_option_inputs(),
             ],
             outputs=_outputs(),
@@ -99,11 +101,9 @@ class MotionStoneSamplerCustom(io.ComfyNode):
         )
 
     @classmethod
-    def execute(
-        cls, object_motion: float, camera_motion: float, on_miss: str = KEEP_BEST, **inputs: Any
-    ) -> io.NodeOutput:
-        sampler = _pop_sampler(object_motion, camera_motion, on_miss, inputs)
-        return _node_output(sampler.as_custom_sampler(CustomSamplerInputs(**inputs)), on_miss)
+    def execute(cls, object_motion: float, camera_motion: float, **inputs: Any) -> io.NodeOutput:
+        host = CustomSamplerInputs(**_pop_fields(CustomSamplerInputs, inputs))
+        return _execute(host.run, object_motion, camera_motion, host.guider.model_patcher, **inputs)
 
 
 def _clip_inputs() -> list[io.Input]:
@@ -113,14 +113,14 @@ def _clip_inputs() -> list[io.Input]:
     ]
 
 
-def _ask_inputs() -> list[io.Input]:
-    def rule(axis: str) -> io.Input:
-        tooltip = f"How to read {axis}_motion. About is within 1 point; any leaves it to the model."
-        return widget_input(SteeringSettings, f"{axis}_rule", tooltip)
-
-    seeds = "The most seeds to try, as far as max_runs allows. The first is your own."
-    drafts = widget_input(SteeringSettings, "drafts", seeds)
-    return [*dial_inputs(), rule("object"), rule("camera"), drafts]
+def _goal_inputs() -> list[io.Input]:
+    rule = "How to read {}_motion. About is within 1 point; any leaves it to the model."
+    return dial_inputs() + widget_inputs(
+        SteeringSettings,
+        object_rule=rule.format("object"),
+        camera_rule=rule.format("camera"),
+        drafts="The most seeds to try, as far as max_runs allows. The first is your own.",
+    )
 
 
 def _option_inputs() -> list[io.Input]:
@@ -143,15 +143,11 @@ def _option_inputs() -> list[io.Input]:
             tooltip="A tiny decoder for this model, which measures the takes after the first "
             f"faster: {TINY_DECODERS}.",
         ),
-        widget_input(
+        *widget_inputs(
             SteeringSettings,
-            "camera_move",
-            "The way that the camera goes. camera_motion says how fast, and must allow 3 or more.",
-        ),
-        widget_input(
-            SteeringSettings,
-            "max_runs",
-            "The most that it may cost, in plain runs. A take that is on target costs 1.",
+            camera_move="The way that the camera goes. camera_motion says how fast, and must "
+            "allow 3 or more.",
+            max_runs="The most that it may cost, in plain runs. A take that is on target costs 1.",
         ),
     ]
 
@@ -174,25 +170,27 @@ def _pop_fields(kind: type, inputs: dict[str, Any]) -> dict[str, Any]:
     return {field.name: inputs.pop(field.name) for field in fields(kind) if field.name in inputs}
 
 
-def _pop_sampler(
-    object_motion: float, camera_motion: float, on_miss: str, inputs: dict[str, Any]
-) -> SteeredSampler:
+def _execute(
+    run_host: Callable[..., Latent],
+    object_motion: float,
+    camera_motion: float,
+    model: Any,
+    on_miss: str = KEEP_BEST,
+    **inputs: Any,
+) -> io.NodeOutput:
     check_choice("on_miss", on_miss, ON_FAIL)  # before any sampling
-    asked = _pop_fields(SteeringSettings, inputs)
-    settings = SteeringSettings(object_motion, camera_motion, **asked)
-    return SteeredSampler(settings, **_pop_fields(SteeredSampler, inputs))
+    widgets = _pop_fields(SteeringSettings, inputs)
+    sampler = SteeredSampler(SteeringSettings(object_motion, camera_motion, **widgets), **inputs)
+    latent, clip = sampler.sample(run_host, model)
 
-
-def _node_output(clip: SteeredClip, on_miss: str) -> io.NodeOutput:
     report, summary = clip.report, clip.report.summary()
-    latent, frames = (
+    kept_latent, frames = (
         apply_on_fail(take, passed=report.passed, on_fail=on_miss, reason=summary)
-        for take in (clip.latent, clip.frames)
+        for take in (latent, clip.frames)
     )
     as_json = json.dumps(versioned({**asdict(report), "text": report.text()}))
     if clip.preview:
         summary += "\nThe node's preview shows the takes before any reference or repair."
     ui = node_ui(report.text(), clip.preview, report=as_json, summary=summary)
-    return io.NodeOutput(
-        latent, report.seed, report.passed, as_json, frames, clip.plain_latent, ui=ui
-    )
+    plain = latent | {"samples": clip.plain_samples}
+    return io.NodeOutput(kept_latent, report.seed, report.passed, as_json, frames, plain, ui=ui)

@@ -41,8 +41,8 @@ def ksampler_inputs(*, cfg: float, seed_tooltip: str) -> list[io.Input]:
 
 
 def dial_inputs(*, camera: float = SteeringSettings.camera_motion) -> list[io.Input]:
-    def dial(name: str, what: str, **options: float) -> io.Input:
-        tooltip = f"How fast the {what} moves: 1 still, 3.5 typical, 10 fast."
-        return widget_input(SteeringSettings, name, tooltip, step=0.1, optional=False, **options)
-
-    return [dial("object_motion", "subject"), dial("camera_motion", "camera", default=camera)]
+    tooltip = "How fast the {} moves: 1 still, 3.5 typical, 10 fast."
+    return [
+        widget_input(SteeringSettings, "object_motion", tooltip.format("subject")),
+        widget_input(SteeringSettings, "camera_motion", tooltip.format("camera"), default=camera),
+    ]

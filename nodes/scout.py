@@ -6,7 +6,7 @@ from comfy_api.latest import io
 
 from ..sampler.drafts.scout import Scout, patch_model
 from ..sampler.vae import TINY_DECODERS
-from .inputs import widget_input
+from .inputs import widget_inputs
 from .status import PatchNode
 
 
@@ -22,44 +22,17 @@ class MotionStoneScout(PatchNode):
             search_aliases=["reroll", "seed search", "best of", "static video", "more motion"],
             inputs=[
                 io.Model.Input("model", tooltip="Any video model, with or without ALG."),
-                widget_input(
+                *widget_inputs(
                     Scout,
-                    "drafts",
-                    "The most seeds to try. The first is the sampler's own.",
-                ),
-                widget_input(
-                    Scout,
-                    "draft_length",
-                    "The least share of the steps that a draft runs. It always runs on "
-                    "until little enough noise is left to predict the clip.",
-                    step=0.01,
-                    advanced=True,
-                ),
-                widget_input(
-                    Scout,
-                    "tolerance",
-                    "A draft is near when both scores are within this of the target.",
-                    step=0.1,
-                ),
-                widget_input(
-                    Scout,
-                    "stop_when_near",
-                    "Finish the first draft that is near, and try no more.",
-                    advanced=True,
-                ),
-                widget_input(
-                    Scout,
-                    "steer_alg",
-                    "With ALG on the model: raise its strength after a draft whose "
+                    drafts="The most seeds to try. The first is the sampler's own.",
+                    draft_length="The least share of the steps that a draft runs. It always runs "
+                    "on until little enough noise is left to predict the clip.",
+                    tolerance="A draft is near when both scores are within this of the target.",
+                    stop_when_near="Finish the first draft that is near, and try no more.",
+                    steer_alg="With ALG on the model: raise its strength after a draft whose "
                     "subject is too slow, and lower it after one that is too fast.",
-                    advanced=True,
-                ),
-                widget_input(
-                    Scout,
-                    "fps",
-                    "The rate that the final clip will play at. 0 takes it from the "
+                    fps="The rate that the final clip will play at. 0 takes it from the "
                     "conditioning, or else uses the model's usual rate.",
-                    step=1.0,
                 ),
                 io.Vae.Input(
                     "vae",

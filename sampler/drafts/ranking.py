@@ -1,20 +1,24 @@
-"""Best-of-N search over seeds: the next draft to try, the best so far, and a preview of them."""
+"""The drafts of one job: their scores, the best of them, and a preview."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from ...filters.ranges import check_range
-from ...media.captions import Tile, caption_grid
+import torch
+from torch import Tensor
+
+from ...media.captions import Tile, caption_grid, resize
 from ...motion.meter import Measurement
-from ...motion.target import Target, has_valid_scores
-from ..alg.settings import MAX_STRENGTH
+from ...motion.target import has_valid_scores
+from ..alg.patch import KEY as ALG
+from ..dymos.patch import KEY as DYMOS
 from ..record import save_preview
-from . import MAX_DRAFTS
-from .reader import MeasuredLatent, Thumbnail
-from .segments import SamplingState, SegmentedRun, draft_seeds
+from .reader import LatentReader, MeasuredLatent
+from .segments import SamplingState
 
 MAX_THUMBNAILS = 6  # Only the best drafts keep one, so that memory does not grow with their number.
-STRENGTH_STEP = 0.5  # the change in ALG's strength from one draft to the next
+THUMBNAIL_FRAMES = 12
+THUMBNAIL_WIDTH = 192  # pixels; two fill a node's width
 
 Rank = tuple[float, ...]  # lower is better
 
@@ -40,17 +44,12 @@ class Draft:
         problem = "" if has_valid_scores(self.verdict) else f" ({self.verdict})"
         return f"object {self.object_motion:.1f}, camera {self.camera_motion:.1f}{problem}"
 
-    def text(self) -> str:
-        return f"Draft {self.number}, {self.settings_text()}: {self.scores_text()}"
-
 
 class DraftRanking:
-    """Orders drafts by `rank`, with those that are cut or unreliable last."""
-
-    def __init__(self, run: SegmentedRun, rank: Callable[[Measurement], Rank]) -> None:
-        self._run, self._rank = run, rank
+    def __init__(self, reader: LatentReader, rank: Callable[[Measurement], Rank]) -> None:
+        self._reader, self._rank = reader, rank
         self._ranks: dict[Draft, Rank] = {}
-        self._thumbnails: dict[Draft, Thumbnail] = {}
+        self._thumbnails: dict[Draft, Tensor] = {}
 
     @property
     def drafts(self) -> list[Draft]:
@@ -60,31 +59,19 @@ class DraftRanking:
     def winner(self) -> Draft:
         return min(self._ranks, key=self._ranks.__getitem__)
 
-    def starts(self, count: int, steps: int, target: Target | None) -> Iterator[SamplingState]:
-        """The initial states of `count` drafts of `steps` steps. `add` each before the next.
-
-        With a `target`, ALG's strength adapts from one draft to the next.
-        """
-        check_range("drafts", count, 1, MAX_DRAFTS)
-        strength = self._run.adjustable_alg_strength(steps)
-        for seed in draft_seeds(self._run.call.seed or 0, count):
-            yield self._run.start(seed, strength)
-            if strength and target:
-                strength = _next_strength(strength, self.drafts[-1], target)
-
     def add(self, state: SamplingState, measured: MeasuredLatent) -> Draft:
-        motion = measured.motion
+        motion, options = measured.motion, self._reader.call.options
         draft = Draft(
             number=len(self._ranks) + 1,
             seed=state.seed,
-            alg_strength=self._run.alg_strength(state),
-            dymos_strength=self._run.dymos_strength(state),
+            alg_strength=_strength(state.alg_strength, options.get(ALG)),
+            dymos_strength=_strength(state.dymos_strength, options.get(DYMOS)),
             object_motion=motion.object_motion,
             camera_motion=motion.camera_motion,
             verdict=motion.verdict,
         )
-        self._ranks[draft] = (not has_valid_scores(motion.verdict), *self._rank(motion))
-        self._thumbnails[draft] = measured.thumbnail
+        self._ranks[draft] = self._rank(motion)
+        self._thumbnails[draft] = _thumbnail(measured.frames)
         best = sorted(self._thumbnails, key=self._ranks.__getitem__)[:MAX_THUMBNAILS]
         self._thumbnails = {each: self._thumbnails[each] for each in best}
         return draft
@@ -94,16 +81,18 @@ class DraftRanking:
         tiles = []
         for draft in sorted(self._thumbnails, key=lambda draft: draft is not winner):
             title = f"Draft {draft.number}" + (": winner" if draft is winner else "")
-            frames = self._thumbnails[draft].frames / 255
-            tiles.append(Tile(frames, f"{title}\n{draft.scores_text()}"))
+            tiles.append(Tile(self._thumbnails[draft] / 255, f"{title}\n{draft.scores_text()}"))
         grid = caption_grid([tiles[at : at + 2] for at in range(0, len(tiles), 2)], min_side=1)
-        return save_preview(grid, len(grid) / self._thumbnails[self.winner].seconds)
+        return save_preview(grid, (len(grid) - 1) / self._reader.seconds)
 
 
-def _next_strength(strength: float, last: Draft, target: Target) -> float:
-    """Higher after a slow subject. Lower after a fast one, or a cut, which strong ALG can cause."""
-    if not has_valid_scores(last.verdict) or last.object_motion > target.max_object:
-        return round(max(strength - STRENGTH_STEP, min(strength, STRENGTH_STEP)), 6)
-    if last.object_motion < target.min_object:
-        return round(min(strength + STRENGTH_STEP, MAX_STRENGTH), 6)
-    return strength
+def _strength(override: float | None, lever_settings: Any) -> float | None:
+    return lever_settings.strength if override is None and lever_settings else override
+
+
+def _thumbnail(frames: Tensor) -> Tensor:
+    """(T, h, w, 3) bytes, from the first frame to the last."""
+    kept = torch.linspace(0, len(frames) - 1, min(len(frames), THUMBNAIL_FRAMES)).round().long()
+    height = max(1, round(THUMBNAIL_WIDTH * frames.shape[1] / frames.shape[2]))
+    small = torch.stack([resize(frames[index], height, THUMBNAIL_WIDTH) for index in kept])
+    return (small * 255).round().byte()

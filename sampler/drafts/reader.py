@@ -7,29 +7,20 @@ import torch
 from torch import Tensor
 
 from ...filters.ranges import check_range
-from ...media.captions import resize
 from ...motion.meter import Measurement, measure
 from ..families import family_of
 from ..families.given import clip_length
 from ..host.sampling import SamplerCall
-from ..vae import check_is_full, check_suits, decode, encode
+from ..vae import check_suits, decode, encode
 
 MAX_FPS = 240
 # A latent preview's scores track the decoded clip's only at this resolution and rate, or more.
 MIN_PREVIEW_SIDE = 32  # latent pixels
 MIN_PREVIEW_FPS = 3.99  # latent frames a second; Wan 14B has 4
-THUMBNAIL_FRAMES = 12
-THUMBNAIL_WIDTH = 192  # pixels; two fill a node's width
-
-
-class Thumbnail(NamedTuple):
-    frames: Tensor  # (T, h, w, 3) bytes
-    seconds: float
 
 
 class MeasuredLatent(NamedTuple):
     motion: Measurement
-    thumbnail: Thumbnail
     frames: Tensor  # (T, H, W, 3) in 0..1
     is_exact: bool  # whether `vae` decoded them
 
@@ -38,21 +29,10 @@ class LatentReader:
     """Measures through the tiny decoder if there is one, else the VAE, else the latent preview.
 
     The constructor refuses a latent that it could not measure well, before any sampling.
-    With `only_measures`, `vae` may be a tiny decoder too.
     """
 
-    def __init__(
-        self,
-        call: SamplerCall,
-        fps: float,
-        vae: Any,
-        tiny_vae: Any = None,
-        *,
-        only_measures: bool = False,
-    ) -> None:
+    def __init__(self, call: SamplerCall, fps: float, vae: Any, tiny_vae: Any = None) -> None:
         check_range("fps", fps, 0, MAX_FPS)
-        if not only_measures:
-            check_is_full(vae)
         self.call, self.vae, self.tiny_vae = call, vae, tiny_vae
         self.family = family_of(call.patcher)
         self.format = call.patcher.get_model_object("latent_format")
@@ -75,10 +55,11 @@ class LatentReader:
         for name, vae in (("vae", self.vae), ("tiny_vae", self.tiny_vae)):
             if vae is not None:
                 check_suits(name, vae, self.format, channels)
-        is_coarse = min(height, width) < MIN_PREVIEW_SIDE or self._preview_fps() < MIN_PREVIEW_FPS
+        preview_fps = (self.length - 1) / self.seconds
+        is_coarse = min(height, width) < MIN_PREVIEW_SIDE or preview_fps < MIN_PREVIEW_FPS
         if self.vae is None and (is_coarse or self.format.latent_rgb_factors is None):
             raise ValueError(
-                f"This model's latent preview, {width}x{height} at {self._preview_fps():.1f} "
+                f"This model's latent preview, {width}x{height} at {preview_fps:.1f} "
                 "frames a second, is too coarse to show motion. Wire the model's VAE or a tiny "
                 "decoder to the scout's `vae`."
             )
@@ -92,26 +73,23 @@ class LatentReader:
         """The size of the clip's latent."""
         return self.video_of(self.call.latent_image).numel()
 
-    def _preview_fps(self) -> float:
-        return (self.length - 1) / self.seconds
-
     def video_of(self, packed: Tensor) -> Tensor:
         """The clip's latent frames, without the audio and any appended guide frames."""
         return self.call.video_of(packed)[:, :, : self.length]
 
     def measure(self, packed: Tensor, *, exact: bool = False) -> MeasuredLatent:
         """`exact` passes over the tiny decoder."""
-        fps, is_exact = self.fps, False
-        if self.vae is None:
-            frames = self._latent_to_rgb(self._decoder_input(packed, self.call))
-            fps = (len(frames) - 1) / self.seconds  # The preview has fewer frames.
-        elif exact or self.tiny_vae is None:
-            frames, is_exact = self.decode(packed), True
-        else:
+        is_exact = self.vae is not None and (exact or self.tiny_vae is None)
+        if is_exact:
+            frames = self.decode(packed)
+        elif self.tiny_vae is not None:
             self.tiny_decodes += 1
             frames = decode(self.tiny_vae, self._decoder_input(packed, self.call))
-        motion = self.measure_frames(frames, fps)
-        return MeasuredLatent(motion, _thumbnail(frames, fps), frames, is_exact)
+        else:
+            frames = self._latent_to_rgb(self._decoder_input(packed, self.call))
+        # The latent preview has fewer frames.
+        fps = (len(frames) - 1) / self.seconds if self.vae is None else self.fps
+        return MeasuredLatent(self.measure_frames(frames, fps), frames, is_exact)
 
     def measure_frames(self, frames: Tensor, fps: float | None = None) -> Measurement:
         return measure(frames, fps or self.fps, device=comfy.model_management.get_torch_device())
@@ -152,10 +130,3 @@ class LatentReader:
         colours: Tensor = video[0].movedim(0, -1) @ torch.tensor(self.format.latent_rgb_factors)
         colours = colours + torch.tensor(self.format.latent_rgb_factors_bias or 0.0)
         return ((colours + 1) / 2).clamp(0, 1)
-
-
-def _thumbnail(frames: Tensor, fps: float) -> Thumbnail:
-    kept = torch.linspace(0, len(frames) - 1, min(len(frames), THUMBNAIL_FRAMES)).round().long()
-    height = max(1, round(THUMBNAIL_WIDTH * frames.shape[1] / frames.shape[2]))
-    small = torch.stack([resize(frames[index], height, THUMBNAIL_WIDTH) for index in kept])
-    return Thumbnail((small * 255).round().byte(), len(frames) / fps)

@@ -14,14 +14,15 @@ from ...motion.meter import Measurement
 from ...motion.target import Target, bounds_around, has_valid_scores
 from .. import record
 from ..alg.patch import KEY as ALG
+from ..alg.settings import MAX_STRENGTH
 from ..host.graph import running_node
 from ..host.sampling import SamplerCall, wrap_sampler
 from ..intensity import Intensities, intensities_in, mark_handled
 from ..schedule import Schedule, schedule_of
-from . import MAX_DRAFTS
+from . import MAX_DRAFTS, STRENGTH_STEP
 from .ranking import Draft, DraftRanking, Rank
 from .reader import MAX_FPS, LatentReader
-from .segments import SegmentedRun, noise_follows_seed
+from .segments import SegmentedRun, draft_seeds, noise_follows_seed
 
 KEY = "unfreeze_scout"  # names our wrapper, and our settings in the model's options
 MAX_READ_NOISE = 0.85  # a prediction at a higher noise level says little about the final clip
@@ -32,11 +33,11 @@ class Scout:
     """MotionStoneScout's inputs, under their names."""
 
     drafts: int = widget(7, (1, MAX_DRAFTS))
-    draft_length: float = widget(0.25, (0.01, 1.0))  # share of the steps
-    tolerance: float = widget(1.0, (0.0, 9.0))  # points of the scale
-    stop_when_near: bool = widget(True)
-    steer_alg: bool = widget(True)
-    fps: float = widget(0.0, (0.0, MAX_FPS))
+    draft_length: float = widget(0.25, (0.01, 1.0), step=0.01, advanced=True)  # share of the steps
+    tolerance: float = widget(1.0, (0.0, 9.0), step=0.1)  # points of the scale
+    stop_when_near: bool = widget(True, advanced=True)
+    steer_alg: bool = widget(True, advanced=True)
+    fps: float = widget(0.0, (0.0, MAX_FPS), step=1.0)
     vae: Any = None
 
     def __post_init__(self) -> None:
@@ -49,7 +50,8 @@ class Scout:
     def draft_steps(self, run: SegmentedRun) -> int:
         # At least 2, since the first prediction is made from pure noise.
         min_steps = max(2, math.ceil(round(self.draft_length * run.steps, 6)))
-        return max(min(min_steps, run.stage_end(0)), run.step_at_noise(MAX_READ_NOISE) + 1)
+        readable = (s for s in range(run.steps) if run.noise_levels[s] <= MAX_READ_NOISE)
+        return max(min(min_steps, run.stage_end(0)), next(readable, run.steps - 1) + 1)
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class ScoutReport(record.RunReport):
             f"{self.passes} passes: {self.draft_passes} in drafts of {self.draft_steps} steps, "
             f"read at noise {self.noise_level:.2f} and {self.fps:g} fps through {through}."
         )
-        return "\n".join([*lines, *(draft.text() for draft in self.drafts)])
+        lines += [f"Draft {d.number}, {d.settings_text()}: {d.scores_text()}" for d in self.drafts]
+        return "\n".join(lines)
 
 
 def patch_model(model: Any, scout: Scout) -> Any:
@@ -107,7 +110,7 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     if schedule is None or _seed_is_already_chosen(call):
         return call.run()
 
-    reader = LatentReader(call, scout.fps, scout.vae, only_measures=True)
+    reader = LatentReader(call, scout.fps, scout.vae)
     asked = _asked_intensities(call)
     _check_seed_determines_clip(call, schedule)
     mark_handled([asked])
@@ -117,19 +120,22 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
 
     def rank(motion: Measurement) -> Rank:
         distance = math.dist((motion.object_motion, motion.camera_motion), asked)
-        return not target.is_met(motion), distance
+        return not has_valid_scores(motion.verdict), not target.is_met(motion), distance
 
-    ranking = DraftRanking(run, rank)
-    for start in ranking.starts(scout.drafts, steps, target if scout.steer_alg else None):
+    ranking, strength = DraftRanking(reader, rank), run.adjustable_alg_strength(steps)
+    for seed in draft_seeds(call.seed or 0, scout.drafts):
+        start = run.start(seed, strength)
         prediction = run.predict_after(start, steps)
         if not prediction.numel():
             raise ValueError("This sampler shows no prediction while it runs. Choose a stock one.")
         measured = reader.measure(prediction)
-        ranking.add(start, measured)
+        draft = ranking.add(start, measured)
         came_near = came_near or target.is_met(measured.motion)
         del measured  # Free its frames before the next draft runs.
         if came_near and scout.stop_when_near:
             break
+        if strength and scout.steer_alg:
+            strength = _next_strength(strength, draft, target)
 
     winner, draft_passes = ranking.winner, run.passes
     finished = run.advance(run.start(winner.seed, winner.alg_strength), run.stage_end(0))
@@ -152,6 +158,15 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
     )
     record.add(report, node, ranking.preview(winner))
     return finished.samples
+
+
+def _next_strength(strength: float, last: Draft, target: Target) -> float:
+    """Higher after a slow subject. Lower after a fast one, or a cut, which strong ALG can cause."""
+    if not has_valid_scores(last.verdict) or last.object_motion > target.max_object:
+        return round(max(strength - STRENGTH_STEP, min(strength, STRENGTH_STEP)), 6)
+    if last.object_motion < target.min_object:
+        return round(min(strength + STRENGTH_STEP, MAX_STRENGTH), 6)
+    return strength
 
 
 def _seed_is_already_chosen(call: SamplerCall) -> bool:
@@ -177,7 +192,7 @@ def _asked_intensities(call: SamplerCall) -> Intensities:
     asked = intensities_in(call.positive)
     if not asked:
         raise ValueError(
-            "The scout was asked for no motion in particular. Put Motion Target "
+            "The scout has no motion to aim for. Put Motion Target "
             "(MotionStoneIntensity) on the positive of this sampler, or bypass the scout."
         )
     if len(asked) > 1:

@@ -94,10 +94,6 @@ class SegmentedRun:
         noise, signal = scaled(sigma, torch.tensor([1.0, 0.0]), torch.tensor([0.0, 1.0])).tolist()
         return float(noise / (noise + signal))
 
-    def step_at_noise(self, level: float) -> int:
-        """The first step that starts at or under this noise level, or else the last step."""
-        return next((s for s in range(self.steps) if self.noise_levels[s] <= level), self.steps - 1)
-
     def stage_end(self, step: int) -> int:
         """The first step after the stage that runs `step`."""
         return min((first for first in self.stages if first > step), default=self.steps)
@@ -107,16 +103,6 @@ class SegmentedRun:
     ) -> SamplingState:
         entries = tuple(record.current().entries)
         return SamplingState(seed, alg_strength, dymos_strength, entries=entries)
-
-    def alg_strength(self, state: SamplingState) -> float | None:
-        """The strength that this state is sampled with. None without ALG."""
-        alg = self.call.options.get(ALG)
-        return state.alg_strength or (alg and alg.strength)
-
-    def dymos_strength(self, state: SamplingState) -> float | None:
-        """Likewise. None without DyMoS."""
-        dymos = self.call.options.get(DYMOS)
-        return (dymos and dymos.strength) if state.dymos_strength is None else state.dymos_strength
 
     def adjustable_alg_strength(self, steps: int) -> float | None:
         """ALG's own strength, if another would show within the first `steps` steps."""

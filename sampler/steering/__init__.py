@@ -7,6 +7,6 @@ A real model is assumed to mend nothing late, so nothing enters a latent at a lo
 3. `finish`: the repair's retime and lock, of frames that the model made. `continuation` has the
    model make the further frames that playing faster needs.
 
-`ask` says how far a take is from what was asked, `limits` which ways a job rules out, `loop` which
+`goal` says how far a take is from the settings, `limits` which ways a job rules out, `loop` which
 way is next, and `takes` which take is delivered. `run` is the entry for both nodes.
 """

@@ -28,10 +28,10 @@ def continue_take(
 def why_no_join(last_frame: Tensor, continuation: Tensor, motion: Measurement) -> str:
     """Why a continuation would spoil the take. Empty if it goes on from it."""
     if motion.verdict not in ("moving", "stalls"):
-        return f"the continuation is no use ({motion.headline()})"
+        return f"not used ({motion.headline()})"
     opening = _matched_to(last_frame, continuation[:1], continuation[0])[0]
     if (opening - last_frame).abs().mean() > MAX_JOIN_DIFFERENCE:
-        return "the continuation does not open on the take's last frame"
+        return "not used, since they do not start from the take's last frame"
     return ""
 
 

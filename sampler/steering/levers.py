@@ -1,11 +1,10 @@
 """The first way: the seeds and strengths that the search's probes stand for."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..alg import settings as alg
-from ..drafts.ranking import STRENGTH_STEP
-from ..drafts.segments import SamplingState, SegmentedRun
+from ..drafts import STRENGTH_STEP
+from ..drafts.segments import SamplingState, SegmentedRun, draft_seeds
 from ..dymos import settings as dymos
 from ..dymos.patch import KEY as DYMOS
 from .search import Gaps, Probe, next_probe
@@ -27,34 +26,28 @@ class StrengthRange(NamedTuple):
         return (strength - self.own) / self.step
 
 
-@dataclass(frozen=True)
 class Levers:
     """A strength is None if this job has none to turn."""
 
-    seeds: list[int]
-    alg: StrengthRange | None
-    dymos: StrengthRange | None
-
-    @classmethod
-    def of(cls, run: SegmentedRun, seeds: list[int], *, with_dymos: bool) -> "Levers":
-        alg_range = dymos_range = None
+    def __init__(self, run: SegmentedRun, seeds: int, *, with_dymos: bool) -> None:
+        self._run, self._seeds = run, draft_seeds(run.call.seed or 0, seeds)
+        self.alg = self.dymos = None
         if own := run.adjustable_alg_strength(run.steps):
-            alg_range = StrengthRange(own, STRENGTH_STEP, min(own, STRENGTH_STEP), alg.MAX_STRENGTH)
+            self.alg = StrengthRange(own, STRENGTH_STEP, min(own, STRENGTH_STEP), alg.MAX_STRENGTH)
         if with_dymos:
             own = run.call.options[DYMOS].strength if DYMOS in run.call.options else 0.0
-            dymos_range = StrengthRange(own, DYMOS_STEP, -dymos.MAX_STRENGTH, dymos.MAX_STRENGTH)
-        return cls(seeds, alg_range, dymos_range)
+            self.dymos = StrengthRange(own, DYMOS_STEP, -dymos.MAX_STRENGTH, dymos.MAX_STRENGTH)
 
     def next_probe(self, gaps: Gaps) -> Probe | None:
         ranges = [each for each in (self.alg, self.dymos) if each]
         lowest = min((each.level_of(each.lowest) for each in ranges), default=0.0)
         highest = max((each.level_of(each.highest) for each in ranges), default=0.0)
-        return next_probe(gaps, len(self.seeds), max(lowest, -MAX_LEVEL), min(highest, MAX_LEVEL))
+        return next_probe(gaps, len(self._seeds), max(lowest, -MAX_LEVEL), min(highest, MAX_LEVEL))
 
-    def start(self, run: SegmentedRun, probe: Probe) -> SamplingState:
+    def start(self, probe: Probe) -> SamplingState:
         """At level 0 the model stays exactly as the user wired it."""
         alg_strength, dymos_strength = (
             each.at(probe.level) if each and probe.level else None
             for each in (self.alg, self.dymos)
         )
-        return run.start(self.seeds[probe.seed], alg_strength, dymos_strength)
+        return self._run.start(self._seeds[probe.seed], alg_strength, dymos_strength)

@@ -1,7 +1,5 @@
 """The ways of acting that a job rules out, each with its reason."""
 
-from dataclasses import asdict, dataclass
-
 from ..drafts.reader import LatentReader
 from ..drafts.segments import SegmentedRun, noise_follows_seed
 from ..dymos.patch import KEY as DYMOS
@@ -14,41 +12,24 @@ from .reference import noise_limits, reference_steps
 PURE_NOISE = 0.98  # a schedule that starts under this keeps some of the latent that it was given
 
 
-@dataclass(frozen=True)
 class Limits:
-    """Why each way cannot act. Empty if it can."""
+    """Why each way cannot act. Empty if it can. The names are the keys of `ruled_out`."""
 
-    other_seeds: str
-    dymos: str
-    reference: str
-    retimed_reference: str
-    retime: str
-    continuation: str
-    lock: str
-
-    @classmethod
-    def of(cls, run: SegmentedRun, reader: LatentReader) -> "Limits":
+    def __init__(self, run: SegmentedRun, reader: LatentReader) -> None:
         call = run.call
         given = what_fixes_motion(call)
         fixed = f"this clip has {given}" if given else ""
         given_sound = "it must keep time with its given sound" if has_given_sound(call) else ""
         sound = "it must keep time with its sound" if call.has_sound else ""
-        retime = fixed or given_sound or sound
         other_noise = "the noise does not come from the seed alone"
-        replaced = "this model's first frame is replaced after sampling, and would not be cropped"
-        return cls(
-            other_seeds="" if noise_follows_seed(call) else other_noise,
-            dymos=_why_no_dymos(call),
-            reference=fixed or _why_no_reference(run, reader),
-            retimed_reference=fixed or given_sound,
-            retime=retime,
-            continuation=retime or _why_no_continuation(run),
-            lock=fixed
-            or ("" if call.positive_value(reader.family.unpredicted) is None else replaced),
-        )
 
-    def reasons(self) -> dict[str, str]:
-        return {way: reason for way, reason in asdict(self).items() if reason}
+        self.other_seeds = "" if noise_follows_seed(call) else other_noise
+        self.dymos = _why_no_dymos(call)
+        self.reference = fixed or _why_no_reference(run, reader)
+        self.retimed_reference = fixed or given_sound
+        self.retime = fixed or given_sound or sound
+        self.continuation = self.retime or _why_no_continuation(run)
+        self.lock = fixed or _why_no_lock(call, reader)
 
 
 def _why_no_dymos(call: SamplerCall) -> str:
@@ -85,6 +66,12 @@ def _why_no_continuation(run: SegmentedRun) -> str:
     except ValueError as error:
         return first_sentence(error)
     return ""
+
+
+def _why_no_lock(call: SamplerCall, reader: LatentReader) -> str:
+    if call.positive_value(reader.family.unpredicted) is None:
+        return ""
+    return "this model's first frame is replaced after sampling, and would not be cropped"
 
 
 def first_sentence(error: Exception) -> str:

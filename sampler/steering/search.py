@@ -3,13 +3,13 @@
 A level counts steps of all the levers together: 0 is as the user set them, and higher gives more
 motion. Real responses level off, aren't monotonic and can end in a cut. So this is a line search
 that bisects towards the first level that went wrong. It changes the seed too, unless it is closing
-in on the ask.
+in on the goal.
 """
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .ask import MIN_GAIN
+from .goal import MIN_GAIN
 
 MIN_STEP = 0.25  # levels: a smaller change is not worth a run
 NEAR = 1.0  # points: a gap that one more step may close

@@ -1,4 +1,4 @@
-"""What the two sampler nodes are asked for, apart from the inputs that any sampler has."""
+"""The two sampler nodes' own widgets."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from ...filters.ranges import check_widgets, widget
 from ...motion.scale import HIGHEST, LOWEST
 from ...motion.target import ABOUT, RULES, Dial, Dials
 from ..drafts import MAX_DRAFTS
-from .ask import Ask
+from .goal import Goal
 
 MODELS_CHOICE = "the model's choice"
 CAMERA_MOVES = ("pan left", "pan right", "tilt up", "tilt down", "zoom in", "zoom out")
@@ -14,8 +14,8 @@ CAMERA_MOVES = ("pan left", "pan right", "tilt up", "tilt down", "zoom in", "zoo
 
 @dataclass(frozen=True)
 class SteeringSettings:
-    object_motion: float = widget(5.0, (LOWEST, HIGHEST))
-    camera_motion: float = widget(3.0, (LOWEST, HIGHEST))
+    object_motion: float = widget(5.0, (LOWEST, HIGHEST), step=0.1, optional=False)
+    camera_motion: float = widget(3.0, (LOWEST, HIGHEST), step=0.1, optional=False)
     object_rule: str = widget(ABOUT, choices=RULES)
     camera_rule: str = widget(ABOUT, choices=RULES)
     drafts: int = widget(3, (1, MAX_DRAFTS))  # the most seeds
@@ -26,8 +26,8 @@ class SteeringSettings:
         check_widgets(self)
 
     @property
-    def ask(self) -> Ask:
+    def goal(self) -> Goal:
         dials = Dials(
             Dial(self.object_motion, self.object_rule), Dial(self.camera_motion, self.camera_rule)
         )
-        return Ask(dials, None if self.camera_move == MODELS_CHOICE else self.camera_move)
+        return Goal(dials, None if self.camera_move == MODELS_CHOICE else self.camera_move)

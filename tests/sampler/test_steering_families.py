@@ -215,6 +215,7 @@ def test_the_users_own_levers_are_turned_from_where_they_stand_and_back_after_a_
 def test_a_later_take_that_overflows_leaves_the_plain_one(job):
     output = steer(job, (FROZEN, torch.full_like(clip(), torch.nan)))
     assert kinds(output) == ["take", "stop"]
+    assert "max_runs" not in output.ui["summary"][0]  # More runs would end in the same way.
     assert torch.equal(packed(output[0]), packed(output[5]))
 
 

@@ -70,4 +70,4 @@ def test_a_join_has_no_doubled_frame_and_no_step_in_colour():
 def test_a_continuation_that_freezes_or_opens_elsewhere_is_refused():
     last, frozen, elsewhere = clip(5, 1)[-1], clip(1, 1), clip(5, 1).flip(2)
     assert "frozen" in why_no_join(frozen[0], frozen, measure(frozen, FPS))
-    assert "does not open on" in why_no_join(last, elsewhere, measure(elsewhere, FPS))
+    assert "do not start from" in why_no_join(last, elsewhere, measure(elsewhere, FPS))

@@ -1,4 +1,4 @@
-"""The search over the levers, on scripted responses, and the order of takes by the ask."""
+"""The search over the levers, on scripted responses, and the order of takes by the goal."""
 
 import random
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from unfreeze.motion.target import Dial, Dials
-from unfreeze.sampler.steering.ask import Ask
+from unfreeze.sampler.steering.goal import Goal
 from unfreeze.sampler.steering.search import Probe, is_gaining, next_probe
 
 CUT = None
@@ -42,7 +42,7 @@ RESPONSES = {
 
 
 @pytest.mark.parametrize("name", RESPONSES)
-def test_it_finds_the_ask_in_four_runs(name):
+def test_it_finds_the_goal_in_four_runs(name):
     assert 0 in search(RESPONSES[name]).values()
 
 
@@ -96,5 +96,5 @@ def take(subject, camera, verdict="moving"):
     ],
 )
 def test_no_take_is_delivered_that_is_further_than_the_plain_one_on_either_dial(other, improves):
-    ask = Ask(Dials(Dial(10, "at least"), Dial(1)))
-    assert ask.improves_on(take(6, 5), other) == improves
+    goal = Goal(Dials(Dial(10, "at least"), Dial(1)))
+    assert goal.improves_on(take(6, 5), other) == improves

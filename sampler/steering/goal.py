@@ -1,4 +1,4 @@
-"""What the sampler is asked for, and how far a take is from it. Gaps are in points of the scale."""
+"""The motion that the user set, and how far a take is from it. Gaps are in points of the scale."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ DEFAULT_MOVE = 4.0  # the least camera motion for a direction whose speed is lef
 
 
 @dataclass(frozen=True)
-class Ask:
+class Goal:
     dials: Dials
     camera_move: str | None = None  # a direction, as the meter names it
 
@@ -43,7 +43,7 @@ class Ask:
         return self.camera_move is not None and self.camera_move not in motion.camera_move
 
     def subject_gap(self, motion: Measurement) -> float:
-        """From the asked range to the score: under 0 if too slow, and 0 inside it."""
+        """From the range that passes to the score: under 0 if too slow, and 0 inside it."""
         low, high = self.dials.object.bounds
         if low > scale.LOWEST and not motion.subject_moves:
             return scale.LOWEST - low
@@ -63,7 +63,7 @@ class Ask:
         return not has_valid_scores(motion.verdict), self.distance(motion), self.dials.error(motion)
 
     def work_left(self, motion: Measurement) -> tuple[float, ...]:
-        """Like `rank`, but lower is easier to bring to the ask."""
+        """Like `rank`, but lower is easier to bring to the goal."""
         is_broken, distance, error = self.rank(motion)
         slowness = max(0.0, -self.subject_gap(motion))
         return is_broken, distance + (SLOWNESS_WEIGHT - 1) * slowness, error
