@@ -36,18 +36,13 @@ class UsageError(ValueError):
     """An option's value is refused, whatever the files hold. The exit code is argparse's, 2."""
 
 
-class Terminated(KeyboardInterrupt):
-    """Raised for SIGTERM and SIGHUP, so that they run the same clean-up as Ctrl-C."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
 @contextmanager
 def _signals_as_interrupts() -> Iterator[None]:
+    """SIGTERM and SIGHUP run the same clean-up as Ctrl-C. The interrupt holds their number."""
+
     def stop(number: int, _: object) -> None:
         signal.signal(number, lambda *_: None)  # ignore repeats: timeout(1) sends two
-        raise Terminated(number)
+        raise KeyboardInterrupt(number)
 
     available = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # A signal that is already handled or ignored, as under nohup, is left alone.
@@ -69,16 +64,6 @@ def _use_utf8_output() -> None:
             stream.reconfigure(encoding="utf-8", errors=errors)
 
 
-def _overview() -> argparse.ArgumentParser:
-    table = "\n".join(f"  {name:<18}{summary}" for name, summary in COMMANDS.items())
-    return argparse.ArgumentParser(
-        prog="unfreeze",
-        usage="unfreeze [--version] COMMAND [--help] ...",
-        description=f"commands:\n{table}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     _use_utf8_output()
     words = list(sys.argv[1:] if argv is None else argv)
@@ -87,7 +72,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     name = next((n for n in COMMANDS if words[: len(n.split())] == n.split()), None)
     if name is None:
-        _overview().print_help()
+        print("usage: unfreeze [--version] COMMAND [--help] ...\n\ncommands:")
+        for command, summary in COMMANDS.items():
+            print(f"  {command:<18}{summary}")
         if not words or words[-1] in ("-h", "--help"):
             return 0
         print(f"\nunfreeze: there is no command '{' '.join(words[:2])}'.", file=sys.stderr)
@@ -108,7 +95,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         log(f"unfreeze {name}: {error}")
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt as stop:
-        return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
+        return 128 + (int(stop.args[0]) if stop.args else signal.SIGINT)
 
 
 @contextmanager

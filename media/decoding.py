@@ -71,8 +71,7 @@ class VideoFile:
                 video = _probe_animation(path)
             except UnidentifiedImageError:
                 video = _probe_container(path)
-        _check_seconds(path, video.seconds)
-        _check_frame_count(path, round(video.seconds * video.fps))
+        _check_length(path, video.seconds, round(video.seconds * video.fps))
         return video
 
     def pixels(self, fps: float | None = None, *, exact: bool = False) -> Iterator[Pixels]:
@@ -111,7 +110,7 @@ class VideoFile:
                     stated = (stamp - first_stamp) * time_base
                 # A timestamp that is missing or runs backwards is replaced.
                 seconds = stated if stated > seconds else seconds + period
-                _check_seconds(self.path, seconds)
+                _check_length(self.path, seconds)
                 yield seconds, frame, size
             if size is None:
                 raise EOFError
@@ -166,7 +165,7 @@ def _probe_animation(path: Path) -> VideoFile:
             raise VideoError(f"{path} is a still picture, not a video.")
         count, (width, height) = getattr(image, "n_frames", 1), image.size
     _check_size(path, width, height)
-    _check_frame_count(path, count)
+    _check_length(path, frames=count)
     if count * width * height > MAX_ANIMATION_PIXELS:
         raise VideoError(
             f"{path} has {count:,} frames of {width}x{height}, over an animation's limit of "
@@ -176,7 +175,7 @@ def _probe_animation(path: Path) -> VideoFile:
     for delay in frame_delays(path, partial(_check_size, path)):
         delays.append(delay)
         seconds += delay
-        _check_seconds(path, seconds, MAX_ANIMATION_SECONDS)
+        _check_length(path, seconds, max_seconds=MAX_ANIMATION_SECONDS)
     # A lone frame's delay is the length of a frozen clip, and says nothing of its rate.
     fps = base_frame_rate(delays if len(delays) > 1 else [])
     return VideoFile(path, fps, seconds, delays=delays)
@@ -199,8 +198,7 @@ def _probe_container(path: Path) -> VideoFile:
         ]
         if not streams:
             raise VideoError(f"{path} has no video track.")
-        _check_seconds(path, _stated_seconds(container))
-        _check_frame_count(path, max(s.frames for s in streams))
+        _check_length(path, _stated_seconds(container), max(s.frames for s in streams))
 
         stats, last_is_corrupt = defaultdict[int, _PacketStats](_PacketStats), False
         video_indices = {stream.index for stream in streams}
@@ -221,7 +219,7 @@ def _probe_container(path: Path) -> VideoFile:
 
         stream = max(streams, key=preference)
         count, times = stats[stream.index].count, sorted(stats[stream.index].timestamps)
-        _check_frame_count(path, count)
+        _check_length(path, frames=count)
         if stream.codec_context is None:
             raise VideoError(f"{path} is in a codec that cannot be read. Save it as H.264.")
         for decoder in filter(None, (s.codec_context for s in container.streams.video)):
@@ -256,15 +254,14 @@ def _found_and_stated_seconds(
     return found, 0.0
 
 
-def _check_seconds(path: Path, seconds: float, max_seconds: int = MAX_SECONDS) -> None:
+def _check_length(
+    path: Path, seconds: float = 0, frames: int = 0, max_seconds: int = MAX_SECONDS
+) -> None:
     if seconds > max_seconds:
         raise VideoError(
             f"{path} lasts {seconds / 60:,.1f} minutes, over the limit of {max_seconds // 60}. "
             "Cut it into shorter clips."
         )
-
-
-def _check_frame_count(path: Path, frames: int) -> None:
     if frames > MAX_FRAMES:
         raise VideoError(
             f"{path} has over {MAX_FRAMES:,} frames, which is the limit. Cut it into shorter clips."

@@ -22,7 +22,7 @@ from .source_format import SourceFormat
 from .timing import as_frame_rate
 
 WriteFrame = Callable[[Pixels], None]
-Packets = Iterator[av.Packet]
+Packets = Iterator[Any]  # of av.Packet, which takes a type argument only in newer PyAVs
 
 # Without cpu-independent, x264's AVX-512 code gives the same frames other bytes from run to run.
 _H264 = "libx264", {"crf": "16", "x264-params": "cpu-independent=1"}
