@@ -16,13 +16,14 @@ from .main import checking_options, log
 from .videos import FileErrors, add_paths_argument, preload_torch, print_json
 
 _LIMITS = [field.name for field in fields(Target)]
+_BOTH = {True, False}
 _GATE_OPTIONS = {  # each with the gate's answers that it lists
     "--passed": (
         {True},
         "those that the gate passes: a moving subject, no cut, within any limits",
     ),
     "--failed": ({False}, "the others, with why"),
-    "--all": ({True, False}, "both, each marked pass or fail"),
+    "--all": (_BOTH, "both, each marked pass or fail"),
 }
 
 
@@ -119,7 +120,10 @@ def run(args: argparse.Namespace) -> int:
     measured = measure_files(args.paths, errors, with_fidelity=with_fidelity, encoder=encoder)
     clips = [clip for clip in measured if selection.matches(clip.motion)]
     has_rules = bool(limits or args.answers)
-    if has_rules or args.verdict:
+    if args.answers == _BOTH:
+        passes = sum(selection.gate.is_met(clip.motion) for clip in clips)
+        log(f"{passes} of {len(clips)} clips pass.")
+    elif has_rules or args.verdict:
         log(f"{len(clips)} of {len(measured)} clips match.")
     if selection.bounds and args.format == "table" and len(clips) < len(measured):
         log("Add --all to list every clip, marked pass or fail.")

@@ -122,7 +122,9 @@ def test_with_rules_the_table_marks_each_clip_pass_or_fail(night, capsys):
     assert [line.split()[-2] for line in out.splitlines()] == ["gate", "pass"]
     assert "Add --all" in err
     assert main(["measure", *files, "--min-object=5", "--all"]) == 0
-    _, fast, slow = capsys.readouterr().out.splitlines()
+    out, err = capsys.readouterr()
+    assert err == "1 of 2 clips pass.\n"
+    _, fast, slow = out.splitlines()
     assert (" pass " in fast, " fail: the subject moves too little" in slow) == (True, True)
 
 
