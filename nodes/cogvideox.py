@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..filters.ranges import check_choice
 from ..sampler.cogvideox import load_cogvideox, parts_of
+from .model_folder import find_weights
 
 FOLDER = "diffusion_models"
 DTYPES = {"default": None, "fp8_e4m3fn": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
@@ -58,12 +59,7 @@ class CogVideoXLoader(io.ComfyNode):
     @classmethod
     def execute(cls, model_name: str, weight_dtype: str = "default") -> io.NodeOutput:
         check_choice("weight_dtype", weight_dtype, DTYPES)
-        if model_name not in _model_names():
-            raise FileNotFoundError(
-                f"There is no safetensors file {model_name!r} in ComfyUI's models/{FOLDER} folder. "
-                "Put it there, then press R to refresh the list."
-            )
-        path = Path(folder_paths.get_full_path_or_raise(FOLDER, model_name))
+        path = find_weights(model_name, FOLDER)
         return io.NodeOutput(load_cogvideox(path, DTYPES[weight_dtype]))
 
 

@@ -11,11 +11,10 @@ from comfy_api.latest import io, ui
 from torch import Tensor
 
 from ..media.components import draw_sheet
-from ..sampler.features import AUTOMATIC, FeatureRecorder, choose_steps
-from ..sampler.ksampler import KSamplerInputs, video_in
-from .sampler_inputs import MOST_STEPS, ksampler_inputs
-
-DEFAULT_TILES = 8
+from ..sampler.features import FeatureSettings, sample_with_maps
+from ..sampler.ksampler import KSamplerInputs
+from .inputs import widget_inputs
+from .sampler_inputs import ksampler_inputs
 
 
 class ALGFeatureMap(io.ComfyNode):
@@ -38,38 +37,13 @@ class ALGFeatureMap(io.ComfyNode):
                     cfg=5.0,
                     seed_tooltip="Use the same seed to compare sheets with and without ALG.",
                 ),
-                io.Int.Input(
-                    "block",
-                    default=AUTOMATIC,
-                    min=AUTOMATIC,
-                    max=999,
-                    optional=True,
-                    tooltip="The transformer block to draw, from 0. -1 is the middle one.",
-                ),
-                io.Int.Input(
-                    "frame",
-                    default=AUTOMATIC,
-                    min=AUTOMATIC,
-                    max=9999,
-                    optional=True,
-                    tooltip="The latent frame to draw, from 0. -1 is the fifth, as in the paper, "
+                *widget_inputs(
+                    FeatureSettings,
+                    block="The transformer block to draw, from 0. -1 is the middle one.",
+                    frame="The latent frame to draw, from 0. -1 is the fifth, as in the paper, "
                     "or the last of a shorter clip.",
-                ),
-                io.Int.Input(
-                    "tiles",
-                    default=DEFAULT_TILES,
-                    min=1,
-                    max=64,
-                    optional=True,
-                    tooltip="How many steps to draw. They are closest together at the start.",
-                ),
-                io.Int.Input(
-                    "end_at_step",
-                    default=MOST_STEPS,
-                    min=1,
-                    max=MOST_STEPS,
-                    optional=True,
-                    tooltip="Stop after this many steps and leave the noise in the latent: for "
+                    tiles="How many steps to draw. They are closest together at the start.",
+                    end_at_step="Stop after this many steps and leave the noise in the latent: for "
                     "a quick look, or to hand over to Wan 2.2's second sampler.",
                 ),
                 io.Sigmas.Input(
@@ -96,11 +70,8 @@ class ALGFeatureMap(io.ComfyNode):
         cfg: float,
         sampler_name: str,
         scheduler: str,
-        block: int = AUTOMATIC,
-        frame: int = AUTOMATIC,
-        tiles: int = DEFAULT_TILES,
-        end_at_step: int = MOST_STEPS,
         sigmas: Tensor | None = None,
+        **settings: int,
     ) -> io.NodeOutput:
         steps = steps if sigmas is None else len(sigmas) - 1
         if steps < 1:
@@ -108,18 +79,6 @@ class ALGFeatureMap(io.ComfyNode):
         sampler = KSamplerInputs(
             positive, negative, latent_image, seed, steps, cfg, sampler_name, scheduler
         )
-        drawn = choose_steps(min(steps, end_at_step), tiles)
-        shape = video_in(sampler.initial_samples(model)).shape
-        recorder = FeatureRecorder(model, shape, drawn, block=block, frame=frame)
-        latent = sampler.run(recorder.watch(model), sigmas, end_at_step)
-        if not recorder.maps:
-            raise ValueError(f"{sampler_name} reported no step to draw. Choose another sampler.")
-        where = f"block {recorder.block}, frame {recorder.frame}"
-        sheet = draw_sheet(
-            [each.components for each in recorder.maps],
-            [
-                f"Step {each.step + 1} of {steps}\nsigma {each.sigma:.3f}, {where}"
-                for each in recorder.maps
-            ],
-        )
+        latent, maps = sample_with_maps(model, sampler, sigmas, FeatureSettings(**settings))
+        sheet = draw_sheet([each.components for each in maps], [each.caption for each in maps])
         return io.NodeOutput(sheet, latent, ui=ui.PreviewImage(sheet, cls=cls))

@@ -40,7 +40,7 @@ class MotionStoneAdapter(PatchNode):
                     max=MAX_STRENGTH,
                     step=0.05,
                     optional=True,
-                    tooltip="Scales the whole adapter. The intensities are true at 1; 0 is off.",
+                    tooltip="Scales the whole adapter. It was trained at 1; 0 is off.",
                 ),
             ],
             outputs=[io.Model.Output(tooltip="For the sampler.")],
@@ -79,7 +79,7 @@ class MotionStoneIntensity(io.ComfyNode):
                 ),
                 *dial_inputs(camera=5.0),
             ],
-            outputs=[io.Conditioning.Output(tooltip="The positive, with the two intensities.")],
+            outputs=[io.Conditioning.Output(tooltip="The positive, with the motion target.")],
         )
 
     @classmethod

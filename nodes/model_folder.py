@@ -1,4 +1,4 @@
-"""ComfyUI's model folder `motionstone`, which holds adapters and estimators."""
+"""Finding weights in ComfyUI's model folders. Adapters and estimators are in `motionstone`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,12 +20,12 @@ def list_weights(kind: str) -> list[str]:
     return [name for name, path in _files().items() if kind_of(path) in (kind, None)]
 
 
-def find_weights(name: str) -> Path:
+def find_weights(name: str, folder: str = FOLDER) -> Path:
     """The file for a name from a workflow, which is untrusted: only listed files are found."""
-    path = _files().get(name.replace("\\", "/"))
+    path = _files(folder).get(name.replace("\\", "/"))
     if path is None:
         raise FileNotFoundError(
-            f"There is no safetensors file {name!r} in ComfyUI's models/{FOLDER} folder. "
+            f"There is no safetensors file {name!r} in ComfyUI's models/{folder} folder. "
             "Put it there, then press R to refresh the list."
         )
     return path
@@ -44,11 +44,11 @@ def weights_fingerprint(name: str | None) -> str:
     return str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
 
 
-def _files() -> dict[str, Path]:
+def _files(folder: str = FOLDER) -> dict[str, Path]:
     # Forward slashes on every system, so that a shared workflow finds a file in a subfolder.
     return {
         name.replace("\\", "/"): Path(found)
-        for name in folder_paths.get_filename_list(FOLDER)
+        for name in folder_paths.get_filename_list(folder)
         if name.lower().endswith(".safetensors")
-        and (found := folder_paths.get_full_path(FOLDER, name))
+        and (found := folder_paths.get_full_path(folder, name))
     }

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..sampler import record
-from ..sampler.host.graph import JobStartNode
+from comfy_api.latest import io
+
+from ..sampler.reporting import restore_meta
 
 
 def node_ui(
@@ -19,7 +20,7 @@ def node_ui(
     return parts | ({"images": list(images)} if images else {})
 
 
-class PatchNode(JobStartNode):
+class PatchNode(io.ComfyNode):
     """A node that patches a model, and so acts later, in a sampler.
 
     Its schema must be `not_idempotent`. The host then caches it by node id, so that reports reach
@@ -27,5 +28,5 @@ class PatchNode(JobStartNode):
     """
 
     @classmethod
-    def on_job_start(cls) -> None:
-        record.restore_meta()
+    def fingerprint_inputs(cls, **inputs: Any) -> Any:
+        restore_meta()  # This is the only method of a cached node that the host calls.

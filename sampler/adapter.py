@@ -11,7 +11,7 @@ from torch import Tensor
 from ..filters.ranges import check_range
 from ..media.weights import WeightsError
 from ..motion.embedding import Adapter, IntensityEmbedding, load_adapter
-from . import record
+from . import record, reporting
 from .families import adapter_sites
 from .families.family import AdapterSites, linear_widths
 from .host import hooks
@@ -25,6 +25,10 @@ from .intensity import INTENSITY_KEY, Intensities, copy_intensities, intensities
 # pass's inputs.
 KEY = "unfreeze_adapter"
 MAX_STRENGTH = 2.0
+BYPASSED = (
+    "The adapter cannot act through this sampler, which calls the model without ComfyUI's "
+    "conditioning. Use a stock sampler, or remove the adapter."
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class AdapterReport(record.RunReport):
             return "The adapter is off: strength is 0."
         if not self.asked:
             return (
-                "The adapter was given no intensities, so the seed chooses the motion. "
+                "The adapter was given no motion target, so the seed chooses the motion. "
                 "Put Motion Target (MotionStoneIntensity) on the positive."
             )
         pairs = "; ".join(f"object motion {o:g}, camera motion {c:g}" for o, c in self.asked)
@@ -59,7 +63,7 @@ def apply_adapter(model: Any, path: Path, strength: float = 1.0) -> Any:
     _check_fits_model(adapter, path.name, sites, model.model.diffusion_model)
 
     patch = _AdapterPatch(sites, adapter.embedding, strength, running_node())
-    patched = wrap_sampler(model, KEY, record.recorded(patch.sample, patch.node))
+    patched = wrap_sampler(model, KEY, reporting.recorded(patch.sample, patch.node))
     lora = {name: t for name, t in adapter.named_tensors().items() if ".lora_" in name}
     targets = {f"diffusion_model.{n}": f"diffusion_model.{n}.weight" for n in adapter.layers}
     patched.add_patches(comfy.lora.load_lora(lora, targets), strength)
@@ -101,7 +105,7 @@ class _AdapterPatch:
         }
         mark_handled(intensities_in(cond for each in conds.values() for cond in each))
         report = AdapterReport(call.options[KEY], self.strength, intensities_in(call.positive))
-        record.add(report, self.node, early=True)
+        reporting.add(report, self.node, early=True)
         with call.temporary_options() as options:
             hooks.on_conds(options, KEY, self._embed)
             hooks.on_pass(options, KEY, self._inject)
@@ -117,9 +121,6 @@ class _AdapterPatch:
     def _inject(self, model_pass: ModelPass) -> Tensor:
         vectors: Tensor | None = model_pass.inputs.pop(KEY, None)
         if vectors is None:
-            raise ValueError(
-                "The adapter cannot pass intensities through this sampler, which calls the model "
-                "without ComfyUI's conditioning. Use a stock sampler, or remove the adapter."
-            )
+            raise reporting.shown(ValueError(BYPASSED), self.node)
         with self.sites.add_to_time_embedding(model_pass.network, vectors):
             return model_pass.run()

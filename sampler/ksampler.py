@@ -4,15 +4,11 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-import comfy.sample
-import comfy.utils
-import latent_preview
-from comfy_extras.nodes_custom_sampler import SamplerCustomAdvanced
+import comfy.samplers
+from comfy_extras.nodes_custom_sampler import SamplerCustom, SamplerCustomAdvanced
 from torch import Tensor
 
 Latent = dict[str, Any]
-
-_RATIO_KEYS = ("downscale_ratio_spacial", "downscale_ratio_temporal")  # keys of an empty latent
 
 
 def video_in(samples: Any) -> Tensor:
@@ -34,35 +30,22 @@ class KSamplerInputs:
     sampler_name: str
     scheduler: str
 
-    def initial_samples(self, model: Any) -> Any:
-        """The latent's samples. Empty ones are resized to the model's channels and VAE."""
-        ratios = map(self.latent_image.get, _RATIO_KEYS)
-        return comfy.sample.fix_empty_latent_channels(model, self.latent_image["samples"], *ratios)
-
     def run(self, model: Any, sigmas: Tensor | None, last_step: int | None = None) -> Latent:
         """Sample. `sigmas`, if given, replaces the steps and the scheduler."""
-        start = self.initial_samples(model)
-        samples = comfy.sample.sample(
+        stock = comfy.samplers.KSampler(model, self.steps, "cpu", self.sampler_name, self.scheduler)
+        whole = stock.sigmas if sigmas is None else sigmas.clone()  # uni_pc writes to it
+        latent: Latent = SamplerCustom.execute(
             model,
-            noise=comfy.sample.prepare_noise(
-                start, self.seed, self.latent_image.get("batch_index")
-            ),
-            steps=self.steps,
+            add_noise=True,
+            noise_seed=self.seed,
             cfg=self.cfg,
-            sampler_name=self.sampler_name,
-            scheduler=self.scheduler,
             positive=self.positive,
             negative=self.negative,
-            latent_image=start,
-            last_step=last_step,
-            noise_mask=self.latent_image.get("noise_mask"),
-            sigmas=None if sigmas is None else sigmas.clone(),  # uni_pc writes to it
-            callback=latent_preview.prepare_callback(model, self.steps),
-            disable_pbar=not comfy.utils.PROGRESS_BAR_ENABLED,
-            seed=self.seed,
-        )
-        kept = {key: value for key, value in self.latent_image.items() if key not in _RATIO_KEYS}
-        return kept | {"samples": samples}
+            sampler=comfy.samplers.sampler_object(stock.sampler),
+            sigmas=whole if last_step is None else whole[: last_step + 1],
+            latent_image=self.latent_image,
+        )[0]
+        return latent
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The record of what our nodes did to a latent. The log, the canvas and the report all show it.
+"""The record of what our nodes did to a latent, and how a later node finds it again.
 
 A model patch runs inside a sampler, whose output it cannot add to. So records are kept here, under
 the sampler's signature and the checksum of its result, both of which survive ComfyUI's cache.
@@ -6,14 +6,12 @@ the sampler's signature and the checksum of its result, both of which survive Co
 Keeping a record never stops a job. What could not be found out or shown is listed in its `gaps`.
 """
 
-import logging
 import math
-import traceback
 import zlib
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, TypeVar
@@ -21,11 +19,8 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from torch import Tensor
 
-from .host import server
 from .host.graph import JobGraph, read_graph
 from .host.sampling import SamplerCall
-
-log = logging.getLogger("unfreeze")
 
 MAX_RECORDS = 10_000  # of a few kB each; ComfyUI's history holds as many jobs
 
@@ -46,12 +41,15 @@ NOT_SHOWN = (
 
 @dataclass(frozen=True)
 class RunReport(ABC):
-    """What one of our nodes did in one run of a sampler. Its fields are its JSON."""
+    """What one of our nodes did in one run of a sampler."""
 
     kind: ClassVar[str]
 
     @abstractmethod
     def text(self) -> str: ...
+
+    def json_fields(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 R = TypeVar("R", bound=RunReport)
@@ -68,7 +66,7 @@ class RecordEntry:
     def as_dict(self) -> dict[str, Any]:
         images = {"images": list(self.images)} if self.images else {}
         nodes = {"node": self.node, "sampler_node": self.sampler_node}
-        return {**nodes, **asdict(self.report), "text": self.report.text(), **images}
+        return {**nodes, **self.report.json_fields(), "text": self.report.text(), **images}
 
 
 @dataclass
@@ -94,85 +92,46 @@ class LatentRecord:
 
 
 _records: OrderedDict[tuple[str, int], LatentRecord] = OrderedDict()  # by signature and checksum
-_open: ContextVar[LatentRecord | None] = ContextVar("open_record", default=None)
-
-
-def recorded(
-    wrapper: Callable[[SamplerCall], Tensor], node: str | None = None
-) -> Callable[[SamplerCall], Tensor]:
-    """Open a record around a sampler's wrapper, which `add`s to it. Nested wrappers share one.
-
-    If the wrapper refuses the job, that is shown on `node`: ComfyUI blames only the sampler.
-    """
-
-    def attempt(call: SamplerCall) -> Tensor:
-        try:
-            return wrapper(call)
-        except ValueError as error:
-            _show_refusal(error, node)
-            raise
-
-    def run(call: SamplerCall) -> Tensor:
-        if _open.get() is not None:
-            return attempt(call)
-        graph, sigmas = read_graph(), call.sigmas.tolist()
-        record = _merged([_continued(graph, sigmas[0]) or find(call.video)])
-        if record.seed is None and call.adds_noise:
-            record.seed = call.seed
-        record.execution, record.final_sigma, record.logged = graph.execution, sigmas[-1], set()
-        inherited = len(record.entries)
-        with _opened(record):
-            samples = attempt(call)
-            _store(record, graph, call.video_of(samples))
-            _announce(record.entries[inherited:], graph)
-        return samples
-
-    return run
+open_record: ContextVar[LatentRecord | None] = ContextVar("open_record", default=None)
 
 
 @contextmanager
-def scratch_copy() -> Iterator[LatentRecord]:
-    """For a draft: what is added inside the block goes to a copy of the current record."""
-    with _opened(_merged([current()])) as record:
+def opened(record: LatentRecord) -> Iterator[LatentRecord]:
+    """Make `record` the one that reports are added to."""
+    token = open_record.set(record)
+    try:
         yield record
+    finally:
+        open_record.reset(token)
 
 
-def add(
-    report: RunReport,
-    node: str | None,
-    images: Sequence[dict[str, str]] = (),
-    *,
-    early: bool = False,
-) -> None:
-    """Add to the open record. With `early`, the text is shown now, and not when sampling ends."""
-    graph = read_graph()
-    sampler = graph.nodes[graph.running].display_id if graph.running else None
-    entry = RecordEntry(report, node, sampler, graph.signature(graph.running), images)
-    current().entries.append(entry)
-    if early:
-        log_early(report.text(), node)
+def scratch_copy() -> AbstractContextManager[LatentRecord]:
+    """For a draft: what is added inside the block goes to a copy of the current record."""
+    return opened(_merged([current()]))
 
 
-def log_early(text: str, node: str | None) -> None:
-    """Show now, in the log and on `node`, what the user would otherwise learn after sampling."""
-    graph = read_graph()
-    if _log_once(text) and graph.running and node in graph.nodes:
-        by_sampler = {graph.nodes[graph.running].display_id: [{"text": text}]}
-        with _may_fail():
-            server.send_to_canvas(graph, node, by_sampler)
+def for_sampler(call: SamplerCall, graph: JobGraph) -> LatentRecord:
+    """A new record for a sampler's result. It starts with all that acted on the given latent."""
+    sigmas = call.sigmas.tolist()
+    record = _merged([_continued(graph, sigmas[0]) or find(call.video)])
+    if record.seed is None and call.adds_noise:
+        record.seed = call.seed
+    record.execution, record.final_sigma, record.logged = graph.execution, sigmas[-1], set()
+    return record
 
 
-def save_preview(frames: Tensor, fps: float) -> list[dict[str, str]]:
-    """A (T, H, W, 3) clip as the `images` of an entry or a node. Empty if no page can show it."""
-    if read_graph().running:
-        with _may_fail():
-            return [server.save_animation(frames, fps)]
-    return []
+def store(record: LatentRecord, graph: JobGraph, video: Tensor) -> None:
+    """Keep the record of the running sampler, whose result is `video`."""
+    key = graph.signature(graph.running), _checksum(video)
+    _records[key] = record
+    _records.move_to_end(key)
+    if len(_records) > MAX_RECORDS:
+        _records.popitem(last=False)
 
 
 def current() -> LatentRecord:
     """The open record or, in a sampler with no patch of ours, that of the latent it was given."""
-    if record := _open.get():
+    if record := open_record.get():
         return record
     graph = read_graph()
     return _continued(graph, None) or _trace_upstream(graph)
@@ -189,76 +148,7 @@ def find(video: Tensor) -> LatentRecord:
     return _trace_upstream(graph)
 
 
-def restore_meta() -> None:
-    """As a job starts: write what the running patch node did in samplers that may be cached."""
-    graph = read_graph()
-    if graph.running:
-        with _may_fail():
-            server.write_meta(graph, graph.running, _by_sampler(graph, graph.running))
-
-
-@contextmanager
-def _opened(record: LatentRecord) -> Iterator[LatentRecord]:
-    token = _open.set(record)
-    try:
-        yield record
-    finally:
-        _open.reset(token)
-
-
-@contextmanager
-def _may_fail() -> Iterator[None]:
-    """Around a use of `host.server`: a failure becomes a gap in the open record."""
-    try:
-        yield
-    except Exception as error:
-        log.warning("Unfreeze cannot show a part of its report: %r", error)
-        if record := _open.get():
-            record.gaps.add(NOT_SHOWN)
-
-
-def _show_refusal(error: ValueError, node: str | None) -> None:
-    # An error that came through the host is the model's, or that of a wrapper further in.
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    is_own = not any(frame.f_globals.get("__name__", "").startswith("comfy.") for frame in frames)
-    graph = read_graph()
-    if is_own and graph.running and node in graph.nodes:
-        entry = {"kind": "refusal", "text": f"Refused: {error}"}
-        with _may_fail():
-            server.write_meta(graph, node, {graph.nodes[graph.running].display_id: [entry]})
-
-
-def _store(record: LatentRecord, graph: JobGraph, video: Tensor) -> None:
-    key = graph.signature(graph.running), _checksum(video)
-    _records[key] = record
-    _records.move_to_end(key)
-    if len(_records) > MAX_RECORDS:
-        _records.popitem(last=False)
-
-
-def _log_once(text: str) -> bool:
-    """Whether the text was logged now."""
-    record = _open.get()
-    if record is None or record.logged is None or text in record.logged:
-        return False
-    record.logged.add(text)
-    log.info(text)
-    return True
-
-
-def _announce(entries: Sequence[RecordEntry], graph: JobGraph) -> None:
-    """Send a finished sampler's entries to the log, the job's history and the canvas."""
-    for entry in entries:
-        _log_once(entry.report.text())
-    for node in {entry.node for entry in entries if entry.node in graph.nodes}:
-        by_sampler = _by_sampler(graph, node)
-        with _may_fail():
-            server.write_meta(graph, node, by_sampler)
-        with _may_fail():
-            server.send_to_canvas(graph, node, by_sampler)
-
-
-def _by_sampler(graph: JobGraph, node: str) -> server.EntriesBySampler:
+def entries_by_sampler(graph: JobGraph, node: str) -> dict[str, list[dict[str, Any]]]:
     """A patch node's entries as JSON, for each sampler of this graph that it has acted in."""
     latest, found = _latest_by_signature(), {}
     for sampler_id, sampler in graph.nodes.items():
@@ -318,3 +208,9 @@ def _merged(records: Sequence[LatentRecord]) -> LatentRecord:
 def _checksum(video: Tensor) -> int:
     # In half precision, to which a sampler node may round its result.
     return zlib.crc32(video.detach().to("cpu", torch.float16).contiguous().numpy().data)
+
+
+def __getattr__(name: str) -> Any:  # Until steering/ and drafts/ import these from reporting.py.
+    if name not in ("add", "recorded", "save_preview", "log_early"):
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("..reporting", __name__), name)

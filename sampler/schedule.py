@@ -97,10 +97,16 @@ def takes_a_step(call: SamplerCall) -> bool:
 
 def is_part_of(call: SamplerCall, whole: Tensor) -> bool:
     """Whether the sampler's steps start at consecutive sigmas of `whole`."""
-    own, given = (np.array(_without_padding(each.tolist())[:-1]) for each in (call.sigmas, whole))
-    if len(own) > len(given):
-        return False
-    return bool((abs(sliding_window_view(given, len(own)) / own - 1) < SAME_SCHEDULE).all(1).any())
+    own, given = (_without_padding(each.tolist())[:-1] for each in (call.sigmas, whole))
+    return bool(_offsets(own, given, SAME_SCHEDULE))
+
+
+def _offsets(part: Sequence[float], whole: Sequence[float], tolerance: float) -> list[int]:
+    """Each index at which `whole` goes on with the sigmas of `part`."""
+    if len(part) > len(whole):
+        return []
+    matches = abs(sliding_window_view(whole, len(part)) / np.array(part) - 1) < tolerance
+    return [int(index) for index in np.flatnonzero(matches.all(1))]
 
 
 def _without_padding(sigmas: list[float]) -> tuple[float, ...]:
@@ -143,17 +149,14 @@ def _stock_positions(
 ) -> list[StepPosition]:
     """Every position at which one of ComfyUI's schedulers has these sigmas."""
     finishes = own[-1] <= LAST_SIGMA
-    wanted = np.array(own[:-1] if finishes else own)
+    wanted = own[:-1] if finishes else own
     at_end: list[StepPosition] = []
     elsewhere: list[StepPosition] = []
     for scheduler, steps in product(STOCK_SCHEDULERS, counts):
         for sigmas in _stock_variants(sampling, scheduler, steps, call.discards_penultimate_sigma):
-            if len(sigmas) >= len(own):
-                windows = sliding_window_view(sigmas[:-1] if finishes else sigmas, len(wanted))
-                matches = (abs(windows / wanted - 1) < TOLERANCE).all(1)
-                for first in np.flatnonzero(matches).tolist():
-                    ends = first + len(own) == len(sigmas)
-                    (at_end if ends else elsewhere).append(StepPosition(first, len(sigmas) - 1))
+            for first in _offsets(wanted, sigmas[:-1] if finishes else sigmas, TOLERANCE):
+                ends = first + len(own) == len(sigmas)
+                (at_end if ends else elsewhere).append(StepPosition(first, len(sigmas) - 1))
     # A sampler that denoises fully in mid-schedule has a 0 in place of its last sigma.
     return list(dict.fromkeys(at_end or elsewhere))
 

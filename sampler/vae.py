@@ -33,7 +33,7 @@ def decode(vae: Any, latent: Tensor) -> Tensor:
     """A (1, C, t, h, w) latent as (T, H, W, 3) frames in 0..1, on the CPU."""
     clean_up()
     frames: Tensor
-    if tile := _decoding_tile(vae, latent):
+    if _can_tile(vae) and (tile := _decoding_tile(vae, latent)):
         (frames,) = nodes.VAEDecodeTiled().decode(
             vae, {"samples": latent}, tile.side, _OVERLAP, tile.frames
         )
@@ -48,7 +48,8 @@ def encode(vae: Any, frames: Tensor) -> Tensor:
     """(T, H, W, 3) frames in 0..1 as a (1, C, t, h, w) latent."""
     clean_up()
     latent: Tensor
-    if tile := _encoding_tile(vae, frames):
+    shape = (1, 3, *frames.shape[:3])
+    if _can_tile(vae) and (tile := _tile_that_fits(vae, vae.memory_used_encode, shape, 1, 1)):
         (encoded,) = nodes.VAEEncodeTiled().encode(vae, frames, tile.side, _OVERLAP, tile.frames)
         latent = encoded["samples"]
     else:
@@ -95,16 +96,8 @@ def _can_tile(vae: Any) -> bool:
 
 
 def _decoding_tile(vae: Any, latent: Tensor) -> _Tile | None:
-    if not _can_tile(vae):
-        return None
     strides = vae.temporal_compression_decode() or 1, vae.spacial_compression_decode()
     return _tile_that_fits(vae, vae.memory_used_decode, latent.shape, *strides)
-
-
-def _encoding_tile(vae: Any, frames: Tensor) -> _Tile | None:
-    if not _can_tile(vae):
-        return None
-    return _tile_that_fits(vae, vae.memory_used_encode, (1, 3, *frames.shape[:3]), 1, 1)
 
 
 def _tile_that_fits(

@@ -5,16 +5,17 @@ from collections.abc import Callable
 import comfy.utils
 from torch import Tensor
 
-from ..families.start_image import StartImage
 from ..host import hooks
-from ..host.sampling import SamplerCall
-from ..schedule import Schedule
+from ..lever.window import Window
 
 
-def restorable_frame(call: SamplerCall, images: list[StartImage]) -> Tensor | None:
-    """The start image as latent frame 0 of the batch, or None if it cannot replace that."""
-    frame = next((image.first_frame for image in images if image.first_frame is not None), None)
-    video, mask = call.video, call.noise_mask
+def restorable_frame(window: Window) -> Tensor | None:
+    """The start image as latent frame 0 of the batch, or None if it is not to replace that."""
+    # If ALG was off in the earlier samplers, as on Wan 2.2's first expert, the clip is stock's.
+    if not window.schedule.finishes or (window.was_off and not window.is_reached):
+        return None
+    frame = next((i.first_frame for i in window.images if i.first_frame is not None), None)
+    video, mask = window.call.video, window.call.noise_mask
     if frame is None or frame.shape[-2:] != video.shape[-2:]:
         return None
     if mask is not None and (mask[:, :, 0] < 1).any():
@@ -23,8 +24,11 @@ def restorable_frame(call: SamplerCall, images: list[StartImage]) -> Tensor | No
     return batch
 
 
-def run_restoring(call: SamplerCall, frame: Tensor, schedule: Schedule) -> tuple[Tensor, bool]:
+def run_restoring(window: Window, frame: Tensor | None) -> tuple[Tensor, bool]:
     """Sample. Returns the samples, and whether denoising finished and `frame` was restored."""
+    call, schedule = window.call, window.schedule
+    if frame is None:
+        return call.run(), False
     # Another pack's sampler may run only a part of the sigmas that it is given.
     finished = call.is_stock_sampler
 
@@ -40,8 +44,9 @@ def run_restoring(call: SamplerCall, frame: Tensor, schedule: Schedule) -> tuple
         if call.callback:
             call.callback(step, denoised, x, total)
 
-    hooks.on_prediction(call.options, __name__, watch_for_last_step)
-    samples = call.replace(callback=on_step).run()
+    with call.temporary_options() as options:
+        hooks.on_prediction(options, __name__, watch_for_last_step)
+        samples = call.replace(callback=on_step).run()
     return (_with_first_frame(samples, frame) if finished else samples), finished
 
 

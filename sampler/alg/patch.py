@@ -1,26 +1,50 @@
-"""Putting ALG on a model: what happens around each run of a sampler."""
+"""Putting ALG on a model, and its report."""
 
 from contextlib import nullcontext, suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import comfy.conds
 from torch import Tensor
 
-from .. import record
+from ...filters.lowpass import DownUp
+from .. import reporting
 from ..families import find_start_images
 from ..host.conds import ID_KEY, Cond
 from ..host.sampling import SamplerCall
 from ..intensity import INTENSITY_KEY
 from ..lever.patch import add_lever
+from ..lever.report import LeverReport
 from ..lever.window import Window, why_off
 from .first_frame import restorable_frame, run_restoring
 from .grounding_cache import stride
 from .guidance import ALGGuidance
-from .report import ALGReport
 from .settings import ALGSettings
 
 KEY = "unfreeze_alg"  # of our wrapper, and of the ALGSettings in the model's options
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALGReport(LeverReport):
+    kind, lever, verb = "alg", "ALG", "filter"
+    json_names: ClassVar[dict[str, str]] = {"steps": "filtered_steps", "passes": "extra_passes"}
+
+    mode: str
+    filter: str
+    first_frame_restored: bool = False
+
+    def followed_by(self, later: "ALGReport") -> "ALGReport":
+        return replace(super().followed_by(later), first_frame_restored=later.first_frame_restored)
+
+    def text(self) -> str:
+        settings = [self.mode]
+        if self.strength != 1:
+            settings.append(f"strength {self.strength:g}")
+        if self.filter != str(DownUp()):
+            settings.append(self.filter)
+        cost = f"{self.passes} extra pass{'' if self.passes == 1 else 'es'}"
+        restored = ["first frame restored at the end"] if self.first_frame_restored else []
+        return self._sentence(settings, cost, restored)
 
 
 def patch_model(model: Any, settings: ALGSettings) -> Any:
@@ -33,73 +57,45 @@ def _sample(call: SamplerCall, node: str | None) -> Tensor:
     settings: ALGSettings = call.options[KEY]
     report = ALGReport(strength=settings.strength, mode=settings.mode, filter=str(settings.filter))
     height, width = call.video.shape[-2:]
-    reason = why_off(settings, call)
-    if not (reason or settings.filter.changes(height, width)):
-        reason = f"{settings.filter} leaves a {width}x{height} latent as it is, so raise it"
-    if reason:
-        record.add(replace(report, why_idle=reason), node, early=True)
-        return call.run()
 
     def blurs(level: float) -> bool:
         return settings.filter.at_level(level).changes(height, width)
 
-    return _sample_with_alg(call, Window(call, settings, ALGReport, blurs), report, node)
+    no_blur = f"{settings.filter} leaves a {width}x{height} latent as it is, so raise it"
+    if reason := why_off(settings, call) or ("" if blurs(1) else no_blur):
+        reporting.add(replace(report, why_idle=reason), node, early=True)
+        return call.run()
 
-
-def _sample_with_alg(
-    call: SamplerCall, window: Window, report: ALGReport, node: str | None
-) -> Tensor:
-    settings: ALGSettings = call.options[KEY]
-    images = []
+    window = Window(call, node, settings, ALGReport, blurs)
     # A sampler outside the window needs no start image: it may be an upscaler on the same model.
     with nullcontext() if window.is_reached else suppress(ValueError):
-        images = find_start_images(call, report.lever)
-    # If ALG was off in the earlier samplers, as on Wan 2.2's first expert, the clip is stock's,
-    # so the first frame is not restored either.
-    earlier = record.current().reports(ALGReport)
-    stays_off = earlier and not window.is_reached and not any(run.total_steps for run in earlier)
-    restores = settings.restore_first_frame and window.schedule.finishes and not stays_off
-    frame = restorable_frame(call, images) if restores else None
-    report = replace(
-        report,
-        start_image=" and ".join(image.name for image in images),
-        first_frame_restored=frame is not None and call.is_stock_sampler,
-    )
+        window.images = find_start_images(call, "ALG")
+    frame = restorable_frame(window) if settings.restore_first_frame else None
     if window.is_reached:
-        mode, notes = _usable_mode(settings, call, window)
-        report = replace(report, mode=mode, notes=tuple(notes))
-        if notes:
-            record.log_early(f"ALG will run as {mode}: {'; '.join(notes)}.", node)
+        report = replace(report, mode=_usable_mode(settings, window))
+        with ALGGuidance(window, settings, report.mode).hooked():
+            samples, restored = run_restoring(window, frame)
     else:
-        record.log_early(window.describe(report).text(), node)
-
-    guidance = ALGGuidance(call, images, settings, window, report.mode)
-    with call.temporary_options() as options:
-        if window.is_reached:
-            guidance.add_hooks(options)
-        samples, restored = (
-            (call.run(), False) if frame is None else run_restoring(call, frame, window.schedule)
-        )
-    if window.is_reached:
-        guidance.check_hook_ran()
-    report = replace(
-        report,
-        filtered_steps=sorted(step + 1 for step in window.acted),
-        extra_passes=guidance.extra_passes,
-        first_frame_restored=restored,
-    )
-    record.add(window.describe(report), node)
+        will_restore = frame is not None and call.is_stock_sampler
+        expected = replace(window.describe(report), first_frame_restored=will_restore)
+        reporting.log_early(expected.text(), node)
+        samples, restored = run_restoring(window, frame)
+    reporting.add(replace(window.describe(report), first_frame_restored=restored), node)
     return samples
 
 
-def _usable_mode(settings: ALGSettings, call: SamplerCall, window: Window) -> tuple[str, list[str]]:
-    """The mode that can run, and why it is not the one that was asked for."""
-    if settings.mode != "filtered_only" and (reason := _why_no_negative(call)):
-        return "filtered_only", [f"{reason}, so only this mode is possible"]
+def _usable_mode(settings: ALGSettings, window: Window) -> str:
+    """The mode that can run. If it is not the one that was set, the user is told why."""
     filtered_here = sum(step in window.schedule.steps for step in window.steps)
-    if settings.mode == "fast" and min(filtered_here, stride(len(window.steps))) == 1:
-        return "full", ["the window is too short for fast to save a pass"]
-    return settings.mode, []
+    if settings.mode != "filtered_only" and (reason := _why_no_negative(window.call)):
+        mode, note = "filtered_only", f"{reason}, so only this mode is possible"
+    elif settings.mode == "fast" and min(filtered_here, stride(len(window.steps))) == 1:
+        mode, note = "full", "its duration in this sampler is too short for fast to save a pass"
+    else:
+        return settings.mode
+    window.notes.append(note)
+    reporting.log_early(f"ALG will run as {mode}: {note}.", window.node)
+    return mode
 
 
 def _why_no_negative(call: SamplerCall) -> str | None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from ...filters.lowpass import DownUp, LowPass
-from ...filters.ranges import check_widgets, widget
-from ..lever.settings import check_sigmas, window_length
+from ...filters.ranges import widget
+from ..lever.settings import LeverSettings
 
 MODES = ("full", "fast", "filtered_only")
 MAX_STRENGTH = 2.0
@@ -22,25 +22,20 @@ SHAPES: dict[str, Callable[[float], float]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class ALGSettings:
-    # These two are fractions of all steps.
+class ALGSettings(LeverSettings):
     duration: float = widget(0.1, (0.0, 1.0), step=0.01, advanced=True)
-    delay: float = widget(0.0, (0.0, 1.0), step=0.01, advanced=True)
+    delay: float = widget(0.0, (0.0, 1.0), step=0.01, advanced=True)  # a fraction of all steps
     mode: str = widget("full", choices=MODES, advanced=True)
     shape: str = widget("step", choices=SHAPES, advanced=True)
     restore_first_frame: bool = widget(True, advanced=True)
     filter: LowPass = field(default_factory=DownUp)
-    sigmas: Tensor | None = None  # the whole schedule, if it is split over several samplers
+    sigmas: Tensor | None = None
     strength: float = widget(1.0, (0.0, MAX_STRENGTH), step=0.1, round=0.01)
-
-    def __post_init__(self) -> None:
-        check_widgets(self)
-        check_sigmas(self.sigmas)
 
     def window(self, total_steps: int) -> dict[int, float]:
         """The filter's level at each step of the window: the paper's kappa(t)."""
         start = round(round(self.delay * total_steps, 6))  # twice, so that halves are exact
-        length = window_length(self.duration, total_steps)
+        length = self.window_length(total_steps)
         if start >= total_steps:
             raise ValueError(
                 f"A delay of {self.delay:g} leaves none of the {total_steps} steps to filter. "

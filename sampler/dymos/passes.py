@@ -10,14 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..families.family import Family
-from ..families.start_image import StartImage
+from ..families import family_of
 from ..families.tokens import FirstFrameTokens
 from ..host import hooks
 from ..host.attention import AttentionCall, on_attention, uncompiled
 from ..host.hooks import ModelPass, Options
-from ..host.sampling import SamplerCall
-from ..lever.patch import check_model_takes
 from ..lever.window import Window
 from .attention import biased_attention
 
@@ -35,21 +32,13 @@ _PROBE_QUERIES, _PROBE_BIAS = 8, -20.0  # enough to change any output
 
 
 class BiasedRun:
-    """The hooks of one run of a sampler, and the count of what they did."""
+    """The hooks of one run of a sampler."""
 
-    def __init__(
-        self,
-        call: SamplerCall,
-        family: Family,
-        images: list[StartImage],
-        window: Window,
-        gamma: float,
-    ) -> None:
-        assert family.attention is not None
-        self.call, self.family, self.sites = call, family, family.attention
-        self.images, self.window, self.gamma = images, window, gamma
-        self.passes = 0
-        self.notes: dict[str, None] = {}  # an ordered set
+    def __init__(self, window: Window, gamma: float) -> None:
+        self.call, self.window, self.gamma = window.call, window, gamma
+        self.family = family_of(self.call.patcher)
+        assert self.family.attention is not None
+        self.sites = self.family.attention
         self._override_takes_masks: bool | None = None
 
     def add_hooks(self, options: Options) -> None:
@@ -57,7 +46,6 @@ class BiasedRun:
         hooks.on_pass(options, __name__, self._run_pass)
 
     def _predict(self, x: Tensor, sigma: Tensor, predict: Callable[[], Tensor]) -> Tensor:
-        check_model_takes(self.call, self.images, "DyMoS")
         with uncompiled() if self.window.holds(sigma) else nullcontext():
             return predict()
 
@@ -90,25 +78,24 @@ class BiasedRun:
                 registered.enter_context(layer.register_forward_hook(cursor.leave))
             denoised = model_pass.run()
         if not biased_layers:
-            raise ValueError(NEVER_ACTED.format(family=self.family.name))
+            raise self.window.refusal(NEVER_ACTED.format(family=self.family.name))
         if missed := len(layers) - len(biased_layers):
-            self.notes[f"another node skipped or replaced {missed} of {len(layers)} layers"] = None
+            self.window.notes.append(
+                f"another node skipped or replaced {missed} of {len(layers)} layers"
+            )
         self.window.acted.add(self.window.schedule.step_at(model_pass.sigma))
-        self.passes += sum(is_biased)
+        self.window.passes += sum(is_biased)
         return denoised
 
     def _biased_chunks(self, model_pass: ModelPass) -> list[bool]:
         """The batch is one equal chunk for each cond. The positive's are biased, if at frame 0."""
         positive = self.call.positive_chunks(model_pass)
         later = model_pass.chunks_that_start_later(self.call.encoded_conds("positive"))
-        return [
-            is_positive and not is_later
-            for is_positive, is_later in zip(positive, later, strict=True)
-        ]
+        return [biased and not is_later for biased, is_later in zip(positive, later, strict=True)]
 
     def _locate(self, model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens:
         if (tokens := self.sites.locate(self.call, model_pass, first, count)) is None:
-            raise ValueError(UNKNOWN_TOKENS.format(count=count, family=self.family.name))
+            raise self.window.refusal(UNKNOWN_TOKENS.format(count=count, family=self.family.name))
         return tokens
 
     def _attend(
@@ -131,10 +118,9 @@ class BiasedRun:
     def _taking_masks(self, call: AttentionCall) -> AttentionCall:
         if call.override and self._override_takes_masks is None:
             self._override_takes_masks = _takes_masks(call)
-        if self._override_takes_masks is False:
-            self.notes[NO_MASKS] = None
-            return replace(call, override=None)
-        return call
+            if not self._override_takes_masks:
+                self.window.notes.append(NO_MASKS)
+        return call if self._override_takes_masks else replace(call, override=None)
 
 
 def _takes_masks(call: AttentionCall) -> bool:

@@ -1,11 +1,11 @@
 """Putting DyMoS on a model, and its report."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from .. import record
+from .. import reporting
 from ..families import FAMILIES, family_of, find_start_images
 from ..families.start_image import StartImage
 from ..families.tokens import patch_size
@@ -25,23 +25,8 @@ BYPASSED = (
 
 @dataclass(frozen=True, kw_only=True)
 class DyMoSReport(LeverReport):
-    kind: ClassVar[str] = "dymos"
-    lever: ClassVar[str] = "DyMoS"
-    verb: ClassVar[str] = "bias"
-
-    biased_steps: list[int] = field(default_factory=list)
-    biased_passes: int = 0
-
-    @property
-    def acted_steps(self) -> list[int]:
-        return self.biased_steps
-
-    def followed_by(self, later: "DyMoSReport") -> "DyMoSReport":
-        return replace(
-            super().followed_by(later),
-            biased_steps=[*self.biased_steps, *later.biased_steps],
-            biased_passes=self.biased_passes + later.biased_passes,
-        )
+    kind, lever, verb = "dymos", "DyMoS", "bias"
+    json_names: ClassVar[dict[str, str]] = {"steps": "biased_steps", "passes": "biased_passes"}
 
     def text(self) -> str:
         direction = "more" if self.strength > 0 else "less"
@@ -84,27 +69,19 @@ def sample_with_dymos(call: SamplerCall, node: str | None) -> Tensor:
     settings: DyMoSSettings = call.options[KEY]
     report = DyMoSReport(strength=settings.strength)
     if reason := why_off(settings, call):
-        record.add(replace(report, why_idle=reason), node, early=True)
+        reporting.add(replace(report, why_idle=reason), node, early=True)
         return call.run()
-    window = Window(call, settings, DyMoSReport)
+    window = Window(call, node, settings, DyMoSReport)
     if not window.is_reached:  # It needs no start image then: it may be an upscaler's sampler.
-        record.add(window.describe(report), node, early=True)
+        reporting.add(window.describe(report), node, early=True)
         return call.run()
 
-    images = check_supported(call)
-    run = BiasedRun(call, family_of(call.patcher), images, window, settings.strength)
+    window.images = check_supported(call)
     with call.temporary_options() as options:
         window.add_hooks(options)
-        run.add_hooks(options)
+        BiasedRun(window, settings.strength).add_hooks(options)
         samples = call.run()
-    if not run.passes:
+    if not window.passes:
         raise ValueError(BYPASSED.format(guider=type(call.guider).__name__))
-    report = replace(
-        report,
-        start_image=" and ".join(image.name for image in images),
-        biased_steps=sorted(step + 1 for step in window.acted),
-        biased_passes=run.passes,
-        notes=tuple(run.notes),
-    )
-    record.add(window.describe(report), node)
+    reporting.add(window.describe(report), node)
     return samples

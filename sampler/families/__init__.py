@@ -134,7 +134,7 @@ def adapter_sites(model: Any) -> AdapterSites:
         names = dict.fromkeys(each.adapter.name for each in FAMILIES if each.adapter)
         raise ValueError(
             f"Adapters work with {', '.join(names)} models, and this one is {family.name}. "
-            "MotionStoneSampler needs no adapter."
+            "Set the Motion (MotionStoneSampler) needs no adapter."
         )
     return family.adapter
 

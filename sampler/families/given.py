@@ -7,25 +7,24 @@ from ..host.sampling import SamplerCall
 from . import family_of
 from .concatenated import KEY as CONCATENATED
 from .concatenated import has_tracks
-from .held_frames import appended_guides
+from .held_frames import guide_times
 from .start_image import frame_mask_values
 
 
 def clip_length(call: SamplerCall) -> int:
     """The clip's latent frames, without the guides that LTX appends to them."""
-    return call.video.shape[2] - sum(map(len, appended_guides(call)))
+    return call.video.shape[2] - len(guide_times(call))
 
 
 def what_fixes_motion(call: SamplerCall) -> str | None:
     """The input that dictates the motion, in words. None if only the first frame is given."""
-    family, guides = family_of(call.patcher), appended_guides(call)
+    family = family_of(call.patcher)
     condition, mask = call.positive_value(CONCATENATED), call.positive_value("concat_mask")
     channels, length = call.video.shape[1], clip_length(call)
     has_control = condition is not None and _has_picture(condition[:, :-channels])
     if has_control or any(call.positive_value(key) is not None for key in family.control_keys):
         return "a control video or a camera path"
-    # (batch, axis, token, start and end): this is the latest frame at which a guide's token ends.
-    if guides and call.positive_value("keyframe_idxs")[0, 0, :, 1].max() > 1:
+    if any(end > 1 for _, end in guide_times(call).values()):
         return "a guide after its first frame"
     opening = call.positive_value(family.unpredicted)
     has_later_frames = [

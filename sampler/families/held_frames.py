@@ -12,8 +12,8 @@ def held_frames(call: SamplerCall) -> StartImage | None:
     if call.noise_mask is None or not call.model_sees_held_frames_clean:
         return None
     mask = frame_mask_values(call.noise_mask).tolist()
-    guides = appended_guides(call)
-    length = len(mask) - sum(map(len, guides))
+    times = guide_times(call)
+    guides, length = _grouped(times), len(mask) - len(times)
     # Held means held more than the other frames: an equal mask on all marks a source video.
     generated = min(1.0, max(mask[:length]))
     in_clip = [frame for frame in range(length) if mask[frame] < generated]
@@ -30,7 +30,7 @@ def held_frames(call: SamplerCall) -> StartImage | None:
     marker = "guiding_frame_index"
     return StartImage(
         name,
-        opens_clip=0 in in_clip or any(_guide_start(call, frame) == 0 for frame in appended),
+        opens_clip=0 in in_clip or any(times[frame][0] == 0 for frame in appended),
         frames=in_clip + appended,
         key=marker if call.positive_value(marker) is not None else None,
         apply_filter=lambda index, low_pass: index,
@@ -38,28 +38,24 @@ def held_frames(call: SamplerCall) -> StartImage | None:
     )
 
 
-def appended_guides(call: SamplerCall) -> list[list[int]]:
-    """The latent frames of each guide that LTXVAddGuide appended."""
+def guide_times(call: SamplerCall) -> dict[int, list[float]]:
+    """The start and end, in the clip's frames, of each latent frame that LTXVAddGuide appended."""
     coordinates = call.positive_value("keyframe_idxs")  # (batch, axis, token, start and end)
     if coordinates is None:
-        return []
+        return {}
     frames, height, width = call.video.shape[2:]
     times = coordinates[0, 0, :: height * width].tolist()
+    return dict(enumerate(times, frames - len(times)))
+
+
+def _grouped(times: dict[int, list[float]]) -> list[list[int]]:
+    """The latent frames of each guide."""
     guides: list[list[int]] = []
-    previous_end = None
-    for frame, (start, end) in enumerate(times, frames - len(times)):
-        if start != previous_end:
+    for frame, (start, _) in times.items():
+        if not guides or start != times[frame - 1][1]:
             guides.append([])
         guides[-1].append(frame)
-        previous_end = end
     return guides
-
-
-def _guide_start(call: SamplerCall, latent_frame: int) -> float:
-    """The frame of the clip at which an appended latent frame applies."""
-    frames, height, width = call.video.shape[2:]
-    token = (latent_frame - frames) * height * width  # from the end
-    return float(call.positive_value("keyframe_idxs")[0, 0, token, 0])
 
 
 def _is_control(call: SamplerCall, guide_length: int, video_length: int) -> bool:

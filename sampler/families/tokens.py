@@ -5,7 +5,7 @@ its own, at the first frame's time. Those count as the first frame too.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..host.hooks import ModelPass
 from ..host.sampling import SamplerCall
-from .held_frames import appended_guides, held_frames
+from .held_frames import guide_times, held_frames
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,15 @@ def patch_size(network: torch.nn.Module) -> tuple[int, int, int]:
     return frames, rows, columns
 
 
-def _token_grid(model_pass: ModelPass) -> tuple[int, int]:
+def token_grid(network: torch.nn.Module, video_shape: Sequence[int]) -> list[int]:
+    """The frames, rows and columns of a latent's tokens."""
+    sizes = zip(video_shape[2:], patch_size(network), strict=True)
+    return [math.ceil(size / step) for size, step in sizes]
+
+
+def _token_counts(model_pass: ModelPass) -> tuple[int, int]:
     """The tokens of one frame, and of the whole clip."""
-    sizes = zip(model_pass.video_shape[2:], patch_size(model_pass.network), strict=True)
-    frames, height, width = (math.ceil(size / step) for size, step in sizes)
+    frames, height, width = token_grid(model_pass.network, model_pass.video_shape)
     return height * width, frames * height * width
 
 
@@ -58,7 +63,7 @@ def video_last(
     call: SamplerCall, model_pass: ModelPass, first: int, count: int
 ) -> FirstFrameTokens | None:
     """CogVideoX: text, then video. Only the video's queries are changed, as by DyMoS's authors."""
-    frame, video = _token_grid(model_pass)
+    frame, video = _token_counts(model_pass)
     if count < video:
         return None
     keys = _span(count, count - video + first * frame, frame)
@@ -69,7 +74,7 @@ def video_only(
     call: SamplerCall, model_pass: ModelPass, first: int, count: int
 ) -> FirstFrameTokens | None:
     """Wan and Kandinsky. Wan Fun Control can have one reference frame before the video."""
-    frame, video = _token_grid(model_pass)
+    frame, video = _token_counts(model_pass)
     has_reference = getattr(model_pass.network, "ref_conv", None) is not None
     reference = frame if has_reference and "reference_latent" in model_pass.inputs else 0
     return video_last(call, model_pass, first, count) if count == reference + video else None
@@ -79,7 +84,7 @@ def hunyuan(
     call: SamplerCall, model_pass: ModelPass, first: int, count: int
 ) -> FirstFrameTokens | None:
     """Text, HunyuanCustom's start image, then video. The text's queries are changed too."""
-    frame, video = _token_grid(model_pass)
+    frame, video = _token_counts(model_pass)
     image = frame if "ref_latent" in model_pass.inputs else 0
     if count < image + video:
         return None
@@ -95,7 +100,7 @@ def ltx(
 
     The network drops the guides' tokens whose noise mask is negative.
     """
-    frame, total = _token_grid(model_pass)
+    frame, total = _token_counts(model_pass)
     keys, is_clip = _span(total, first * frame, frame), _span(total, 0, total)
     guides = model_pass.inputs.get("keyframe_idxs")  # (batch, axis, token, start and end)
     if guides is not None and guides.shape[2]:
@@ -108,10 +113,9 @@ def ltx(
 
 def _shows_start_image(call: SamplerCall, model_pass: ModelPass) -> Tensor:
     """For each of LTX's guide frames in a pass. A control video starts at frame 0 too."""
-    images, area = held_frames(call), call.video[0, 0, 0].numel()
-    frames = [frame for guide in appended_guides(call) for frame in guide]
-    is_image = torch.tensor([images is not None and frame in images.frames for frame in frames])
-    shows: Tensor = is_image & (call.positive_value("keyframe_idxs")[0, 0, ::area, 0].cpu() == 0)
+    images = held_frames(call)
+    held, times = images.frames if images else [], guide_times(call)
+    shows = torch.tensor([frame in held and start == 0 for frame, (start, _) in times.items()])
     in_window = model_pass.guides_in_window
     return shows if in_window is None else shows[in_window]
 

@@ -1,7 +1,6 @@
 """The hook that computes the two branches of classifier-free guidance (CFG)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import comfy.samplers
@@ -13,36 +12,18 @@ from .hooks import Options
 _HOOK = "sampler_calc_cond_batch_function"
 
 
-@dataclass(frozen=True)
 class CFGRequest:
     """The host's request for the positive and negative predictions, which it then combines."""
 
-    _arguments: dict[str, Any]
-    _predict: Callable[[dict[str, Any]], list[Tensor]]
-
-    @property
-    def conds(self) -> list[Any]:
-        """The positive's conds and the negative's. The negative's are None at cfg 1."""
-        return list(self._arguments["conds"])
-
-    @property
-    def x(self) -> Tensor:
-        x: Tensor = self._arguments["input"]
-        return x
-
-    @property
-    def sigma(self) -> Tensor:
-        sigma: Tensor = self._arguments["sigma"]
-        return sigma
-
-    @property
-    def options(self) -> Options:
-        options: Options = self._arguments["model_options"]
-        return options
-
-    @property
-    def has_several_gpus(self) -> bool:
-        return "multigpu_clones" in self.options
+    def __init__(
+        self, arguments: dict[str, Any], predict: Callable[[dict[str, Any]], list[Tensor]]
+    ) -> None:
+        self._arguments, self._predict = arguments, predict
+        self.conds: list[Any] = list(arguments["conds"])  # At cfg 1 the negative's are None.
+        self.x: Tensor = arguments["input"]
+        self.sigma: Tensor = arguments["sigma"]
+        self.options: Options = arguments["model_options"]
+        self.has_several_gpus = "multigpu_clones" in self.options
 
     def predict(self, conds: list[Any], x: Tensor) -> list[Tensor]:
         """The denoised latent under each of `conds`."""

@@ -38,6 +38,10 @@ class JobGraph:
     is_unreadable: bool = False
     _signatures: dict[str | None, str] = field(default_factory=lambda: {None: ""})
 
+    @property
+    def running_display_id(self) -> str | None:
+        return self.nodes[self.running].display_id if self.running else None
+
     def signature(self, node_id: str | None) -> str:
         """A hash of a node and all upstream of it, like the key that the host caches it under.
 
@@ -156,17 +160,6 @@ def output_is_wired(index: int) -> bool:
     The host's cache looks only at inputs, so it would go on serving a result that lacks the output.
     """
     graph = read_graph()
-    if graph.running is None or graph.nodes[graph.running].display_id != graph.running:
+    if graph.running is None or graph.running_display_id != graph.running:
         return True  # The readers of a loop's copy of a node are not in the graph yet.
     return any([graph.running, index] in node.links.values() for node in graph.nodes.values())
-
-
-class JobStartNode(io.ComfyNode):
-    """A node that is told when a job starts, even if its result is then served from the cache."""
-
-    @classmethod
-    def on_job_start(cls) -> None: ...
-
-    @classmethod
-    def fingerprint_inputs(cls, **inputs: Any) -> Any:
-        cls.on_job_start()  # This is the only method of a cached node that the host calls.

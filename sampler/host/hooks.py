@@ -112,12 +112,6 @@ class ModelPass:
         return Size(self.inputs.get("latent_shapes", [self.x.shape])[0])
 
     @property
-    def positive_chunk(self) -> int | None:
-        """The batch is one equal chunk for each cond. This is the index of the positive's."""
-        branches: list[int] = self.transformer_options.get("cond_or_uncond", [])
-        return branches.index(0) if 0 in branches else None
-
-    @property
     def first_frame_index(self) -> int | None:
         """Where the clip's first latent frame is in this pass. A context window may lack it."""
         window = self.transformer_options.get("context_window")

@@ -6,9 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .. import record
-from ..families.start_image import StartImage
-from ..host.conds import model_inputs
+from .. import reporting
 from ..host.graph import running_node
 from ..host.hooks import Options
 from ..host.sampling import SamplerCall, wrap_sampler
@@ -34,23 +32,12 @@ def add_lever(
 
     def wrapper(call: SamplerCall) -> Tensor:
         for other in replaced:
-            record.add(ReplacedReport(name), other, early=True)
+            reporting.add(ReplacedReport(name), other, early=True)
         return sample(call, node)
 
-    patched = wrap_sampler(model, key, record.recorded(wrapper, node))
+    patched = wrap_sampler(model, key, reporting.recorded(wrapper, node))
     patched.model_options |= {key: settings, _NODES: by_key | {key: nodes}}
     return patched
-
-
-def check_model_takes(call: SamplerCall, images: list[StartImage], lever: str) -> None:
-    """During a run: refuse a start image in the conditioning that the model is never given."""
-    accepted = {name for cond in call.encoded_conds("positive") for name in model_inputs(cond)}
-    for image in images:
-        if not image.frames and image.model_inputs[0] not in accepted:
-            raise ValueError(
-                f"{lever} found a {image.name}, but this model ignores it. Load the "
-                "image-to-video checkpoint that goes with this conditioning."
-            )
 
 
 def give_whole_schedule(options: Options, sigmas: Tensor) -> None:

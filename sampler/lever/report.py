@@ -1,9 +1,8 @@
 """What a lever did in a sampler, or why it did nothing. Steps count from 1 here."""
 
-from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, TypeVar
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar, TypeVar
 
 from ..record import RecordEntry, RunReport
 
@@ -24,8 +23,11 @@ def format_steps(steps: Collection[int]) -> str:
 class LeverReport(RunReport):
     lever: ClassVar[str]  # its name, such as "ALG"
     verb: ClassVar[str]  # what it does to a step, such as "filter"
+    json_names: ClassVar[dict[str, str]]  # of `steps` and `passes`
 
     strength: float
+    steps: list[int] = field(default_factory=list)  # that it acted in
+    passes: int = 0  # of the model, that it added or changed
     why_idle: str = ""  # why it acted in no step
     start_image: str = ""
     steps_left: list[int] = field(default_factory=list)  # of the window, for a later sampler
@@ -35,14 +37,15 @@ class LeverReport(RunReport):
     postponed: int = 0  # steps by which the window was moved later; see window.py
     notes: tuple[str, ...] = ()
 
-    @property
-    @abstractmethod
-    def acted_steps(self) -> list[int]: ...
+    def json_fields(self) -> dict[str, Any]:
+        return {self.json_names.get(name, name): value for name, value in asdict(self).items()}
 
     def followed_by(self: L, later: L) -> L:
         """One report for this segment of a run and the next."""
         return replace(
-            later if later.acted_steps or not self.acted_steps else self,
+            later if later.steps or not self.steps else self,
+            steps=self.steps + later.steps,
+            passes=self.passes + later.passes,
             last_step=later.last_step,
             steps_left=later.steps_left,
             notes=tuple(dict.fromkeys(self.notes + later.notes)),
@@ -52,17 +55,17 @@ class LeverReport(RunReport):
         if not self.total_steps:
             return f"{self.lever} is off: {self.why_idle}."
         notes = list(self.notes)
-        if self.acted_steps and self.steps_left:
+        if self.steps and self.steps_left:
             notes.append(
-                f"the window goes on over {format_steps(self.steps_left)}, in the next sampler"
+                f"leaves {format_steps(self.steps_left)} to the next sampler's {self.lever}"
             )
         if self.estimated:
             notes.append("the steps are estimated, so wire the whole schedule to `sigmas`")
         notes += last_notes
-        if not self.acted_steps:
+        if not self.steps:
             reasons = "; ".join([self.why_idle, *notes])
             return f"{self.lever}: no {self.verb}ed step in this sampler, {reasons}."
-        acted = f"{self.verb}ed {format_steps(self.acted_steps)} of {self.total_steps}"
+        acted = f"{self.verb}ed {format_steps(self.steps)} of {self.total_steps}"
         parts = "; ".join([acted, cost, *notes])
         return f"{self.lever} ({', '.join(settings)}): {parts}."
 
@@ -71,7 +74,7 @@ def unfinished_windows(entries: Sequence[RecordEntry]) -> list[str]:
     """A warning for each lever whose window reaches past the last sampler that had it."""
     last_runs = {e.report.lever: e.report for e in entries if isinstance(e.report, LeverReport)}
     return [
-        f"{lever} did not {run.verb} {format_steps(run.steps_left)} of its window. Put it on the "
+        f"{lever} did not {run.verb} {format_steps(run.steps_left)}. Put it on the "
         "model of the next sampler too."
         for lever, run in last_runs.items()
         if run.steps_left

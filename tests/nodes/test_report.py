@@ -165,6 +165,23 @@ def test_the_first_of_two_alg_nodes_says_that_it_did_not_act():
     assert "did not act" in graph.label("first")["sampler"][0]["text"]
 
 
+def test_a_refusal_from_inside_the_sampler_is_put_on_the_node_that_refused():
+    graph = Graph(scene=5)
+    prompts = dict(positive=graph.positive, negative=["start", 1], empty_conditioning=["start", 1])
+    model = graph.add("off", "DyMoSPatchModel", model=graph.alg(), strength=0)
+    graph.add(
+        "sampler", "SamplerCustomAdvanced", latent_image=graph.latent,
+        guider=graph.add("guider", "PerpNegGuider", model=model, cfg=2, neg_scale=1, **prompts),
+        noise=graph.add("noise", "RandomNoise", noise_seed=1),
+        sampler=graph.add("euler", "KSamplerSelect", sampler_name="euler"),
+        sigmas=graph.add("sigmas", "ManualSigmas", sigmas="1, 0.5, 0"),
+    )  # fmt: skip
+    graph.add("report", "UnfreezeReport", latent=["sampler", 0])
+    assert "ALG cannot work with" in graph.run()
+    assert graph.label("alg")["sampler"][0]["text"].startswith("Refused: ALG cannot work with")
+    assert graph.label("off") == {}
+
+
 def test_a_saved_video_holds_the_record_also_when_only_the_saving_ran():
     graph = Graph(scene=6)
     latent = graph.sample("sampler", graph.alg(strength=1.5))

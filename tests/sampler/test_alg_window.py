@@ -103,7 +103,7 @@ def test_strength_0_on_the_first_expert_alone_gives_stocks_clip(job):
 
 def test_only_a_graph_that_lacks_alg_on_the_first_expert_is_told_so(job, caplog):
     split(job, job.with_alg(), 4, 2, 1.0)
-    assert "the window is step 1, so the model that runs there needs ALG" in caplog.text
+    assert "ALG is set for step 1, so the model that runs there needs ALG" in caplog.text
 
 
 def test_an_unknown_part_is_reported_as_estimated_until_sigmas_is_wired(job, caplog):
