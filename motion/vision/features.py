@@ -4,7 +4,6 @@ Positions are (N, points, 2): x and y in pixels from the centre of each of N gre
 of it runs on the CPU.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,34 +49,21 @@ def find_corners(pictures: Tensor) -> Tensor:
     return corners - pictures.new_tensor([width - 1, height - 1]) / 2
 
 
-@dataclass(frozen=True)
 class Patches:
-    """The surroundings of some points of N pictures, to be found in N others, or one's in any."""
+    """The surroundings of some points of (N, 1, h, w) pictures.
 
-    pictures: Tensor  # (N, 1, h, w)
-    points: Tensor
+    They are to be found in N other pictures, or one picture's in any number.
+    """
 
-    @property
-    def size(self) -> torch.Size:
-        return self.pictures.shape[-2:]
-
-    @cached_property
-    def texture(self) -> Tensor:
-        """(N, points): from 0 on a blank patch to 1 on one that is well above the noise."""
+    def __init__(self, pictures: Tensor, points: Tensor) -> None:
+        self.pictures, self.points, self.size = pictures, points, pictures.shape[-2:]
+        self._fine = _Level(pictures, points, 1)
         strength = _trace(self._fine.structure)
-        return strength / (strength + NOISE**2)
-
-    @cached_property
-    def whitening(self) -> Tensor:
-        """(N, points, 2, 2): scales a shift by how well it shows. Along an edge, it hardly does."""
-        structure = self._fine.structure
-        unit = 2 * structure / (_trace(structure)[..., None, None] + 1e-12)
-        factor: Tensor = torch.linalg.cholesky(unit + 1e-4 * torch.eye(2))
-        return factor.mT
-
-    @cached_property
-    def _fine(self) -> "_Level":
-        return _Level(self.pictures, self.points, 1)
+        # (N, points): from 0 on a blank patch to 1 on one that is well above the noise.
+        self.texture = strength / (strength + NOISE**2)
+        # (N, points, 2, 2): scales a shift by how well it shows. Along an edge, it hardly does.
+        unit = 2 * self._fine.structure / (strength[..., None, None] + 1e-12)
+        self.whitening: Tensor = torch.linalg.cholesky(unit + 1e-4 * torch.eye(2)).mT
 
     @cached_property
     def _coarse(self) -> list["_Level"]:

@@ -60,23 +60,25 @@ def lucas_kanade_step(
     return flow + (solved - flow).clamp_(-max_step, max_step)
 
 
-def shifted_flows(flow: Tensor, distance: int) -> list[Tensor]:
-    """Each cell with the vector from `distance` cells above it, below, to its left and right."""
-    rows, columns = flow.shape[-2:]
-    padded = F.pad(flow, (distance,) * 4, mode="replicate")
-    corners = (0, distance), (2 * distance, distance), (distance, 0), (distance, 2 * distance)
-    return [padded[..., y : y + rows, x : x + columns] for y, x in corners]
-
-
-def adopt_best(
-    flow: Tensor, candidates: list[Tensor], mismatch: Callable[[Tensor], Tensor], ratio: float = 1
+def adopt_neighbours(
+    flow: Tensor,
+    distance: int,
+    mismatch: Callable[[Tensor], Tensor],
+    *,
+    ratio: float = 1,
+    also: Sequence[Tensor] = (),
 ) -> Tensor:
     """PatchMatch's propagation, which sharpens a flow's edges.
 
-    Each cell takes the candidate of least `mismatch`, if that is under `ratio` times its own.
+    A cell tries the vectors `distance` cells above it, below, to its left and right, and those in
+    `also`. It takes the one of least `mismatch`, if that is under `ratio` times its own.
     """
+    rows, columns = flow.shape[-2:]
+    padded = F.pad(flow, (distance,) * 4, mode="replicate")
+    corners = (0, distance), (2 * distance, distance), (distance, 0), (distance, 2 * distance)
+    neighbours = [padded[..., y : y + rows, x : x + columns] for y, x in corners]
     least = ratio * mismatch(flow)
-    for candidate in candidates:
+    for candidate in (*neighbours, *also):
         error = mismatch(candidate)
         flow = torch.where((error < least)[:, None], candidate, flow)
         least = torch.minimum(least, error)
@@ -148,8 +150,8 @@ class Pyramid:
     def flow(self) -> Tensor:
         flow = median3(_match_blocks(self.coarse))
         flow = self.coarse.refine(flow.repeat_interleave(2, -1).repeat_interleave(2, -2))
-        candidates = [*shifted_flows(flow, NEIGHBOUR_DISTANCE), torch.zeros_like(flow)]
-        flow = adopt_best(flow, candidates, self.coarse.mismatch)
+        at_rest = torch.zeros_like(flow)
+        flow = adopt_neighbours(flow, NEIGHBOUR_DISTANCE, self.coarse.mismatch, also=[at_rest])
         return self.fine.refine(median3(self.fine.refine(flow)))
 
     @classmethod

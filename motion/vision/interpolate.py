@@ -16,14 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..frames import WORKING_SIDE, block_average
-from .flow import (
-    Pyramid,
-    adopt_best,
-    central_gradient,
-    lucas_kanade_step,
-    shifted_flows,
-    structure_tensor,
-)
+from .flow import Pyramid, adopt_neighbours, central_gradient, lucas_kanade_step, structure_tensor
 from .maps import cells_of, median3
 from .resample import gaussian_blur, gaussian_pool, upsample
 from .warp import (
@@ -68,9 +61,8 @@ class InBetweens:
         fine = _fine_pictures(first, second, views)
         coarse = F.avg_pool2d(fine, 2)
         flow = _splatted_flow(coarse)
-        neighbours = shifted_flows(flow, ADOPT_DISTANCE)
-        flow = median3(adopt_best(flow, neighbours, partial(_mismatch, coarse), ADOPT_RATIO))
-        self._midway_flow = _refine(fine, flow)
+        flow = adopt_neighbours(flow, ADOPT_DISTANCE, partial(_mismatch, coarse), ratio=ADOPT_RATIO)
+        self._midway_flow = _refine(fine, median3(flow))
 
     @torch.inference_mode()
     def at(self, share: float) -> Tensor:
