@@ -93,7 +93,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _parse_verdicts(text: str) -> list[str]:
     preload_torch()
-    from ..motion.meter.verdict import Verdict
+    from ..motion.meter.measurement import Verdict
 
     names = [re.sub(r"[-_\s]+", " ", name).strip().lower() for name in text.split(",")]
     if unknown := [name for name in names if name not in get_args(Verdict)]:

@@ -7,7 +7,7 @@ from .meter import Measurement
 from .scale import HIGHEST
 from .target import Miss, Target, is_within
 
-BARELY_MOVES = "the subject barely moves, but passes: set min_object to 2 to fail such takes"
+BARELY_MOVES = "the subject barely moves (to fail such takes, set min_object to 2)"
 AMBIGUOUS = "it is unclear whether the subject or the camera moves, so the scores may be swapped"
 
 
@@ -29,12 +29,12 @@ class Judgement:
 
     @property
     def reason(self) -> str:
-        """What decided it, then all else that the meter saw."""
-        parts = [miss.reason for miss in self.misses] or [self.caveat]
+        """Each miss, then all else that the meter saw."""
+        parts = [miss.reason for miss in self.misses]
         if motion := self.motion:
-            if motion.frozen or not any(parts):
+            if motion.frozen or (self.passed and not self.caveat):
                 parts.append(motion.headline())
-            parts.append(motion.other_events())
+            parts += [self.caveat, motion.other_events()]
             if motion.ambiguous:
                 parts.append(AMBIGUOUS)
         return "; ".join(dict.fromkeys(filter(None, parts)))

@@ -1,12 +1,17 @@
 """A node's input clip: opening it, measuring it, and whether it is a batch of clips."""
 
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
+import folder_paths
 from comfy.model_management import get_torch_device
 from comfy.utils import ProgressBar
 from comfy_api.latest import Input
 from torch import Tensor
 
+from ..media.decoding import VideoError
 from ..media.video import VideoClip
 from ..motion.frames import ClipError, TimedFrame, with_times
 from ..motion.meter import Measurement, measure_stream
@@ -34,9 +39,29 @@ def clip_from_inputs(images: Tensor | None, fps: float, video: Input.Video | Non
     if video is None:
         raise ClipError("There is no clip to measure. Wire images or video.")
     if path := unedited_file(video):
-        return VideoClip.open(path)
+        return VideoClip.open(loaded_file(path))
     components = video.get_components()
     return VideoClip(components.images, float(components.frame_rate))
+
+
+def loaded_file(source: str) -> Path:
+    if Path(source).is_dir():  # the input folder itself, which is what an empty Load Video names
+        raise VideoError(
+            "Load Video has no clip. Upload a clip there, or choose one from its list."
+        )
+    return Path(source)
+
+
+@contextmanager
+def without_folders() -> Iterator[None]:
+    """For `execute`: name a bad file as Load Video does, and not by its path on the server."""
+    try:
+        yield
+    except VideoError as error:
+        message = str(error)
+        for kind in ("input", "output", "temp"):
+            message = message.replace(f"{folder_paths.get_directory_by_type(kind)}{os.sep}", "")
+        raise VideoError(message) from None
 
 
 def with_progress(timed_frames: Iterable[TimedFrame], bar: ProgressBar) -> Iterator[TimedFrame]:

@@ -17,13 +17,19 @@ from ..media.reports import versioned
 from ..motion.estimator import BUNDLED, KIND, load_estimator
 from ..motion.frames import TimedFrame
 from ..motion.meter import Flow, Measurement, SpeedMap, measure_stream
-from ..motion.meter.verdict import Verdict
+from ..motion.meter.measurement import Verdict
 from ..motion.plot import plot
 from ..motion.scale import camera_intensity, object_intensity
 from ..motion.tint import tint_motion
 from ..sampler.host.graph import output_is_wired
 from ..sampler.host.memory import clean_up
-from .clip_input import BATCH_CAPTION, batch_warning, clip_from_inputs, with_progress
+from .clip_input import (
+    BATCH_CAPTION,
+    batch_warning,
+    clip_from_inputs,
+    with_progress,
+    without_folders,
+)
 from .inputs import fps_input, mask_inputs, validate_fps
 from .model_folder import find_weights, list_weights, weights_fingerprint
 from .status import node_ui
@@ -102,6 +108,7 @@ class MotionStoneEstimate(io.ComfyNode):
         return output_is_wired(_OVERLAY_OUTPUT), weights_fingerprint(estimator)
 
     @classmethod
+    @without_folders()
     def execute(
         cls,
         images: Tensor | None = None,

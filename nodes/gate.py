@@ -121,8 +121,7 @@ class MotionGate(io.ComfyNode):
 
         index = best([take.judgement for take in takes])
         passed, details = takes[index].judgement.passed, _describe_takes(takes, index)
-        opening = f"{warning}\n" if warning else ""
-        reason = f"{opening}No take passed.\n{details}"
+        reason = "\n".join(filter(None, [warning, "No take passed.", details]))
         frames = apply_on_fail(takes[index].frames, passed=passed, on_fail=choice, reason=reason)
         report = {
             "passed": passed,
@@ -134,7 +133,8 @@ class MotionGate(io.ComfyNode):
                 for number, take in enumerate(takes)
             ],
         }
-        text = f"{opening}{_describe_outcome(index, passed, choice)}\n{details}"
+        outcome = _describe_outcome(index, len(takes), passed, choice)
+        text = "\n".join(filter(None, [warning, outcome, details]))
         data = json.dumps(versioned(report), indent=2)
         return io.NodeOutput(frames, passed, index, data, ui=node_ui(text, report=data))
 
@@ -201,10 +201,12 @@ def _describe_takes(takes: Sequence[_GatedTake], best_index: int) -> str:
     return "\n".join([*lines, *dict.fromkeys(notes), f"Scored at {rates} fps."])
 
 
-def _describe_outcome(index: int, passed: bool, on_fail: str) -> str:
+def _describe_outcome(index: int, count: int, passed: bool, on_fail: str) -> str:
     """Says nothing of what the job kept: a switch may use another take, even if this is cached."""
+    if not passed and on_fail != KEEP_BEST:
+        return "No take passes here, so images is blocked."
+    if count == 1:
+        return ""
     if passed:
         return f"Take {index} is the best here."
-    if on_fail == KEEP_BEST:
-        return f"No take passes here. Take {index} is the nearest."
-    return "No take passes here, so images is blocked."
+    return f"No take passes here. Take {index} is the nearest."

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..media.reports import versioned
 from ..motion.frames import with_times
 from ..motion.meter import Event
-from ..motion.meter.events.event import listed
+from ..motion.meter.measurement import listed
 from ..motion.metrics import Encoder, score_clip
 from ..sampler.host.memory import clean_up
 from .clip_input import batch_warning, with_progress

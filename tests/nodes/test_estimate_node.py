@@ -82,6 +82,14 @@ def test_the_overlay_marks_the_object_and_nothing_far_from_it(frames, bar):
     assert not tinted.any()
 
 
+def test_a_bad_file_is_named_without_the_servers_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_paths, "input_directory", str(tmp_path))
+    (tmp_path / "bad.mp4").write_text("not a video")
+    for name, message in (("bad.mp4", r"^bad\.mp4 is not a video"), ("", "Upload a clip")):
+        with pytest.raises(ValueError, match=message):
+            estimate(None, video=InputImpl.VideoFromFile(str(tmp_path / name)))
+
+
 def test_a_video_is_scored_at_its_own_rate(frames, tmp_path):
     write_video(tmp_path / "clip.mp4", frames, 4)
     in_memory = Types.VideoComponents(images=frames, frame_rate=Fraction(4))

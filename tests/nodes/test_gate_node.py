@@ -56,6 +56,7 @@ def test_a_batch_a_list_and_a_list_of_batches_give_the_same_take():
         assert (images.equal(FAST), passed, index) == (True, True, 2)
         assert report == as_batch.args[3]
     assert [take["passed"] for take in json.loads(report)["takes"]] == [False, True, True, False]
+    assert as_batch.ui["text"][0].startswith("Take 2 is the best here.")
     assert "Scored at 8 fps" in as_batch.ui["text"][0]
 
 
@@ -186,7 +187,7 @@ def test_in_the_queue_a_retry_runs_only_after_a_failed_take():
     for _ in ("run", "cached"):  # the second gate would refuse that single picture
         outputs = client.run(graph).outputs
         assert outputs.keys() == {"gate", "save"}
-        assert outputs["gate"]["text"][0].startswith("Take 0 is the best here.")
+        assert outputs["gate"]["text"][0].startswith("Take 0 passes: frozen")
         assert json.loads(outputs["gate"]["report"][0])["passed"]
     assert client.run(retrying()).outputs.keys() == {"gate", "second gate", "save"}
 
