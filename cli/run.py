@@ -8,16 +8,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..client.graph import Graph, title
-from ..client.inputs import reads_mask
+from ..client.graph import Graph, reads_mask, title
 from ..client.options import with_options
 from ..client.queue import Client, Progress
 from ..client.replies import Result
 from ..client.server import start_server
+from ..client.settings import split_setting
 from ..client.workflow import load_workflow, shipped_workflows, with_report
 from ..media.files import check_output, locked, reserve_name
 from ..media.pictures import check_picture
-from .main import log, printable
+from .main import checking_options, log, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,14 +52,18 @@ def add_workflow_arguments(parser: argparse.ArgumentParser, set_help: str) -> No
 
 def run(args: argparse.Namespace) -> int:
     # Everything that can be checked without a server is checked before one starts.
+    output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
+    with checking_options(args):
+        for setting in args.set:
+            split_setting(setting)
+        given = Client(args.server) if args.server else None
+        check_output(output, (".mp4",), must_be_new=bool(args.output) and not args.overwrite)
     check_picture(args.image)
     workflow = load_workflow(args.workflow)
     unchecked = with_options(workflow, "", args.prompt, args.seed, args.set, schemas=None)
-    output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
-    check_output(output, (".mp4",), must_be_new=bool(args.output) and not args.overwrite)
     with (
         locked(output) if args.output else nullcontext(),
-        _connect(args.server) as (client, downloaded),
+        _connect(given) as (client, downloaded),
     ):
         schemas = client.schemas_for([unchecked])
         image = client.upload(args.image, as_mask=reads_mask(workflow))
@@ -77,21 +81,19 @@ def run(args: argparse.Namespace) -> int:
 
 
 @contextmanager
-def _connect(address: str | None) -> Iterator[tuple[Client, dict[str, bool]]]:
+def _connect(client: Client | None) -> Iterator[tuple[Client, dict[str, bool]]]:
     """Yield a client, and a dict for the caller to fill: is each `Output.path` downloaded yet?
 
     On exit, also after an error, a file that only the server has is kept and its path is printed.
     """
     server, downloaded = None, dict[str, bool]()
     with ExitStack() as stack:
-        if address:
-            client = Client(address)
-        else:
+        if client is None:
             log("Starting ComfyUI...")
             server = stack.enter_context(start_server())
             if server.on_cpu:
                 log("No GPU was found, so it runs on the CPU.")
-            client = server.client()
+            client = server.client
         try:
             yield client, downloaded
         finally:

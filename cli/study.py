@@ -4,8 +4,10 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from ..client.settings import split_setting
 from ..study.request import GOALS, Request
-from .main import log
+from .main import checking_options, log
+from .numbers import positive_int
 from .run import add_workflow_arguments
 
 _EPILOG = """arms are written BASE[,SETTING=VALUE...], and BASE is one of:
@@ -40,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--arm", action="append", help="what to compare; may be repeated (default: modes)")
     add("--baseline", metavar="ARM", help="what to compare with (default: stock)")
     add("--prompt", metavar="TEXT", help="for pictures that have none; {name} is the file's name")
-    add("--seeds", type=int, metavar="N", help="clips for each case and arm (default: 1)")
+    add("--seeds", type=positive_int, metavar="N", help="clips for each case and arm (default: 1)")
     add("--seed", type=int, help="the seed that the cases' seeds derive from (default: 0)")
     add(
         "--server",
@@ -73,8 +75,12 @@ def run(args: argparse.Namespace) -> int:
     from ..study.statistics import min_units
 
     options = {option.name: getattr(args, option.name) for option in fields(Request)}
-    request = Request(**{name: value for name, value in options.items() if value is not None})
-    with Servers(args.server or ()) as servers:
+    with checking_options(args):
+        request = Request(**{name: value for name, value in options.items() if value is not None})
+        for setting in request.set:
+            split_setting(setting)
+        servers = Servers(args.server or ())
+    with servers:
         study = Study(request, servers, log)
         per_arm, arms = len(study.blocks), [arm.name for arm in study.arms]
         print(f"{per_arm * len(arms)} jobs, {per_arm} in each arm:", *arms, sep="\n  ")

@@ -11,7 +11,7 @@ from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import cache
 from http.client import responses
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import aiohttp
@@ -35,11 +35,6 @@ class TransientError(ServerLostError):
     """A request failed in a way that is worth retrying."""
 
 
-def public_address(address: str) -> str:
-    """An address without its user, password and query, to show or to store."""
-    return str(_parse(address).with_user(None).with_query(None).with_fragment(None)).rstrip("/")
-
-
 def _parse(address: str) -> URL:
     address = address.strip()
     with suppress(ValueError):
@@ -59,7 +54,8 @@ class Connection:
 
     def __init__(self, address: str, patience: float) -> None:
         url = _parse(address)
-        self.url, self._token, self._patience = public_address(address), dict(url.query), patience
+        self.url = str(url.with_user(None).with_query(None).with_fragment(None)).rstrip("/")
+        self._token, self._patience = dict(url.query), patience
         self._headers, self._has_answered = {}, False
         if url.user or url.password:
             login = f"{url.user or ''}:{url.password or ''}".encode()
@@ -124,10 +120,11 @@ class Connection:
     @contextmanager
     def listening(self, client_id: str) -> Iterator[SimpleQueue[Any]]:
         """A queue of the WebSocket events for `client_id`. It reconnects, and may miss some."""
-        events, attempted = SimpleQueue[Any](), threading.Event()
-        listener = _submit(self._listen(client_id, events, attempted))
+        events = SimpleQueue[Any]()
+        listener = _submit(self._listen(client_id, events))
         try:
-            attempted.wait(SHORT_RETRY_SECONDS)
+            with suppress(Empty):  # ComfyUI's first message shows that we are subscribed
+                events.get(timeout=SHORT_RETRY_SECONDS)
             yield events
         finally:
             listener.cancel()
@@ -138,9 +135,7 @@ class Connection:
         async with self._session(timeout) as session, session.request(method, url, **request) as r:
             return r.status, await r.read()
 
-    async def _listen(
-        self, client_id: str, events: SimpleQueue[Any], attempted: threading.Event
-    ) -> None:
+    async def _listen(self, client_id: str, events: SimpleQueue[Any]) -> None:
         url = self._url_for("ws", {"clientId": client_id})
         while True:
             with suppress(*_NETWORK_ERRORS, ValueError):
@@ -149,10 +144,9 @@ class Connection:
                     session.ws_connect(url, max_msg_size=0, heartbeat=_HEARTBEAT_SECONDS) as socket,
                 ):
                     async for message in socket:
-                        attempted.set()  # ComfyUI's first message shows that we are subscribed
                         if message.type is aiohttp.WSMsgType.TEXT:
                             events.put(message.json())
-            attempted.set()
+            events.put(None)  # so that nobody waits for a first message
             await asyncio.sleep(SHORT_RETRY_SECONDS)
 
     def _url_for(self, route: str, query: dict[str, str]) -> URL:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from .errors import WorkflowError
-from .graph import Graph, InputId, is_link
-from .inputs import find_inputs, image_inputs, prompt_inputs, prompt_nodes, seed_inputs
-from .schemas import Schemas, executed_nodes
-from .workflow import split_setting, with_inputs, with_setting
+from .graph import Graph, InputId, image_inputs, is_link, prompt_inputs, prompt_nodes, seed_inputs
+from .settings import Schemas, find_inputs, split_setting
+from .workflow import executed_nodes, with_inputs, with_setting
 
 
 def with_options(

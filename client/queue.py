@@ -46,7 +46,7 @@ class Client:
     def __init__(self, address: str, patience: float = 30) -> None:
         self._server = Connection(address, patience)
         self.url = self._server.url  # without any password or token
-        self.name = self.url.partition("://")[2]
+        self.name = self.url.partition("://")[2]  # for messages and a study's records
 
     def check(self) -> None:
         """Raise ServerLostError unless a ComfyUI answers."""
@@ -156,7 +156,8 @@ class Client:
 
         def attempt() -> None:
             # Never queue twice: the last attempt may have arrived, with only its reply lost.
-            if next(attempts) == 0 or not self._has_job(job_id):
+            is_repeat = next(attempts) > 0
+            if not (is_repeat and (self._is_queued(job_id) or self._read_result(job_id, graph))):
                 self._server.json("prompt", read, json=job, allow=400)
 
         self._server.retry(attempt)
@@ -183,10 +184,12 @@ class Client:
                         progress = progress._replace(done=done, total=total)
                 on_progress(progress)
             try:
+                # The queue is read before the history, so a job that ends in between is found.
+                skips_queue = polls % _POLLS_PER_QUEUE_CHECK > 0
+                may_be_queued = skips_queue or self._server.retry(partial(self._is_queued, job_id))
                 if result := self._server.retry(partial(self._read_result, job_id, graph)):
                     return result
-                check_queue = polls % _POLLS_PER_QUEUE_CHECK == 0
-                if check_queue and not self._server.retry(partial(self._has_job, job_id)):
+                if not may_be_queued:
                     break
             except ServerLostError as error:
                 raise ServerLostError(
@@ -204,15 +207,11 @@ class Client:
             lambda reply: None if reply == {} else read_history(reply[job_id], graph),
         )
 
-    def _has_job(self, job_id: str) -> bool:
-        """Checks the queue before the history, so a job that ends in between is not missed."""
-
-        def is_queued(reply: Any) -> bool:
+    def _is_queued(self, job_id: str) -> bool:
+        def read(reply: Any) -> bool:
             return any(job[1] == job_id for job in reply["queue_running"] + reply["queue_pending"])
 
-        return self._server.json("queue", is_queued) or self._server.json(
-            f"history/{job_id}", lambda reply: reply != {} and bool(reply[job_id])
-        )
+        return self._server.json("queue", read)
 
     def _cancel(self, job_id: str) -> None:
         for route, body in (("queue", {"delete": [job_id]}), ("interrupt", {"prompt_id": job_id})):

@@ -42,15 +42,16 @@ _GPU_PROBE = (  # exits with 0 if there is a GPU
 
 @dataclass(frozen=True)
 class Server:
-    url: str
+    client: Client
     process: subprocess.Popen[bytes]
     log_file: Path
     on_cpu: bool
     folder: Path  # holds its output/ and temp/
     kept: set[Path]  # files that must outlive the server
 
-    def client(self) -> Client:
-        return Client(self.url, patience=_LOOPBACK_RETRY_SECONDS)
+    @property
+    def url(self) -> str:
+        return self.client.url
 
     def keep(self, path: str) -> Path:
         """Don't delete this file when the server stops. Unlike a copy, this needs no space."""
@@ -101,8 +102,9 @@ def start_server(
                 stderr=subprocess.STDOUT,
             )
         try:
-            url, folder = f"http://127.0.0.1:{port}", base_directory or scratch
-            server = Server(url, process, log_file, cpu, folder, kept)
+            client = Client(f"127.0.0.1:{port}", patience=_LOOPBACK_RETRY_SECONDS)
+            client.name = "local CPU" if cpu else "local GPU"
+            server = Server(client, process, log_file, cpu, base_directory or scratch, kept)
             _wait_until_up(server, port, python)
             yield server
         except ServerLostError as error:

@@ -7,20 +7,23 @@ from pathlib import Path
 
 from ..media.texts import read_bytes
 from .errors import WorkflowError
-from .graph import ALG_NODES, DYMOS_NODE, Graph, is_link, is_node, sources, title, upstream
-from .inputs import find_inputs, image_inputs, prompt_inputs, seed_inputs, suggest_inputs
+from .graph import (
+    Graph,
+    image_inputs,
+    is_link,
+    of_class,
+    prompt_inputs,
+    seed_inputs,
+    sources,
+    title,
+    upstream,
+)
 from .installation import PACK_ROOT
-from .schemas import Schemas, executed_nodes, input_specs, parse_value
+from .settings import Schemas, find_inputs, input_specs, parse_value, suggest_inputs
 
 WORKFLOWS = PACK_ROOT / "workflows"
 REPORT_NODE = "UnfreezeReport"
-_REPORTED_NODES = (
-    *ALG_NODES,
-    DYMOS_NODE,
-    "MotionStoneScout",
-    "MotionStoneAdapter",
-    "MotionStoneIntensity",
-)
+_REPORTED_NODES = ("ALG", "DyMoS", "MotionStoneScout", "MotionStoneAdapter", "MotionStoneIntensity")
 
 
 def shipped_workflows() -> list[str]:
@@ -29,11 +32,8 @@ def shipped_workflows() -> list[str]:
 
 def canvas_files() -> dict[str, Path]:
     """The canvas form of each of the pack's workflows, by name."""
-    return {
-        _name_in(file): file
-        for folder in (".", "more")
-        for file in (WORKFLOWS / folder).glob("*.json")
-    }
+    files = [*WORKFLOWS.glob("*.json"), *WORKFLOWS.glob("more/*.json")]
+    return {_name_in(file): file for file in files}
 
 
 def _name_in(file: Path) -> str:
@@ -71,7 +71,7 @@ def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
         raise WorkflowError(f"{path} is a canvas workflow, which cannot be queued. {remedy}")
     if isinstance(graph, dict):
         graph = graph.get("prompt", graph)  # the body of a request to /prompt
-    if not (isinstance(graph, dict) and graph and all(map(is_node, graph.values()))):
+    if not (isinstance(graph, dict) and graph and all(map(_is_node, graph.values()))):
         raise WorkflowError(f"{path} is not a workflow in API format. {remedy}")
     for node in graph.values():
         if absent := [source for source in sources(node) if source not in graph]:
@@ -79,6 +79,13 @@ def load_workflow(name_or_file: str | os.PathLike[str]) -> Graph:
                 f"In {path}, {title(node)} is wired to node {absent[0]}, which is missing. {remedy}"
             )
     return graph
+
+
+def _is_node(node: object) -> bool:
+    match node:
+        case {"class_type": str(), "inputs": dict(), **rest}:
+            return isinstance(rest.get("_meta", {}), dict)
+    return False
 
 
 def with_inputs(
@@ -109,17 +116,20 @@ def with_setting(graph: Graph, target: str, text: str, schemas: Schemas | None =
         )
     for node_id, name in found:
         inputs = graph[node_id]["inputs"]
-        spec = input_specs(graph[node_id]["class_type"], schemas).get(name)
+        spec = input_specs(graph[node_id], schemas).get(name)
         inputs[name] = parse_value(target, text, inputs.get(name), spec)
     return graph
 
 
-def split_setting(setting: str) -> tuple[str, str]:
-    """`NODE.INPUT=VALUE` as the `target` and `text` of `with_setting`."""
-    target, equals, text = setting.partition("=")
-    if not equals:
-        raise WorkflowError(f"{setting} has no value. Write NODE.INPUT=VALUE.")
-    return target.strip(), text.strip()
+def executed_nodes(graph: Graph, schemas: Schemas) -> set[str]:
+    """The output nodes and their ancestors."""
+    outputs = [
+        key
+        for key, node in graph.items()
+        # An unknown class counts as an output, so the user gets the server's missing-node error.
+        if schemas.get(node["class_type"], {"output_node": True}).get("output_node")
+    ]
+    return set(upstream(graph, outputs))
 
 
 def with_report(graph: Graph, schemas: Schemas) -> Graph:
@@ -128,11 +138,15 @@ def with_report(graph: Graph, schemas: Schemas) -> Graph:
     A report is an output node, which would force a sampler behind a lazy input to run, so those
     get none.
     """
-    graph = deepcopy(graph)
-    classes = {node["class_type"] for node in graph.values()}
-    if REPORT_NODE in classes or REPORT_NODE not in schemas or classes.isdisjoint(_REPORTED_NODES):
+    graph, eager = deepcopy(graph), deepcopy(graph)
+    has_report = of_class(graph, REPORT_NODE)
+    if has_report or REPORT_NODE not in schemas or not of_class(graph, *_REPORTED_NODES):
         return graph
-    executed = executed_nodes(graph, schemas, skip_lazy=True)
+    for node in eager.values():
+        for name, spec in input_specs(node, schemas).items():
+            if spec.options.get("lazy"):
+                node["inputs"].pop(name, None)
+    executed = executed_nodes(eager, schemas)
     samplers = {key for key in executed if is_link(graph[key]["inputs"].get("latent_image"))}
     earlier = set(upstream(graph, [source for key in samplers for source in sources(graph[key])]))
     wires = [value for key in executed for value in graph[key]["inputs"].values() if is_link(value)]

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..client.graph import ALG_NODES
 from .analysis import METRICS, Analysis
+from .arms import OUR_INPUT_NAMES
 from .manifest import StoredArm
-from .request import HARM_LIMITS
-from .settings import OUR_INPUT_NAMES
 from .statistics import min_units
 
 NO_DIFFERENCE = "No measurable difference"
@@ -23,9 +21,7 @@ class Advice:
     reasons: list[str]
 
 
-def advise(
-    analysis: Analysis, names: Sequence[str], limits: Mapping[str, float] = HARM_LIMITS
-) -> Advice:
+def advise(analysis: Analysis, names: Sequence[str], limits: Mapping[str, float]) -> Advice:
     """`names` are what to call the arms in the text."""
     goal, (label, spec) = analysis.estimates[analysis.goal], METRICS[analysis.goal]
     changes = {arm: e.difference for arm, e in enumerate(goal) if e.difference and e.is_significant}
@@ -131,24 +127,19 @@ def _caveats(analysis: Analysis, names: Sequence[str]) -> Iterator[str]:
     """Each arm that did not do what its name says, and any jobs that are left."""
     table = analysis.table
     for arm, name in enumerate(names):
-        identical = [
-            take.record.pixels == baseline.record.pixels
-            for row in table.rows
-            if arm and (take := row.takes[arm]) and (baseline := row.takes[0])
-            if take.record.scores and baseline.record.scores
-        ]
+        pairs = [(row.takes[arm], row.takes[0]) for row in table.rows]
+        identical = [a.pixels == b.pixels for a, b in pairs if arm and a.scores and b.scores]
         if identical and all(identical):
             yield f"{name} made the very same clips as {names[0]}: it does nothing here."
-        takes = [record for record in table.records(arm) if record.scores]
+        takes = table.scored(arm)
         counts = {
-            "ALG filtered no step": sum(record.steps("alg") == [] for record in takes),
-            "DyMoS biased no step": sum(record.steps("dymos") == [] for record in takes),
+            "ALG filtered no step": sum(take.steps("alg") == [] for take in takes),
+            "DyMoS biased no step": sum(take.steps("dymos") == [] for take in takes),
         }
-        nodes = table.arms[arm].values
-        if "filtered_only" not in (nodes[n].get("mode") for n in nodes if n.startswith(ALG_NODES)):
-            counts["ALG had no negative prompt, so it ran as filtered_only"] = sum(
-                "filtered_only" in record.alg_modes for record in takes
-            )
+        if all(inputs.get("mode") != "filtered_only" for inputs in table.arms[arm].values.values()):
+            modes = ([run.get("mode") for run in take.runs("alg")] for take in takes)
+            fell_back = sum("filtered_only" in used for used in modes)
+            counts["ALG had no negative prompt, so it ran as filtered_only"] = fell_back
         for what, count in counts.items():
             if count:
                 yield f"{what} in {count} of {len(takes)} takes of {name}."

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..motion.target import has_valid_scores
-from .asks import Ask, is_hit
+from .asks import Ask
 from .results import ResultTable, Take
 from .statistics import SIGNIFICANCE_LEVEL, Array, bootstrap, holm, sign_flip
 
@@ -44,19 +44,14 @@ FIDELITY = {
 METRICS = MOTION | FAULTS | FIDELITY
 
 
-def take_metrics(take: Take | None, ask: Ask) -> dict[str, Any]:
+def _take_metrics(take: Take, ask: Ask) -> dict[str, Any]:
     """A take's value of each metric that it has."""
-    if not (take and (scores := take.record.scores)):
-        return {"failed": True} if take and take.record.error else {}
-    verdict = scores["verdict"]
+    if not take.scores:
+        return {"failed": True} if take.error else {}
+    verdict = take.scores["verdict"]
     fault = verdict.replace(" ", "_") if has_valid_scores(verdict) else "broken"
-    return {
-        **scores,
-        **{name: name == fault for name in FAULTS},
-        "usable": scores["passed"],
-        "hits": is_hit(ask, scores) if ask else None,
-        "seconds": take.record.seconds,
-    }
+    others = {"usable": take.scores["passed"], "hits": take.hits(ask), "seconds": take.seconds}
+    return take.scores | {name: name == fault for name in FAULTS} | others
 
 
 class Interval(NamedTuple):
@@ -91,13 +86,8 @@ class Analysis:
     goal: str  # the metric that decides the recommendation
     by_image: bool  # whether the statistical unit is the start image, rather than the block
     units: int  # the most that any arm shares with the baseline
-    values: dict[str, Array]  # (rows, arms) by metric; NaN where there is none
-    changes: dict[str, Array]  # the same, minus the baseline's value
+    changes: dict[str, Array]  # (rows, arms) by metric, from the baseline; NaN where there is none
     estimates: dict[str, list[ArmEstimate]]  # by metric, then by arm
-
-    @property
-    def names(self) -> list[str]:
-        return [arm.name for arm in self.table.arms]
 
     def mean(self, metric: str, arm: int) -> float | None:
         """None if no take of the arm has that metric."""
@@ -106,15 +96,14 @@ class Analysis:
 
     def tally(self, arm: int) -> dict[str, Any]:
         """An arm's counts, as summary.json has them."""
-        records = self.table.records(arm)
-        takes = sum(bool(record.scores) for record in records)
-        usable, seconds, hits = (self.mean(name, arm) for name in ("usable", "seconds", "hits"))
+        takes, ask = self.table.scored(arm), self.table.arms[arm].ask
+        usable, seconds = self.mean("usable", arm), self.mean("seconds", arm)
         return {
-            "takes": takes,
-            "usable": round((usable or 0) * takes),
-            "failed": sum(bool(record.error) for record in records),
+            "takes": len(takes),
+            "usable": sum(take.scores["passed"] for take in takes),
+            "failed": sum(bool(row.takes[arm].error) for row in self.table.rows),
             "seconds_a_usable_take": seconds / usable if usable and seconds is not None else None,
-            "hits": None if hits is None else round(hits * takes),
+            "hits": sum(bool(take.hits(ask)) for take in takes) if ask and takes else None,
         }
 
     def describe_arm(self, arm: int, metrics: Sequence[str] | None = None) -> str:
@@ -137,7 +126,7 @@ class Analysis:
 
 
 def analyse(table: ResultTable, goal: str) -> Analysis:
-    scored = [row for row in table.rows if any(t and t.record.scores for t in row.takes)]
+    scored = [row for row in table.rows if any(take.scores for take in row.takes)]
     by_image = len({row.digest for row in scored}) >= MIN_IMAGES
     labels = [row.digest if by_image else str(row.number) for row in table.rows]
     unit_of_row = np.unique(labels, return_inverse=True)[1].tolist()
@@ -162,7 +151,7 @@ def analyse(table: ResultTable, goal: str) -> Analysis:
     estimates = {name: flat[n * arms : (n + 1) * arms] for n, name in enumerate(values)}
     _, pairs = _sum_by_unit(changes[goal][:, 1:], unit_of_row)
     units = int((pairs > 0).sum(axis=0).max())
-    return Analysis(table, goal, by_image, units, values, changes, estimates)
+    return Analysis(table, goal, by_image, units, changes, estimates)
 
 
 def _sum_by_unit(values: Array, unit_of_row: list[int]) -> tuple[Array, Array]:
@@ -179,10 +168,10 @@ def _paired_values(table: ResultTable) -> Array:
     for row, block in enumerate(table.rows):
         baseline = block.takes[0]
         for column, (take, arm) in enumerate(zip(block.takes, table.arms, strict=True)):
-            own = take_metrics(take, arm.ask)
+            own = _take_metrics(take, arm.ask)
             # A baseline that asks for nothing shows how often the arm's ask is hit by chance.
-            other = take_metrics(baseline, table.arms[0].ask or arm.ask)
-            if take and baseline and take.record.server != baseline.record.server:
+            other = _take_metrics(baseline, table.arms[0].ask or arm.ask)
+            if take.server != baseline.server:
                 other["seconds"] = None  # run times compare only on one server
             values[:, :, row, column] = [(own.get(name), other.get(name)) for name in METRICS]
     return values

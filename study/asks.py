@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..client.graph import REPAIR_NODES, SAMPLER_NODES, Graph, of_class
+from ..client.graph import Graph, of_class
 from ..motion.scale import HIGHEST, LOWEST
 from ..motion.target import ABOUT, ANY, RULES, Dial, StoredScores, Target
 
@@ -15,8 +15,8 @@ Ask = dict[str, list[float]]  # [lowest, highest] by the score's name, as stored
 def find_ask(graph: Graph) -> Ask:
     """Empty if nothing is asked. On each axis, a later stage overrides an earlier one."""
     ask = {}
-    for class_type in (INTENSITY, *SAMPLER_NODES, *REPAIR_NODES):
-        for inputs in (node["inputs"] for node in of_class(graph, class_type).values()):
+    for stage in (INTENSITY, "sampler", "repair"):
+        for inputs in (node["inputs"] for node in of_class(graph, stage).values()):
             if inputs.get("lock_camera") is True:
                 inputs = inputs | {"camera_motion": 1}
             for axis in AXES:

@@ -4,18 +4,8 @@ import re
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import (
-    ALG_NODES,
-    DYMOS_NODE,
-    REPAIR_NODES,
-    SAMPLER_NODES,
-    Graph,
-    is_link,
-    of_class,
-    sources,
-    title,
-    upstream,
-)
+from ..client.graph import Graph, is_link, of_class, sources, title, upstream
+from ..sampler.alg.settings import MODES
 from .asks import AXES, INTENSITY
 
 _ROPE_SCALES = {"scale_x": 1.0, "scale_y": 1.0, "scale_t": 1.5}
@@ -28,18 +18,21 @@ _SAVE_CLASSES = re.compile("Save|VideoCombine")
 _STITCH_CLASSES = re.compile("MotionCompare|Image(Stitch|Concat|Concanate|Grid)|SideBySide", re.I)
 
 
-def add_alg(graph: Graph) -> None:
-    if not of_class(graph, *ALG_NODES):
+def set_levers(graph: Graph, base: str, *, keeps_dymos: bool) -> None:
+    """Leave, with their settings, only the levers that an arm names."""
+    if not keeps_dymos:
+        _bypass(graph, "DyMoS", "model")
+    if base not in MODES:
+        remove_alg(graph)
+    elif not of_class(graph, "ALG"):
         _patch_samplers(graph, "ALGPatchModel", {})
+    if base == "rope":
+        _patch_samplers(graph, "ScaleROPE", _ROPE_SCALES | _ROPE_SHIFTS)
 
 
 def add_dymos(graph: Graph) -> None:
-    if not of_class(graph, DYMOS_NODE):
-        _patch_samplers(graph, DYMOS_NODE, {})
-
-
-def add_rope(graph: Graph) -> None:
-    _patch_samplers(graph, "ScaleROPE", _ROPE_SCALES | _ROPE_SHIFTS)
+    if not of_class(graph, "DyMoS"):
+        _patch_samplers(graph, "DyMoSPatchModel", {})
 
 
 def remove_alg(graph: Graph) -> None:
@@ -50,12 +43,8 @@ def remove_alg(graph: Graph) -> None:
     _bypass(graph, "ALGPatchModel", "model")
 
 
-def remove_dymos(graph: Graph) -> None:
-    _bypass(graph, DYMOS_NODE, "model")
-
-
 def add_repair(graph: Graph) -> None:
-    if of_class(graph, *REPAIR_NODES):
+    if of_class(graph, "repair"):
         return
     savers = list(of_class(graph, "SaveVideo").values())
     if len(savers) != 1:
@@ -67,7 +56,7 @@ def add_repair(graph: Graph) -> None:
 
 def swap_sampler(graph: Graph) -> None:
     """Put the MotionStone sampler, or its custom form, in place of the workflow's own."""
-    if of_class(graph, *SAMPLER_NODES):
+    if of_class(graph, "sampler"):
         return
     keys = _replaceable_samplers(graph)
     inputs = {"vae": _first_input(graph, "VAEDecode(?!Audio)", "vae")}

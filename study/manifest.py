@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph, is_link
-from ..client.inputs import SEED_INPUTS, image_nodes, prompt_nodes
+from ..client.graph import SEED_INPUTS, Graph, image_nodes, is_link, prompt_nodes
 from ..media.files import write_json
+from .arms import PROMPT_INPUT, Arm
 from .asks import Ask, find_ask
 from .cases import Case
 from .plan import Block, Job
-from .settings import PROMPT_INPUT, Arm
 
 FORMAT = "unfreeze study"
 FORMAT_VERSION = 2

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph
-from ..client.inputs import SEED_INPUTS
+from ..client.graph import SEED_INPUTS, Graph
 from ..client.workflow import with_inputs
 from ..media.files import digest
+from .arms import Arm
 from .cases import SEED_COUNT, Case
-from .settings import Arm
 
 MAX_JOBS = 100_000
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from .advice import Advice
 from .analysis import FAULTS, FIDELITY, METRICS, MIN_IMAGES, MOTION, Analysis, Interval
-from .asks import is_hit
 from .folder import StudyFolder
 from .manifest import Manifest, StoredArm
 from .page import write_page
@@ -53,17 +52,18 @@ def write_report(
     advice: Advice,
     bug_report: str,
 ) -> None:
-    is_missing = np.isnan(analysis.values["object_motion"])
+    is_unequal = (len({bool(take.scores) for take in row.takes}) > 1 for row in analysis.table.rows)
     write_page(
         folder.root / "report.html",
         "study",
         title,
         _page_data(folder, analysis, advice),
+        names=analysis.table.names,
         manifest=manifest,
         analysis=analysis,
         advice=advice,
         bug_report=bug_report,
-        has_unequal_cases=(is_missing != is_missing[:, :1]).any(),
+        has_unequal_cases=any(is_unequal),
         min_images=MIN_IMAGES,
         motion=MOTION,
         faults=FAULTS,
@@ -103,7 +103,7 @@ def _plot_axis(metric: str, intervals: Sequence[Interval], start: float, end: fl
 
 def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[str, Any]:
     """The JSON that study.js reads. What the page calls a case is one block."""
-    names, goal = analysis.names, analysis.estimates[analysis.goal]
+    names, goal = analysis.table.names, analysis.estimates[analysis.goal]
     leader = max(range(1, len(names)), key=lambda arm: goal[arm].change)
     measures = {name: measure for name, measure in _MEASURES.items() if name in analysis.changes}
     return {
@@ -131,16 +131,16 @@ def _page_data(folder: StudyFolder, analysis: Analysis, advice: Advice) -> dict[
     }
 
 
-def _take_data(take: Take | None, arm: StoredArm) -> dict[str, Any] | None:
-    if take is None:
+def _take_data(take: Take, arm: StoredArm) -> dict[str, Any] | None:
+    if not take.key:
         return None
-    seed, scores = str(take.seed), take.record.scores  # JavaScript numbers can't hold 64 bits
+    seed, scores = str(take.seed), take.scores  # JavaScript numbers can't hold 64 bits
     if not scores:
-        text = take.record.error or "Not run yet"
-        return {"seed": seed, "verdict": take.record.status, "text": text}
+        text = take.error or "Not run yet"
+        return {"seed": seed, "verdict": take.status, "text": text}
     text = "object {object_motion:.1f}, camera {camera_motion:.1f}".format(**scores)
     if arm.ask:
-        text += ": a hit" if is_hit(arm.ask, scores) else ": a miss"
+        text += ": a hit" if take.hits(arm.ask) else ": a miss"
     return {
         "seed": seed,
         "key": take.key,

@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from .asks import Ask, is_hit
 from .cases import SEED_COUNT
 from .folder import JobRecord
 from .manifest import Manifest, StoredArm, StoredBlock
 from .plan import fill_prompt
 
 
-class Take(NamedTuple):
-    """The outcome of one job, with the seed and the prompt that it was sent."""
+@dataclass(frozen=True)
+class Take(JobRecord):
+    """A job's record, with the seed and the prompt that it was sent."""
 
-    key: str
-    seed: int
-    prompt: str | None
-    record: JobRecord
+    key: str = ""  # empty where no command asked for that job
+    seed: int = 0
+    prompt: str | None = None
+
+    def hits(self, ask: Ask) -> bool | None:
+        return is_hit(ask, self.scores) if ask and self.scores else None
 
 
 @dataclass(frozen=True)
@@ -26,18 +29,19 @@ class BlockRow:
     image: str  # a short name, unique to the start image
     digest: str
     prompt: str | None
-    takes: list[Take | None]  # by arm; None where no command asked for that job
+    takes: list[Take]  # by arm
 
 
 @dataclass(frozen=True)
 class ResultTable:
-    arms: list[StoredArm]  # the baseline first; their names are unique
+    arms: list[StoredArm]  # the baseline first
+    names: list[str]  # the arms', made unique
     arm_indices: list[int]  # into `Manifest.arms`
     rows: list[BlockRow]
     unfinished: int  # the jobs with no scores, from any command, but for those of outdated arms
 
-    def records(self, arm: int) -> list[JobRecord]:
-        return [take.record for row in self.rows if (take := row.takes[arm])]
+    def scored(self, arm: int) -> list[Take]:
+        return [row.takes[arm] for row in self.rows if row.takes[arm].scores]
 
 
 def collect_results(
@@ -51,32 +55,29 @@ def collect_results(
 
     The `outdated` arms came from another workflow or --set, so they get their command's number.
     """
-    table: list[dict[int, Take]] = []
+    takes: dict[tuple[int, int], Take] = {}  # by the block's number and the arm's index
     unfinished = 0
-    for block in manifest.blocks:
-        table.append({})
+    for number, block in enumerate(manifest.blocks, 1):
         for index, key in ((int(index), key) for index, key in block.jobs.items()):
             arm, record = manifest.arms[index], read(key)
             unfinished += not record.scores and index not in outdated
             if key in requested or record.clip or record.error:
                 seed = (block.seed + arm.seed_offset) % SEED_COUNT
-                table[-1][index] = Take(key, seed, fill_prompt(arm.prompt, block.prompt), record)
+                prompt = fill_prompt(arm.prompt, block.prompt)
+                takes[number, index] = Take(**vars(record), key=key, seed=seed, prompt=prompt)
 
-    shown, arms = list(arm_indices), [manifest.arms[index] for index in arm_indices]
-    with_clips = {index for takes in table for index, take in takes.items() if take.record.clip}
-    for index in sorted(with_clips - set(arm_indices)):
-        arm = manifest.arms[index]
-        if index in outdated or any(arm.name == other.name for other in arms):
-            arm = replace(arm, name=f"{arm.name} (command {arm.command})")
-        shown.append(index)
-        arms.append(arm)
-    names = _image_names(manifest.blocks)
-    rows = [
-        BlockRow(number, names[number - 1], block.digest, block.prompt, list(map(takes.get, shown)))
-        for number, (block, takes) in enumerate(zip(manifest.blocks, table, strict=True), 1)
-        if takes.keys() & shown
-    ]
-    return ResultTable(arms, shown, rows, unfinished)
+    earlier = {index for (_, index), take in takes.items() if take.clip} - set(arm_indices)
+    shown = [*arm_indices, *sorted(earlier)]
+    arms, names = [manifest.arms[index] for index in shown], []
+    for index, arm in zip(shown, arms, strict=True):
+        is_marked = index in outdated or arm.name in names
+        names.append(f"{arm.name} (command {arm.command})" if is_marked else arm.name)
+    images, rows = _image_names(manifest.blocks), []
+    for number, block in enumerate(manifest.blocks, 1):
+        row = [takes.get((number, index), Take()) for index in shown]
+        if any(take.key for take in row):
+            rows.append(BlockRow(number, images[number - 1], block.digest, block.prompt, row))
+    return ResultTable(arms, names, shown, rows, unfinished)
 
 
 def _image_names(blocks: Sequence[StoredBlock]) -> list[str]:

@@ -7,13 +7,13 @@ from datetime import date
 from tqdm import tqdm
 
 from ..client.errors import WorkflowError
-from ..client.graph import Graph
-from ..client.inputs import prompt_nodes
+from ..client.graph import Graph, prompt_nodes
 from ..client.installation import pack_version
 from ..client.workflow import load_workflow, shipped_name, shipped_workflows
 from ..media.files import locked
 from ..media.folders import Log, warn
 from ..motion.dino import SMALL_DINO, check_encoder, load_encoder
+from ..motion.metrics import Encoder
 from .advice import confound_warnings
 from .arms import build_arm, build_arms, split_arm
 from .asks import find_ask
@@ -23,7 +23,6 @@ from .manifest import Manifest, StoredArm, read_manifest, version1_workflows, wr
 from .plan import Block, plan
 from .request import Request
 from .results import collect_results
-from .scoring import Scorer
 from .servers import Dispatcher, Servers, adapter_names, describe_server
 from .write_up import write_up
 
@@ -35,7 +34,7 @@ class Study:
 
     def __init__(self, request: Request, servers: Servers, log: Log = warn) -> None:
         self._request, self._servers, self._log = request, servers, log
-        self._folder = StudyFolder(request.output)
+        self._folder = StudyFolder(request.output, request.encoder)
         self._manifest = read_manifest(request.output)
         texts = [request.baseline, *(request.arm or ["modes"])]
         self._workflow = self._load(request.workflow)
@@ -50,7 +49,7 @@ class Study:
         self._cases = self._read_cases()
         self.blocks = plan(self._cases, self.arms, request.seeds, request.seed)
         self.left = len(self.blocks) * len(self.arms)  # the request's jobs that are not done
-        self.conclusion: str | None = None  # text to print; set even if `run` is interrupted
+        self.conclusion = ""  # text to print; set even if `run` is interrupted
 
     def check(self) -> None:
         """A dry run: the remaining checks of `run`, as far as a server is available."""
@@ -68,7 +67,7 @@ class Study:
         request, folder = self._request, self._folder
         folder.root.mkdir(parents=True, exist_ok=True)
         with locked(folder.root):
-            scorer = Scorer(folder, request.encoder, load_encoder(request.encoder))
+            encoder = load_encoder(request.encoder)
             manifest = read_manifest(folder.root)  # again, now that no other command can write it
             manifest.workflows |= self._manifest.workflows
             self._identify_adapters(manifest)
@@ -80,19 +79,19 @@ class Study:
                 machines = [*manifest.machines, *map(describe_server, self._servers.answering())]
                 manifest.machines = list(dict.fromkeys(machines))
 
-            text = request.command([client.url for client in self._servers.given.values()])
+            text = request.command([client.url for client in self._servers.given])
             command = {"text": text, "date": date.today().isoformat(), "version": pack_version()}
             arm_indices = manifest.add(command, self.blocks)
             write_manifest(folder.root, manifest)
             try:
-                self._score_earlier_clips(scorer, manifest)
+                self._score_earlier_clips(manifest, encoder)
                 if pending := _pending_jobs(self.blocks, folder):
-                    self._run_jobs(pending, scorer, total=len(requested))
+                    self._run_jobs(pending, encoder, total=len(requested))
             finally:
-                self.left = sum(not scorer.read(key).scores for key in requested)
+                self.left = sum(not folder.read(key).scores for key in requested)
                 earlier = set(range(len(manifest.arms))) - set(arm_indices)
                 outdated = {index for index in earlier if self._is_outdated(manifest, index)}
-                table = collect_results(manifest, scorer.read, arm_indices, requested, outdated)
+                table = collect_results(manifest, folder.read, arm_indices, requested, outdated)
                 self.conclusion = write_up(request, folder, manifest, table)
 
     def _load(self, source: str) -> Graph:
@@ -149,15 +148,15 @@ class Study:
                 if manifest.adapters.setdefault(name, checksum) != checksum:
                     arm.changed_adapters[name] = checksum
 
-    def _score_earlier_clips(self, scorer: Scorer, manifest: Manifest) -> None:
+    def _score_earlier_clips(self, manifest: Manifest, encoder: Encoder | None) -> None:
         """Score the clips, from any command, that lack scores by this meter and encoder."""
         cases = {key: Case(digest=b.digest) for b in manifest.blocks for key in b.jobs.values()}
         cases |= {job.key: job.case for block in self.blocks for job in block}
-        if unscored := [key for key in cases if (r := scorer.read(key)).clip and not r.scores]:
+        if unscored := [k for k in cases if (r := self._folder.read(k)).clip and not r.scores]:
             for key in tqdm(unscored, "Scoring earlier clips", unit="clip", disable=None):
-                scorer.score(key, cases[key])
+                self._folder.score(key, cases[key], encoder)
 
-    def _run_jobs(self, pending: Sequence[Block], scorer: Scorer, total: int) -> None:
+    def _run_jobs(self, pending: Sequence[Block], encoder: Encoder | None, total: int) -> None:
         done = total - sum(map(len, pending))
         dispatcher = Dispatcher(pending, self._servers, self._folder, self._log)
         with (
@@ -165,7 +164,7 @@ class Study:
             closing(dispatcher.run()) as finished,
         ):
             for job in finished:
-                if error := scorer.score(job.key, job.case).error:
+                if error := self._folder.score(job.key, job.case, encoder).error:
                     image = job.case.image or "the workflow's image"
                     self._log(f"{job.arm.name} failed on {image}, seed {job.seed}: {error}")
                     continue

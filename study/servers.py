@@ -12,11 +12,10 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ..client.errors import JobError, ServerLostError, WorkflowError
-from ..client.graph import Graph, of_class
-from ..client.inputs import reads_mask
+from ..client.graph import Graph, of_class, reads_mask
 from ..client.queue import Client
-from ..client.schemas import Schemas
 from ..client.server import start_server
+from ..client.settings import Schemas
 from ..client.workflow import REPORT_NODE, with_report
 from ..media.files import digest
 from ..media.folders import Log
@@ -39,19 +38,17 @@ class Servers(ExitStack):
 
     def __init__(self, addresses: Sequence[str] = (), patience: float = 30) -> None:
         super().__init__()
-        self.given = {c.name: c for c in (Client(address, patience) for address in addresses)}
+        clients = (Client(address, patience) for address in addresses)
+        self.given = list({client.name: client for client in clients}.values())  # each once
 
     @cached_property
-    def clients(self) -> dict[str, Client]:
-        if self.given:
-            return self.given
-        server = self.enter_context(start_server())
-        return {"local CPU" if server.on_cpu else "local GPU": server.client()}
+    def clients(self) -> list[Client]:
+        return self.given or [self.enter_context(start_server()).client]
 
     def answering(self) -> Iterator[Client]:
         """The clients whose server answers now. Raises ServerLostError if none does."""
         errors = []
-        for client in self.clients.values():
+        for client in self.clients:
             try:
                 client.check()
             except ServerLostError as error:
@@ -92,10 +89,8 @@ class Dispatcher:
 
     def run(self) -> Generator[Job, None, None]:
         """Yield each job once its record is stored. The servers go on while the caller works."""
-        threads = [
-            threading.Thread(target=self._worker, args=server, daemon=True)
-            for server in self._servers.clients.items()
-        ]
+        clients = self._servers.clients
+        threads = [threading.Thread(target=self._work, args=[c], daemon=True) for c in clients]
         for thread in threads:
             thread.start()
         try:
@@ -114,22 +109,22 @@ class Dispatcher:
                     raise event
                 return event
 
-    def _worker(self, server: str, client: Client) -> None:
+    def _work(self, client: Client) -> None:
         try:
-            self._serve_through_outages(server, client)
+            self._serve_through_outages(client)
             self._events.put(None)
         except Exception as error:
             self._events.put(error)
 
-    def _serve_through_outages(self, server: str, client: Client) -> None:
+    def _serve_through_outages(self, client: Client) -> None:
         is_lost = False
         while not self._stop.is_set():
             try:
                 client.check()
                 if is_lost:
-                    self._log(f"{server} is back.")
+                    self._log(f"{client.name} is back.")
                 is_lost = False
-                self._serve(server, client)
+                self._serve(client)
                 return
             except ServerLostError as error:
                 outage = time.monotonic() - self._last_contact
@@ -142,7 +137,7 @@ class Dispatcher:
                     return
                 self._stop.wait(_RECONNECT_SECONDS)
 
-    def _serve(self, server: str, client: Client) -> None:
+    def _serve(self, client: Client) -> None:
         """Run blocks until the study ends, or this server proves unable to run an arm.
 
         Until an arm has worked here, its failures may be the server's fault. They are held, and go
@@ -154,7 +149,7 @@ class Dispatcher:
         block: Block = []
         try:
             while block := block or self._next_block(is_failing=bool(held)):
-                record = self._run_job(block[0], server, client, schemas)
+                record = self._run_job(block[0], client, schemas)
                 job, *block = block
                 arm = job.arm.name
                 if arm not in working:
@@ -167,7 +162,7 @@ class Dispatcher:
                     working.add(arm)
                     self._left.difference_update(job.key for job in held.pop(arm))
                 elif len(held[arm]) == _MAX_FAILURES:
-                    self._log(f"{arm} has failed all {_MAX_FAILURES} times on {server}.")
+                    self._log(f"{arm} has failed all {_MAX_FAILURES} times on {client.name}.")
                     return
         finally:
             self._queue.extendleft(filter(None, [block, *held.values()]))
@@ -183,14 +178,14 @@ class Dispatcher:
             self._stop.wait(_POLL_SECONDS)  # another server may yet give jobs back
         return []
 
-    def _run_job(self, job: Job, server: str, client: Client, schemas: Schemas) -> JobRecord:
+    def _run_job(self, job: Job, client: Client, schemas: Schemas) -> JobRecord:
         if self._crashes[job.key] >= _MAX_CRASHES:
             cause = f"A server was lost {_MAX_CRASHES} times on this job. ComfyUI's log says why."
-            return JobRecord(server=server, error=cause)
+            return JobRecord(server=client.name, error=cause)
         try:
-            return self._make_clip(job, server, client, schemas)
+            return self._make_clip(job, client, schemas)
         except JobError as error:
-            return JobRecord(server=server, error=str(error).replace(client.url, server))
+            return JobRecord(server=client.name, error=str(error).replace(client.url, client.name))
         except ServerLostError:
             self._crashes[job.key] += 1
             raise
@@ -200,13 +195,13 @@ class Dispatcher:
         if self._stop.is_set():
             raise InterruptedError  # which makes `Client.run` cancel the job
 
-    def _make_clip(self, job: Job, server: str, client: Client, schemas: Schemas) -> JobRecord:
+    def _make_clip(self, job: Job, client: Client, schemas: Schemas) -> JobRecord:
         self._on_progress()
         for adapter, checksum in job.arm.adapters.items():
             if _adapter_checksum(client, adapter) != checksum:
                 raise JobError(
-                    f"The adapter {adapter} on {server} is missing, or is not the file that this "
-                    "command began with. Give every server the same one, and repeat the command."
+                    f"The adapter {adapter} on {client.name} is missing, or is not the file that "
+                    "this command began with. Give every server the same one, and run it again."
                 )
         picture = job.case.image
         image = client.upload(picture, as_mask=reads_mask(job.arm.graph)) if picture else None
@@ -222,7 +217,8 @@ class Dispatcher:
         client.download(video, clip)
         report_nodes = [key for key in of_class(graph, REPORT_NODE) if key in result.outputs]
         report = result.report(report_nodes[0]) if report_nodes else None
-        return JobRecord(clip.name, server, result.seconds, size=clip.stat().st_size, report=report)
+        size = clip.stat().st_size
+        return JobRecord(clip.name, client.name, result.seconds, size=size, report=report)
 
 
 def adapter_names(graph: Graph) -> list[str]:

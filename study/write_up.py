@@ -1,44 +1,47 @@
-"""Writing a study's report and exports, and the text that the command ends with."""
+"""Writing a study's results: the page, a CSV, a JSON summary, VBench's input and a text."""
 
 import re
+import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 from ..client.workflow import shipped_name, shipped_workflows
+from ..media.files import atomic_write, write_json
+from ..media.tables import write_table
 from ..motion.dino import SMALL_DINO
 from ..motion.meter import VERSION
 from ..motion.target import RULES
 from ..sampler.alg.settings import MODES
-from .advice import advise
+from .advice import Advice, advise
 from .analysis import Analysis, analyse
-from .arms import BASES, split_arm, split_base
-from .export import write_csv, write_summary, write_vbench
+from .arms import BASES, input_name, split_arm, split_base
 from .folder import StudyFolder
-from .manifest import Manifest
+from .manifest import FORMAT_VERSION, Manifest
 from .report import write_report
 from .request import GOALS, Request
 from .results import ResultTable
-from .settings import input_name
 
 # Values that cannot hold anything private.
 _PUBLIC_VALUE = re.compile("|".join([r"-?[\d.]{1,20}", "true", "false", *MODES, *RULES]), re.I)
 _BUG_REPORT_METRICS = ("object_motion", "camera_motion", "identity_drift", "seconds")
+_MAX_FOLDER_NAME_CHARACTERS = 60
 
 
-def write_up(
-    request: Request, folder: StudyFolder, manifest: Manifest, table: ResultTable
-) -> str | None:
-    """Returns the text to print. If no job is done, it writes nothing and returns None."""
-    if not any(take and take.record.scores for row in table.rows for take in row.takes):
-        return None
+def write_up(request: Request, folder: StudyFolder, manifest: Manifest, table: ResultTable) -> str:
+    """Returns the text to print. If no job is done, it writes nothing and the text is empty."""
+    if not any(take.scores for row in table.rows for take in row.takes):
+        return ""
     analysis = analyse(table, GOALS[request.goal])
-    advice = advise(analysis, analysis.names, request.harm_limits)
+    advice = advise(analysis, table.names, request.harm_limits)
     bug_report = _bug_report(request, manifest, analysis)
-    write_csv(folder, table)
-    write_summary(folder, manifest, analysis, advice)
+    rows = _csv_rows(table)
+    columns = list(max(rows, key=len))  # only a scored job has them all
+    write_table(folder.root / "results.csv", columns, rows)
+    write_json(folder.root / "summary.json", _summary(analysis, advice, manifest))
     write_report(folder, Path(request.workflow).stem, manifest, analysis, advice, bug_report)
-    write_vbench(folder, table)
+    _write_vbench(folder, table)
 
-    arms = [f"  {name}: {analysis.describe_arm(arm)}" for arm, name in enumerate(analysis.names)]
+    arms = [f"  {name}: {analysis.describe_arm(arm)}" for arm, name in enumerate(table.names)]
     paragraphs = [
         "\n".join([advice.headline, *arms, *advice.reasons]),
         f"Report: {folder.root / 'report.html'}",
@@ -46,6 +49,82 @@ def write_up(
         bug_report,
     ]
     return "\n" + "\n\n".join(paragraphs)
+
+
+def _csv_rows(table: ResultTable) -> list[dict[str, object]]:
+    """One for each job, done or not."""
+    return [
+        {
+            "block": row.number,
+            "arm": name,
+            "image": row.image,
+            "prompt": take.prompt,
+            "seed": take.seed,
+            "status": take.status,
+            **{k: v for k, v in take.scores.items() if not isinstance(v, list | dict)},
+            "hit": take.hits(arm.ask),
+            "filtered_steps": _steps_cell(take.steps("alg")),
+            "biased_steps": _steps_cell(take.steps("dymos")),
+            "seconds": take.seconds if take.scores else None,
+            "server": take.server,
+            "clip": take.clip and f"clips/{take.clip}",
+            "error": take.error,
+        }
+        for row in table.rows
+        for name, arm, take in zip(table.names, table.arms, row.takes, strict=True)
+        if take.key
+    ]
+
+
+def _steps_cell(steps: list[int] | None) -> str | None:
+    return None if steps is None else " ".join(map(str, steps)) or "none"
+
+
+def _summary(analysis: Analysis, advice: Advice, manifest: Manifest) -> dict[str, object]:
+    table = analysis.table
+    arms = {
+        name: {
+            metric: estimate.value._asdict()
+            | {"difference": estimate.difference and estimate.difference._asdict(), "p": estimate.p}
+            for metric, estimates in analysis.estimates.items()
+            if (estimate := estimates[arm]).value
+        }
+        for arm, name in enumerate(table.names)
+    }
+    return {
+        "version": FORMAT_VERSION,
+        "goal": analysis.goal,
+        "blocks": sum(all(take.scores for take in row.takes) for row in table.rows),
+        **asdict(advice),
+        "arms": arms,
+        "takes": {name: analysis.tally(arm) for arm, name in enumerate(table.names)},
+        "commands": manifest.commands,
+    }
+
+
+def _write_vbench(folder: StudyFolder, table: ResultTable) -> None:
+    """vbench/: each arm's MP4s and prompts, and start images of the same names."""
+    root = folder.root / "vbench"
+    for column, (index, name) in enumerate(zip(table.arm_indices, table.names, strict=True)):
+        slug = re.sub(r"[^A-Za-z0-9.]+", "_", name)[:_MAX_FOLDER_NAME_CHARACTERS].strip("._")
+        # An arm keeps its folder, even if a later command renames the arm.
+        arm_folder, prompts = next(root.glob(f"{index + 1}_*"), root / f"{index + 1}_{slug}"), {}
+        for row in table.rows:
+            take, clip = row.takes[column], arm_folder / f"{row.number:05}.mp4"
+            if take.scores:
+                prompts[clip.name] = take.prompt or ""
+                _copy_if_changed(folder.mp4(take.key), clip)
+                _copy_if_changed(folder.start_image(row.digest), root / f"images/{clip.stem}.jpg")
+            elif take.error:  # VBench would score a stale file
+                clip.unlink(missing_ok=True)
+        write_json(root / f"prompts/{arm_folder.name}.json", prompts)
+    write_json(root / "prompts.json", {f"{r.number:05}.mp4": r.prompt or "" for r in table.rows})
+
+
+def _copy_if_changed(source: Path, target: Path) -> None:
+    if source.exists() and not (target.exists() and target.stat().st_size == source.stat().st_size):
+        with atomic_write(target) as partial:
+            shutil.copyfile(source, partial)
 
 
 def _bug_report(request: Request, manifest: Manifest, analysis: Analysis) -> str:
@@ -56,11 +135,11 @@ def _bug_report(request: Request, manifest: Manifest, analysis: Analysis) -> str
     versions = " and ".join(manifest.versions)
     lines = [f"Unfreeze {versions}, meter {VERSION}, encoder {encoder}", *manifest.machines]
     lines.append(f"Workflow: {', '.join([workflow, *map(_redact_setting, request.set)])}")
-    names = [f"Arm {arm + 1}" for arm in range(len(analysis.names))]
-    for arm, index in enumerate(analysis.table.arm_indices):
-        stored_name = manifest.arms[index].name
-        command_mark = analysis.names[arm].removeprefix(stored_name)
-        lines.append(f"{names[arm]}: {_redact_arm(stored_name)}{command_mark}")
+    table = analysis.table
+    names = [f"Arm {arm + 1}" for arm in range(len(table.arms))]
+    for arm, stored in enumerate(table.arms):
+        command_mark = table.names[arm].removeprefix(stored.name)
+        lines.append(f"{names[arm]}: {_redact_arm(stored.name)}{command_mark}")
         lines.append(f"  {analysis.describe_arm(arm, _BUG_REPORT_METRICS)}")
     advice = advise(analysis, names, request.harm_limits)
     return "\n".join([*lines, advice.headline, *advice.reasons])

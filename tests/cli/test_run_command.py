@@ -108,8 +108,6 @@ def test_every_missing_model_is_named_with_its_link(run):
         (["--set", "KSamplerAdvanced.steps=4.5"], "whole number"),
         (["--set", "steps=" + "9" * 400], "takes a number from"),
         (["--set", "StandIn.family=none"], "failed: "),
-        (["--set", "duration"], "NODE.INPUT=VALUE"),
-        (["-o", "out.gif"], ".mp4"),
     ],
 )
 def test_a_job_that_cannot_run_says_why_and_writes_nothing(run, tmp_path, options, message):
@@ -117,6 +115,15 @@ def test_a_job_that_cannot_run_says_why_and_writes_nothing(run, tmp_path, option
     assert code == 1
     assert message in err
     assert not list(tmp_path.glob("*.mp4"))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--set=duration", "NODE.INPUT=VALUE"), ("-o=out.gif", ".mp4"), ("--server=a://b", "address")],
+)
+def test_a_mistyped_option_exits_with_2(run, tmp_path, option, message):
+    code, _, err = run(option)
+    assert (code, message in err, list(tmp_path.glob("*.mp4"))) == (2, True, [])
 
 
 def test_a_missing_node_a_bad_picture_and_a_dead_server_are_named(run):
@@ -265,7 +272,8 @@ def test_any_name_is_printed_where_windows_redirects_the_output(run, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_the_server_ends_with_the_command_which_tidies_up_if_it_may(run, broken_host, stop):
+@pytest.mark.usefixtures("run")
+def test_the_server_ends_with_the_command_which_tidies_up_if_it_may(broken_host, capsys, stop):
     folder = broken_host.parent
     broken_host.write_text("import os, time; os.mkdir('started'); time.sleep(600)")
     (folder / "torch.py").touch()  # finding no GPU is quick that way
@@ -274,9 +282,9 @@ def test_the_server_ends_with_the_command_which_tidies_up_if_it_may(run, broken_
         while not (folder / "started").exists() and owner.poll() is None:
             time.sleep(0.1)
         [server] = psutil.Process(owner.pid).children()
-        second = run("-o", "new/a.mp4", server="never://asked")
+        second = main(["run", *words])
         owner.send_signal(stop)
-    assert "Another command is writing" in second[2]
+    assert (second, "Another command is writing" in capsys.readouterr().err) == (1, True)
     if stop != signal.SIGKILL:
         assert owner.returncode == 128 + stop
         assert not [*(folder / "scratch").iterdir(), *(folder / "new").iterdir()]

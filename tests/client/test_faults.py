@@ -10,7 +10,6 @@ from faulty_proxy import answer, drop_socket, faulty_proxy, halve, hang_up, lose
 from PIL import Image
 from servers import shared_server
 
-from unfreeze.client.connection import public_address
 from unfreeze.client.errors import JobError, ServerLostError
 from unfreeze.client.queue import Client
 from unfreeze.client.workflow import with_inputs
@@ -132,7 +131,7 @@ def test_it_works_inside_a_services_event_loop():
     ],
 )
 def test_an_address_is_shown_without_its_secrets(address, shown):
-    assert public_address(address) == Client(address).url == shown
+    assert Client(address).url == shown
 
 
 @pytest.mark.parametrize("password", ["s3cret/x", "12/s3cret", "1?s3cret", "1#s3cret"])

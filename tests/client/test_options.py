@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from servers import shared_server
 
 from unfreeze.client.errors import WorkflowError
-from unfreeze.client.inputs import reads_mask
+from unfreeze.client.graph import reads_mask
 from unfreeze.client.options import with_options
 from unfreeze.client.queue import Client
 from unfreeze.client.workflow import with_report, with_setting

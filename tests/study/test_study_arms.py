@@ -444,3 +444,13 @@ def test_a_difference_that_an_arms_name_does_not_give_is_listed(texts, common, l
 def test_a_list_with_commas_is_shown_how_to_sweep():
     with pytest.raises(WorkflowError, match=r"write strength=1/1\.5"):
         build_arms(["full,strength=1,1.5"], STOCK)
+
+
+def test_only_an_input_that_was_wired_is_said_to_take_a_wire():
+    inputs = {"codec": ["COMFY_DYNAMICCOMBO_V3", {}], "video": ["VIDEO", {}]}
+    schemas = {"SaveVideo": {"input": {"required": inputs}}}
+    workflow = STOCK | {"save": node("SaveVideo", video=["first", 0], a=["first", 1], codec="auto")}
+    chosen, unwired = build_arms(["stock,codec=h264", "stock,video=1"], workflow)
+    chosen.check_values(schemas)
+    with pytest.raises(WorkflowError, match="video takes a wire"):
+        unwired.check_values(schemas)

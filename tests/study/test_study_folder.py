@@ -16,7 +16,7 @@ from unfreeze.client.installation import pack_version
 from unfreeze.media.files import locked
 from unfreeze.media.video import write_video
 from unfreeze.motion.meter import VERSION
-from unfreeze.study import scoring
+from unfreeze.motion.metrics import score_clip
 from unfreeze.study.arms import build_arms
 from unfreeze.study.cases import Case
 from unfreeze.study.folder import JobRecord, StudyFolder
@@ -88,7 +88,7 @@ def test_every_released_workflow_and_kind_of_arm_keeps_its_jobs_keys():
 
 def test_a_newer_meter_scores_every_commands_clips_again_and_is_never_mixed(released, monkeypatch):
     assert resume(*ARMS[1:]) == 0
-    score_clip, scored = scoring.score_clip, []
+    scored = []
 
     def newer(*arguments, **options):
         scored.append(1)
@@ -96,8 +96,8 @@ def test_a_newer_meter_scores_every_commands_clips_again_and_is_never_mixed(rele
             raise KeyboardInterrupt
         return score_clip(*arguments, **options) | {"meter": "next"}
 
-    monkeypatch.setattr(scoring, "VERSION", "next")
-    monkeypatch.setattr(scoring, "score_clip", newer)
+    monkeypatch.setattr("unfreeze.study.folder.VERSION", "next")
+    monkeypatch.setattr("unfreeze.study.folder.score_clip", newer)
     assert resume(ARMS[1]) == 130
     assert sorted(row["meter"] for row in table(released)) == [""] * 2 + ["next"] * 4
     assert resume(ARMS[1]) == 0
@@ -111,7 +111,6 @@ def test_a_newer_meter_scores_every_commands_clips_again_and_is_never_mixed(rele
         ("--arm=full,mode=fsat", "not 'fsat'"),
         ("--set=seed=3", "sets every seed"),
         ("--prompt=zoom in", "--prompt would not be used"),
-        ("--max-drift=0.3", "--max-drift needs an encoder"),
         ("--encoder=.", "Cannot load the encoder"),
         ("--goal=hits", "needs an arm that asks"),
         ("-o=.", "not a study's"),
@@ -122,6 +121,20 @@ def test_a_dry_run_refuses_by_name_and_writes_nothing(released, capsys, option, 
     assert main(words) == 0
     assert "values are not checked" in capsys.readouterr().err
     assert main([*words, option]) == 1
+    assert message in capsys.readouterr().err
+    assert files(released) == files(RELEASED / "results")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--max-drift=0.3", "--max-drift needs an encoder"),
+        ("--set=steps", "has no value"),
+        ("--server=a://b", "not a server's address"),
+    ],
+)
+def test_a_mistyped_option_exits_with_2(released, capsys, option, message):
+    assert main([*COMMAND, "--encoder=none", option]) == 2
     assert message in capsys.readouterr().err
     assert files(released) == files(RELEASED / "results")
 
@@ -145,7 +158,7 @@ def test_a_folder_that_is_foreign_newer_or_damaged_is_refused(tmp_path):
 
 @pytest.mark.parametrize("content", [None, b"", b"half"])
 def test_a_job_whose_clip_is_gone_or_cut_has_not_been_run(tmp_path, content):
-    folder, record = StudyFolder(tmp_path), JobRecord("a.mp4", size=10)
+    folder, record = StudyFolder(tmp_path, "none"), JobRecord("a.mp4", encoder="none", size=10)
     folder.write("a", record)
     (tmp_path / "clips").mkdir()
     folder.clip("a.mp4").write_bytes(b"ten bytes.")
@@ -155,7 +168,7 @@ def test_a_job_whose_clip_is_gone_or_cut_has_not_been_run(tmp_path, content):
 
 
 def test_a_job_with_a_damaged_record_is_run_again(tmp_path):
-    folder = StudyFolder(tmp_path)
+    folder = StudyFolder(tmp_path, "none")
     folder.write("a", JobRecord("a.mp4"))
     [stored] = (tmp_path / "jobs").glob("a.json")
     stored.write_text('{"clip": "a')
@@ -166,10 +179,10 @@ def test_a_job_with_a_damaged_record_is_run_again(tmp_path):
 def test_a_blank_clip_is_a_failed_job_and_a_fade_to_black_is_not(tmp_path, black, fails):
     frames = torch.rand(1, 64, 64, 3, generator=torch.Generator().manual_seed(0)).repeat(9, 1, 1, 1)
     frames[-black:] = 0
-    folder = StudyFolder(tmp_path)
+    folder = StudyFolder(tmp_path, "none")
     write_video(folder.mp4("a"), frames, 16)
     folder.write("a", JobRecord("a.mp4"))
-    record = scoring.Scorer(folder, "none", None).score("a", Case())
+    record = folder.score("a", Case(), None)
     assert ("blank" in record.error, bool(record.scores)) == (fails, not fails)
 
 

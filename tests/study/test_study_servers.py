@@ -22,19 +22,18 @@ from stand_ins import shrink
 from unfreeze.cli.main import main
 from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
-from unfreeze.client.schemas import input_specs
+from unfreeze.client.settings import input_specs
 from unfreeze.client.workflow import load_workflow
 from unfreeze.media.video import read_frames, read_image
 from unfreeze.media.weights import load_weights, save_weights
 from unfreeze.miniature.loader import ADAPTER
 from unfreeze.motion.embedding import KIND
-from unfreeze.study.arms import build_arms
+from unfreeze.study.arms import OUR_SCHEMAS, build_arms
 from unfreeze.study.cases import read_cases
 from unfreeze.study.plan import plan
 from unfreeze.study.request import Request
 from unfreeze.study.run import Study
 from unfreeze.study.servers import Servers
-from unfreeze.study.settings import OUR_SCHEMAS
 
 
 def node(class_type, **inputs):
@@ -225,8 +224,8 @@ def test_the_manuals_command_for_a_gpu_runs_on_stand_ins(servers, capsys, workfl
 def test_what_an_arm_may_set_with_no_server_is_what_the_nodes_take(servers):
     real = Client(servers[0].url).node_schemas(OUR_SCHEMAS)
     for class_type in OUR_SCHEMAS:
-        theirs = input_specs(class_type, real)
-        for name, ours in input_specs(class_type, OUR_SCHEMAS).items():
+        theirs = input_specs(node(class_type), real)
+        for name, ours in input_specs(node(class_type), OUR_SCHEMAS).items():
             assert ours.kind == theirs[name].kind
             assert ours.options.items() <= theirs[name].options.items()
 

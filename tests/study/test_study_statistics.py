@@ -8,6 +8,7 @@ from made_up_studies import made_up_study, results_of
 from unfreeze.study.advice import NO_DIFFERENCE, advise
 from unfreeze.study.analysis import analyse
 from unfreeze.study.folder import JobRecord
+from unfreeze.study.request import HARM_LIMITS
 from unfreeze.study.results import collect_results
 from unfreeze.study.statistics import SIGNIFICANCE_LEVEL, bootstrap, holm, min_units, sign_flip
 
@@ -24,7 +25,7 @@ def analysed(manifest, records, goal="object_motion"):
 
 
 def advised(analysis):
-    return advise(analysis, analysis.names)
+    return advise(analysis, analysis.table.names, HARM_LIMITS)
 
 
 def advice(*arguments, **scores):
@@ -166,7 +167,7 @@ def test_a_cut_clip_is_no_hit():
     verdicts = [["moving", "moving"], ["moving", "cut"]]
     manifest, records = made_up_study([[6, 3]] * 2, verdict=verdicts)
     manifest.arms[1].ask = {"object_motion": [2, 4]}
-    assert analysed(manifest, records, "hits").values["hits"][:, 1].tolist() == [1, 0]
+    assert analysed(manifest, records, "hits").changes["hits"][:, 1].tolist() == [1, 0]
 
 
 def test_an_arm_that_changes_nothing_is_called_out():

@@ -7,7 +7,6 @@ from unfreeze.study.folder import JobRecord, StudyFolder
 from unfreeze.study.manifest import Manifest, StoredArm, StoredBlock
 from unfreeze.study.request import Request
 from unfreeze.study.results import collect_results
-from unfreeze.study.scoring import Scorer
 from unfreeze.study.write_up import write_up
 
 SCORES = {
@@ -44,13 +43,13 @@ def results_of(manifest, records):
 
 def write_study(root, manifest, records, clip=lambda key: b"a clip", title="mine", **options):
     """The folder, with its report and exports. `clip` gives the content of a job's video."""
-    folder = StudyFolder(root)
+    folder = StudyFolder(root, "none")
     for name in ("clips", "jobs"):
         (root / name).mkdir(parents=True)
     for key, record in records.items():
         if record.clip:
             folder.mp4(key).write_bytes(clip(key))
         (root / "jobs" / f"{key}.json").write_text(json.dumps(vars(record)))
-    request, scorer = Request(title, encoder="none", **options), Scorer(folder, "none", None)
-    table = collect_results(manifest, scorer.read, range(len(manifest.arms)), set(records))
+    request = Request(title, encoder="none", **options)
+    table = collect_results(manifest, folder.read, range(len(manifest.arms)), set(records))
     return write_up(request, folder, manifest, table)

@@ -1,13 +1,13 @@
-"""Reading node schemas from /object_info: which nodes execute, and which values an input takes."""
+"""A setting, NODE.INPUT=VALUE: which inputs it names, and what /object_info lets them take."""
 
 import re
 import reprlib
 from collections.abc import Mapping
-from copy import deepcopy
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from .errors import WorkflowError
-from .graph import Graph, upstream
+from .graph import Graph, InputId, Node, alias, title
 
 Schemas = Mapping[str, Any]  # by node class
 
@@ -16,6 +16,7 @@ _WIDGETS = ("STRING", "BOOLEAN", "INT", "FLOAT", "COMBO")
 _LITERAL_TYPES = rf"\b({'|'.join(_WIDGETS)}|NUMBER)\b|\*|MATCHTYPE"
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _MAX_NUMBER = 2**64 - 1  # ComfyUI's largest seed; the limit for an input that declares none
+_TYPO_SIMILARITY = 0.75  # difflib's ratio, 0 to 1, from which a name is suggested
 
 
 class InputSpec(NamedTuple):
@@ -27,8 +28,8 @@ class InputSpec(NamedTuple):
         return self.kind in _WIDGETS
 
 
-def input_specs(class_type: str, schemas: Schemas | None) -> dict[str, InputSpec]:
-    groups = (schemas or {}).get(class_type, {}).get("input", {})
+def input_specs(node: Node, schemas: Schemas | None) -> dict[str, InputSpec]:
+    groups = (schemas or {}).get(node["class_type"], {}).get("input", {})
     specs = {}
     for name, (kind, *rest) in (groups.get("required", {}) | groups.get("optional", {})).items():
         options = rest[0] if rest and isinstance(rest[0], dict) else {}
@@ -38,21 +39,49 @@ def input_specs(class_type: str, schemas: Schemas | None) -> dict[str, InputSpec
     return specs
 
 
-def executed_nodes(graph: Graph, schemas: Schemas, *, skip_lazy: bool = False) -> set[str]:
-    """The output nodes and their ancestors. With `skip_lazy`, not those behind a lazy input."""
-    if skip_lazy:
-        graph = deepcopy(graph)
-        for node in graph.values():
-            for name, spec in input_specs(node["class_type"], schemas).items():
-                if spec.options.get("lazy"):
-                    node["inputs"].pop(name, None)
-    outputs = [
-        key
-        for key, node in graph.items()
-        # An unknown class counts as an output, so the user gets the server's missing-node error.
-        if schemas.get(node["class_type"], {}).get("output_node", node["class_type"] not in schemas)
+def split_setting(setting: str) -> tuple[str, str]:
+    """`NODE.INPUT=VALUE` as the `target` and `text` of `with_setting`."""
+    target, equals, text = setting.partition("=")
+    if not equals:
+        raise WorkflowError(f"{setting} has no value. Write NODE.INPUT=VALUE.")
+    return target.strip(), text.strip()
+
+
+def find_inputs(graph: Graph, target: str, schemas: Schemas | None = None) -> list[InputId]:
+    """The inputs that match `NODE.INPUT`, or a bare `INPUT` on any node, ignoring case."""
+    return [
+        (node_id, name)
+        for node_id, node in graph.items()
+        for name in _input_names(node, schemas)
+        for prefix in {"", *_prefixes(node_id, node)}
+        if target.casefold() == prefix + name.casefold()
     ]
-    return set(upstream(graph, outputs))
+
+
+def suggest_inputs(graph: Graph, target: str, schemas: Schemas | None) -> str:
+    """A hint for the error message when `target` matches no input."""
+    for node_id, node in graph.items():
+        if target.casefold().startswith(_prefixes(node_id, node)):
+            return f"{title(node)} has: {', '.join(_input_names(node, schemas))}."
+    names = [(n["class_type"], name) for n in graph.values() for name in _input_names(n, schemas)]
+    typed = target.rpartition(".")[2].casefold()
+    if closest := get_close_matches(typed, [name for _, name in names], 1, _TYPO_SIMILARITY):
+        options = dict.fromkeys(f"{kind}.{name}" for kind, name in names if name in closest)
+        return f"Did you mean {' or '.join(options)}?"
+    classes = ", ".join(sorted({node["class_type"] for node in graph.values()}))
+    return f"Write NODE.INPUT, where NODE is an id, a title or one of: {classes}."
+
+
+def _prefixes(node_id: str, node: Node) -> tuple[str, ...]:
+    """Each `NODE.` that refers to this node, in lower case."""
+    names = (node_id, title(node), node["class_type"], alias(node))
+    return tuple(f"{name.casefold()}." for name in names)
+
+
+def _input_names(node: Node, schemas: Schemas | None) -> list[str]:
+    """The inputs in the file, then the optional widgets that only the schema lists."""
+    widgets = [name for name, spec in input_specs(node, schemas).items() if spec.is_widget]
+    return list(dict.fromkeys([*node["inputs"], *widgets]))
 
 
 def parse_value(target: str, text: str, current: object, spec: InputSpec | None) -> object:
