@@ -9,6 +9,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ...media.audio import Span
@@ -16,6 +17,7 @@ from ..meter import Measurement, Stretch
 from ..meter.verdict import MIN_FROZEN_SECONDS
 from ..vision.maps import cells_of, top_mean
 from ..vision.resample import gaussian_blur, gaussian_pool
+from ..vision.tones import sorted_tones
 from ..vision.warp import homography_grid, in_view, sample
 from .proxy import Proxy
 
@@ -33,8 +35,17 @@ NO_DETAIL = (INVISIBLE_CHANGE / 10) ** 2  # a band's mean square, on a plain car
 # Shares of the held picture's detail that are left in place:
 GONE, BEGUN = 0.25, 0.9  # the second must be reached within `SEARCH_SECONDS`
 MAX_BAND_GAP = 0.1  # between the coarse band's share and the fine one's
+TONE_SECONDS = 0.5  # by when even a slow dissolve shows in the tones
+MIN_TONE_CHANGE = 0.04  # brightness, RMS between sorted tones
+MIN_TONE_SHARE = 0.65  # of the whole change. Motion in real clips seldom gives over a half
+
+# A title card.
+INK_CONTRAST = 0.016  # brightness by which a pixel differs from the card
+MAX_INK = 0.3  # share of the picture
+SOLID_SIDE, SOLID_INK = 16, 0.95  # working pixels, and share: a patch that no lettering would fill
 
 WHOLE_SHOT = "it is a whole shot, such as a title or a slow view"
+CARD = "it looks like a title card"
 HAS_SOUND = "speech or music plays over it"
 WOULD_JUMP = "the picture would jump at the join"
 TOO_SHORT = "it is too short to tell from a natural pause"
@@ -67,6 +78,8 @@ def plan_trim(proxy: Proxy, motion: Measurement, foreground: Iterable[Span] = ()
         opens_shot = opens or _is_shot_edge(proxy, motion, first, -1)
         if opens_shot and (ends or _is_shot_edge(proxy, motion, last, 1)):
             holds.append(Hold(range(first, last + 1), WHOLE_SHOT))
+        elif _is_card(proxy.pictures([(first + last) // 2])):
+            holds.append(Hold(range(first, last + 1), CARD))
         elif first < last:
             frozen.append(range(first, last) if opens_shot else range(first + 1, last + 1))
 
@@ -113,11 +126,7 @@ def _short_frozen_start(proxy: Proxy, motion: Measurement) -> Iterator[Hold]:
 
 
 def _is_shot_edge(proxy: Proxy, motion: Measurement, held: int, direction: int) -> bool:
-    """Whether a cut, a dissolve or a fade comes before (`direction` -1) or after (1) a held frame.
-
-    In all three the held picture's fine and coarse detail vanish at one pace, whatever the next
-    shot does. Motion displaces the fine detail first.
-    """
+    """Whether a cut, dissolve or fade comes before (`direction` -1) or after (1) a held frame."""
     seconds = held / proxy.fps
     transitions = (event for event in motion.events if event.kind in ("cut", "dissolve"))
     if any(e.start - SEARCH_SECONDS <= seconds <= e.end + SEARCH_SECONDS for e in transitions):
@@ -126,13 +135,35 @@ def _is_shot_edge(proxy: Proxy, motion: Measurement, held: int, direction: int) 
     # The template is the frame before, so that the held frame's own noise isn't taken for detail.
     template = min(proxy.count - 1, max(0, held - direction))
     pictures = proxy.pictures([template, *range(held, furthest + direction, direction)])
+    later = proxy.pictures([proxy.frame_at(seconds + direction * TONE_SECONDS)])
+    return _has_other_tones(pictures[0], later[0]) or _detail_fades(pictures, proxy.fps)
+
+
+def _has_other_tones(held: Tensor, later: Tensor) -> bool:
+    """Motion mostly rearranges a picture's tones. A brighter or darker shot replaces them."""
+    tone_change = (sorted_tones(later) - sorted_tones(held)).square().mean().sqrt()
+    whole_change = (later - held).square().mean().sqrt()
+    return bool(tone_change > max(MIN_TONE_CHANGE, MIN_TONE_SHARE * float(whole_change)))
+
+
+def _detail_fades(pictures: Tensor, fps: float) -> bool:
+    """Whether the first picture's fine and coarse detail vanish from the others at one pace.
+
+    They do in any transition, whatever the next shot does. Motion displaces the fine detail first.
+    """
     bands = torch.cat([gaussian_blur(pictures, sigma) for sigma in DETAIL_SIGMAS], 1).diff(dim=1)
     in_place = (bands[1:] * bands[0]).mean((2, 3))
     fine, coarse = (in_place / (in_place[0].abs() + NO_DETAIL)).T
-    if coarse.min() > GONE or fine[: 1 + math.ceil(SEARCH_SECONDS * proxy.fps)].min() > BEGUN:
+    if coarse.min() > GONE or fine[: 1 + math.ceil(SEARCH_SECONDS * fps)].min() > BEGUN:
         return False
     last = int((coarse <= GONE).nonzero()[0])
     return bool((coarse - fine)[: last + 1].max() < MAX_BAND_GAP)
+
+
+def _is_card(picture: Tensor) -> bool:
+    """Whether it is one flat tone with at most lettering on it. A filmed subject is solid."""
+    ink = ((picture - picture.median()).abs() > INK_CONTRAST).float()
+    return bool(ink.mean() < MAX_INK and F.avg_pool2d(ink, SOLID_SIDE, 1).max() < SOLID_INK)
 
 
 def _join_is_visible(proxy: Proxy, stall: range, views: Mapping[int, Tensor]) -> bool:

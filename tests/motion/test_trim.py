@@ -10,6 +10,7 @@ from unfreeze.media.video import VideoClip
 from unfreeze.motion.meter import measure_stream
 from unfreeze.motion.repair.proxy import Proxy
 from unfreeze.motion.repair.trim import (
+    CARD,
     HAS_SOUND,
     TOO_SHORT,
     WHOLE_SHOT,
@@ -23,6 +24,7 @@ FPS = 8
 SHOT = film(sliding(1, 12, step=0.05))
 PAN = film(sliding(1, 12, step=0.05), drift(torch.arange(len(SHOT)) / FPS, pan=0.9))
 LATE = film(sliding(25, 12, step=0.05))
+STILL = film([0], seed=5) / 12
 
 
 def measured(frames, fps=FPS):
@@ -55,6 +57,11 @@ CARDS = {
         (title(3) / 2).lerp(PAN[:3], ramp(3)),
         PAN[3:],
     ),
+    "a very dim still that dissolves slowly into a fast pan": (
+        STILL.expand(12, -1, -1, -1),
+        STILL.lerp(PAN[:8], ramp(8)),
+        PAN[8:],
+    ),
     "a title that fades": (title(4) * ramp(4), title(14), title(4) * (1 - ramp(4)), SHOT),
     "a slow pan": (film(torch.zeros(16), drift(torch.arange(16) / FPS, pan=0.02), seed=5), SHOT),
 }
@@ -65,6 +72,14 @@ def test_a_whole_shot_stays(name):
     trim = trimmed(*CARDS[name])
     assert trim.cut == ()
     assert [hold.reason for hold in trim.holds] == [WHOLE_SHOT]
+
+
+def test_a_title_that_slides_in_and_holds_stays_but_a_subject_on_a_plain_backdrop_is_cut():
+    sliding_in = torch.cat([title(1).roll(2 * step, 1) for step in range(-8, 0)])
+    trim = trimmed(sliding_in, title(12))
+    assert (trim.cut, [hold.reason for hold in trim.holds]) == ((), [CARD])
+    plain = film(sliding(12, 8, step=0.015), backdrop=torch.ones(1, 3, 8, 8))
+    assert trimmed(plain) == Trim((range(11),))
 
 
 def test_the_frozen_start_or_end_of_an_inner_shot_is_cut_with_no_stray_frame():
