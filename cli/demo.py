@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ..media.files import check_output, locked, reserve_name
 from ..media.pictures import check_picture
-from .main import log
-from .run import run_with_progress
+from .main import checking_options, log
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     # Here, since they load torch and --help should be quick.
+    from ..demo import write_demo
     from ..demo.miniature import SAMPLE
-    from ..demo.video import write_demo
 
     picture = args.image or SAMPLE
     check_picture(picture)
@@ -32,10 +31,8 @@ def run(args: argparse.Namespace) -> int:
             stack.enter_context(locked(output))
         else:
             output = stack.enter_context(reserve_name(Path("output", "demo.mp4")))
-        check_output(output, (".mp4", ".gif", ".webp"), must_be_new=not args.overwrite)
-
-        scenes = write_demo(output, picture, args.server, args.seed, run_with_progress, log)
-
-    print(f"\nWrote {output}", *(f"{n}. {text}" for n, text in enumerate(scenes, 1)), sep="\n")
-    print("The miniature shows that the nodes work, not what they do for a real model.")
+        with checking_options(args):
+            check_output(output, (".mp4", ".gif", ".webp"), must_be_new=not args.overwrite)
+        write_demo(output, picture, args.server, args.seed, log)
+    print(f"Wrote {output}")
     return 0

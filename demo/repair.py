@@ -25,23 +25,19 @@ ZOOM_TARGET = 0.5 + 0.25j  # on the right edge, below the middle
 SETTINGS = RepairSettings(lock_camera=True, object_motion=4)
 
 
-def repair_scene() -> tuple[Iterator[Tensor], RepairReport]:
-    """Raises ValueError if ComfyUI's templates lack the clip."""
-    frames = torch.stack([frame for _, frame in islice(read_frames(_find_clip()), MOVING_FRAMES)])
+def repair_scene() -> Iterator[Tensor]:
+    """Raises FileNotFoundError if ComfyUI's templates lack the clip."""
+    spec = find_spec(PACKAGE)
+    path = Path(spec.origin).with_name("templates") / CLIP if spec and spec.origin else None
+    if not (path and path.is_file()):
+        raise FileNotFoundError(
+            f"The real clip {CLIP} is not installed. "
+            "Run: pip install comfyui-workflow-templates==0.11.27"
+        )
+    frames = torch.stack([frame for _, frame in islice(read_frames(path), MOVING_FRAMES)])
     scales = 1 - ZOOM * torch.arange(len(frames)) / MOVING_FRAMES
     before = freeze(zoom_towards(frames, scales, ZOOM_TARGET), at=0, count=FROZEN_FRAMES)
-    after, report = repair(before, FPS, SETTINGS)
-    return _pages(before, after, report), report
-
-
-def _find_clip() -> Path:
-    spec = find_spec(PACKAGE)
-    if spec and spec.origin and (path := Path(spec.origin).with_name("templates") / CLIP).is_file():
-        return path
-    raise ValueError(
-        f"The real clip {CLIP} is not installed. "
-        "Run: pip install comfyui-workflow-templates==0.11.27"
-    )
+    return _pages(before, *repair(before, FPS, SETTINGS))
 
 
 def _pages(before: Tensor, after: Tensor, report: RepairReport) -> Iterator[Tensor]:

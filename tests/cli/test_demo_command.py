@@ -7,21 +7,43 @@ from PIL import Image
 from servers import shared_server
 
 from unfreeze.cli.main import main
+from unfreeze.client.queue import Client
+from unfreeze.demo import repair
 from unfreeze.media.video import read_frames
+
+
+def results_of(owner, name, monkeypatch):
+    """A list that gains what each call of this function returns."""
+    real, results = getattr(owner, name), []
+
+    def recorded(*arguments):
+        results.append(real(*arguments))
+        return results[-1]
+
+    monkeypatch.setattr(owner, name, recorded)
+    return results
 
 
 def test_the_demo_shows_alg_on_a_picture_a_repair_and_the_dials(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Image.effect_mandelbrot((128, 128), (-2, -1.5, 1, 1.5), 50).save("mine.png")
+    jobs, repairs = (
+        results_of(Client, "run", monkeypatch),
+        results_of(repair, "repair", monkeypatch),
+    )
     assert main(["demo", "--server", shared_server().url, "--image", "mine.png"]) == 0
     out, err = capsys.readouterr()
+    assert out == "Wrote output/demo.mp4\n"
+    assert "mine.png" in err
+    assert len(err.splitlines()) <= 5
 
-    assert all(done in out for done in ("frozen start.", "Locked the camera", "Retimed", "Put in"))
-    assert re.search(r"After: object (3\.[7-9]|4\.[0-3]), camera 1\.[0-2]", out)
-    assert "mine.png" in out
-    assert "filtered steps 1-4 of 20" in err
+    [(_, report)] = repairs
+    assert all(done in report.text() for done in ("frozen start.", "Locked the camera", "Retimed"))
+    assert re.search(r"After: object (3\.[7-9]|4\.[0-3]), camera 1\.[0-2]", report.text())
+    notes = "\n".join(text for job in jobs for text in dict.fromkeys(t for _, t in job.notes))
+    assert "filtered steps 1-4 of 20" in notes
     subjects, cameras = (
-        [float(score) for score in re.findall(rf"{axis} motion: ([\d.]+) of 10", err)]
+        [float(score) for score in re.findall(rf"{axis} motion: ([\d.]+) of 10", notes)]
         for axis in ("Object", "Camera")
     )
     for subject, camera in ((subjects[:4], cameras[:4]), (subjects[4:8], cameras[4:8])):
