@@ -1,7 +1,6 @@
 """The two repair nodes: one for a VIDEO, and one for IMAGE with AUDIO."""
 
 import json
-from functools import partial
 from typing import Any
 
 from comfy.model_patcher import ModelPatcher
@@ -11,7 +10,7 @@ from torch import Tensor
 from ..motion.repair import RepairReport, RepairSettings
 from ..sampler.host.video import is_plain_file
 from .clip_input import batch_warning, check_fps
-from .inputs import fps_input, validate_fps, widget_input
+from .inputs import fps_input, validate_fps, widget_inputs
 from .repair_job import RepairJob
 from .status import node_ui
 
@@ -25,21 +24,20 @@ _ALIASES = [
     "change fps",
     "frozen start",
     "flash",
+    "flicker",
 ]
 _REPORT_TOOLTIP = "JSON: the scores, and what was done."
 
 
 def _repair_inputs() -> list[io.Input]:
     """What both nodes take after the clip."""
-    setting = partial(widget_input, RepairSettings)
     return [
-        setting("trim_frozen", "Cut a frozen start and end, and close stalls if no jump shows."),
-        setting("lock_camera", "Undo pan, tilt, roll and zoom. It may crop, by a quarter at most."),
-        setting(
-            "object_motion",
-            "A score from 1 to 10, not a factor: the speed changes, from half to 2.5 times, "
-            "until the subject moves this much. 0 keeps the speed.",
-            step=0.1,
+        *widget_inputs(
+            RepairSettings,
+            trim_frozen="Cut a frozen start and end, and close stalls if no jump shows.",
+            lock_camera="Undo pan, tilt, roll and zoom. It may crop, by a quarter at most.",
+            object_motion="A score from 1 to 10, not a factor: the speed changes, from half to "
+            "2.5 times, until the subject moves this much. 0 keeps the speed.",
         ),
         io.Custom("INTERP_MODEL").Input(
             "interp_model",
@@ -47,17 +45,16 @@ def _repair_inputs() -> list[io.Input]:
             tooltip="RIFE or FILM, from Load Frame Interpolation Model, to make the "
             "in-between frames in place of the built-in flow.",
         ),
-        setting("speed", "2 plays twice as fast, and 0.5 half as fast.", step=0.05, round=0.001),
-        setting(
-            "frame_rate",
-            "The new frame rate, such as 24 or 29.97. The length stays. 0 keeps the clip's rate.",
-            step=1,
-            round=0.001,
+        *widget_inputs(
+            RepairSettings,
+            speed="2 plays twice as fast, and 0.5 half as fast.",
+            frame_rate="The new frame rate, such as 24 or 29.97. The length stays. "
+            "0 keeps the clip's rate.",
+            even_pace="Even out a slow start, and jumps of speed between chained clips.",
+            smooth_camera="Take out the shake, and keep a pan or a push-in.",
+            fix_flashes="Mend flashes, burnt frames, and the joins of chained clips.",
+            cut_sound="Let trim_frozen cut under speech and music too.",
         ),
-        setting("even_pace", "Even out a slow start, and jumps of speed between chained clips."),
-        setting("smooth_camera", "Take out the shake, and keep a pan or a push-in."),
-        setting("fix_flashes", "Mend flashes, burnt frames, and the joins of chained clips."),
-        setting("cut_sound", "Let trim_frozen cut under speech and music too.", advanced=True),
         io.Mask.Input(
             "subject_mask",
             optional=True,
@@ -89,13 +86,13 @@ class MotionRepair(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(
-        cls,
-        object_motion: float | None = None,
-        speed: float | None = None,
-        frame_rate: float | None = None,
-    ) -> bool | str:
-        return _validate(object_motion=object_motion, speed=speed, frame_rate=frame_rate)
+    def validate_inputs(cls, object_motion: float | None = None) -> bool | str:
+        """Only one input, since ComfyUI repeats a refusal for each. A wired one is None."""
+        try:
+            RepairSettings(object_motion=object_motion or 0)
+        except ValueError as error:
+            return str(error)
+        return True
 
     @classmethod
     def execute(
@@ -141,16 +138,8 @@ class MotionRepairFrames(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(
-        cls,
-        fps: float | None = None,
-        object_motion: float | None = None,
-        speed: float | None = None,
-        frame_rate: float | None = None,
-    ) -> bool | str:
-        if isinstance(problem := validate_fps(fps), str):
-            return problem
-        return _validate(object_motion=object_motion, speed=speed, frame_rate=frame_rate)
+    def validate_inputs(cls, fps: float | None = None) -> bool | str:
+        return validate_fps(fps)
 
     @classmethod
     def execute(
@@ -167,15 +156,6 @@ class MotionRepairFrames(io.ComfyNode):
         repaired, audio, report = job.on_frames(images, fps, audio)
         fps = report.plan.output_fps
         return _output(repaired, fps, audio, report=report, note=batch_warning(images))
-
-
-def _validate(**widgets: Any) -> bool | str:
-    """Runs before any sampling. A wired input is None here, and is checked once it is known."""
-    try:
-        RepairSettings(**{name: value for name, value in widgets.items() if value is not None})
-    except ValueError as error:
-        return str(error)
-    return True
 
 
 def _output(*clip: object, report: RepairReport, note: str | None = None) -> io.NodeOutput:

@@ -1,84 +1,68 @@
 """Repair a finished clip: its frozen stretches, camera, flashes, pace, speed and frame rate.
 
-`planner` decides each step on a small grey `proxy`. `render` makes the new frames along the plan's
-`time_map`, with one resampling however many steps are on. `passes` runs the two, and `report` says
-what came of it.
+A first pass measures the clip and keeps a small `proxy`, on which the `planner` decides each step.
+A second one `render`s the new frames along the plan's `time_map`, with one resampling however many
+steps are on, and measures them as they are written. If that shows a step to have done harm, what
+was written is thrown away, and the second pass runs again without that step.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+import av
 import torch
 from torch import Tensor
 
-from ...media.audio import AudioEdit, Span
+from ...media.audio import Span
 from ...media.decoding import MAX_FRAMES, MAX_SECONDS, VideoError, VideoFile
 from ...media.encoding import ENCODERS, video_writer
 from ...media.files import reserve_name
 from ...media.foreground import foreground_of_tracks
 from ...media.source_format import SourceFormat
 from ...media.video import VideoClip, to_pixels
+from ..frames import TimedFrame, validate_frames
+from ..meter import measure_stream
 from ..vision.interpolate import Interpolator
-from .decoded import DecodedOnce
-from .passes import Passes, RepairProgress
 from .plan import RepairPlan
-from .planner import Foreground
+from .planner import Foreground, Planner
+from .proxy import open_proxy
+from .render import render
 from .report import RepairReport
 from .settings import RepairSettings
 
-__all__ = ["RepairReport", "RepairSettings", "RepairedFile", "repair", "repair_file"]
+__all__ = ["RepairReport", "RepairSettings", "repair", "repair_file"]
 
+MAX_DECODED_BYTES = 100_000_000  # 160 frames of 832x480, or 70 of 1280x720
 _ROUNDING = 0.01  # frames: a time that is typed this near a frame's own means that frame
 
-
-class RepairedFile(NamedTuple):
-    path: Path | None  # None if the repair changes nothing, and so wrote nothing
-    report: RepairReport
+WriteFrame = Callable[[Tensor], object]
+# Opens somewhere for a plan's frames to go. If the block raises, it keeps nothing.
+Destination = Callable[[RepairPlan], AbstractContextManager[WriteFrame]]
+StreamFrame = tuple[float, av.VideoFrame, tuple[int, int]]
 
 
 def repair(
-    frames: Tensor,
-    fps: float,
-    settings: RepairSettings,
-    interpolator: Interpolator | None = None,
-    progress: RepairProgress | None = None,
-    *,
-    foreground: Foreground = tuple,
-    subject_mask: Tensor | None = None,
-    length: int | None = None,
-    device: torch.device | None = None,
+    frames: Tensor, fps: float, settings: RepairSettings, **options: Any
 ) -> tuple[Tensor, RepairReport]:
     """Repair a (T, H, W, C) clip in memory. If nothing changes, `frames` itself is returned.
 
-    `interpolator` makes the in-between frames, in place of the built-in optical flow. The trim
-    spares the seconds that `foreground` gives. `subject_mask` is as the meter takes it. With
-    `length`, a changed clip is cut to that many frames, and an `object_motion` plays it no faster
-    than leaves it as many. Frames are measured and rendered on `device`. Raises `ClipError` for a
-    clip that cannot be measured.
+    `options` are the fields of `_Passes`. Raises `ClipError` for a clip that cannot be measured.
     """
     result = frames
 
     @contextmanager
-    def into_tensor(plan: RepairPlan) -> Iterator[Callable[[Tensor], object]]:
+    def into_tensor(plan: RepairPlan) -> Iterator[WriteFrame]:
         nonlocal result
         made, indices = frames.new_empty(plan.output_count, *frames.shape[1:]), count()
         yield lambda frame: made[next(indices)].copy_(frame.to(made.device))
         result = made
 
-    passes = Passes(
-        clip=VideoClip(frames, fps),
-        foreground=foreground,
-        subject_mask=subject_mask,
-        interpolator=interpolator,
-        progress=progress,
-        device=device,
-    )
-    report = passes.run(settings, into_tensor, length)
+    report = _Passes(VideoClip(frames, fps), settings, **options).run(into_tensor)
     return result, report
 
 
@@ -86,22 +70,20 @@ def repair_file(
     source: Path,
     stem: Path,
     settings: RepairSettings,
-    interpolator: Interpolator | None = None,
-    progress: RepairProgress | None = None,
     *,
     as_mp4: bool = False,
     window: tuple[float, float] = (0, 0),
-    subject_mask: Tensor | None = None,
-    device: torch.device | None = None,
-) -> RepairedFile:
+    **options: Any,
+) -> tuple[Path | None, RepairReport]:
     """`repair` from file to file, in constant memory, keeping the sound, colour and tags.
 
-    The result is named `stem` plus a suffix, with a number between them if that name is taken.
-    MP4, MOV and WebM keep their suffix, and other formats become MP4. `as_mp4` makes an MP4 of
-    all, and even of a file that needs no repair, unless its streams could be copied into one.
-    `window` is the start and the length, in seconds, of the part to take. 0 runs to the end.
+    The result is named `stem` plus a suffix, with a number between them if that name is taken, and
+    is None if nothing changes. MP4, MOV and WebM keep their suffix, and other formats become MP4.
+    `as_mp4` makes an MP4 of all, and even of a file that needs no repair, unless its streams could
+    be copied into one. `window` is the start and the length, in seconds, of the part to take. A
+    length of 0 runs to the end.
     """
-    file = VideoFile.open(source)
+    file = _DecodedOnce(**vars(VideoFile.open(source)))
     source_format, fps = SourceFormat.of(file), float(file.fps)
     suffix = source.suffix if source.suffix.lower() in ENCODERS and not as_mp4 else ".mp4"
     first, stop = (math.ceil(time * fps - _ROUNDING) for time in (window[0], sum(window)))
@@ -112,14 +94,16 @@ def repair_file(
         return ((a - start, b - start) for a, b in foreground_of_tracks(source_format.audio))
 
     @contextmanager
-    def into_file(plan: RepairPlan) -> Iterator[Callable[[Tensor], object]]:
+    def into_file(plan: RepairPlan) -> Iterator[WriteFrame]:
         nonlocal written
         if plan.output_count > min(MAX_FRAMES, MAX_SECONDS * plan.output_fps):
             raise VideoError(
                 f"{source} would grow past the limit of {MAX_SECONDS // 60} minutes or "
                 f"{MAX_FRAMES:,} frames. Raise the speed, lower the frame rate, or cut it shorter."
             )
-        edit = _within(plan.audio_edit, start, end)
+        edit = plan.audio_edit
+        cuts = [(0, start), *((start + a, start + b) for a, b in edit.cuts), (end, math.inf)]
+        edit = replace(edit, cuts=[(a, b) for a, b in cuts if a < b])
         with (
             reserve_name(Path(f"{stem}{suffix}")) as target,
             video_writer(target, plan.new_rate or file.fps, source_format, edit) as write,
@@ -127,22 +111,85 @@ def repair_file(
             yield lambda frame: write(to_pixels(frame, high_bit_depth=source_format.high_bit_depth))
         written = target
 
-    passes = Passes(
-        clip=VideoClip(DecodedOnce(**vars(file)), fps),
-        window=(first, stop if window[1] else None),
-        foreground=foreground,
-        always_writes=as_mp4 and not source_format.fits_mp4,
-        subject_mask=subject_mask,
-        interpolator=interpolator,
-        progress=progress,
-        device=device,
-    )
-    report = passes.run(settings, into_file)
-    lost = source_format.losses(suffix) if written else ()
-    return RepairedFile(written, replace(report, lost=lost))
+    part = first, stop if window[1] else None
+    passes = _Passes(VideoClip(file, fps), settings, foreground, part, **options)
+    report = passes.run(into_file, even_unchanged=as_mp4 and not source_format.fits_mp4)
+    return written, replace(report, lost=source_format.losses(suffix) if written else ())
 
 
-def _within(edit: AudioEdit, start: float, end: float) -> AudioEdit:
-    """An edit of the sound from `start` to `end` seconds, as an edit of the whole."""
-    cuts = [(0, start), *((start + a, start + b) for a, b in edit.cuts), (end, math.inf)]
-    return replace(edit, cuts=[(a, b) for a, b in cuts if a < b])
+class _RejectedError(Exception):
+    """Makes a `Destination` throw its frames away."""
+
+
+@dataclass(frozen=True)
+class _Passes:
+    clip: VideoClip
+    settings: RepairSettings
+    foreground: Foreground = tuple
+    window: tuple[int, int | None] = (0, None)  # the clip's frames that are the input
+    length: int | None = None  # see `RepairPlan`
+    subject_mask: Tensor | None = None  # as the meter takes it
+    interpolator: Interpolator | None = None  # in place of the built-in optical flow
+    progress: Callable[[int, int], object] | None = None  # given the frames read, and their total
+    device: torch.device | None = None  # on which frames are measured and rendered
+
+    def run(self, destination: Destination, *, even_unchanged: bool = False) -> RepairReport:
+        fps, mask = self.clip.fps, self.subject_mask
+        with open_proxy(fps) as proxy:
+            frames = self._read((frame for _, frame in self.clip.unconverted()), passes_done=0)
+            timed = validate_frames((index / fps, frame) for index, frame in enumerate(frames))
+            before = measure_stream(proxy.record(timed), subject_mask=mask, device=self.device)
+            proxy.on_read = lambda: self._report_progress(passes_done=1)
+            planner = Planner(proxy, mask, self.foreground)
+            plan = planner.plan(self.settings, before, self.length)
+
+            while plan.changes or even_unchanged:
+                with suppress(_RejectedError), destination(plan) as write:
+                    mask = planner.mask_for(plan.time_map.nearest_inputs)
+                    written = self._written(plan, write)
+                    after = measure_stream(written, subject_mask=mask, device=self.device)
+                    rendered, plan = plan, planner.revised(plan, after)
+                    if plan.renders_like(rendered):
+                        return RepairReport(plan, after)
+                    raise _RejectedError
+        return RepairReport(plan, before)
+
+    def _written(self, plan: RepairPlan, write: WriteFrame) -> Iterator[TimedFrame]:
+        frames = self._read(self.clip.frames(exact=True), passes_done=1)
+        on_device = (frame.to(self.device) for frame in frames)
+        for index, frame in enumerate(render(on_device, plan, model=self.interpolator)):
+            write(frame)
+            yield index / plan.output_fps, frame
+
+    def _read(self, frames: Iterable[Tensor], passes_done: int) -> Iterator[Tensor]:
+        """The window's frames, with a report of progress after each."""
+        start, stop = self.window
+        for index, frame in enumerate(islice(frames, stop)):
+            if index >= start:
+                yield frame
+            self._report_progress(passes_done, index + 1)
+
+    def _report_progress(self, passes_done: int, frames_read: int = 0) -> None:
+        if self.progress:
+            total = min(self.clip.frame_count, self.window[1] or self.clip.frame_count)
+            self.progress(passes_done * total + frames_read, 2 * total)
+
+
+@dataclass(frozen=True)
+class _DecodedOnce(VideoFile):
+    """Keeps a short file's frames for the second pass, since decoding is a tenth of the work."""
+
+    _frames: list[StreamFrame] = field(default_factory=list)
+
+    def stream_frames(self) -> Iterator[StreamFrame]:
+        if self._frames:
+            yield from self._frames
+            return
+        frames, total_bytes = [], 0
+        for seconds, frame, size in super().stream_frames():
+            frames.append((seconds, frame, size))
+            total_bytes += sum(plane.buffer_size for plane in frame.planes)
+            if total_bytes > MAX_DECODED_BYTES:
+                frames.clear()
+            yield seconds, frame, size
+        self._frames.extend(frames)

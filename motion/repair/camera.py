@@ -22,7 +22,7 @@ MIN_MAJORITY = 4  # the votes of the points that are stilled, over those that ar
 RIDGE_POINTS = 20  # added to a fit's weight, so that a fit to few points is stiffer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CameraFix:
     """A shot's lock or smoothing, or the reason that it has none."""
 

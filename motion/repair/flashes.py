@@ -3,12 +3,14 @@
 A flashed frame gets tone curves fitted to the good frames beside it, or else is made anew from
 them, whichever should come nearer. At a join a doubled frame goes, the rest of the shot takes the
 colours of what came before, and a step in position is spread over a second.
+
+A `move` is (x, y, zoom): it takes a point p to (1 + zoom) p + (x, y), in `warp`'s coordinates.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,10 +20,11 @@ from ..frames import inside_bars
 from ..meter import Event, Measurement
 from ..meter.events.flashes import MAX_END_SECONDS
 from ..meter.events.thumbnails import LEVEL
+from ..vision.flow import Pyramid
+from ..vision.maps import magnitude
 from ..vision.resample import gaussian_blur
 from ..vision.tones import apply_curves, fit_curves, sorted_tones
-from ..vision.warp import warp
-from .joins import easing_views, measure_join
+from ..vision.warp import pixel_grid, pixel_size, warp
 from .proxy import Proxy
 
 CONTEXT_SECONDS = 0.25  # to each side of a fault, which show the usual step between frames
@@ -33,20 +36,13 @@ MAX_HOLD_SECONDS = 0.25  # at a clip's start or end; more would look frozen, and
 
 MIN_COLOUR_STEP = 2.5 * LEVEL  # RMS, between sorted tones
 COLOUR_STEP_RATIO = 2  # times the usual one
+MAX_DOUBLED_FLOW = 0.5  # RMS, as a share of the flows beside it
+MIN_SUBJECT_FLOW = 0.3  # RMS working pixels: with less, only the camera shows a frame to be doubled
+MIN_MOVE = 0.008  # at the picture's edge, where half of a side is 1
+EASE_SECONDS = 0.5  # to each side of the join
 
 HAS_SOUND = "it could only be cut off, and speech or music plays over it"
 NO_BETTER = "no mend that was tried made it less visible"
-
-
-class Mend(NamedTuple):
-    """`before` and `after` measure the worst step from frame to frame, in RMS levels of 255.
-
-    That is its change of tones, plus how much more or less than usual the picture changes.
-    """
-
-    event: Event
-    before: float
-    after: float
 
 
 @dataclass(frozen=True)
@@ -57,15 +53,14 @@ class FlashPlan:
     dropped: frozenset[int] = frozenset()  # to cut out, with their time
     curves: Mapping[int, Tensor] = field(default_factory=dict)  # for `apply_curves`
     views: Mapping[int, Tensor] = field(default_factory=dict)  # as a lock's, which replace them
-    mended: tuple[Mend, ...] = ()
-    left: tuple[tuple[Event, str], ...] = ()  # with the reason
+    outcomes: tuple[tuple[Event, str | None], ...] = ()  # in order, with why any was left
 
 
 def plan_flashes(
     proxy: Proxy, motion: Measurement, foreground: Callable[[], Iterable[Span]] = tuple
 ) -> FlashPlan:
     """`foreground` finds when speech or music plays, which no flash is cut out of."""
-    plan = FlashPlan()
+    plan, outcomes = FlashPlan(), list[tuple[Event, str | None]]()
     # Joins come first, so that a flash is fitted to neighbours in their final colours.
     events = (event for kind in ("join", "flash") for event in motion.events if event.kind == kind)
     for event in events:
@@ -75,15 +70,15 @@ def plan_flashes(
             new = _mend_join(proxy, plan, range(frames.start, min(cuts, default=proxy.count)))
         else:
             new = _mend_flash(proxy, plan, frames)
-        mend = Mend(event, _worst_step(proxy, plan, frames), _worst_step(proxy, new, frames))
         cuts_flash_off = event.kind == "flash" and new.dropped != plan.dropped
         if cuts_flash_off and any(a < event.end and event.start < b for a, b in foreground()):
-            plan = replace(plan, left=(*plan.left, (event, HAS_SOUND)))
-        elif mend.after >= mend.before:
-            plan = replace(plan, left=(*plan.left, (event, NO_BETTER)))
+            outcomes.append((event, HAS_SOUND))
+        elif _worst_step(proxy, new, frames) >= _worst_step(proxy, plan, frames):
+            outcomes.append((event, NO_BETTER))
         else:
-            plan = replace(new, mended=(*plan.mended, mend))
-    return plan
+            outcomes.append((event, None))
+            plan = new
+    return replace(plan, outcomes=tuple(sorted(outcomes, key=lambda outcome: outcome[0].start)))
 
 
 def _mend_flash(proxy: Proxy, plan: FlashPlan, bad: range) -> FlashPlan:
@@ -117,11 +112,12 @@ def _mend_flash(proxy: Proxy, plan: FlashPlan, bad: range) -> FlashPlan:
 
 def _mend_join(proxy: Proxy, plan: FlashPlan, rest: range) -> FlashPlan:
     """`rest` runs from the first frame after the join to the end of its shot."""
-    first, step = rest.start, measure_join(proxy, rest.start)
-    if step.is_doubled:
+    first = rest.start
+    is_doubled, move = _measure_join(proxy, first)
+    if is_doubled:
         plan = replace(plan, dropped=plan.dropped | {first})
-    if step.move is not None:
-        plan = replace(plan, views={**plan.views, **easing_views(proxy, rest, step.move)})
+    if move is not None:
+        plan = replace(plan, views={**plan.views, **_easing_views(proxy, rest, move)})
 
     around = _around(proxy, range(first, first))
     tones, last = sorted_tones(_mended(proxy, plan, around)), around.index(first - 1)
@@ -133,8 +129,66 @@ def _mend_join(proxy: Proxy, plan: FlashPlan, rest: range) -> FlashPlan:
     return plan
 
 
+def _measure_join(proxy: Proxy, first: int) -> tuple[bool, Tensor | None]:
+    """Whether `first` repeats the moment before it, and any move beyond the camera's own course.
+
+    By the flow, which is blind to the colour and softness that also change at a join.
+    """
+    pictures = proxy.pictures(range(first - 2, first + 2))[:, 0]
+    pixel = pixel_size(*pictures.shape[-2:], pictures.device)
+    flows = Pyramid(pictures).flow()  # before the join, across it and after it
+    moves, subject_flows = _split_camera(flows * pixel)
+    whole, subject = (
+        magnitude(each).square().mean((1, 2)).sqrt() for each in (flows, subject_flows / pixel)
+    )
+    subject_moves = bool(subject[[0, 2]].min() > MIN_SUBJECT_FLOW)
+    is_doubled = _pauses(whole) or (subject_moves and _pauses(subject))
+
+    move = moves[1] if is_doubled else moves[1] - (moves[0] + moves[2]) / 2
+    unsteadiness = 0 if is_doubled else _reach(moves[2] - moves[0])
+    return is_doubled, move if _reach(move) > max(MIN_MOVE, unsteadiness) else None
+
+
+def _easing_views(proxy: Proxy, rest: range, move: Tensor) -> dict[int, Tensor]:
+    """(3, 3) views in which the frames before `rest` and those in it go half of the way each.
+
+    They zoom in just enough to leave no border, and fade out along a raised cosine.
+    """
+    count, views = max(1, round(EASE_SECONDS * proxy.fps)), {}
+    for index in range(max(0, rest.start - count), min(rest.stop, rest.start + count)):
+        distance = index - rest.start + 0.5
+        share = math.copysign((1 + math.cos(math.pi * distance / count)) / 4, distance)
+        x, y, zoom = (share * move).tolist()
+        scale = (1 + zoom) * (1 - abs(share) * _reach(move))
+        views[index] = torch.tensor([[scale, 0, x], [0, scale, y], [0, 0, 1]])
+    return views
+
+
+def _split_camera(flows: Tensor) -> tuple[Tensor, Tensor]:
+    """Each flow's (N, 3) move, by medians as in a Theil-Sen fit, and the flow that it leaves."""
+    points, half = pixel_grid(*flows.shape[-2:], flows.device), flows.shape[-1] // 2
+    spread = flows[:, 0, :, half : 2 * half] - flows[:, 0, :, :half]
+    zooms = spread.flatten(1).median(1).values / (points[0, 0, half] - points[0, 0, 0])
+    unzoomed = flows - zooms[:, None, None, None] * points
+    shifts = unzoomed.flatten(2).median(2).values
+    return torch.column_stack([shifts, zooms]), unzoomed - shifts[..., None, None]
+
+
+def _pauses(sizes: Tensor) -> bool:
+    before, across, after = sizes.tolist()
+    return bool(across < MAX_DOUBLED_FLOW * min(before, after))
+
+
+def _reach(move: Tensor) -> float:
+    """The furthest that any point of the picture goes along x or y."""
+    return float(move[:2].abs().max() + move[2].abs())
+
+
 def _worst_step(proxy: Proxy, plan: FlashPlan, fault: range) -> float:
-    """`Mend`'s measure. A replaced frame takes an even share of the step across its gap."""
+    """A step's RMS change of tones, plus how much more or less than usual the picture changes.
+
+    A replaced frame takes an even share of the step across its gap.
+    """
     around = _around(proxy, fault)
     steps = _steps(gaussian_blur(proxy.colours(around), STEP_BLUR))
     usual = steps[[not fault.start <= index <= fault.stop for index in around[1:]]].median()
@@ -147,7 +201,7 @@ def _worst_step(proxy: Proxy, plan: FlashPlan, fault: range) -> float:
             gap = kept.index(second) - kept.index(first)
             step = _steps(gaussian_blur(pictures, STEP_BLUR)) / gap
             errors.append(float(_steps(sorted_tones(pictures)) / gap + (step - usual).abs()))
-    return max(errors, default=0) / LEVEL
+    return max(errors, default=0)
 
 
 def _around(proxy: Proxy, fault: range) -> range:

@@ -15,18 +15,16 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import torch
 from scipy.ndimage import uniform_filter1d
 from torch import Tensor
 
 from ..frames import WORKING_FPS
-from ..vision.flow import Pyramid, estimate_flow
+from ..vision.flow import Pyramid
 from ..vision.interpolate import bracketing_frames, interpolate_frame
 from ..vision.maps import magnitude
 from .proxy import BATCH, Proxy
-
-Array = npt.NDArray[np.float64]
+from .time_map import Floats
 
 MIN_FLOW = 0.03  # working pixels in 1/8 s, on average. Less is noise
 
@@ -48,7 +46,7 @@ MARGIN = 1.07  # times by which a result must clear each limit: its full size me
 class Pace(NamedTuple):
     """`before` and `after` are the largest jump or slow start, as a factor: 1 if there is none."""
 
-    moments: Array | None  # when to show each frame, in frames. None leaves the timing as it is
+    moments: Floats | None  # when to show each frame, in frames. None leaves the timing as it is
     before: float
     after: float
 
@@ -72,7 +70,7 @@ def even_pace(proxy: Proxy, frames: Sequence[int], shots: Sequence[range]) -> Pa
 class _Speeds:
     """A shot's speed from each frame to the one `gap` frames later."""
 
-    values: Array
+    values: Floats
     gap: int
     fps: float
 
@@ -87,7 +85,7 @@ class _Speeds:
             values.append(speeds)
         return cls(np.concatenate(values).clip(MIN_FLOW), gap, fps)
 
-    def per_step(self) -> Array:
+    def per_step(self) -> Floats:
         """One speed for each step from a frame to the next."""
         return np.pad(self.values, ((self.gap - 1) // 2, self.gap // 2), "edge")
 
@@ -95,7 +93,7 @@ class _Speeds:
         """In frames, and enough for one speed."""
         return max(self.gap, _steps(seconds, self.fps))
 
-    def sides(self, frame: int, seconds: float) -> tuple[Array, Array]:
+    def sides(self, frame: int, seconds: float) -> tuple[Floats, Floats]:
         """The speeds before and after a frame, without those that reach across it."""
         reach = self.reach(seconds)
         before = self.values[max(0, frame - reach) : frame - self.gap + 1]
@@ -111,15 +109,15 @@ class _Speeds:
         return self.rise(frame, seconds) - sum(self.rise(each, seconds) for each in beside) / 2
 
 
-def _mean_flows(pictures: Tensor) -> Array:
+def _mean_flows(pictures: Tensor) -> Floats:
     """For each pair of (N, h, w) pictures, weighted by texture: a blank wall shows no motion."""
-    pyramid = Pyramid.of(pictures)
+    pyramid = Pyramid(pictures)
     texture = pyramid.fine.energy[:-1] + 1e-6
-    means = (magnitude(estimate_flow(pyramid)) * texture).sum((1, 2)) / texture.sum((1, 2))
+    means = (magnitude(pyramid.flow()) * texture).sum((1, 2)) / texture.sum((1, 2))
     return means.double().numpy()
 
 
-def _played(proxy: Proxy, frames: Sequence[int], moments: Array) -> Iterator[Tensor]:
+def _played(proxy: Proxy, frames: Sequence[int], moments: Floats) -> Iterator[Tensor]:
     """The (h, w) pictures that the shot would have with its `frames` shown at `moments`."""
     numbers = np.arange(len(frames))
     sources = (proxy.pictures([frame])[0].movedim(0, -1) for frame in frames)
@@ -153,7 +151,7 @@ def _even_shot(proxy: Proxy, frames: Sequence[int]) -> Pace:
     return Pace(None, sizes[0], sizes[0])
 
 
-def _evened_times(jumps: dict[int, float], lags: Array, fps: float) -> Array:
+def _evened_times(jumps: dict[int, float], lags: Floats, fps: float) -> Floats:
     """When to show each frame, in frames, so that the jumps and lags go and the length stays."""
     lengths, reach = -lags, _steps(JUMP_SECONDS, fps)  # of each step, as logarithms
     for frame, rise in jumps.items():
@@ -190,18 +188,18 @@ def _apart(frames: Sequence[int], fps: float) -> list[int]:
     return kept
 
 
-def _start_lag(speeds: Array, fps: float, margin: float) -> Array:
+def _start_lag(speeds: Floats, fps: float, margin: float) -> Floats:
     """The rise from each step to the slowest second after the start. 0 if the start isn't slow."""
     second = _steps(JUMP_SECONDS, fps)
     over = min(_steps(START_SECONDS, fps), len(speeds) // 2)
     smooth = uniform_filter1d(np.log(speeds), second, mode="nearest")
     slowest_from = np.minimum.accumulate(smooth[::-1])[::-1]
-    lags: Array = np.maximum(0, slowest_from[over] - slowest_from)
+    lags: Floats = np.maximum(0, slowest_from[over] - slowest_from)
     is_slow = over >= second and _is_mendable(lags[:second].mean(), MIN_SLOW_START, margin)
     return lags if is_slow and not _rests(speeds[:second]) else np.zeros_like(lags)
 
 
-def _rests(speeds: Array) -> bool:
+def _rests(speeds: Floats) -> bool:
     """No speed would make a picture at rest move."""
     return bool(np.median(speeds) <= MIN_FLOW)
 

@@ -1,13 +1,16 @@
 """A repair's plan: what each step decided, and from that which input frames make each new one."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from operator import attrgetter
 
 from torch import Tensor
 
 from ...media.audio import AudioEdit
-from ..frames import NO_BARS, Bars
+from .. import scale
+from ..frames import Bars
 from ..meter import Measurement
 from .camera import CameraFix
 from .flashes import FlashPlan
@@ -27,8 +30,9 @@ class RepairPlan:
     fps: float  # of the input
     input_count: int  # frames
     before: Measurement
-    bars: Bars = NO_BARS
-    length: int | None = None  # of the output, if its end is cut to keep it at this many frames
+    bars: Bars
+    # If given, a changed clip is cut to this many frames, and no retime may leave it fewer.
+    length: int | None
 
     flashes: FlashPlan = field(default_factory=FlashPlan)
     cut: tuple[range, ...] = ()  # frozen frames to remove
@@ -53,7 +57,7 @@ class RepairPlan:
     def output_fps(self) -> float:
         return float(self.new_rate or self.fps)
 
-    @property
+    @cached_property
     def removed(self) -> frozenset[int]:
         """The frames that go, with their time and their sound."""
         return self.flashes.dropped.union(*self.cut)
@@ -86,7 +90,7 @@ class RepairPlan:
     def alters_picture(self) -> bool:
         """Whether any frame looks different, whatever its time."""
         is_steadied = any(fix.views is not None for fix in (*self.locks, *self.smoothings))
-        return is_steadied or bool(self.flashes.mended)
+        return is_steadied or any(not reason for _, reason in self.flashes.outcomes)
 
     @property
     def changes(self) -> bool:
@@ -95,11 +99,8 @@ class RepairPlan:
 
     def renders_like(self, other: "RepairPlan") -> bool:
         """Whether two revisions of one plan make the same frames."""
-
-        def choices(plan: RepairPlan) -> object:
-            return plan.cut, plan.speed, [fix.reason for fix in (*plan.locks, *plan.smoothings)]
-
-        return choices(self) == choices(other)
+        choices = attrgetter("cut", "speed", "locks", "smoothings")
+        return bool(choices(self) == choices(other))
 
     def views(self) -> dict[int, Tensor]:
         """For each frame that is warped, the (3, 3) transform from output to input coordinates."""
@@ -108,3 +109,22 @@ class RepairPlan:
             if fix.views is not None:
                 views.update(zip(fix.shot, fix.views, strict=True))
         return views
+
+    def camera_score(self, shot: range, after: Measurement | None = None) -> float:
+        """A shot's camera motion in the input, or `after` the repair as if at the input's speed."""
+        kept = {frame for frame in self.time_map.kept if frame in shot}
+        if after is None:
+            travel = _travel(self.before, kept, self.fps)
+        else:
+            made = {n for n, frame in enumerate(self.time_map.nearest_inputs) if frame in shot}
+            travel = _travel(after, made, self.output_fps)
+        return scale.camera_intensity(travel * self.fps / max(1, len(kept)))
+
+
+def _travel(motion: Measurement, frames: Container[int], fps: float) -> float:
+    """How far the camera moves within these frames, in percent of the short side."""
+    return sum(
+        pair.camera_speed * pair.seconds
+        for pair in motion.pairs
+        if not pair.across_cut and all(round(t * fps) in frames for t in (pair.start, pair.end))
+    )

@@ -13,9 +13,11 @@ import torch
 from torch import Tensor
 
 from ...media.audio import Span
+from .. import scale
 from ..frames import at_working_rate
 from ..meter import Measurement, measure_stream
-from . import checks, retime, trim
+from ..meter.verdict import DRIFT_INTENSITY, STILL_INTENSITY
+from . import retime, trim
 from .camera import CameraFix
 from .flashes import plan_flashes
 from .lock import ALREADY_FIXED, plan_lock
@@ -23,44 +25,52 @@ from .pace import even_pace
 from .plan import EVEN, RepairPlan
 from .proxy import Proxy, open_proxy
 from .render import render
+from .settings import RepairSettings
 from .smooth import plan_smoothing
-from .time_map import TimeMap, runs
+from .time_map import TimeMap, find_repeats, runs
 
 Foreground = Callable[[], Iterable[Span]]  # finds when speech or music plays
+
+MAX_CAMERA_RISE = 0.5  # points of camera motion: less is within the meter's own scatter
+MAX_SHARE_LEFT = 0.5  # of a camera's speed, for a partial lock to be worth a crop
 
 
 @dataclass(frozen=True)
 class Planner:
     proxy: Proxy
-    subject_mask: Tensor | None  # (1 or input frames, h, w)
+    subject_mask: Tensor | None  # as the meter takes it
     foreground: Foreground
 
     @torch.inference_mode()
-    def plan(self, blank: RepairPlan) -> RepairPlan:
-        """Fill in a plan that has only the settings and the facts of the input."""
-        plan = replace(blank, speed=blank.settings.speed, repeats=retime.find_repeats(self.proxy))
-        if plan.settings.fix_flashes:
-            plan = replace(plan, flashes=plan_flashes(self.proxy, plan.before, self._heard(plan)))
-        if plan.before.verdict == "frozen":
+    def plan(self, settings: RepairSettings, before: Measurement, length: int | None) -> RepairPlan:
+        proxy = self.proxy
+        plan = RepairPlan(settings, proxy.fps, proxy.count, before, proxy.bars, length)
+        plan = replace(plan, speed=settings.speed, repeats=find_repeats(proxy))
+        if settings.fix_flashes:
+            plan = replace(plan, flashes=plan_flashes(proxy, before, self._heard(plan)))
+        if before.verdict == "frozen":
             return replace(plan, shots=(range(plan.input_count),))
-        if plan.settings.trim_frozen:
-            # Under a mask, a subject that walks out of it would pass for frozen.
-            motion = plan.before if self.subject_mask is None else _measure(self.proxy)
-            cut, holds = trim.plan_trim(self.proxy, motion, self._heard(plan)())
+        if settings.trim_frozen:
+            # A subject that walks out of a mask would pass for frozen, so a mask is a last resort.
+            motion = before if self.subject_mask is None else _measure(proxy)
+            motion = before if motion.ambiguous else motion
+            cut, holds = trim.plan_trim(proxy, motion, self._heard(plan)())
             plan = replace(plan, cut=cut, holds=holds)
         return self._with_timing(self._with_camera(plan))
 
     @torch.inference_mode()
     def revised(self, plan: RepairPlan, after: Measurement) -> RepairPlan:
         """The plan in the light of its result, without any step that made its own measure worse."""
-        locks = checks.checked_fixes(plan, plan.locks, after)
-        if not replace(plan, locks=locks).renders_like(plan):
+        locks = tuple(_checked(lock, plan, after) for lock in plan.locks)
+        if locks != plan.locks:
             return self._with_timing(self._with_locks(plan, locks))
-        smoothed = replace(plan, smoothings=checks.checked_fixes(plan, plan.smoothings, after))
-        if not smoothed.renders_like(plan):
-            return self._with_timing(smoothed)
-        if checks.retime_did_harm(plan, after):
-            return replace(plan, speed=1.0, at_speed_limit=False)
+        smoothings = tuple(_checked(smoothing, plan, after) for smoothing in plan.smoothings)
+        if smoothings != plan.smoothings:
+            return self._with_timing(replace(plan, smoothings=smoothings))
+        if plan.unretimed and plan.speed != 1:
+            wanted = plan.settings.object_motion
+            if abs(after.object_motion - wanted) > abs(plan.unretimed.object_motion - wanted):
+                return replace(plan, speed=1.0, at_speed_limit=False)
         if after.frozen and not plan.settings.retimes:
             retrimmed = self._with_timing(plan, look_again=True)
             if len(retrimmed.time_map.kept) <= len(plan.time_map.kept):
@@ -70,7 +80,7 @@ class Planner:
     def mask_for(self, frames: Sequence[int]) -> Tensor | None:
         """The subject mask of a clip that is made from these input frames."""
         mask = self.subject_mask
-        return mask if mask is None or len(mask) == 1 else mask[list(frames)]
+        return mask if mask is None or mask.shape[:-2].numel() == 1 else mask[list(frames)]
 
     def _heard(self, plan: RepairPlan) -> Foreground:
         """The sound that no step may cut."""
@@ -96,8 +106,13 @@ class Planner:
         shots = trim.find_shots(self.proxy, plan.before, range(kept[0], kept[-1] + 1))
         plan = replace(plan, shots=tuple(shots))
         locked = shots if plan.settings.lock_camera else []
-        locks = (plan_lock(self.proxy, plan.before, shot, self.subject_mask) for shot in locked)
-        return self._with_locks(plan, tuple(locks))
+        return self._with_locks(plan, tuple(self._lock(plan, shot) for shot in locked))
+
+    def _lock(self, plan: RepairPlan, shot: range) -> CameraFix:
+        """A shot that cannot be locked needs none, if the meter is sure that its camera rests."""
+        lock = plan_lock(self.proxy, plan.before, shot, self.subject_mask)
+        rests = plan.camera_score(shot) < STILL_INTENSITY and not plan.before.ambiguous
+        return replace(lock, reason=ALREADY_FIXED) if lock.reason and rests else lock
 
     def _with_locks(self, plan: RepairPlan, locks: tuple[CameraFix, ...]) -> RepairPlan:
         """Smoothing is for the shots whose camera is not fixed by these."""
@@ -130,9 +145,8 @@ class Planner:
         outside_shots = frozenset(everything).difference(*plan.shots)
         unusable = outside_shots | plan.flashes.replaced | plan.flashes.dropped
         in_place = TimeMap(everything, replaced=unusable)
-        frames = render(self.proxy.frames(), plan, in_place.sources, in_place.positions())
         with open_proxy(plan.fps) as corrected:
-            for frame in frames:
+            for frame in render(self.proxy.frames(), plan, in_place):
                 corrected.add(frame)
             yield corrected
 
@@ -143,7 +157,7 @@ class Planner:
         plan = replace(plan, unretimed=unretimed, at_speed_limit=False)
         # The sampler, which gives a `length`, has bounds of its own that may be narrower.
         is_near_enough = retime.has_reached(wanted, unretimed) and not plan.length
-        if is_near_enough or not checks.follows_subject(unretimed):
+        if is_near_enough or unretimed.verdict in ("frozen", "camera only", "unreliable"):
             return plan
 
         count, fastest = plan.length or len(plan.time_map.kept), retime.FASTEST
@@ -161,13 +175,26 @@ class Planner:
 
     def _predict(self, plan: RepairPlan) -> Measurement:
         """Measure a plan's result by rendering, from the proxy, only the frames the meter reads."""
-        positions, inputs = plan.time_map.positions(), plan.time_map.nearest_inputs
         timed = ((index / plan.output_fps, index) for index in range(plan.output_count))
         times, indices = zip(*at_working_rate(timed), strict=True)
-        wanted = [positions[index] for index in indices]
-        frames = render(self.proxy.frames(), plan, plan.time_map.sources, wanted)
-        mask = self.mask_for([inputs[index] for index in indices])
+        frames = render(self.proxy.frames(), plan, only=indices)
+        mask = self.mask_for([plan.time_map.nearest_inputs[index] for index in indices])
         return measure_stream(zip(times, frames, strict=True), subject_mask=mask)
+
+
+def _checked(fix: CameraFix, plan: RepairPlan, after: Measurement) -> CameraFix:
+    """A lock or a smoothing, or its refusal if the result shows it to be a loss."""
+    if fix.reason:
+        return fix
+    old, new = plan.camera_score(fix.shot), plan.camera_score(fix.shot, after)
+    gains_little = scale.camera_speed(new) > MAX_SHARE_LEFT * scale.camera_speed(old)
+    if new > old + MAX_CAMERA_RISE:
+        reason = f"its score rose from {old:.1f} to {new:.1f}"
+    elif fix in plan.locks and fix.crop and new >= DRIFT_INTENSITY and gains_little:
+        reason = f"a crop of {fix.crop:.0%} only took its score from {old:.1f} to {new:.1f}"
+    else:
+        return fix
+    return CameraFix(fix.shot, fix.drift, f"{reason}, so the change was undone")
 
 
 def _measure(proxy: Proxy) -> Measurement:

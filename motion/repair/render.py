@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from ..frames import Bars, inside_bars
-from ..vision.border import fill_border
 from ..vision.interpolate import InBetweens, Interpolator, bracketing_frames
 from ..vision.tones import apply_curves
-from ..vision.warp import warp
+from ..vision.warp import fill_border, warp
 from .plan import RepairPlan
+from .time_map import TimeMap
 
 IDENTITY = torch.eye(3, dtype=torch.float64)
 
@@ -21,14 +21,20 @@ IDENTITY = torch.eye(3, dtype=torch.float64)
 def render(
     frames: Iterable[Tensor],
     plan: RepairPlan,
-    sources: Iterable[int],
-    positions: Iterable[float],
+    time_map: TimeMap | None = None,
+    *,
+    only: Iterable[int] | None = None,
     model: Interpolator | None = None,
 ) -> Iterator[Tensor]:
-    """The frames at a time map's `positions` among its `sources`. `model` makes those between."""
+    """The output frames of a time map, by default the plan's, or `only` those with these indices.
+
+    `model` makes the frames that lie between two of the input's.
+    """
+    time_map = time_map or plan.time_map
+    positions = time_map.positions if only is None else time_map.positions[list(only)]
     between, begins_at = None, None
-    used = _source_frames(frames, plan, set(sources))
-    for first, second, share in bracketing_frames(used, positions):
+    used = _source_frames(frames, plan, set(time_map.sources))
+    for first, second, share in bracketing_frames(used, positions.tolist()):
         if share == 1 or first.shot is not second.shot:
             yield (first if share < 0.5 else second).rendered()
             continue

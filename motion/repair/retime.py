@@ -5,17 +5,11 @@ per second.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-
-import numpy as np
-import numpy.typing as npt
-import torch
-from scipy.ndimage import gaussian_filter1d
 
 from .. import scale
 from ..target import Scored, Target, bounds_around, is_within
-from .proxy import Proxy, batches
 
 SLOWEST, FASTEST = 0.5, 2.5
 TOLERANCE = 0.3  # points from the ask within which a retime has reached it
@@ -23,8 +17,6 @@ CLOSE = 0.15  # points from the ask within which the search stops
 MOST_TRIALS = 6
 MIN_EXPONENT = 0.5  # object speed responds to playback if it scales by speed ** this, or more
 METER_NOISE = 0.2  # relative scatter of object speed between nearly equal playback speeds
-REPEAT_RATIO = 0.25  # a frame repeats if its RMS change is under this share of both neighbours'
-CADENCE_SIGMA = 3  # frames over which the timing of unrepeated frames is smoothed
 
 
 def has_reached(ask: float, clip: Scored) -> bool:
@@ -50,15 +42,15 @@ def find_speed(
     def choose() -> float:
         best = min(measured, key=error)
         score = scale.object_intensity(measured[best])
-        if is_within(score, *bounds_around(ask, TOLERANCE)) or _responds(measured, best):
+        if is_within(score, *bounds_around(ask, TOLERANCE)) or responds(own, measured[best], best):
             return best if error(best) < error(1) - CLOSE / 2 else 1.0
         # The score has levelled off, so take the smallest change that does about as well.
         as_good = (speed for speed in measured if error(speed) <= error(best) + CLOSE)
         return min(as_good, key=_change)
 
     while error(best := min(measured, key=error)) > CLOSE and len(measured) <= MOST_TRIALS:
-        guesses = list(_guesses(measured, wanted, best))
-        if not _responds(measured, chosen := choose()):
+        guesses, chosen = list(_guesses(measured, wanted, best)), choose()
+        if not responds(own, measured[chosen], chosen):
             milder = [speed for speed in measured if _change(speed) < _change(chosen)]
             guesses.append((chosen + min(milder, key=lambda speed: abs(speed - chosen))) / 2)
         speeds = (even_speed(min(high, max(low, guess)), frames, fastest) for guess in guesses)
@@ -73,9 +65,10 @@ def _change(speed: float) -> float:
     return abs(speed - 1)
 
 
-def _responds(measured: dict[float, float], speed: float) -> bool:
-    expected = measured[1] * math.pow(speed, MIN_EXPONENT)
-    return measured[speed] >= expected if speed >= 1 else measured[speed] <= expected
+def responds(own: float, retimed: float, speed: float) -> bool:
+    """Whether a clip's `own` object speed changed with its playback, as it should."""
+    expected = own * math.pow(speed, MIN_EXPONENT)
+    return retimed >= expected if speed >= 1 else retimed <= expected
 
 
 def _guesses(measured: dict[float, float], wanted: float, best: float) -> Iterator[float]:
@@ -98,19 +91,3 @@ def even_speed(speed: float, frames: int, fastest: float = FASTEST) -> float:
     steps = frames - 1
     count = min(int(steps / SLOWEST), max(math.ceil(steps / fastest), round(steps / speed)))
     return steps / count
-
-
-def find_repeats(proxy: Proxy) -> frozenset[int]:
-    """Frames that were duplicated to raise the frame rate. A retime would judder on them."""
-    pairs = (range(batch.start - 1, batch.stop) for batch in batches(range(1, proxy.count)))
-    changes = torch.cat([proxy.read(part).diff(dim=0).square().mean((1, 2, 3)) for part in pairs])
-    padded = np.pad(changes.numpy(), 1, "reflect")
-    repeats = padded[1:-1] < REPEAT_RATIO**2 * np.minimum(padded[:-2], padded[2:])
-    return frozenset((np.flatnonzero(repeats) + 1).tolist())
-
-
-def even_moments(indices: Sequence[int]) -> npt.NDArray[np.float64]:
-    """Estimated capture times, in frames, of the unrepeated frames at `indices`. The ends stay."""
-    line = np.linspace(indices[0], indices[-1], len(indices))
-    smooth = gaussian_filter1d(indices - line, CADENCE_SIGMA)
-    return np.asarray(line + smooth - np.linspace(smooth[0], smooth[-1], len(indices)))

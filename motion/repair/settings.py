@@ -17,18 +17,20 @@ NTSC_TOLERANCE = 0.005  # frames a second: these rates are typed with two or thr
 class RepairSettings:
     trim_frozen: bool = widget(True)
     lock_camera: bool = widget(False)
-    object_motion: float = widget(0.0, (0.0, scale.HIGHEST))  # to retime to; 0 keeps the speed
-    speed: float = widget(1.0, (MIN_SPEED, MAX_SPEED))
-    frame_rate: float = widget(0.0, (0.0, float(MAX_FPS)))  # 0 keeps the clip's
+    object_motion: float = widget(0.0, (0.0, scale.HIGHEST), step=0.1)  # 0 keeps the speed
+    speed: float = widget(1.0, (MIN_SPEED, MAX_SPEED), step=0.05, round=0.001)
+    frame_rate: float = widget(
+        0.0, (0.0, float(MAX_FPS)), step=1, round=0.001
+    )  # 0 keeps the clip's
     even_pace: bool = widget(False)
     smooth_camera: bool = widget(False)
     fix_flashes: bool = widget(False)
-    cut_sound: bool = widget(False)
+    cut_sound: bool = widget(False, advanced=True)
 
     def __post_init__(self) -> None:
         if self.object_motion and not scale.LOWEST <= self.object_motion <= scale.HIGHEST:
             raise ValueError(
-                f"Object motion is {self.object_motion:g}. Ask for a score of 1 to 10, or for 0 "
+                f"object_motion is {self.object_motion:g}. Ask for a score of 1 to 10, or for 0 "
                 "to keep the speed. To play a number of times as fast, set speed instead."
             )
         if 0 < self.frame_rate < MIN_FRAME_RATE:

@@ -8,9 +8,9 @@ camera is fitted. So this needs no rigid backdrop, and no part of the first fram
 import torch
 from torch import Tensor
 
-from ..vision.align import downweight_outliers, geometric_mean
 from ..vision.camera import homographies, mean_displacement
 from ..vision.features import Patches, find_corners
+from ..vision.maps import downweight_outliers, geometric_mean
 from ..vision.resample import blur_in_time
 from .camera import (
     MAX_CROP,

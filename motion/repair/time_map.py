@@ -13,11 +13,15 @@ from itertools import groupby
 
 import numpy as np
 import numpy.typing as npt
+import torch
+from scipy.ndimage import gaussian_filter1d
 
-from . import retime
+from .proxy import Proxy, batches
 
 Floats = npt.NDArray[np.float64]
 
+REPEAT_RATIO = 0.25  # a frame repeats if its RMS change is under this share of both neighbours'
+CADENCE_SIGMA = 3  # frames over which the timing of unrepeated frames is smoothed
 _ROUNDING = 1e-6  # frames
 
 
@@ -52,16 +56,16 @@ class TimeMap:
         """The input frames that the output is made from."""
         return self._timed_sources[0]
 
-    def positions(self) -> list[float]:
+    @cached_property
+    def positions(self) -> Floats:
         """For each output frame, a fractional index into `sources`: 2.5 is between two of them."""
         sources, moments = self._timed_sources
-        wanted = np.arange(self.output_count) * self.step
-        return [float(position) for position in np.interp(wanted, moments, range(len(sources)))]
+        return np.interp(np.arange(self.output_count) * self.step, moments, range(len(sources)))
 
     @cached_property
     def nearest_inputs(self) -> list[int]:
         """For each output frame, the input frame that it is most like."""
-        return [self.sources[round(position)] for position in self.positions()]
+        return [self.sources[round(position)] for position in self.positions.tolist()]
 
     @cached_property
     def _timed_sources(self) -> tuple[list[int], Floats]:
@@ -70,9 +74,25 @@ class TimeMap:
         is_source = ~np.isin(kept, list(self.repeats if self.retimes else ()))
         is_source[[0, -1]] = True
         offsets = np.flatnonzero(is_source)
-        moments = np.interp(retime.even_moments(offsets.tolist()), range(len(kept)), self.moments)
+        moments = np.interp(_even_cadence(offsets), range(len(kept)), self.moments)
         is_good = ~np.isin(kept[offsets], list(self.replaced))
         return kept[offsets[is_good]].tolist(), moments[is_good]
+
+
+def find_repeats(proxy: Proxy) -> frozenset[int]:
+    """Frames that were duplicated to raise the frame rate. A retime would judder on them."""
+    pairs = (range(batch.start - 1, batch.stop) for batch in batches(range(1, proxy.count)))
+    changes = torch.cat([proxy.read(part).diff(dim=0).square().mean((1, 2, 3)) for part in pairs])
+    padded = np.pad(changes.numpy(), 1, "reflect")
+    repeats = padded[1:-1] < REPEAT_RATIO**2 * np.minimum(padded[:-2], padded[2:])
+    return frozenset((np.flatnonzero(repeats) + 1).tolist())
+
+
+def _even_cadence(indices: npt.NDArray[np.intp]) -> Floats:
+    """Estimated capture times, in frames, of the unrepeated frames at `indices`. The ends stay."""
+    line = np.linspace(indices[0], indices[-1], len(indices))
+    smooth = gaussian_filter1d(indices - line, CADENCE_SIGMA)
+    return np.asarray(line + smooth - np.linspace(smooth[0], smooth[-1], len(indices)))
 
 
 def runs(frames: Iterable[int]) -> tuple[range, ...]:

@@ -186,15 +186,32 @@ def test_results_inside_the_searched_folder_are_not_repaired_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "cause"),
+    ("words", "cause", "code"),
     [
-        (["--object-motion", "nan"], "1 to 10"),
-        (["--no-trim-frozen"], "No repair"),
-        (["--speed", "2", "--object-motion", "5"], "Set speed back to 1"),
-        (["--subject-mask", "missing.png"], "missing.png"),
-        (["-o", "new.mp4"], "folder"),
+        (["--object-motion", "nan"], "--object-motion is nan. Ask for a score of 1 to 10", 2),
+        (["--no-trim-frozen"], "No repair", 2),
+        (
+            ["--speed", "2", "--object-motion", "5"],
+            "Set --speed back to 1, or --object-",
+            2,
+        ),
+        (["--speed", "9"], "--speed is 9", 2),
+        (["--subject-mask", "missing.png"], "missing.png", 1),
+        (["-o", "new.mp4"], "folder", 2),
     ],
 )
-def test_a_bad_option_is_refused_by_name(words, cause, capsys):
-    assert main(["repair", "a.mp4", *words]) == 1
+def test_a_bad_option_is_refused_by_name(words, cause, code, capsys):
+    assert main(["repair", "a.mp4", *words]) == code
     assert cause in capsys.readouterr().err
+
+
+def test_advice_names_the_option_to_type(capsys):
+    frames = LATE[23:40].clone()
+    frames[8] = 1
+    write_video("fix_flashes.mp4", frames, FPS)
+    assert main(["repair", "fix_flashes.mp4", "--object-motion", "1.5"]) == 0
+    printed = capsys.readouterr().out
+    assert "Turn on --fix-flashes" in printed
+    assert "--object-motion is a score" in printed
+    assert "set --speed to 1.5" in printed
+    assert printed.rstrip().endswith("fix_flashes.mp4")

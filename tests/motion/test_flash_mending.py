@@ -49,7 +49,7 @@ def test_burnt_frames_take_their_neighbours_tones(at):
     plan = plan_for(burnt, ("flash", at, at + 4))
     assert sorted(plan.curves) == list(range(at, at + 4))
     assert error(graded(burnt, plan), CLEAN) < 0.25 * error(burnt, CLEAN)
-    assert plan.mended[0].after < 0.5 * plan.mended[0].before
+    assert [reason for _, reason in plan.outcomes] == [None]
 
 
 def test_a_burnt_frame_is_made_anew_where_nothing_moves():
@@ -71,7 +71,7 @@ def test_a_flare_at_the_end_is_cut_off_but_not_under_speech():
     flared, flare = faults.add_flare(CLEAN, 20, 4, 0.2j, 0.3), ("flash", 20, COUNT)
     assert plan_for(flared, flare, foreground=lambda: [(0, 1.5)]).dropped == set(range(20, COUNT))
     spoken = plan_for(flared, flare, foreground=lambda: [(1, 2)])
-    assert (spoken.dropped, spoken.mended, spoken.left[0][1]) == (set(), (), HAS_SOUND)
+    assert (spoken.dropped, [reason for _, reason in spoken.outcomes]) == (set(), [HAS_SOUND])
 
 
 def test_each_join_loses_its_doubled_frame_and_its_step_in_colour():
@@ -106,7 +106,7 @@ def test_a_step_in_position_is_eased_with_no_empty_border(move, doubled):
 def test_what_shows_no_fault_is_left():
     assert plan_for(CLEAN) == FlashPlan()
     join = Event("join", 15 / FPS, 15 / FPS)
-    assert plan_for(CLEAN, ("join", 15)) == FlashPlan(left=((join, NO_BETTER),))
+    assert plan_for(CLEAN, ("join", 15)) == FlashPlan(outcomes=((join, NO_BETTER),))
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])

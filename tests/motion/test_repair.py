@@ -1,6 +1,7 @@
 """Repaired clips, against the same scenes rendered without the fault."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -52,6 +53,7 @@ def test_frozen_stretches_are_cut_to_the_frame(grain):
     data = json.loads(json.dumps(report.as_dict()))
     assert [part["end"] * FPS for part in data["trimmed"]] == [19, 58, 93]
     assert (data["before"]["verdict"], data["after"]["verdict"]) == ("starts late", "moving")
+    assert re.findall(r"(?:from|at) [\d.]+", data["text"]) == ["from 2.2"]  # the stall, once
 
 
 def test_a_stall_whose_join_would_show_stays():
@@ -60,6 +62,7 @@ def test_a_stall_whose_join_would_show_stays():
     result, report = repair(frames, FPS, RepairSettings())
     assert result is frames
     assert "would jump at the join" in report.text()
+    assert len(re.findall(r"from [\d.]+ to", report.text())) == 1
 
 
 @pytest.mark.parametrize("move", [{"zoom": 0.06, "pan": 0.02}, {"roll": 0.04}, {"zoom": -0.08}])

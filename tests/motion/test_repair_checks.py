@@ -11,7 +11,9 @@ from repair_scenes import drift, film, sliding
 
 from unfreeze.media.decoding import VideoFile
 from unfreeze.media.video import write_video
-from unfreeze.motion.repair import RepairSettings, decoded, planner, proxy, repair, repair_file
+from unfreeze.motion.repair import RepairSettings, _DecodedOnce, planner, proxy, repair, repair_file
+from unfreeze.motion.repair.camera import CameraFix
+from unfreeze.motion.repair.lock import NO_BACKDROP
 
 FPS = 16
 LOCK = RepairSettings(lock_camera=True)
@@ -25,10 +27,11 @@ def drifting(xs, **move):
 def wrong_locks(monkeypatch):
     """Locks that add the given pan to the picture."""
 
-    def install(pan):
+    def install(pan, **changes):
         def plan_lock(*arguments, real=planner.plan_lock):
             lock = real(*arguments)
-            return replace(lock, views=lock.views @ drift(torch.tensor(lock.shot) / FPS, pan=pan))
+            views = lock.views @ drift(torch.tensor(lock.shot) / FPS, pan=pan)
+            return replace(lock, views=views, **changes)
 
         monkeypatch.setattr(planner, "plan_lock", plan_lock)
 
@@ -51,11 +54,31 @@ def test_the_other_steps_outlast_an_undone_one(wrong_locks):
     assert torch.equal(repair(frames, FPS, replace(LOCK, speed=2))[0], frames[::2])
 
 
-def test_a_lock_that_leaves_the_camera_moving_is_not_complete(wrong_locks):
-    wrong_locks(pan=0.05)
-    _, report = repair(drifting(sliding(1, 16), pan=0.08), FPS, LOCK)
-    assert report.plan.changes
+@pytest.mark.parametrize(
+    ("pan", "crop", "is_delivered"), [(0.08, 0, True), (0.08, 0.1, False), (0.04, 0.1, True)]
+)
+def test_a_partial_lock_is_incomplete_and_must_earn_its_crop(pan, crop, is_delivered, wrong_locks):
+    wrong_locks(pan, crop=crop)
+    _, report = repair(drifting(sliding(1, 16), pan=0.12), FPS, LOCK)
+    assert report.plan.changes == is_delivered
+    assert ("Partly locked" if is_delivered else "undone") in report.text()
     assert not report.complete
+
+
+def test_a_resting_camera_that_cannot_be_locked_is_already_fixed(monkeypatch):
+    monkeypatch.setattr(planner, "plan_lock", lambda *given: CameraFix(given[2], 0, NO_BACKDROP))
+    assert "already fixed" in repair(film(sliding(1, 8)), FPS, LOCK)[1].text()
+    assert "Could not lock" in repair(drifting(sliding(1, 8), pan=0.08), FPS, LOCK)[1].text()
+
+
+def test_the_report_says_what_the_meter_could_not_tell():
+    _, report = repair(film(sliding(1, 8)), FPS, RepairSettings(speed=2))
+    assert "subject_mask" not in report.text()
+    assert "does not follow" not in report.text()
+    before = replace(report.plan.before, ambiguous=True)
+    unsure = replace(report, plan=replace(report.plan, before=before), after=before).text()
+    assert "a frozen part may have been missed. A subject_mask" in unsure
+    assert "does not follow the speed" in unsure
 
 
 def test_a_retime_that_moves_the_score_away_is_undone(monkeypatch):
@@ -98,9 +121,9 @@ def test_repairing_a_repaired_clip_changes_nothing(seed):
 
 @pytest.mark.parametrize(("max_bytes", "is_kept"), [(10**6, True), (10**5, False)])
 def test_only_a_short_file_is_kept_for_the_second_pass(max_bytes, is_kept, monkeypatch, tmp_path):
-    monkeypatch.setattr(decoded, "MAX_BYTES", max_bytes)
+    monkeypatch.setattr("unfreeze.motion.repair.MAX_DECODED_BYTES", max_bytes)
     write_video(path := tmp_path / "clip.mp4", film(sliding(1, 5)), FPS)
-    file = decoded.DecodedOnce(**vars(VideoFile.open(path)))
+    file = _DecodedOnce(**vars(VideoFile.open(path)))
     next(file.stream_frames())  # a reading that is broken off keeps nothing
     first, second = ([frame for _, frame, _ in file.stream_frames()] for _ in range(2))
     assert [old is new for old, new in zip(first, second, strict=True)] == [is_kept] * 6

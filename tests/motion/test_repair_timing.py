@@ -56,4 +56,4 @@ def test_a_trim_a_pace_a_replaced_frame_and_a_speed_compose():
     pace = np.array([0, 0.5, 1, 2.5, 4])
     time_map = TimeMap(kept=[3, 4, 5, 8, 9], step=0.5, pace=pace, replaced=frozenset({4}))
     assert time_map.sources == [3, 5, 8, 9]
-    assert time_map.positions() == pytest.approx([0, 1 / 2, 1, 4 / 3, 5 / 3, 2, 7 / 3, 8 / 3, 3])
+    assert time_map.positions == pytest.approx([0, 1 / 2, 1, 4 / 3, 5 / 3, 2, 7 / 3, 8 / 3, 3])
