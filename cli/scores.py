@@ -63,7 +63,7 @@ class Listing:
         """A page that cannot be written is one more error, so that the scores are still printed."""
         takes = [(clip.file, clip.motion) for clip in self.clips]
         with self.errors.catching(page):
-            write_night_report(page, takes, self.errors, self.gate)
+            write_night_report(page, takes, self.errors, self.judge)
             log(f"Report: {page}")
 
     def print_paths(self, end: bytes) -> None:

@@ -101,7 +101,7 @@ class Connection:
         if status in (200, allow):
             return status, body
         if status == 413:
-            raise JobError("The picture is over the server's upload limit. Save it smaller.")
+            raise JobError("The file is over the server's upload limit. Save it smaller.")
         answered = f"{self.url} answered {status} {responses.get(status, '')}".strip()
         if status in (401, 403):
             raise ServerLostError(f"{answered}. Put the right user:password@ or ?token= in it.")

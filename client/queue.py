@@ -1,4 +1,4 @@
-"""The client for a running ComfyUI: upload a picture, run a job, download its outputs."""
+"""The client for a running ComfyUI: upload a file, run a job, download its outputs."""
 
 import hashlib
 import io
@@ -23,7 +23,7 @@ from ..media.pictures import check_picture, portable_picture
 from .connection import SHORT_RETRY_SECONDS, Connection, TransientError
 from .errors import JobError, ServerLostError
 from .graph import Graph, title
-from .replies import VIDEO_SUFFIXES, Output, Result, explain_refusal, read_history
+from .replies import MOVIE_SUFFIXES, VIDEO_SUFFIXES, Output, Result, explain_refusal, read_history
 from .workflow import REPORT_NODE
 
 _POLL_SECONDS = 1.0
@@ -73,11 +73,16 @@ class Client:
         return self.node_schemas({*classes, REPORT_NODE})
 
     def upload(self, image: str | Path, *, as_mask: bool = False) -> str:
-        """Upload a picture, upright, to the temp folder. Returns its name for LoadImage.
+        """Upload a picture or a video to the temp folder. Returns its name for the loading node.
 
-        With `as_mask`, its alpha channel is kept instead of being composited over black.
+        A picture is made upright, and put over black unless `as_mask` keeps its alpha channel.
         """
-        content, suffix = portable_picture(Path(image), keep_alpha=as_mask)
+        path = Path(image)
+        if path.suffix.lower() in MOVIE_SUFFIXES:
+            check_video(path)
+            content, suffix = path.read_bytes(), path.suffix.lower()
+        else:
+            content, suffix = portable_picture(path, keep_alpha=as_mask)
         stem = f"unfreeze-{hashlib.sha256(content).hexdigest()[:16]}"
 
         def read(reply: Any) -> str:

@@ -9,7 +9,8 @@ from .errors import JobError
 from .graph import Graph, title
 from .workflow import model_links
 
-VIDEO_SUFFIXES = (".mp4", ".webm", ".mov", ".mkv", ".avi", ".gif", ".webp")
+MOVIE_SUFFIXES = (".mp4", ".m4v", ".webm", ".mov", ".mkv", ".avi")
+VIDEO_SUFFIXES = (*MOVIE_SUFFIXES, ".gif", ".webp")
 
 
 class Output(NamedTuple):
@@ -126,4 +127,7 @@ def _explain_input(error: dict[str, Any], node: str) -> str:
             return f"{value} is missing. Download it to models/{model['directory']}: {model['url']}"
         if value.endswith((".safetensors", ".gguf", ".ckpt", ".pt", ".pth")):
             return f"{value} is missing. Put it in the folder under models/ that {node} reads."
+    if error["type"] == "custom_validation_failed" and " - " in error["details"]:
+        # ComfyUI repeats a node's own message for each input, as "INPUT - MESSAGE".
+        return f"{node}: {error['details'].partition(' - ')[2]}"
     return f"{node}: {error['message']} ({error['details']})"

@@ -3,7 +3,7 @@
 import base64
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
@@ -14,10 +14,9 @@ import numpy as np
 from tqdm import tqdm
 
 from ..media.decoding import VideoError, VideoFile, open_container
-from ..motion.gate import judge
+from ..motion.gate import Judgement
 from ..motion.meter import Measurement
 from ..motion.plot import intensity_curves
-from ..motion.target import Target
 from .page import write_page
 
 _BROWSER_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm")
@@ -37,7 +36,7 @@ def write_night_report(
     page: Path,
     takes: Sequence[tuple[Path, Measurement]],
     errors: Sequence[Mapping[str, str]],
-    target: Target,
+    judge: Callable[[Measurement], Judgement],
 ) -> None:
     """`errors` are those of the files that could not be measured, each with its "error" text."""
     rows, failures = [], [error["error"] for error in errors]
@@ -47,13 +46,13 @@ def write_night_report(
         except VideoError as error:  # it was moved or changed after it was measured
             failures.append(str(error))
         else:
-            rows.append(_take_data(file, motion, target) | {"source": source})
+            judgement = judge(replace(motion, events=()))  # the events get lines of their own
+            rows.append(_take_data(file, motion, judgement) | {"source": source})
     write_page(page, "night", page.stem, rows, failures=failures)
 
 
-def _take_data(file: Path, motion: Measurement, target: Target) -> dict[str, object]:
+def _take_data(file: Path, motion: Measurement, judgement: Judgement) -> dict[str, object]:
     """What night.js reads of a take. Times are in seconds."""
-    judgement = judge(replace(motion, events=()), target)  # the events get lines of their own
     seconds = round(motion.pairs[-1].end, 3)
     faults: list[tuple[str, float, float]] = list(motion.events)
     if motion.onset:

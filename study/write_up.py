@@ -35,8 +35,8 @@ def write_up(request: Request, folder: StudyFolder, manifest: Manifest, table: R
     advice = advise(analysis, table.names, request.harm_limits)
     bug_report = _bug_report(request, manifest, analysis)
     rows = _csv_rows(table)
-    columns = list(max(rows, key=len))  # only a scored job has them all
-    write_table(folder.root / "results.csv", columns, rows)
+    fullest = max(rows, key=len)  # only a scored job has every column
+    write_table(folder.root / "results.csv", list(fullest), rows)
     write_json(folder.root / "summary.json", _summary(analysis, advice, manifest))
     write_report(folder, Path(request.workflow).stem, manifest, analysis, advice, bug_report)
     _write_vbench(folder, table)

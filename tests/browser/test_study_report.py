@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest.mock import ANY
 
@@ -16,6 +17,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from unfreeze.media.video import VideoClip, write_video
+from unfreeze.motion.gate import judge
 from unfreeze.motion.meter import Event, Stretch, measure_stream
 from unfreeze.motion.target import Target
 from unfreeze.study.folder import JobRecord
@@ -233,8 +235,9 @@ def night_file(tmp_path_factory):
     takes = list(zip([*files, *[files[0]] * (TAKES - len(files))], motions, strict=True))
     takes.append((root / "gone.mp4", moving))
 
+    gate = partial(judge, target=Target())
     before = [file.read_bytes() for file in files]
-    write_night_report(root / "pages/night.html", takes, [{"error": TEXT}], Target())
+    write_night_report(root / "pages/night.html", takes, [{"error": TEXT}], gate)
     assert [file.read_bytes() for file in files] == before
     assert len(list(root.rglob("*.*"))) == len(files) + 1
     return root.rename(root.with_name("night moved")) / "pages/night.html"

@@ -14,7 +14,9 @@ from stand_ins import shrink
 from unfreeze.client.graph import of_class
 from unfreeze.client.installation import PACK_ROOT
 from unfreeze.client.queue import Client
+from unfreeze.client.replies import explain_refusal
 from unfreeze.client.workflow import load_workflow, with_report, with_setting
+from unfreeze.media.decoding import VideoError
 from unfreeze.media.video import read_frames
 from unfreeze.miniature.scenes import start_image
 
@@ -45,6 +47,23 @@ def test_a_take_that_moves_is_kept(example, capsys):
     assert capsys.readouterr().out.count("Seed") == 1
     first, *_, last = (frame for _, frame in read_frames("kept.mp4"))
     assert (first - last).abs().amax(-1).gt(0.2).float().mean() > 0.02  # the ball has moved
+
+
+def test_a_video_is_uploaded_and_repaired(tmp_path):
+    client, workflow = Client(shared_server().url), load_workflow("repair_video")
+    workflow["1"]["inputs"]["file"] = client.upload(shared_server().folder / "input/example.mp4")
+    client.download(client.run(workflow).videos[0], tmp_path / "repaired.mp4")
+    assert len(list(read_frames(tmp_path / "repaired.mp4"))) == 24
+    (tmp_path / "bad.mp4").write_text("no video")
+    with pytest.raises(VideoError, match="is not a video"):
+        client.upload(tmp_path / "bad.mp4")
+
+
+def test_a_nodes_refusal_is_said_once_however_many_inputs_it_checks():
+    details = [f"{name} - Set one - or none." for name in ("speed", "object_motion")]
+    errors = [{"type": "custom_validation_failed", "details": d, "extra_info": {}} for d in details]
+    text = explain_refusal({"node_errors": {"2": {"errors": errors}}}, {"2": {"class_type": "A"}})
+    assert text == "ComfyUI refused the workflow:\n  A (node 2): Set one - or none."
 
 
 def keys_in(value):
