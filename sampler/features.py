@@ -136,7 +136,7 @@ class _FeatureRecorder:
         # Fewer tokens are fine: LTX drops some of the guides that it appends.
         if not end <= len(tokens) <= frames * height * width:
             raise ValueError(
-                f"The feature map cannot find frame {self.frame} among this model's tokens: "
+                f"The feature map cannot find frame {self.frame} in this model, because "
                 "references or guides are mixed in. Choose an earlier frame, or take those off."
             )
         # A copy: later blocks work in place, and a view would keep the whole video alive.

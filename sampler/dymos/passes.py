@@ -24,10 +24,10 @@ NEVER_ACTED = (
     "DyMoS's `duration`, or bypass one of the two."
 )
 UNKNOWN_TOKENS = (
-    "DyMoS cannot find the first frame among the {count} tokens of this {family} model, which "
-    "adds some of its own, such as reference pictures. Take DyMoS off this sampler's model."
+    "DyMoS cannot find the first frame, since this {family} model is also given other pictures, "
+    "such as references. Take DyMoS off this sampler's model."
 )
-NO_MASKS = "another node's attention takes no mask, so ComfyUI's own ran the biased passes"
+NO_MASKS = "another node's attention cannot apply DyMoS, so ComfyUI's own ran in those steps"
 _PROBE_QUERIES, _PROBE_BIAS = 8, -20.0  # enough to change any output
 
 
@@ -95,7 +95,7 @@ class BiasedRun:
 
     def _locate(self, model_pass: ModelPass, first: int, count: int) -> FirstFrameTokens:
         if (tokens := self.sites.locate(self.call, model_pass, first, count)) is None:
-            raise self.window.refusal(UNKNOWN_TOKENS.format(count=count, family=self.family.name))
+            raise self.window.refusal(UNKNOWN_TOKENS.format(family=self.family.name))
         return tokens
 
     def _attend(

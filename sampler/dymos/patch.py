@@ -51,15 +51,15 @@ def check_supported(call: SamplerCall) -> list[StartImage]:
         )
     if not images:
         raise ValueError(
-            "DyMoS loosens the first frame's hold, and this clip is given only later frames. "
-            "Connect a start image, or use More Motion (ALG) instead."
+            "DyMoS needs a start image, and this clip is given only later frames. "
+            "Connect one, or use More Motion (ALG) instead."
         )
     if call.video.shape[2] < 2:
         raise ValueError("DyMoS needs a clip, and this latent has one frame. Raise its length.")
     if call.video.shape[2] <= patch_size(call.patcher.model.diffusion_model)[0]:
         raise ValueError(
-            "DyMoS has no later frames to act on: each token of this model covers the whole clip, "
-            "as on the miniature. Take DyMoS off this model."
+            "DyMoS has no later frames to act on, since this model sees the whole clip as one. "
+            "Take DyMoS off this model."
         )
     return images
 

@@ -103,7 +103,7 @@ FAMILIES = (
             r"visual_transformer_blocks\.\d+\.self_attention", tokens.video_only
         ),
     ),
-    Family("Kandinsky 6", ("Kandinsky6",), refusal="no ComfyUI that we can test has that model"),
+    Family("Kandinsky 6", ("Kandinsky6",), refusal="it is newer than this Unfreeze"),
     Family("Cosmos", ("CosmosVideo",), frames=lambda latent_frames: 8 * latent_frames - 7),
     Family("Cosmos Predict2", ("CosmosPredict2",), fps=16.0),
     Family(

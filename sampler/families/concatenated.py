@@ -81,8 +81,8 @@ def _image_channels(call: SamplerCall, condition: Tensor, may_have_control: bool
     if may_have_control and condition.shape[1] == 2 * count:
         return slice(count, None)
     raise ValueError(
-        "A start image cannot be told from the source video in this conditioning, which belongs "
-        "to an upscaling or inpainting model. Take ALG and DyMoS off this sampler's model."
+        "This conditioning is for an upscaling or inpainting model, which is given a whole video. "
+        "Take ALG and DyMoS off this sampler's model."
     )
 
 

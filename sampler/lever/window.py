@@ -144,7 +144,7 @@ class Window:
         for image in self.images:
             if not image.frames and image.model_inputs[0] not in given:
                 raise self.refusal(
-                    f"{self._kind.lever} found a {image.name}, but this model ignores it. Load the "
+                    f"{self._kind.lever} found a start image, but this model ignores it. Load the "
                     "image-to-video checkpoint that goes with this conditioning."
                 )
         if self.holds(model_pass.sigma):

@@ -306,7 +306,7 @@ def test_another_packs_attention_runs_unless_it_would_lose_the_bias(
 
     ours = stacked(job, lambda m: with_attention(m, counted), dymos_first).sample()
     assert_matches(ours, expected, stock)
-    said = "ComfyUI's own ran the biased passes" in entry_on(ours)["text"]
+    said = "ComfyUI's own ran in those steps" in entry_on(ours)["text"]
     biased_calls = sum(mask is not None for mask in masks)
     assert (said, biased_calls >= 4) == (override is not takes_masks, override is takes_masks)
 

@@ -245,7 +245,7 @@ def test_a_wan_model_with_tokens_of_its_own_is_refused():
     model.set_model_unet_function_wrapper(
         lambda apply, call: apply(call["input"], call["timestep"], **call["c"], **references)
     )
-    with pytest.raises(ValueError, match="among the 48 tokens of this Wan model"):
+    with pytest.raises(ValueError, match="cannot find the first frame, since this Wan model"):
         job.but(model=model).with_dymos().sample()
     assert not any(module._forward_pre_hooks for module in job.model.model.modules())
 
