@@ -53,7 +53,7 @@ const getJson = async (route) => (await api.fetchApi(route)).json()
 
 // A tab's state: `jobs` has the ids of its unfinished jobs, and `nodes` has each node's report by
 // execution id. A report is a list of `parts`, each a text or a picture or video file. It is
-// `earlier` unless the tab's latest job made it.
+// `earlier` unless the tab's latest job made it. A refusal made before a job began names that `job`.
 const states = new WeakMap()
 // With the path, since two tabs that were opened from one file have the same id.
 const storageKey = (tab) => `${STORAGE_PREFIX}${tab.activeState?.id}:${tab.path}`
@@ -109,12 +109,12 @@ function upstream(prompt, ids, { skipLazy } = {}) {
   return found
 }
 
-function markAsEarlier({ nodes }) {
-  for (const report of Object.values(nodes)) report.earlier = true
+function markAsEarlier({ nodes }, job) {
+  for (const report of Object.values(nodes)) report.earlier = !job || report.job !== job
 }
 
 /** Update a tab's reports from a job's history. */
-function applyHistory(state, { prompt: [, , prompt, , targets], outputs, status }) {
+function applyHistory(state, { prompt: [, job, prompt, , targets], outputs, status }) {
   const { nodes } = state
   const events = Object.fromEntries(status.messages)
   const needed = upstream(prompt, targets)
@@ -122,13 +122,13 @@ function applyHistory(state, { prompt: [, , prompt, , targets], outputs, status 
     const { class_type, inputs } = prompt[id]
     return (inputs.model || inputs.guider) && schemaOf(class_type)?.output.includes("LATENT")
   })
-  markAsEarlier(state)
+  markAsEarlier(state, job)
   for (const id in nodes) if (needed.has(id) || (sampled && !(id in prompt))) delete nodes[id]
   // ComfyUI sends a cached node's report again, even from a branch that a switch did not take.
   const surelyUsed = upstream(prompt, targets, { skipLazy: true })
   const mayBeUnused = (id) => !surelyUsed.has(id) && events.execution_cached?.nodes.includes(id)
   for (const [id, { class_type: type, inputs, _meta }] of Object.entries(prompt)) {
-    if (!isOurs(type)) continue
+    if (!isOurs(type) || nodes[id]?.job === job) continue
     const parts = outputs[id] ? partsOf(outputs[id]) : patchParts(_meta?.unfreeze)
     if (events.execution_error?.node_id === id) {
       parts.push(`Stopped: ${events.execution_error.exception_message.trim()}`)
@@ -139,11 +139,15 @@ function applyHistory(state, { prompt: [, , prompt, , targets], outputs, status 
   }
 }
 
-/** A job that the server would not take has no history. */
-function applyRejection(state, errorsByNode) {
+/** The server repeats a node's own message for each input that it checks, as "NAME - message". */
+const reasonOf = ({ type, message, details }) =>
+  type === "custom_validation_failed" ? details.replace(/^\S+ - /, "") : `${message}: ${details}`
+
+/** No history has the nodes that the server refused, even if it runs the rest of the `job`. */
+function applyRejection(state, errorsByNode, job) {
   for (const [id, { class_type: type, errors }] of Object.entries(errorsByNode)) {
-    const parts = new Set(errors.map(({ message, details }) => `Refused: ${message}: ${details}`))
-    if (isOurs(type)) state.nodes[id] = { type, parts: [...parts] }
+    const parts = new Set(errors.map((error) => `Refused: ${reasonOf(error)}`))
+    if (isOurs(type)) state.nodes[id] = { type, parts: [...parts], job }
   }
 }
 
@@ -232,10 +236,12 @@ function addPanel(node) {
   content.style.cssText = `display: flex; flex-direction: column; gap: 8px; white-space: pre-wrap;
     font: 14px/1.35 sans-serif; color: var(--input-text); overflow-wrap: anywhere; user-select: text`
   let height = 0
+  const fittedHeight = () => height && height + 2 * panel.margin
   const panel = node.addDOMWidget(PANEL, PANEL, element, {
     serialize: false, // not in the job
     hideOnZoom: false,
-    getMinHeight: () => height && height + 2 * panel.margin,
+    getMinHeight: fittedHeight,
+    getMaxHeight: fittedHeight, // or it would push the advanced widgets to the node's foot
   })
   panel.serialize = false // nor in the saved workflow
   new ResizeObserver(() => {
@@ -294,8 +300,9 @@ function trackQueuedJobs() {
       if (!tab) return
       const state = stateOf(tab)
       if (!state.jobs.length) markAsEarlier(state) // it may start before its id is known
-      if (outcome?.prompt_id) state.jobs.push(outcome.prompt_id)
-      else applyRejection(state, outcome?.response?.node_errors ?? {})
+      const { prompt_id: job, node_errors = {} } = outcome?.response ?? outcome ?? {}
+      if (job) state.jobs.push(job)
+      applyRejection(state, node_errors, job)
       saveState(tab)
       refresh()
     }
@@ -320,7 +327,7 @@ function listenToEvents() {
   const on = (event, handle) => api.addEventListener(event, guarded(({ detail }) => handle(detail)))
   on("execution_start", ({ prompt_id }) => {
     const tab = tabOf(prompt_id)
-    if (tab) markAsEarlier(stateOf(tab))
+    if (tab) markAsEarlier(stateOf(tab), prompt_id)
     showReports()
   })
   on("executed", ({ prompt_id, display_node, output }) => {

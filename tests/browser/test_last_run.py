@@ -81,7 +81,7 @@ def run(canvas):
     history = canvas.finished(job)
     forgotten = """(job) => Object.entries(localStorage).some(([key, kept]) =>
       key.endsWith(`${app.graph.id}:${app.extensionManager.workflow.activeWorkflow.path}`)
-      && !kept.includes(job))"""
+      && !JSON.parse(kept).jobs.includes(job))"""
     canvas.page.wait_for_function(forgotten, arg=job, polling=100)
     return history
 
@@ -153,6 +153,17 @@ def test_a_refusal_shows_on_the_node_that_refused_and_no_other(canvas):
         canvas.queue()
     wait_until_shown(canvas, METER, "Refused")
     assert shown(canvas, ALG).startswith("From an earlier run:")
+
+
+def test_a_refusal_stays_on_its_node_while_the_rest_of_the_job_runs(canvas):
+    graph = hand_built() | {"7": node("MotionGate", images=["5", 0])}
+    build(canvas, graph | {"8": node("PreviewImage", images=["7", 0])})
+    run(canvas)
+    assert shown(canvas, "7").startswith("Refused: fps is 0")
+    assert shown(canvas, "7").count("Refused") == 1
+    canvas.page.evaluate(SET, ["7", "fps", FPS])
+    run(canvas)
+    assert "Refused" not in shown(canvas, "7")
 
 
 def test_a_cached_gate_on_the_branch_not_taken_does_not_claim_the_result(canvas):
