@@ -183,6 +183,7 @@ def _weight_of_second(first: Tensor, second: Tensor, flow: Tensor, share: float)
     difference = second[..., ::stride, ::stride] - first[..., ::stride, ::stride]
     mismatch = gaussian_pool(difference.abs_().amax(1, keepdim=True), size, MATCH_WINDOW)
     ghosting = (mismatch / GHOST_DIFFERENCE).clamp(max=1) ** 2
+    ghosting = F.max_pool2d(ghosting, 3, stride=1, padding=1)  # or a ghost's outline stays
     weight = share + gaussian_blur(ghosting, sigma=GHOST_BLUR) * (round(share) - share)
     weights = torch.cat([1 - weight, weight]).clamp(min=MIN_BLEND_WEIGHT)
     inside = in_view(_source_grids(flow, size, share))[:, None]

@@ -51,3 +51,11 @@ def test_a_colour_as_bright_as_its_backdrop_leaves_no_ghost():
     second = first.clone()
     second[48:80, 48:80] = torch.tensor([0.79, 0.2, 0.2])
     assert error(interpolate_frame(first, second, 0.4)[56:72, 56:72], first[56:72, 56:72]) < 0.02
+
+
+def test_what_only_the_further_frame_has_leaves_no_outline():
+    texture = torch.rand(256, 256, 1, generator=torch.Generator().manual_seed(0))
+    first = torch.tensor([0.3, 0.3, 0.1]) + 0.2 * texture
+    second, contrast = first.clone(), 0.35
+    second[100:124, 100:124] += torch.tensor([contrast, -contrast / 2, 0])
+    assert (interpolate_frame(first, second, 0.45) - first).abs().max() < contrast / 10
