@@ -2,11 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import chain, groupby, islice, permutations, zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -16,6 +17,9 @@ from PIL import Image, ImageSequence
 from torch import Tensor
 
 from ..media.video import find_videos
+from .tables import by_axis
+
+T = TypeVar("T")
 
 MEDIA_PACKAGES = ("api", "assets_01", "image", "other", "video")
 LABELS = Path(__file__).with_name("motion_labels.json")
@@ -28,18 +32,30 @@ LABELLED_SECONDS = 3  # the labels describe this much of each clip
 class RealClip:
     pixels: Tensor  # (T, H, W, 3) uint8
     fps: float
+    name: str = ""
 
     @property
     def frames(self) -> Tensor:
         """In 0..1."""
         return self.pixels / 255
 
+    def lasts(self, seconds: float) -> bool:
+        return len(self.pixels) >= seconds * self.fps
+
+
+def videos_by_subfolder(folder: Path) -> list[list[Path]]:
+    """The videos at any depth, shuffled by a hash of the name."""
+    paths = sorted(find_videos([folder]), key=lambda p: (p.parent, zlib.crc32(p.name.encode())))
+    return [list(group) for _, group in groupby(paths, key=lambda path: path.parent)]
+
+
+def in_turn(groups: Iterable[Iterable[T]]) -> Iterator[T]:
+    """One from each group, and round again."""
+    return filter(None, chain.from_iterable(zip_longest(*groups)))
+
 
 def videos_in_turn(folder: Path) -> list[Path]:
-    """The videos at any depth, one from each subfolder in turn, shuffled by a hash of the name."""
-    paths = sorted(find_videos([folder]), key=lambda p: (p.parent, zlib.crc32(p.name.encode())))
-    groups = [list(group) for _, group in groupby(paths, key=lambda path: path.parent)]
-    return [path for path in chain.from_iterable(zip_longest(*groups)) if path]
+    return list(in_turn(videos_by_subfolder(folder)))
 
 
 def load_video(path: Path, *, side: int, seconds: float, fps: float | None = None) -> RealClip:
@@ -54,7 +70,7 @@ def load_video(path: Path, *, side: int, seconds: float, fps: float | None = Non
             scaler.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()
             for frame in islice(container.decode(stream), 0, round(seconds * rate) + 1, step)
         ]
-    return RealClip(torch.from_numpy(np.stack(pictures)), rate / step)
+    return RealClip(torch.from_numpy(np.stack(pictures)), rate / step, path.stem)
 
 
 def load_clip(name: str, *, side: int | None = None, fps: float | None = None) -> RealClip:
@@ -69,7 +85,7 @@ def load_clip(name: str, *, side: int | None = None, fps: float | None = None) -
     rate = len(pictures) / seconds
     step = max(1, round(rate / (fps or rate)))
     resized = [each.resize(size, Image.Resampling.BILINEAR) for each in pictures[::step]]
-    return RealClip(torch.from_numpy(np.array(resized)), rate / step)
+    return RealClip(torch.from_numpy(np.array(resized)), rate / step, name)
 
 
 def _find(name: str) -> Path:
@@ -129,11 +145,13 @@ def labelled_clips(half: str) -> list[LabelledClip]:
     ]
 
 
-def ranking_accuracy(clips: Sequence[LabelledClip], scores: Sequence[Sequence[float]]) -> list[str]:
+def ranking_accuracy(
+    clips: Sequence[LabelledClip], scores: Sequence[Sequence[float]]
+) -> dict[str, object]:
     """`pairs_ranked_right` for object and for camera motion, given both scores of each clip."""
     levels = [clip.object_level for clip in clips], [clip.camera_level for clip in clips]
-    axes = zip(levels, zip(*scores, strict=True), strict=True)
-    return [f"{pairs_ranked_right(*axis):.1%}" for axis in axes]
+    shares = map(pairs_ranked_right, levels, zip(*scores, strict=True))
+    return by_axis("pairs ranked right:", (f"{share:.1%}" for share in shares))
 
 
 def pairs_ranked_right(levels: Sequence[int | None], scores: Sequence[float]) -> float:

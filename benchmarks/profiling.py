@@ -1,14 +1,16 @@
-"""Measuring CPU time and memory."""
+"""Measuring time and memory."""
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from .printing import print_table
+from .tables import Row, Rows
 
 
 def cpu_clock() -> float:
@@ -17,22 +19,28 @@ def cpu_clock() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def print_cpu_times(
-    title: str, tasks: Mapping[str, Callable[[], object]], baseline: str, repeats: int
-) -> None:
-    """Each task's best time, with torch on one thread."""
-    best = dict.fromkeys(tasks, float("inf"))
+def compare_times(tasks: Mapping[str, Callable[[], object]], repeats: int = 1) -> Rows:
+    """Each task's best wall and CPU time. Wall time needs an idle machine."""
+
+    def seconds(task: Callable[[], object]) -> tuple[float, float]:
+        wall, cpu = time.perf_counter(), cpu_clock()
+        task()
+        return time.perf_counter() - wall, cpu_clock() - cpu
+
+    # The tasks alternate, so that a change in the machine's speed affects all alike.
+    best = np.min([list(map(seconds, tasks.values())) for _ in range(repeats)], axis=0)
+    columns = "wall seconds", "CPU seconds", "wall, over the first's", "CPU, over the first's"
+    for name, figures in zip(tasks, np.hstack([best, best / best[0]]), strict=True):
+        yield Row(name, dict(zip(columns, figures, strict=True)))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Threads of torch's that wait for each other would count as CPU time."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    # The tasks alternate, so that a change in the machine's speed affects all alike.
-    for _ in range(repeats):
-        for name, task in tasks.items():
-            start = cpu_clock()
-            task()
-            best[name] = min(best[name], cpu_clock() - start)
+    yield
     torch.set_num_threads(threads)
-    rows = [(name, f"{seconds:.3f}", seconds / best[baseline]) for name, seconds in best.items()]
-    print_table(f"{title}, best of {repeats}", ("", "CPU seconds", "ratio"), rows)
 
 
 def peak_bytes(task: Callable[[], object]) -> int:

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from statistics import median
 
 from torch import Tensor
-from tqdm import tqdm
 
 from ..motion.frames import with_times
-from ..motion.smoothness import Smoothness
+from ..motion.metrics import Smoothness
 from ..training.synthetic import faults
-from .clips import labelled_clips
-from .printing import count_true, print_table
+from .clips import LabelledClip, labelled_clips
+from .tables import Row, print_tables
 
 FEWEST_FRAMES = 3  # the score interpolates a frame from its two neighbours
 FAULTS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -23,14 +21,14 @@ FAULTS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def run(frames: int) -> None:
     moving = [clip for clip in labelled_clips("blind") if clip.object_level or clip.camera_level]
-    clips = (clip.load() for clip in tqdm(moving, unit="clip", leave=False))
-    by_clip = [score_drops(clip.frames[: max(FEWEST_FRAMES, frames)], clip.fps) for clip in clips]
-    rows = [
-        (name, count_true(drop > 0 for drop in drops), f"{median(drops):.4f}")
-        for name, *drops in zip(FAULTS, *by_clip, strict=True)
-    ]
-    title = f"Motion Smoothness of {len(moving)} real generations in which something moves"
-    print_table(title, ("", "scores lower", "median drop"), rows)
+    rows = (
+        Row(name, {"scores lower": drop > 0, "median drop": drop})
+        for clip in map(LabelledClip.load, moving)
+        for name, drop in zip(
+            FAULTS, score_drops(clip.frames[: max(FEWEST_FRAMES, frames)], clip.fps), strict=True
+        )
+    )
+    print_tables("Motion Smoothness of real generations in which something moves", rows)
 
 
 def score_drops(frames: Tensor, fps: float) -> list[float]:

@@ -23,8 +23,8 @@ from ..sampler.alg import patch as alg
 from ..sampler.alg.settings import MODES, ALGSettings
 from ..sampler.dymos import patch as dymos
 from ..sampler.dymos.settings import DyMoSSettings
-from .printing import print_table
-from .profiling import peak_bytes
+from .profiling import one_thread, peak_bytes
+from .tables import Row, Rows, print_tables
 
 ARMS = ("stock", *MODES, "batch of three")
 DURATION = 0.2  # the paper's setting for Wan 2.1
@@ -44,47 +44,39 @@ DYMOS_CLIP_FOR_CPU = {"frames": 81, "height": 240, "width": 416}
 @torch.inference_mode()
 def run(steps: int, cfg: float, repeats: int) -> None:
     timer = SamplingTimer.for_this_machine(cfg)
-    print(timer.describe(), flush=True)
-    runs = [timer.time_arms(ARMS, steps) for _ in range(repeats)]
-    passes = {arm: runs[0][arm].passes for arm in ARMS}
-    # Each step's best time over the repeats counts.
-    seconds = {arm: np.min([run[arm].steps for run in runs], axis=0).sum() for arm in ARMS}
-    per_pass = {arm: seconds[arm] / passes[arm] for arm in ARMS}
-    memory = {arm: timer.working_memory(arm) for arm in ARMS}
-    rows = [
-        (
-            arm,
-            passes[arm],
-            seconds[arm],
-            f"{per_pass[arm] / per_pass['stock'] - 1:+.1%}",
-            f"{memory[arm] / memory['stock'] - 1:+.1%}",
-        )
-        for arm in ARMS
-    ]
-    header = "", "passes", "seconds", "time per pass", "working memory"
-    print_table(f"{steps} steps at cfg {cfg:g}; percentages are against stock", header, rows)
-    set_up = [(frames, f"{_set_up_seconds(frames):.3f}") for frames in SET_UP_FRAMES]
-    print_table("Set-up and filtering at 720p on the CPU", ("frames", "seconds"), set_up)
-    _print_dymos(timer, repeats)
-
-
-def _print_dymos(timer: "SamplingTimer", repeats: int) -> None:
-    """Under the host's attention and PyTorch's. At cfg 1 a biased step has no plain pass."""
-    cfgs, threads = dict.fromkeys((1.0, timer.cfg)), torch.get_num_threads()
+    print_tables(f"ALG, {steps} steps at cfg {cfg:g}. {timer}", _alg(timer, steps, repeats))
     if timer.model.load_device == CPU:
-        timer = SamplingTimer(seeded_wan(CPU, **DYMOS_WAN_FOR_CPU), 1.0, **DYMOS_CLIP_FOR_CPU)
+        timer = SamplingTimer(seeded_wan(CPU, **DYMOS_WAN_FOR_CPU), cfg, **DYMOS_CLIP_FOR_CPU)
         timer.clock = time.process_time
-        torch.set_num_threads(1)  # Threads that wait for each other would count as CPU time.
+    with one_thread():
+        print_tables(f"DyMoS over stock. {timer}", _dymos(timer, repeats))
+
+
+def _alg(timer: "SamplingTimer", steps: int, repeats: int) -> Rows:
+    runs = [timer.time_arms(ARMS, steps) for _ in range(repeats)]
+    # Each step's best time over the repeats counts.
+    seconds = np.min([[run[arm].steps for arm in ARMS] for run in runs], axis=0).sum(1)
+    passes = [runs[0][arm].passes for arm in ARMS]
+    per_pass, memory = seconds / passes, list(map(timer.working_memory, ARMS))
+    for index, arm in enumerate(ARMS):
+        figures = {
+            "passes": passes[index],
+            "seconds a pass": per_pass[index],
+            "against stock": f"{per_pass[index] / per_pass[0] - 1:+.1%}",
+            "working memory": f"{memory[index] / memory[0] - 1:+.1%}",
+        }
+        yield Row(arm, figures)
+    for frames in SET_UP_FRAMES:
+        yield Row(f"{frames} frames of 720p", {"set-up seconds": _set_up_seconds(frames)})
+
+
+def _dymos(timer: "SamplingTimer", repeats: int) -> Rows:
+    """Under the host's attention and PyTorch's. At cfg 1 a biased step has no plain pass."""
     own_backend = attention.optimized_attention.__name__.removeprefix("attention_")
     models = {"pytorch": _with_pytorch_attention(timer.model), own_backend: timer.model}
-    rows = []
-    for (backend, model), cfg in product(models.items(), cfgs):
+    for (backend, model), cfg in product(models.items(), sorted({1.0, timer.cfg})):
         timer.model, timer.cfg = model, cfg
-        ratios = timer.dymos_ratios(repeats)
-        rows.append((f"{backend} at cfg {cfg:g}", *(f"{ratio:.3f}" for ratio in ratios)))
-    torch.set_num_threads(threads)
-    title = f"DyMoS over stock, at {timer.latent[0, 0].numel() // 4:,} tokens, by attention backend"
-    print_table(title, ("", "biased step", "other step", "working memory"), rows)
+        yield Row(f"{backend} at cfg {cfg:g}", timer.dymos_ratios(repeats))
 
 
 def seeded_wan(device: torch.device, **sizes: int) -> Any:
@@ -172,13 +164,9 @@ class SamplingTimer:
         times = self.time_arms(["stock"], 3)["stock"]
         return min(times.steps) * len(times.steps) / times.passes
 
-    def describe(self) -> str:
+    def __str__(self) -> str:
         network, device = self.model.model.diffusion_model, self.model.load_device
-        where = f"{device}, {torch.get_num_threads()} threads"
-        return (
-            f"Seeded Wan, {len(network.blocks)} layers of width {network.dim}, {self.size}, "
-            f"on {where}: {self.seconds_per_pass():.2f} s a pass."
-        )
+        return f"Wan, {len(network.blocks)} layers of width {network.dim}, {self.size}, {device}"
 
     def _conds(self, image: Tensor, prefix: str = "") -> dict[str, Any]:
         values = {"concat_latent_image": image, "concat_mask": self.mask}
@@ -238,13 +226,16 @@ class SamplingTimer:
             list(pool.map(time_arm, arms))
         return times
 
-    def dymos_ratios(self, repeats: int) -> tuple[float, float, float]:
+    def dymos_ratios(self, repeats: int) -> dict[str, float]:
         """DyMoS over stock: the median time of a biased step and of any other, and the memory."""
         runs = [self.time_arms(("stock", "dymos"), DYMOS_STEPS) for _ in range(repeats)]
         ratios = np.array([np.divide(run["dymos"].steps, run["stock"].steps) for run in runs])
         biased, other = np.hsplit(ratios, [len(DYMOS.window(DYMOS_STEPS))])
-        memory = self.working_memory("dymos", 1) / self.working_memory("stock", 1)
-        return float(np.median(biased)), float(np.median(other)), memory
+        return {
+            "biased step": float(np.median(biased)),
+            "other step": float(np.median(other)),
+            "working memory": self.working_memory("dymos", 1) / self.working_memory("stock", 1),
+        }
 
     def working_memory(self, arm: str, steps: int = MEMORY_STEPS) -> int:
         """Peak bytes of tensors during a short run, not counting the weights."""

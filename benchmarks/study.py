@@ -10,7 +10,7 @@ from ..media.files import write_json
 from ..study.request import Request
 from ..study.run import Study
 from ..study.servers import Servers
-from .printing import print_table
+from .tables import Row, Rows, print_tables
 
 WARM_UP_JOBS = 4
 # Two frames of noise: the cheapest job whose video the meter can score.
@@ -29,22 +29,24 @@ _WORKFLOW: Graph = {
 
 
 def run(jobs: int) -> None:
-    # A small study runs before and after the large one, since a machine's speed varies.
-    sizes = jobs // 10, jobs, jobs // 10
     with (
         tempfile.TemporaryDirectory() as scratch,
         start_server(base_directory=Path(scratch), cpu=True) as server,
     ):
-        _time_study(WARM_UP_JOBS, server.url)
-        rows = [_time_study(size, server.url) for size in sizes]
-    title = "CPU time of the study's own process, from planning to the report"
-    print_table(title, ("jobs", "ms per job"), rows)
-    before, large, after = (milliseconds for _, milliseconds in rows)
-    print(f"Large over small: {2 * large / (before + after):.2f}")
+        print_tables("From planning to the report, without ComfyUI", _times(jobs, server.url))
 
 
-def _time_study(jobs: int, address: str) -> tuple[int, float]:
-    """The number of jobs that ran, and the milliseconds of CPU time for each."""
+def _times(jobs: int, address: str) -> Rows:
+    # A small study runs before and after the large one, since a machine's speed varies.
+    sizes = WARM_UP_JOBS, jobs // 10, jobs, jobs // 10
+    _, before, large, after = (_time_study(size, address) for size in sizes)
+    small = (before + after) / 2
+    for size, each in ((jobs // 10, small), (jobs, large)):
+        yield Row(f"{size} jobs", {"CPU ms a job": each, "over the small study's": each / small})
+
+
+def _time_study(jobs: int, address: str) -> float:
+    """The milliseconds of CPU time for each job."""
     with tempfile.TemporaryDirectory() as scratch, Servers([address]) as servers:
         write_json(workflow := Path(scratch, "noise.json"), _WORKFLOW)
         request = Request(
@@ -59,5 +61,4 @@ def _time_study(jobs: int, address: str) -> tuple[int, float]:
         study.run()
         if study.left:
             raise ValueError("Some jobs failed, for the reasons above, so there is no figure.")
-        done = 2 * len(study.blocks)
-        return done, 1000 * (time.process_time() - started) / done
+        return 1000 * (time.process_time() - started) / (jobs - jobs % 2)

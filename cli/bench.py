@@ -5,16 +5,15 @@ from importlib import import_module
 from pathlib import Path
 
 from ..client.installation import import_host
+from .main import UsageError
 from .numbers import positive_float, positive_int
 
-METER_FOLDER_PARTS = ("pairs", "events", "folder")  # which need --folder
 METER_PARTS = ("known", "real", "scenes", "invariance", "parallax", "previews", "speed", "memory")
 REPAIR_PARTS = (
     "lock",
     "own-drift",
     "smooth",
     "trim",
-    "holds",
     "sync",
     "retime",
     "pace",
@@ -23,11 +22,13 @@ REPAIR_PARTS = (
     "speed",
     "memory",
 )
-REPLAY_ASKS = ("1.5x", "2x", "0.6x", "still", "drift", "move", "7-and-1", "at-least-3")
+PART_NEEDS = {"pairs": "folder", "events": "folder", "folder": "folder", "holds": "sounds"}
+ARMS = ("sampler", "adapter", "scout", "plain", "best-of-8")
 CONTROL_REPORTS = {
-    "hits": "have an independent judge count hits",
-    "alg": "report the motion of plain runs, and ALG's effect on it",
-    "drafts": "report how well drafts predict the final clip",
+    ("--hits",): "have an independent judge count hits",
+    ("--alg",): "report the motion of plain runs, and ALG's effect on it",
+    ("--drafts",): "report how well drafts predict the final clip",
+    ("--cost", "--correction"): "count the operations of Wan and its VAE, and time a reference",
 }
 
 
@@ -39,18 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     speed = add("speed", "time ALG's modes and DyMoS against stock sampling")
     _add_count(speed, "--steps", 50, "sampling steps", least=5)
-    speed.add_argument("--cfg", type=float, default=5.0, help="default: the paper's 5")
+    speed.add_argument("--cfg", type=positive_float, default=5.0, help="default: the paper's 5")
     _add_count(speed, "--repeats", 1, "runs of each arm; each step's best time counts")
     speed.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
 
     meter = add("meter", "check the meter against known motion")
-    meter.add_argument(
-        "--only",
-        nargs="+",
-        choices=(*METER_PARTS, *METER_FOLDER_PARTS),
-        default=METER_PARTS,
-        help="default: all that need no --folder",
-    )
+    _add_parts(meter, METER_PARTS, "folder")
     meter.add_argument(
         "--folder",
         type=Path,
@@ -68,16 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     meter.add_argument("--seed", type=int, default=0, help="another seed draws other cases")
 
     repair = add("repair", "check the repair on real clips with known faults")
-    _add_parts(repair, REPAIR_PARTS)
+    _add_parts(repair, REPAIR_PARTS, "sounds")
     repair.add_argument(
         "--folder", type=Path, help="real clips, at any depth (default: the template previews)"
     )
-    repair.add_argument(
-        "--sounds",
-        type=Path,
-        metavar="FOLDER",
-        help="recordings in speech/, music/ and ambience/, for the part holds",
-    )
+    repair.add_argument("--sounds", type=Path, help="a folder with speech/, music/ and ambience/")
     _add_count(repair, "--clips", 20, "clips for each part")
     repair.add_argument(
         "--tuning", action="store_true", help="use the previews for tuning, not those held out"
@@ -97,7 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "arms",
         nargs="*",
         metavar="ARM",
-        help="sampler, adapter, scout, plain, best-of-8, or an adapter file (default: those five)",
+        help=f"{', '.join(ARMS)}, or an adapter file (default: those five)",
     )
     control.add_argument(
         "--scenes", type=positive_int, metavar="N", help="default: the paper's 30; 60 with --hits"
@@ -108,39 +98,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--miniature", type=Path, metavar="FILE", help="your own, from `unfreeze train miniature`"
     )
     reports = control.add_mutually_exclusive_group()
-    for name, summary in CONTROL_REPORTS.items():
+    for flags, summary in CONTROL_REPORTS.items():
+        const, help_text = flags[0].removeprefix("--"), f"instead, {summary}"
         reports.add_argument(
-            f"--{name}", dest="report", action="store_const", const=name, help=f"instead, {summary}"
+            *flags, dest="report", action="store_const", const=const, help=help_text
         )
-    reports.add_argument(
-        "--cost",
-        "--correction",
-        dest="report",
-        action="store_const",
-        const="cost",
-        help="instead, count the operations of Wan's passes and VAE, and time a reference",
-    )
     reports.add_argument(
         "--replay",
         type=Path,
         metavar="FOLDER",
         help="instead, judge the sampler on a model that replays these clips, of 65 frames or more",
     )
-    replay = control.add_argument_group("with --replay")
-    replay.add_argument(
-        "--asks", nargs="+", choices=REPLAY_ASKS, default=REPLAY_ASKS, help="default: all"
-    )
-    replay.add_argument("--steps", type=positive_int, default=4, metavar="N", help="default: 4")
-    replay.add_argument(
-        "--keep", type=Path, metavar="FOLDER", help="a new folder for contact sheets and videos"
-    )
 
     study = add("study", "check that a study's overhead per job stays flat")
     _add_count(study, "--jobs", 1000, "jobs in the large study", least=40)
 
 
-def _add_parts(parser: argparse.ArgumentParser, parts: tuple[str, ...]) -> None:
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="default: all")
+def _add_parts(parser: argparse.ArgumentParser, parts: tuple[str, ...], option: str) -> None:
+    choices = *parts, *(part for part, needed in PART_NEEDS.items() if needed == option)
+    help_text = f"default: all that need no --{option}"
+    parser.add_argument("--only", nargs="+", choices=choices, default=parts, help=help_text)
 
 
 def _add_count(
@@ -158,6 +135,12 @@ def _add_count(
 def run(args: argparse.Namespace) -> int:
     options = dict(vars(args))
     name = options.pop("benchmark")
+    for part in options.get("only", ()):
+        if part in PART_NEEDS and not options[PART_NEEDS[part]]:
+            raise UsageError(f"--only {part} needs --{PART_NEEDS[part]}.")
+    for arm in options.get("arms", ()):
+        if arm not in ARMS and not Path(arm).is_file():
+            raise UsageError(f"There is no arm {arm}. Name {', '.join(ARMS)} or an adapter file.")
     if name in ("speed", "control"):
         import_host(cpu=options.pop("cpu", False))
     elif name == "repair" and "sync" in args.only:

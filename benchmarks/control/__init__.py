@@ -1,16 +1,17 @@
 """Whether clips come out with the object and camera motion that was asked for."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
+import comfy.utils
 import torch
 
 from ...miniature.loader import WEIGHTS
-from .arms import Rig, Trial, named_arms
-from .cost import report_reference_cost, report_vae_cost
-from .hits import report_hits
-from .plain_runs import report_alg, report_drafts
-from .sweeps import report_sweeps
+from ..tables import print_tables
+from . import cost, hits, plain_runs
+from .arms import ARMS, Rig, adapter_arm
+from .sweeps import sweeps
 
 SCENES = 30  # as in the MotionStone paper
 SCENES_FOR_HITS = 60
@@ -25,30 +26,30 @@ def run(
     cfg: float,
     miniature: Path | None,
     replay: Path | None,
-    asks: Sequence[str],
-    steps: int,
-    keep: Path | None,
 ) -> None:
+    comfy.utils.set_progress_bar_enabled(False)
     if replay:
-        from .replay.report import report_replay  # Only this report needs OpenCV.
+        from .replay.trials import replay_folder  # here, since it needs OpenCV
 
-        report_replay(replay, asks, steps, keep)
+        print_tables("The sampler on replayed footage", replay_folder(replay))
         return
     if report == "cost":
-        report_vae_cost()
-        report_reference_cost()
+        rows = chain(cost.operations_of_wan(), cost.time_of_a_reference())
+        print_tables(f"Wan 14B, {cost.FRAMES} frames of {cost.WIDTH}x{cost.HEIGHT}", rows)
         return
+
     rig = Rig(miniature or WEIGHTS, cfg)
     count = scenes or (SCENES_FOR_HITS if report == "hits" else SCENES)
-    scene_seeds = range(first_scene, first_scene + count)
-    plain_trials = [Trial(scene, seed=scene) for scene in scene_seeds]
+    seeds = range(first_scene, first_scene + count)
+    named = {n: ARMS[n](rig) if n in ARMS else adapter_arm(rig, Path(n)) for n in arms or ARMS}
     if report == "hits":
-        report_hits(rig, named_arms(rig, arms), scene_seeds)
+        print_tables(f"The judge's error on {count} rendered scenes", hits.judges_error(seeds))
+        for title, trials in hits.conditions(rig, seeds):
+            print_tables(title, hits.judge_arms(rig, named, trials))
     elif report == "alg":
-        report_alg(rig, plain_trials)
-    elif report == "drafts":
-        report_drafts(rig, plain_trials)
-    else:
-        report_sweeps(named_arms(rig, arms), scene_seeds, cfg)
-        if not arms:
-            report_drafts(rig, plain_trials)
+        print_tables(f"{count} plain runs, and ALG on them", plain_runs.alg(rig, seeds))
+    elif not report:
+        print_tables(f"Sweeps in {count} unseen scenes at cfg {cfg:g}", sweeps(named, seeds))
+    if report == "drafts" or not (report or arms):
+        title = f"The prediction at each noise level against the final clip, {count} runs"
+        print_tables(title, plain_runs.drafts(rig, seeds))

@@ -8,22 +8,21 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import comfy.utils
 import nodes
 from comfy_extras.nodes_model_advanced import ModelSamplingSD3
 from comfy_extras.nodes_wan import WanImageToVideo
 from torch import Tensor
 
 from ...miniature.loader import ADAPTER, conditioning, load_miniature
-from ...miniature.network import FPS, FRAMES, PROMPTS, SIZE
+from ...miniature.network import FPS, FRAMES, PROMPTS
 from ...miniature.scenes import start_image
-from ...motion.meter import measure
 from ...nodes.sampler import MotionStoneSampler
 from ...sampler import record
 from ...sampler.adapter import apply_adapter
 from ...sampler.drafts.scout import Scout, ScoutReport, patch_model
 from ...sampler.drafts.segments import draft_seeds
 from ...sampler.intensity import with_intensity
+from ..meter.synthetic import meter_scores
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Trial:
     steps: int = 20
     shift: float = 1.0
     drafts: int | None = None  # in place of the node's default
+    cfg: float | None = None  # in place of the rig's
 
     @property
     def prompt(self) -> str:
@@ -57,11 +57,31 @@ class Outcome(NamedTuple):
 ArmFunction = Callable[[Trial], Outcome]
 
 
+def ksampler_inputs(
+    model: Any, vae: Any, prompts: Sequence[Any], image: Tensor, frames: int, steps: int
+) -> dict[str, Any]:
+    """KSampler's keyword arguments, for a take from a (1, H, W, 3) image and both prompts."""
+    height, width = image.shape[1:3]
+    positive, negative, latent = WanImageToVideo.execute(
+        *prompts, vae, width, height, frames, batch_size=1, start_image=image
+    ).result
+    return {
+        "model": model,
+        "seed": 0,
+        "steps": steps,
+        "cfg": 1.0,
+        "sampler_name": "euler",
+        "scheduler": "simple",
+        "positive": positive,
+        "negative": negative,
+        "latent_image": latent,
+    }
+
+
 class Rig:
     """The miniature model, wired as in its workflows, with a count of its passes."""
 
     def __init__(self, weights: Path, cfg: float) -> None:
-        comfy.utils.set_progress_bar_enabled(False)
         self.model, self.vae = load_miniature(weights)
         self.model.model.diffusion_model.register_forward_pre_hook(self._count_passes)
         self.cfg, self.passes = cfg, 0
@@ -73,27 +93,11 @@ class Rig:
 
     def inputs(self, model: Any, trial: Trial) -> dict[str, Any]:
         """The keyword arguments for KSampler."""
-        positive, negative, latent = WanImageToVideo.execute(
-            positive=conditioning(trial.prompt),
-            negative=conditioning(""),
-            vae=self.vae,
-            width=SIZE,
-            height=SIZE,
-            length=FRAMES,
-            batch_size=1,
-            start_image=start_image(trial.scene),
-        ).result
-        return {
-            "model": self._shifted(model, trial.shift),
-            "seed": trial.seed,
-            "steps": trial.steps,
-            "cfg": self.cfg,
-            "sampler_name": "euler",
-            "scheduler": "simple",
-            "positive": positive,
-            "negative": negative,
-            "latent_image": latent,
-        }
+        model = self._shifted(model, trial.shift)
+        prompts = conditioning(trial.prompt), conditioning("")
+        image = start_image(trial.scene)
+        inputs = ksampler_inputs(model, self.vae, prompts, image, FRAMES, trial.steps)
+        return inputs | {"seed": trial.seed, "cfg": trial.cfg or self.cfg}
 
     def sample(self, model: Any, trial: Trial) -> Tensor:
         inputs = self.inputs(model, trial)
@@ -107,9 +111,7 @@ class Rig:
         return frames
 
     def score(self, latent: Tensor) -> tuple[float, float]:
-        """The meter's object and camera motion."""
-        found = measure(self.decode(latent), FPS)
-        return found.object_motion, found.camera_motion
+        return meter_scores(self.decode(latent), FPS)
 
     def make(self, model: Any, trial: Trial) -> Outcome:
         self.passes = 0
@@ -131,15 +133,9 @@ def sampler_arm(rig: Rig) -> ArmFunction:
             inputs["drafts"] = trial.drafts
         latent, _, passed, text = MotionStoneSampler.execute(**inputs).result[:4]
         report = json.loads(text)
-        return Outcome(
-            object_motion=report["got"]["object_motion"],
-            camera_motion=report["got"]["camera_motion"],
-            passes=rig.passes,
-            latent=latent["samples"],
-            decodes=report["decodes"],
-            encodes=report["encodes"],
-            passed=passed,
-        )
+        got = report["got"]["object_motion"], report["got"]["camera_motion"]
+        spent = report["decodes"], report["encodes"]
+        return Outcome(*got, rig.passes, latent["samples"], *spent, passed)
 
     return arm
 
@@ -177,14 +173,3 @@ ARMS: dict[str, Callable[[Rig], ArmFunction]] = {
     "plain": partial(best_of, 1),
     "best-of-8": partial(best_of, 8),
 }
-
-
-def named_arms(rig: Rig, names: Sequence[str]) -> dict[str, ArmFunction]:
-    """A name is one of `ARMS` or an adapter's file. With no name, all of `ARMS`."""
-    for name in names:
-        if name not in ARMS and not Path(name).is_file():
-            raise ValueError(f"There is no arm {name}. Name {', '.join(ARMS)} or an adapter file.")
-    return {
-        name: ARMS[name](rig) if name in ARMS else adapter_arm(rig, Path(name))
-        for name in names or ARMS
-    }

@@ -16,8 +16,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from ...motion.meter import measure
 from ...sampler.steering.reference import WAN_480P_VALUES, ReferenceChange, build_reference
 from ..clips import load_clip
-from ..printing import print_table
 from ..speed import WAN_14B
+from ..tables import Row, Rows
 
 FRAMES, HEIGHT, WIDTH = 81, 480, 832
 WAN_VAE = {"dim": 96, "z_dim": 16, "attn_scales": [], "temperal_downsample": [False, True, True]}
@@ -33,7 +33,7 @@ REFERENCE_CLIP = "image_to_video_wan-1"
 _BASIC_ATTENTION = {"optimized_attention_override": lambda _, *a, **k: attention_basic(*a, **k)}
 
 
-def report_vae_cost() -> None:
+def operations_of_wan() -> Rows:
     """By counting operations on the meta device, which needs no weights."""
     shape = (FRAMES + 3) // 4, HEIGHT // 8, WIDTH // 8
     with torch.inference_mode(False), torch.no_grad(), torch.device("meta"):
@@ -51,17 +51,13 @@ def report_vae_cost() -> None:
             lambda: apply_model_with_memblocks(tiny_decoder, latent.movedim(2, 1), True, False)
         )
     costs = {"pass": one_pass, "decode": decode, "encode": encode, "tiny decode": tiny_decode}
-    print_table(f"Wan 14B at {WIDTH}x{HEIGHT} and {FRAMES} frames", ("", "TFLOP"), costs.items())
-
-    rows = []
+    yield from (Row(name, {"TFLOP": cost}) for name, cost in costs.items())
     for name, (passes, decodes, encodes) in TYPICAL_RUNS.items():
         in_vae = decodes * decode + encodes * encode
-        share = in_vae / (in_vae + passes * one_pass)
-        rows.append((name, passes, decodes, encodes, f"{share:.1%}"))
-    print_table("The VAE's share of a run", ("", "passes", "decodes", "encodes", "share"), rows)
+        yield Row(name, {"the VAE's share": f"{in_vae / (in_vae + passes * one_pass):.1%}"})
 
 
-def report_reference_cost() -> None:
+def time_of_a_reference() -> Rows:
     """On the CPU, with another speed and another camera. The VAE's encode is not counted."""
     clip = load_clip(REFERENCE_CLIP)
     planes = F.interpolate(clip.frames.movedim(-1, 0)[None], (FRAMES, HEIGHT, WIDTH))
@@ -69,8 +65,7 @@ def report_reference_cost() -> None:
     motion, change = measure(frames, clip.fps), ReferenceChange(0.8, 5.0, "pan left")
     start = time.process_time()
     build_reference(frames, clip.fps, motion, change, WAN_480P_VALUES, torch.device("cpu"))
-    rows = [("a reference", time.process_time() - start)]
-    print_table(f"Building {FRAMES} frames of {WIDTH}x{HEIGHT}", ("", "CPU seconds"), rows)
+    yield Row("a reference", {"CPU seconds": time.process_time() - start})
 
 
 def _teraflops(task: Callable[[], object]) -> float:

@@ -3,28 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..printing import run_parts
-from . import cost, events, known, pairs, real, synthetic
-from .folder import report_folder_speed
+from ..tables import print_tables
+from . import cost, events, known, real, synthetic
 
 
 def run(
     only: Sequence[str], folder: Path | None, half: str, cases: int, scenes: int, seed: int
 ) -> None:
     parts = {
-        "known": lambda: known.report_known_answers(folder, half, cases, seed),
-        "real": lambda: real.report_labelled_clips(half),
-        "scenes": lambda: synthetic.report_known_speeds(scenes, seed),
-        "invariance": lambda: synthetic.report_invariance(scenes, seed),
-        "parallax": lambda: synthetic.report_parallax(scenes, seed),
-        "previews": real.report_latent_previews,
-        "speed": cost.report_speed,
-        "memory": cost.report_memory,
+        "known": known.known_answers(folder, half, cases, seed),
+        "real": real.against_labels(half),
+        "scenes": synthetic.known_speeds(scenes, seed),
+        "invariance": synthetic.invariance(scenes, seed),
+        "parallax": synthetic.parallax(scenes, seed),
+        "previews": real.latent_previews(),
+        "speed": cost.speed(),
+        "memory": cost.memory(),
     }
     if folder:
-        parts["pairs"] = lambda: pairs.report_pairs(folder)
-        parts["events"] = lambda: events.report_events(folder, cases, seed)
-        parts["folder"] = lambda: report_folder_speed(folder)
-    if missing := [name for name in only if name not in parts]:
-        raise ValueError(f"--only {missing[0]} runs on real clips. Give them with --folder.")
-    run_parts(parts, only)
+        parts["pairs"] = real.authors_pairs(folder)
+        parts["events"] = events.events(folder, cases, seed)
+        parts["folder"] = cost.folder_speed(folder)
+    for name in only:
+        print_tables(name, parts[name])

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ...motion import scale
 from ...motion.meter import Stretch
-from ...training.synthetic import faults
-from ...training.synthetic.faults import SteadyMove
+from ...training.synthetic import faults, overlays
+from ...training.synthetic.camera import SteadyMove, crop
 from ...training.synthetic.rooms import Room, render_room
 from ..clips import LabelledClip, RealClip
 
@@ -89,16 +89,16 @@ class MeterCase:
             frames = torch.cat([frames[: len(frames) // 2], second[: len(second) // 2]])
             times = torch.arange(len(frames)) / fps
         if self.inset:
-            frames = faults.inset(frames, first_frame(self.others[0]), self.size, self.inset, rng)
+            frames = overlays.inset(frames, first_frame(self.others[0]), self.size, self.inset, rng)
         if self.close_up:
-            frames = faults.close_up(frames, first_frame(self.others[0]), rng)
-        frames = faults.crop(frames, self.size, self.move, times)
+            frames = overlays.close_up(frames, first_frame(self.others[0]), rng)
+        frames = crop(frames, self.size, self.move, times)
         if self.overlay == "logo":
-            frames = faults.add_logo(frames, rng)
+            frames = overlays.add_logo(frames, rng)
         elif self.overlay == "subtitle":
-            frames = faults.add_subtitle(frames)
+            frames = overlays.add_subtitle(frames)
         elif self.overlay == "panel":
-            frames = faults.add_panel(frames, first_frame(self.others[1]), rng)
+            frames = overlays.add_panel(frames, first_frame(self.others[1]), rng)
         return AlteredClip(self._degrade(frames, fps, rng), fps, frozen)
 
     def _retime(self, source: RealClip, rng: random.Random) -> tuple[AlteredClip, Tensor]:
@@ -115,9 +115,7 @@ class MeterCase:
         if self.drawings_per_second:
             fps, repeats = ANIMATION_FPS, ANIMATION_FPS // self.drawings_per_second
             times, indices = times.repeat_interleave(repeats), indices.repeat_interleave(repeats)
-        before, after = source.frames[indices.floor().long()], source.frames[indices.ceil().long()]
-        frames = before.lerp_(after, indices.frac().view(-1, 1, 1, 1))
-        return AlteredClip(frames, fps, frozen), times
+        return AlteredClip(faults.play_at(source.frames, indices), fps, frozen), times
 
     def _degrade(self, frames: Tensor, fps: float, rng: random.Random) -> Tensor:
         generator = torch.Generator().manual_seed(self.seed)

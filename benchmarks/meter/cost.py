@@ -1,54 +1,77 @@
-"""The meter's time beside OpenCV's DIS optical flow, and its memory at ten times the length."""
+"""The meter's time beside OpenCV's and FFmpeg's, and its memory at ten times the length."""
 
+import shutil
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice, pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from torch import Tensor
 
+from ...media.decoding import VideoFile, check_video
 from ...motion.frames import WORKING_SIDE, TimedFrame, at_working_rate
 from ...motion.meter import measure_stream
 from ...training.synthetic.scenes import Scene, load_stills, render
-from ..printing import print_table
-from ..profiling import peak_bytes, print_cpu_times
+from ..clips import videos_in_turn
+from ..profiling import compare_times, one_thread, peak_bytes
+from ..programs import ffmpeg, unfreeze
+from ..tables import Row, Rows
 
 FRAMES, FPS, HEIGHT, WIDTH = 81, 16.0, 480, 832
 DIS_WIDTH = 224  # pixels: about that of the meter's own working frames
 REPEATS = 10
+FOLDER_CLIPS = 60
+FFMPEG_DETECTORS = "-an", "-vf", "freezedetect,scdet", "-f", "null", "-"
 
 
-def report_speed() -> None:
-    import cv2  # here, since the other parts run without it
+def speed() -> Rows:
+    import cv2  # here, since most parts run without it
 
-    cv2.setNumThreads(1)
-    clip = _clip()
-
-    def dis_flow(preset: int, length: int) -> None:
+    def dis_flow() -> None:
         """Only the flow, on the frames that the meter samples, reduced by OpenCV."""
-        flow, size = cv2.DISOpticalFlow.create(preset), (DIS_WIDTH, WORKING_SIDE)
-        kept = (frame for _, frame in at_working_rate(_play(clip, length)))
+        flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        kept = (frame for _, frame in at_working_rate(_play(clip, FRAMES)))
         greys = (cv2.cvtColor(frame.numpy(), cv2.COLOR_RGB2GRAY) for frame in kept)
         small = (cv2.resize(grey, size, interpolation=cv2.INTER_AREA) for grey in greys)
         for first, second in pairwise(cv2.convertScaleAbs(grey, alpha=255) for grey in small):
             flow.calc(first, second, None)
 
-    for length in (FRAMES, 3 * FRAMES):
-        tasks = {
-            "the whole meter": partial(_measure, clip, length),
-            "DIS, medium preset": partial(dis_flow, cv2.DISOPTICAL_FLOW_PRESET_MEDIUM, length),
-            "DIS, fast preset": partial(dis_flow, cv2.DISOPTICAL_FLOW_PRESET_FAST, length),
-        }
-        title = f"{length} frames of {WIDTH}x{HEIGHT} on one thread"
-        print_cpu_times(title, tasks, "DIS, medium preset", REPEATS)
+    clip, size = _clip(), (DIS_WIDTH, WORKING_SIDE)
+    tasks = {"DIS, medium": dis_flow, "the meter": lambda: measure_stream(_play(clip, FRAMES))}
+    cv2.setNumThreads(1)
+    with one_thread():
+        yield from compare_times(tasks, REPEATS)
 
 
-def report_memory() -> None:
+def memory() -> Rows:
     clip = _clip()
-    rows = [
-        (length, peak_bytes(partial(_measure, clip, length)) / 2**20)
-        for length in (FRAMES, 10 * FRAMES)
-    ]
-    print_table("Peak tensor memory, not counting the input", ("frames", "MiB"), rows)
+    for length in (FRAMES, 10 * FRAMES):
+        peak = peak_bytes(partial(measure_stream, _play(clip, length)))
+        yield Row(f"{length} frames", {"MiB of tensors, beside the input": peak / 2**20})
+
+
+def folder_speed(folder: Path) -> Rows:
+    """On 480p clips. Each command runs as a user would run it, with its start-up."""
+    sources = list(islice(filter(_is_480p, videos_in_turn(folder)), FOLDER_CLIPS))
+    if not sources:
+        raise ValueError(f"{folder} holds no clip of {HEIGHT}p. Give another --folder.")
+    with TemporaryDirectory() as night:
+        files = [
+            shutil.copyfile(source, Path(night, f"{number}{source.suffix}"))
+            for number, source in enumerate(islice(cycle(sources), FOLDER_CLIPS))
+        ]
+        tasks = {
+            "ffmpeg": lambda: [ffmpeg(folder, "-i", file, *FFMPEG_DETECTORS) for file in files],
+            "unfreeze measure": partial(unfreeze, "measure", night),
+            "on one thread": partial(unfreeze, "measure", night, OMP_NUM_THREADS="1"),
+            "decoding alone": lambda: list(map(check_video, files)),
+        }
+        yield from compare_times(tasks)
+
+
+def _is_480p(path: Path) -> bool:
+    return bool(min(next(VideoFile.open(path).pixels()).shape[:2]) == HEIGHT)
 
 
 def _clip() -> list[Tensor]:
@@ -60,7 +83,3 @@ def _play(clip: list[Tensor], length: int) -> Iterator[TimedFrame]:
     """`length` frames, forwards and backwards in turn, so that there is no cut."""
     frames = islice(cycle([*clip, *clip[-2:0:-1]]), length)
     return ((index / FPS, frame) for index, frame in enumerate(frames))
-
-
-def _measure(clip: list[Tensor], length: int) -> None:
-    measure_stream(_play(clip, length))

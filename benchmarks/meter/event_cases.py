@@ -6,18 +6,16 @@ Which clips and places suit an event is decided from plain pixel differences, ne
 import cmath
 import math
 import random
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...motion.meter import Event
-from ...motion.meter.events.event import EventKind
 from ...training.synthetic import faults
 from ..clips import RealClip
 
+KINDS = ("cut", "dissolve", "stall", "flash", "join", "reversal")  # methods of `EventDrawer`
 VISIBLE_LEVELS = 12  # of 255: a pixel that changes by more has visibly changed
 MOVING_SHARE = 0.02  # of the pixels, changed between two frames
 MOTION_SECONDS = 0.25  # between those frames; a doubled frame needs that much in one step
@@ -28,8 +26,9 @@ DISSOLVE_FRAMES = 4, 24
 
 class EventCase(NamedTuple):
     frames: Tensor  # (T, H, W, 3) in 0..1
-    truth: Event
-    variant: str
+    start: int  # frames
+    stop: int
+    variant: str = ""
 
 
 def changed_share(clip: RealClip, first: int, second: int) -> float:
@@ -47,9 +46,9 @@ class EventDrawer:
     rng: random.Random
     index: int  # among its kind's cases; the variants take turns
 
-    def cut(self) -> EventCase | None:
+    def cut(self) -> EventCase:
         at, second = self._middle_frame(), self._second_shot()
-        return self._case(torch.cat([self.clip.frames[:at], second]), "cut", at, at, "")
+        return EventCase(torch.cat([self.clip.frames[:at], second]), at, at)
 
     def dissolve(self) -> EventCase | None:
         count, second = self.rng.randint(*DISSOLVE_FRAMES), self._second_shot()
@@ -58,19 +57,17 @@ class EventDrawer:
             return None
         at = self.rng.randint(self._frames(END_SECONDS), len(self.clip.pixels) - count)
         frames = faults.dissolve(self.clip.frames[: at + count], second, count)
-        variant = "4 to 12 frames" if count <= 12 else "13 to 24 frames"
-        return self._case(frames, "dissolve", at, at + count, variant)
+        return EventCase(frames, at, at + count)
 
     def stall(self) -> EventCase | None:
         at, count = self._moving_frame(), self._frames(self.rng.uniform(1, 2))
         if at is None:
             return None
         frames = faults.freeze(self.clip.frames, at, count)
-        if self.index % 2:
-            return self._case(frames[: at + count + 1], "stall", at, at + count, "at the end")
-        return self._case(frames, "stall", at, at + count, "in the middle")
+        is_at_end = self.index % 2
+        return EventCase(frames[: at + count + 1] if is_at_end else frames, at, at + count)
 
-    def flash(self) -> EventCase | None:
+    def flash(self) -> EventCase:
         variant = ("burnt", "blank", "bright", "burnt", "flare")[self.index % 5]
         frames, uniform = self.clip.frames, self.rng.uniform
         if variant == "flare":
@@ -78,7 +75,7 @@ class EventDrawer:
             at, rise = len(frames) - count, max(1, round(count * uniform(0.2, 0.8)))
             centre = complex(uniform(-0.4, 0.4), uniform(-0.3, 0.3))
             frames = faults.add_flare(frames, at, rise, centre, radius=uniform(0.2, 0.4))
-            return self._case(frames, "flash", at, len(frames), variant)
+            return EventCase(frames, at, len(frames), variant)
         count = self.rng.randint(1, self._frames(0.4))
         middle = self._middle_frame()
         at = self.rng.choice([0, 1, middle, middle, len(frames) - count])
@@ -90,7 +87,7 @@ class EventDrawer:
             frames[at : at + count] = frames[at : at + count].lerp(torch.ones(3), uniform(0.2, 0.7))
         else:
             frames[at : at + count] = self.rng.choice([0, 0, 0.5, 1])
-        return self._case(frames, "flash", at, at + count, variant)
+        return EventCase(frames, at, at + count, variant)
 
     def join(self) -> EventCase | None:
         variant = ("doubled", "colour", "position", "doubled and colour")[self.index % 4]
@@ -110,7 +107,7 @@ class EventDrawer:
         if variant == "position":
             shift = cmath.rect(self.rng.uniform(0.015, 0.05), self.rng.uniform(0, math.tau))
             frames = faults.reframe(frames, at, shift)
-        return self._case(frames, "join", at, at, variant)
+        return EventCase(frames, at, at, variant)
 
     def reversal(self) -> EventCase | None:
         at = self._moving_frame()
@@ -118,14 +115,8 @@ class EventDrawer:
             return None
         count = self.rng.randint(self._frames(END_SECONDS), at)
         frames = faults.reverse(self.clip.frames, at, count)
-        if self.index % 2:
-            return self._case(faults.freeze(frames, at, 1), "reversal", at, at, "on two frames")
-        return self._case(frames, "reversal", at, at, "on one frame")
-
-    def _case(
-        self, frames: Tensor, kind: EventKind, first: int, stop: int, variant: str
-    ) -> EventCase:
-        return EventCase(frames, Event(kind, first / self.clip.fps, stop / self.clip.fps), variant)
+        turns_on_two_frames = self.index % 2
+        return EventCase(faults.freeze(frames, at, turns_on_two_frames), at, at)
 
     def _frames(self, seconds: float) -> int:
         return max(1, round(seconds * self.clip.fps))
@@ -151,13 +142,3 @@ class EventDrawer:
 
     def _second_shot(self) -> Tensor:
         return faults.resize(self.other.frames, self.clip.pixels.shape[1:3])
-
-
-KINDS: dict[EventKind, Callable[[EventDrawer], EventCase | None]] = {
-    "cut": EventDrawer.cut,
-    "dissolve": EventDrawer.dissolve,
-    "stall": EventDrawer.stall,
-    "flash": EventDrawer.flash,
-    "join": EventDrawer.join,
-    "reversal": EventDrawer.reversal,
-}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from ...motion import scale
-from ...training.synthetic.faults import SteadyMove
+from ...training.synthetic.camera import SteadyMove
 from ...training.synthetic.rooms import MOVES
 from ..clips import LEVELS, LabelledClip
 from .cases import LARGE_WIDE, OVERLAYS, PORTRAIT, SQUARE, WIDE, MeterCase

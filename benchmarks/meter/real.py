@@ -1,16 +1,15 @@
-"""The meter on unaltered real generations, against their model-made labels."""
+"""The meter on unaltered real generations."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from kornia.metrics import ssim
 from scipy.stats import spearmanr
-from tqdm import tqdm
 
+from ...media.video import read_frames
 from ...motion.frames import (
     WORKING_SIDE,
     at_working_rate,
@@ -18,87 +17,76 @@ from ...motion.frames import (
     crop_and_resize,
     with_times,
 )
-from ...motion.meter import Measurement, measure
-from ..clips import LabelledClip, RealClip, labelled_clips, ranking_accuracy
-from ..printing import AXES, count_true, print_table
-from .synthetic import downsample, print_differences, score_difference
+from ...motion.meter import measure, measure_stream
+from ..clips import RealClip, labelled_clips, ranking_accuracy
+from ..tables import TOTAL, Row, Rows, by_axis
+from .synthetic import meter_scores
 
 FIXED_CAMERA_BELOW = 2  # camera score
 SSIM_WINDOW = 11  # pixels
 LATENT_SIDES = (16, 24, 32, 48, 64)  # latent cells on the short side
 LATENT_RATES = (3, 4, 6)  # latent frames per second
+CALM, LIVELY = "calm.mp4", "lively.mp4"
 
 
-def report_labelled_clips(half: str) -> None:
-    clips = labelled_clips(half)
-    scores, checks, at_half_size = defaultdict(list), defaultdict(list), []
-    for labelled in tqdm(clips, unit="clip", leave=False):
-        clip = labelled.load()
+def against_labels(half: str) -> Rows:
+    clips, by_meter, by_ssim = labelled_clips(half), [], []
+    for label in clips:
+        clip = label.load()
         found = measure(clip.frames, clip.fps)
-        if half == "tuning":  # Listing the blind half would let it guide the tuning.
-            tqdm.write(
-                f"object {found.object_motion:4.1f} (label {labelled.object_level})  camera "
-                f"{found.camera_motion:4.1f} (label {labelled.camera_level})  "
-                f"{found.verdict:13}{labelled.shows}"
-            )
-        scores["meter"].append((found.object_motion, found.camera_motion))
-        for name, score in _baseline_scores(clip).items():
-            scores[name].append((score, score))
-        for name, passed in _checks(labelled, found):
-            checks[name].append(passed)
-        at_half_size.append(score_difference(found, measure(downsample(clip.frames, 2), clip.fps)))
-
-    rows = [(name, *ranking_accuracy(clips, values)) for name, values in scores.items()]
-    title = f"Pairs ranked right in {len(clips)} clips of the {half} half, model-labelled"
-    print_table(title, ("", *AXES), rows)
-    counts = [(name, count_true(checks[name])) for name in sorted(checks)]
-    print_table("What the meter finds", ("", "clips"), counts)
-    print_differences({"halving the size": at_half_size})
+        by_meter.append((found.object_motion, found.camera_motion))
+        by_ssim.append([_ssim_change(clip)] * 2)
+        # Listing the blind half would let it guide the tuning.
+        case = f"{label.shows} ({found.verdict})" if half == "tuning" else ""
+        yield Row("scores", by_axis("median", by_meter[-1]), case)
+        if "cut" in label.tags:
+            yield Row("a cut", {"as labelled": bool(found.cuts)})
+            continue
+        yield Row("one shot", {"as labelled": not found.cuts})
+        if label.object_level is not None:
+            name = "a moving subject" if label.object_level else "camera only"
+            yield Row(name, {"as labelled": found.subject_moves == bool(label.object_level)})
+        if "fixed" in label.tags:
+            yield Row("a fixed camera", {"as labelled": found.camera_motion < FIXED_CAMERA_BELOW})
+    yield Row("meter", ranking_accuracy(clips, by_meter))
+    yield Row("SSIM", ranking_accuracy(clips, by_ssim))
 
 
-def _checks(clip: LabelledClip, found: Measurement) -> Iterator[tuple[str, bool]]:
-    yield "ambiguous between subject and camera", found.ambiguous
-    if "cut" in clip.tags:
-        yield "as labelled: a cut", bool(found.cuts)
-        return
-    yield "as labelled: one shot", not found.cuts
-    if clip.object_level:
-        yield "as labelled: a moving subject", found.subject_moves
-    elif clip.object_level == 0:
-        yield "as labelled: camera only", not found.subject_moves
-    if "fixed" in clip.tags:
-        yield "as labelled: a fixed camera", found.camera_motion < FIXED_CAMERA_BELOW
-
-
-def _baseline_scores(clip: RealClip) -> dict[str, float]:
-    """Two simple measures of change, neither of which tells the subject from the camera."""
+def _ssim_change(clip: RealClip) -> float:
+    """A simple measure of change, which cannot tell the subject from the camera."""
     kept = [frame for _, frame in at_working_rate(with_times(clip.frames, clip.fps))]
     small = torch.stack([block_average(frame, WORKING_SIDE, colour=False) for frame in kept])
     grey = crop_and_resize(small, (0, 0), WORKING_SIDE)
-    return {
-        "SSIM": 1 - ssim(grey[:-1], grey[1:], SSIM_WINDOW).mean().item(),
-        "frame difference": grey.diff(dim=0).abs().mean().item(),
-    }
+    return 1 - ssim(grey[:-1], grey[1:], SSIM_WINDOW).mean().item()
 
 
-def report_latent_previews() -> None:
+def authors_pairs(folder: Path) -> Rows:
+    """Takes that a paper's authors show as the calmer and the livelier. A tie counts as wrong."""
+    pairs = sorted(path.parent for path in folder.rglob(CALM) if path.with_name(LIVELY).is_file())
+    if not pairs:
+        raise ValueError(f"{folder} holds no pair. Save each as PAGE/NAME/{CALM} and {LIVELY}.")
+    for pair in pairs:
+        calm, lively = (measure_stream(read_frames(pair / n)).object_motion for n in (CALM, LIVELY))
+        figures = {"scores higher": calm < lively, "median calm": calm, "median lively": lively}
+        yield Row(pair.parent.name, figures)
+        yield Row(TOTAL, figures)
+
+
+def latent_previews() -> Rows:
     """An upper bound for measuring a latent preview: real clips, averaged over latent cells."""
     clips = [clip for clip in labelled_clips("tuning") if clip.has_both_levels]
-    grids, scores = list(product(LATENT_SIDES, LATENT_RATES)), []
-    for clip in tqdm(clips, unit="clip", leave=False):
+    grids, found = list(product(LATENT_SIDES, LATENT_RATES)), []
+    for clip in clips:
         frames = clip.load_full_size().frames
-        found = [measure(frames, clip.fps)]
+        found.append([meter_scores(frames, clip.fps)])
         for side, rate in grids:
             group = max(1, round(clip.fps / rate))
             size = [round(n * side / min(frames.shape[1:3])) for n in frames.shape[1:3]]
             small = F.interpolate(frames.movedim(-1, 1), size, mode="area").movedim(1, -1)
-            found.append(measure(small.unfold(0, group, group).mean(-1), clip.fps / group))
-        scores.append([(motion.object_motion, motion.camera_motion) for motion in found])
+            found[-1].append(meter_scores(small.unfold(0, group, group).mean(-1), clip.fps / group))
 
-    full_size, *previews = np.transpose(scores, (1, 2, 0))  # each (axes, clips)
-    rows = []
+    full_size, *previews = np.transpose(found, (1, 2, 0))  # each (axes, clips)
     for (side, rate), preview in zip(grids, previews, strict=True):
-        correlations = [spearmanr(*axis).statistic for axis in zip(full_size, preview, strict=True)]
-        rows.append((side, rate, *correlations, *(preview - full_size).mean(1)))
-    header = "side", "fps", "Spearman: object", "camera", "mean offset: object", "camera"
-    print_table("A preview's scores against the full clip's", header, rows)
+        correlations = (spearmanr(*axis).statistic for axis in zip(full_size, preview, strict=True))
+        offsets = by_axis("mean offset:", (preview - full_size).mean(1))
+        yield Row(f"{side} cells at {rate} fps", by_axis("Spearman:", correlations) | offsets)

@@ -7,16 +7,12 @@ as a still picture.
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
-import numpy.typing as npt
-from tqdm import tqdm
 
 from ..clips import LABELLED_SECONDS, LEVELS, LabelledClip, RealClip, load_video, videos_in_turn
-
-Array = npt.NDArray[Any]
+from ..opencv import Array, ByteFrames, flow, to_grey
 
 SIDE, FPS = 256, 15  # as the labelled previews are loaded
 MARGIN = 16  # pixels on each side, which most cases crop off
@@ -39,8 +35,7 @@ class Shot(LabelledClip):
 
 
 def label_shots(folder: Path) -> list[Shot]:
-    cv2.setNumThreads(1)
-    return [_label(path) for path in tqdm(videos_in_turn(folder), unit="clip", leave=False)]
+    return list(map(_label, videos_in_turn(folder)))
 
 
 def _label(path: Path) -> Shot:
@@ -49,11 +44,11 @@ def _label(path: Path) -> Shot:
     clip = RealClip(whole.pixels[:, top : top + SIDE, left : left + SIDE].clone(), whole.fps)
     step = max(1, round(STEP_SECONDS * clip.fps))
     inner = clip.pixels[::step, MARGIN:-MARGIN, MARGIN:-MARGIN].contiguous().numpy()
-    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in inner]
+    greys = list(map(to_grey, inner))
 
     corners = _border_corners(greys[0])
     fixed = _count_still(greys, corners) >= MIN_STILL_BLOCKS
-    speeds = _own_motion(greys, fixed=fixed) * 100 / len(greys[0]) * clip.fps / step
+    speeds = _own_motion(inner, fixed=fixed) * 100 / len(greys[0]) * clip.fps / step
     subject = np.percentile(speeds, FASTEST_PERCENTILE, axis=1)
     level = None
     if np.median(subject) > SLIGHT_SPEED:
@@ -64,15 +59,8 @@ def _label(path: Path) -> Shot:
         "large": np.mean(speeds > SLIGHT_SPEED) > LARGE_SHARE,
         "pauses": subject.min() < SLIGHT_SPEED / 2,
     }
-    return Shot(
-        name=path.stem,
-        fps=clip.fps,
-        object_level=level,
-        camera_level=None,
-        tags=frozenset(tag for tag, applies in tags.items() if applies),
-        shows="",
-        clip=clip,
-    )
+    applied = frozenset(tag for tag, applies in tags.items() if applies)
+    return Shot(path.stem, clip.fps, level, camera_level=None, tags=applied, shows="", clip=clip)
 
 
 def _border_corners(grey: Array) -> Array:
@@ -98,16 +86,14 @@ def _count_still(greys: list[Array], corners: Array) -> int:
     return int(still.sum())
 
 
-def _own_motion(greys: list[Array], *, fixed: bool) -> Array:
+def _own_motion(frames: ByteFrames, *, fixed: bool) -> Array:
     """(pairs, points): pixels of DIS flow that neither a camera's move nor depth can explain."""
-    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    ys, xs = np.mgrid[MARGIN : len(greys[0]) - MARGIN : 8, MARGIN : len(greys[0]) - MARGIN : 8]
-    points = np.column_stack([xs.ravel(), ys.ravel()]).astype(np.float32)
-    lengths = []
-    for first, second in pairwise(greys):
-        flow = dis.calc(first, second, None)[ys.ravel(), xs.ravel()]
-        lengths.append(np.linalg.norm(flow, axis=1) if fixed else _off_lines(points, points + flow))
-    return np.array(lengths)
+    inner = slice(MARGIN, frames.shape[1] - MARGIN, 8)
+    points = np.mgrid[inner, inner].T.reshape(-1, 2).astype(np.float32)
+    flows = [flow(*pair, coarse=True)[inner, inner].reshape(-1, 2) for pair in pairwise(frames)]
+    if fixed:
+        return np.asarray(np.linalg.norm(flows, axis=2))
+    return np.array([_off_lines(points, points + each) for each in flows])
 
 
 def _off_lines(points: Array, moved: Array) -> Array:

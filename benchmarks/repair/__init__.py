@@ -4,8 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..printing import run_parts
-from . import cost, flashes, holds, inputs, locking, pace, smoothing, timing
+from ..tables import Rows, print_tables
+from . import camera, cost, flashes, holds, timing
+from .inputs import Inputs
+
+
+def _sync(inputs: Inputs) -> Rows:
+    from .sync import sync  # here, since it runs the node, and so imports ComfyUI
+
+    return sync(inputs)
+
+
+PARTS = {
+    "lock": camera.lock,
+    "own-drift": camera.own_drift,
+    "smooth": camera.smooth,
+    "trim": holds.trim,
+    "holds": holds.holds,
+    "sync": _sync,
+    "retime": timing.retime,
+    "pace": timing.pace,
+    "flashes": flashes.flashes,
+    "between": timing.between,
+    "speed": cost.speed,
+    "memory": cost.memory,
+}
 
 
 def run(
@@ -16,31 +39,8 @@ def run(
     tuning: bool,
     keep: Path | None,
 ) -> None:
-    real = inputs.Clips(folder, clips, tuning)
-
-    def work(part: str) -> Path:
-        path = (keep or Path(scratch)) / part
-        path.mkdir(parents=True)
-        return path
-
-    def report_sync() -> None:
-        from . import sync  # It runs the node, and so imports ComfyUI.
-
-        sync.report_sync(real, work("sync"))
-
-    parts = {
-        "lock": lambda: locking.report_lock(real, work("lock")),
-        "own-drift": lambda: locking.report_own_drift(real, work("own-drift")),
-        "smooth": lambda: smoothing.report_smoothing(real, work("smooth")),
-        "trim": lambda: timing.report_trim(real.previews()[:clips], work("trim")),
-        "holds": lambda: holds.report_holds(real, sounds, work("holds")),
-        "sync": report_sync,
-        "retime": lambda: timing.report_retime(real, work("retime")),
-        "pace": lambda: pace.report_pace(real, work("pace")),
-        "flashes": lambda: flashes.report_flashes(real, work("flashes")),
-        "between": lambda: timing.report_interpolation(real, work("between")),
-        "speed": lambda: cost.report_speed(real, work("speed")),
-        "memory": lambda: cost.report_memory(work("memory")),
-    }
     with TemporaryDirectory() as scratch:
-        run_parts(parts, only)
+        for name in only:
+            work = (keep or Path(scratch)) / name
+            work.mkdir(parents=True)
+            print_tables(name, PARTS[name](Inputs(folder, sounds, clips, tuning, work)))

@@ -12,19 +12,18 @@ import av
 import numpy as np
 import torch
 from comfy_api.latest import InputImpl
-from scipy.ndimage import center_of_mass, label
-from tqdm import tqdm
 
 from ...motion.repair import RepairSettings
 from ...nodes.repair import MotionRepair
 from ...training.synthetic import faults
 from ..clips import RealClip
-from ..printing import count_true, print_table
-from . import files, judge
-from .inputs import Clips
+from ..programs import ffmpeg
+from ..tables import Row, Rows
+from . import judge
+from .inputs import Inputs
+from .methods import RAW_SOUND, SAMPLE_RATE, run_repair, save
 
 SIDE, SECONDS, FPS = 160, 2.5, 24
-SAMPLE_RATE = 48_000
 FROZEN_SECONDS = 1.25
 PULSE_TIMES, PULSE_SECONDS = (0.8, 1.9), 0.35  # after the freeze; from a pulse's start to its peak
 SQUARE = 16  # pixels
@@ -50,29 +49,20 @@ TIMINGS = {
 }
 
 
-def report_sync(clips: Clips, folder: Path) -> None:
-    loaded = clips.load(SIDE, SECONDS, lambda clip: len(clip.pixels) >= SECONDS * clip.fps - 1, FPS)
-    cases = zip(loaded, cycle(TIMINGS), cycle(SETTINGS), strict=False)
-    rows, errors = [], []
-    for index, ((name, clip), timing, change) in enumerate(tqdm(cases, unit="clip", leave=False)):
+def sync(inputs: Inputs) -> Rows:
+    clips = inputs.clips(SIDE, SECONDS, lambda c: len(c.pixels) >= SECONDS * c.fps - 1, FPS)
+    for clip, timing, change in zip(clips, cycle(TIMINGS), cycle(SETTINGS)):
         settings = SETTINGS[change]
         footage = _slow_then_fast(clip) if settings.even_pace else clip
-        source = _make_file(footage, timing, folder / str(index))
-        by_command, report = files.run_repair(source, settings)
-        cut = sum(len(frames) for frames in report.plan.cut) / clip.fps
-        results = by_command, _by_node(source, settings), _by_ffmpeg(source, settings, clip.fps)
-        errors.append([_offset(path) for path in results])
-        is_paced = report.plan.pace.moments is not None
-        rows.append((name, timing, change, cut, "yes" if is_paced else "", *errors[-1]))
-
-    methods = "command", "node", "setpts and atempo"
-    header = "clip", "file", "repair", "seconds cut", "speed varies", *methods
-    print_table("The sound's offset, in frames", header, rows)
-    summary = [
-        (method, count_true(offsets <= 1), np.median(offsets), offsets.max())
-        for method, offsets in zip(methods, np.transpose(errors), strict=True)
-    ]
-    print_table("Offsets", ("", "within a frame", "median", "worst"), summary)
+        source = _make_file(footage, timing, inputs.work / f"{clip.name}.mp4")
+        for name, path in {
+            "command": run_repair(source, settings)[0],
+            "node": _by_node(source, settings),
+            "setpts and atempo": _by_ffmpeg(source, settings, clip.fps),
+        }.items():
+            offset = _offset(path)
+            figures = {"within a frame": offset <= 1, "median frames": offset, "most": offset}
+            yield Row(name, figures, f"{clip.name}, {timing}, {change}" if offset > 1 else "")
 
 
 def _slow_then_fast(clip: RealClip) -> RealClip:
@@ -82,21 +72,21 @@ def _slow_then_fast(clip: RealClip) -> RealClip:
     return RealClip(clip.pixels[indices.round().astype(int).tolist()], clip.fps)
 
 
-def _make_file(clip: RealClip, timing: str, stem: Path) -> Path:
+def _make_file(clip: RealClip, timing: str, path: Path) -> Path:
     video_filter, delay, suffix = TIMINGS[timing]
     frames = faults.freeze(clip.frames, 0, round(FROZEN_SECONDS * clip.fps))
     peaks = FROZEN_SECONDS + torch.tensor(PULSE_TIMES)
     distances = (torch.arange(len(frames))[:, None] / clip.fps - peaks).abs().amin(1)
     pulses = PULSE_BRIGHTNESS * (1 - distances / PULSE_SECONDS).relu()
     frames[:, :SQUARE, :SQUARE] = pulses[:, None, None, None]
-    silent = files.save(frames, clip.fps, stem.with_name("silent.mp4"))
+    silent = save(frames, clip.fps, path.with_name("silent.mp4"))
 
     sound = faults.beeps((peaks - delay).tolist(), len(frames) / clip.fps - delay, SAMPLE_RATE)
     picture = ("-itsoffset", max(0, -delay), "-i", silent.name)
-    beeps = ("-itsoffset", max(0, delay), "-f", "f32le", "-ar", SAMPLE_RATE, "-i", "-")
+    beeps = ("-itsoffset", max(0, delay), *RAW_SOUND, "-i", "-")
     video = ("-vf", video_filter, "-vsync", "passthrough", "-enc_time_base:v", "1/600", "-crf", 16)
-    path = stem.with_suffix(suffix)
-    files.ffmpeg(path.parent, *picture, *beeps, *video, path.name, stdin=sound.numpy().tobytes())
+    path = path.with_suffix(suffix)
+    ffmpeg(path.parent, *picture, *beeps, *video, path.name, stdin=sound.numpy().tobytes())
     return path
 
 
@@ -119,7 +109,7 @@ def _by_ffmpeg(source: Path, settings: RepairSettings, fps: float) -> Path:
     speed = settings.speed
     tempo = f"atempo={speed}" if speed >= 0.5 else f"atempo=0.5,atempo={2 * speed}"  # its limit
     sound = f"atrim={start},asetpts=PTS-STARTPTS,{tempo}"
-    files.ffmpeg(path.parent, "-i", source.name, "-vf", video, "-af", sound, path.name)
+    ffmpeg(path.parent, "-i", source.name, "-vf", video, "-af", sound, path.name)
     return path
 
 
@@ -128,22 +118,17 @@ def _offset(path: Path) -> float:
     with av.open(str(path)) as container:
         fps = float(container.streams.video[0].guessed_rate or 0)
         middle = slice(SQUARE // 4, 3 * SQUARE // 4)
-        frames = container.decode(video=0)
         times, levels = np.transpose(
             [
                 (frame.time, frame.to_ndarray(format="gray")[middle, middle].mean())
-                for frame in frames
+                for frame in container.decode(video=0)
             ]
         )
     light = (levels - levels.min() - LIT * np.ptp(levels)).clip(0)
-    pulses, count = label(light)
-    centres = np.ravel(center_of_mass(light, pulses, range(1, count + 1)))
-    seen = np.interp(centres, range(len(times)), times)
+    seen = np.interp(judge.centres(light), range(len(times)), times)
 
     from_zero = f"aresample={SAMPLE_RATE}:async=1:first_pts=0"
-    data = files.ffmpeg(
-        path.parent, "-copyts", "-i", path.name, "-af", from_zero, "-f", "f32le", "-"
-    )
+    data = ffmpeg(path.parent, "-copyts", "-i", path.name, "-af", from_zero, "-f", "f32le", "-")
     heard = judge.beep_times(np.frombuffer(data, "<f4"), SAMPLE_RATE)
     if not len(seen) == len(heard) == len(PULSE_TIMES):
         return np.inf

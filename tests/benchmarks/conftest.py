@@ -6,21 +6,39 @@ import re
 import pytest
 
 from unfreeze.benchmarks import clips
+from unfreeze.benchmarks.tables import print_tables
 from unfreeze.cli.main import main
 
 
 class Printed(str):
-    def rows(self, name):
-        """The other cells of each row whose first cell is `name`."""
-        lines = (re.split(r" {2,}", line.strip()) for line in self.splitlines())
-        return [cells for first, *cells in lines if first == name and cells]
+    def cells(self, row, column):
+        """The cell in that row and column, of each table that has both."""
+        found = []
+        for table in self.split("\n\n"):
+            header, *lines = (re.split(r" {2,}", line) for line in table.splitlines() or [""])
+            if column in header:
+                found += [line[header.index(column)] for line in lines if line[0] == row]
+        return found
 
-    def row(self, name):
-        (cells,) = self.rows(name)
-        return cells
+    def cell(self, row, column):
+        (cell,) = self.cells(row, column)
+        return cell
 
-    def numbers(self, name):
-        return [float(cell) for cell in self.row(name)]
+    def number(self, row, column):
+        return float(self.cell(row, column).rstrip("%"))
+
+    def tally(self, row, column):
+        """(3, 4) for "3 of 4, 75.0%"."""
+        return tuple(map(int, re.match(r"(\d+) of (\d+)", self.cell(row, column)).groups()))
+
+
+@pytest.fixture
+def tabulate(capsys):
+    def run(rows):
+        print_tables("test", rows)
+        return Printed(capsys.readouterr().out)
+
+    return run
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from unfreeze.benchmarks.control.arms import Outcome, Rig, Trial
-from unfreeze.benchmarks.control.hits import summarise_arm
+from unfreeze.benchmarks.control.hits import judge_arms
 from unfreeze.benchmarks.control.judge import judge
 from unfreeze.benchmarks.control.plain_runs import fast_mode_error
-from unfreeze.benchmarks.control.sweeps import score_sweeps
+from unfreeze.benchmarks.control.sweeps import sweeps
 from unfreeze.miniature.loader import WEIGHTS
 from unfreeze.miniature.scenes import draw_scenes, render
 
@@ -51,60 +51,63 @@ def test_the_judge_sees_each_flaw(clips):
 
 
 @torch.inference_mode()
-def test_a_hit_is_within_1_point_on_both_axes_whatever_the_arm_claims(rig):
+def test_a_hit_is_within_1_point_on_both_axes_whatever_the_arm_claims(rig, tabulate):
     outcome = rig.plain(Trial(0, 0, steps=4))._replace(passed=True)
     got = judge(rig.decode(outcome.latent))
     offsets = [(0, 0), (0.9, -0.9), (1.1, 0), (-1.1, 0), (0, -1.1)]
     trials = [Trial(0, 0, (got.object_motion + a, got.camera_motion + b)) for a, b in offsets]
-    summary = summarise_arm(rig, lambda _: outcome, trials)
-    assert (summary["hits"], summary["passed but missed"]) == ("40%", "3 of 5, 60.0%")
+    printed = tabulate(judge_arms(rig, {"arm": lambda _: outcome}, trials))
+    assert printed.tally("arm", "hits") == (2, 5)
+    assert printed.tally("arm", "passed, but no hit") == (3, 5)
 
 
 def test_hits_are_counted_for_each_arm_in_each_condition(bench):
     printed = bench("control", "--hits", "plain", "adapter", "--scenes", "1")
-    plain, adapter = printed.rows("plain"), printed.rows("adapter")
-    assert [row[1] for row in plain] == ["20.0", "20.0", "4.0", "20.0", "20.0", "20.0", "20.0"]
-    assert [row[0] for row in plain[3:]] == ["0%"] * 4
-    assert [row[0] for row in adapter].count("100%") >= 4
+    assert printed.cells("plain", "mean passes") == ["20", "20", "4", "20", "20"]
+    assert printed.cells("plain", "hits")[3:] == ["0 of 1, 0.0%"] * 2
+    assert printed.cells("adapter", "hits").count("1 of 1, 100.0%") >= 4
 
 
 def test_a_sweep_scores_an_arm_whose_errors_are_known():
+    asks = []
+
     def arm(trial):
+        asks.append(trial.asked)
         subject, camera = trial.asked
         return Outcome(subject + 1, 11 - camera + subject / 9, passes=3, latent=None)
 
-    subject, camera = (score_sweeps(arm, range(3), axis) for axis in ("object", "camera"))
-    assert (subject.m_srcc, subject.error, subject.crosstalk) == pytest.approx((1, 1, 1))
-    assert (subject.mses, subject.passes) == pytest.approx((80 / 81, 3))
-    assert (camera.m_srcc, camera.crosstalk) == pytest.approx((-1, 0))
-    assert set(subject.crosstalk_by_held) == {2, 6, 10}
+    subject, *_, camera = (row.figures for row in sweeps({"arm": arm}, range(3)))
+    assert list(subject.values()) == pytest.approx([1, 1, 80 / 81, 1, 3])
+    assert (camera["mean SRCC"], camera["mean range of the other score"]) == pytest.approx((-1, 0))
+    assert {held for _, held in asks[:30]} == {2, 6, 10}
 
 
 def test_the_adapter_follows_a_sweep_of_the_camera(bench):
-    m_srcc, *_ = bench("control", "adapter", "--scenes=1").rows("camera")[0]
-    assert float(m_srcc) >= 0.9
+    assert bench("control", "adapter", "--scenes=1").number("adapter, camera", "mean SRCC") >= 0.9
 
 
 def test_alg_is_compared_with_stock_sampling(bench):
     printed = bench("control", "--alg", "--scenes=2")
-    assert printed.numbers("camera") == sorted(printed.numbers("camera"))
-    assert all("±" in change for change in printed.row("filtered_only"))
-    assert all(0 < share < 1 for share in printed.numbers("50 steps"))
+    low, middle, high = (printed.number(f"centile {n}", "stock: camera") for n in (5, 50, 95))
+    assert low < middle < high
+    assert "±" in printed.cell("filtered_only", "change: object")
+    for cfg in (1, 2):
+        assert 0 < printed.number(f"50 steps at cfg {cfg}", "median distance of fast from full") < 1
 
 
 def test_a_late_draft_predicts_the_final_clip(bench):
     printed = bench("control", "--drafts", "--scenes=3")
-    assert abs(float(printed.rows("object, offset")[0][-1])) < 0.5
-    assert printed.rows("camera, Spearman")[0][-1] == "1.00"
+    assert abs(printed.number("object, shift 1, offset", "0.65")) < 0.5
+    assert printed.number("camera, shift 1, Spearman", "0.65") == 1
 
 
 @torch.inference_mode()
 def test_on_trained_weights_fast_ends_at_most_a_third_as_far_from_full_as_stock(rig):
-    errors = [fast_mode_error(rig, Trial(scene, seed=scene), cfg=1.0) for scene in range(5)]
+    errors = [fast_mode_error(rig, Trial(scene, seed=scene)) for scene in range(5)]
     assert 0 < median(errors) < 1 / 3
 
 
 def test_the_released_correction_option_gives_wans_operation_counts(bench):
     printed = bench("control", "--correction")
-    counts = [printed.numbers(name)[0] for name in ("pass", "decode", "encode", "tiny decode")]
+    counts = [printed.number(name, "TFLOP") for name in ("pass", "decode", "encode", "tiny decode")]
     assert counts == pytest.approx([1678, 273, 162, 11], abs=0.5)

@@ -17,7 +17,7 @@ def test_added_events_are_found_and_those_of_untouched_clips_are_counted(
     write_video(tmp_path / "a.mp4", dancer, 16)
     write_video(tmp_path / "b.mp4", faults.flash(landscape, 1), 16)
     printed = bench("meter", "--only", "events", "--folder", tmp_path, "--cases", 1)
-    added, untouched = printed.rows("flash")
-    assert (added[0], untouched) == ("1 of 1, 100.0%", ["1 of 2, 50.0%"])
-    assert printed.rows("cut")[0][0] == printed.rows("reversal")[0][0] == "1 of 1, 100.0%"
-    assert printed.row("any of these") == ["1 of 2, 50.0%"]
+    for kind in ("flash", "cut", "reversal"):
+        assert printed.tally(kind, "both ends within 0.2 s") == (1, 1)
+    for row in ("a false flash", "any false event"):
+        assert printed.tally(row, "untouched clips") == (1, 2)

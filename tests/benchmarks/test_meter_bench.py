@@ -45,32 +45,32 @@ def test_a_wrong_answer_is_counted_and_only_the_tuning_half_names_it(half, monke
     mislabelled = replace(stall, kind="held frame", plays=False)  # said to stall, but never moves
     monkeypatch.setattr(known, "draw_cases", lambda *_: [stall, mislabelled])
     printed = bench("meter", "--only", "known", "--half", half)
-    verdicts, _, times = printed.row("all")
-    assert verdicts == times == "1 of 2, 50.0%"
+    for column in ("verdict right", "times within 0.2 s"):
+        assert printed.tally("all", column) == (1, 2)
     assert (stall.source.name in printed) == (half == "tuning")
 
 
 def test_only_the_part_that_was_asked_for_runs(bench):
     printed = bench("meter", "--only", "scenes", "--scenes", "4")
-    assert "over 36 scenes" in printed
-    assert "Cuts found: 4 of 4" in printed
+    assert printed.tally("cut", "called a cut") == (4, 4)
+    assert printed.number("all", "Spearman: object") > 0.9
     assert "DIS" not in printed
 
 
 @pytest.mark.usefixtures("three_clips")
 def test_real_clips_are_ranked_against_their_labels(bench):
     printed = bench("meter", "--only", "real")
-    assert printed.row("meter") == ["100.0%", "100.0%"]
-    assert printed.row("as labelled: a fixed camera") == ["1 of 1, 100.0%"]
+    for axis in ("object", "camera"):
+        assert printed.number("meter", f"pairs ranked right: {axis}") == 100
+    assert printed.tally("a fixed camera", "as labelled") == (1, 1)
 
 
 def test_synthetic_scenes_score_alike_at_any_size_and_rate_and_parallax_is_no_subject(bench):
     printed = bench("meter", "--only", "invariance", "parallax", "--scenes", "4")
-    assert (
-        0 < max(printed.numbers("8 to 60 fps") + printed.numbers("halving 480p, and again")) < 0.3
-    )
-    at_rest, _, with_a_moving_box = printed.numbers("crane")
-    assert at_rest < 1.5 < with_a_moving_box
+    changes = [printed.number(row, "most") for row in ("8 to 60 fps", "halving 480p, and again")]
+    assert 0 < max(changes) < 0.3
+    assert printed.number("crane", "median object motion at rest") < 1.5
+    assert printed.number("crane", "median object motion as a box moves") > 1.5
 
 
 def test_a_pair_counts_only_if_the_livelier_take_scores_higher(tmp_path, bench):
@@ -81,8 +81,8 @@ def test_a_pair_counts_only_if_the_livelier_take_scores_higher(tmp_path, bench):
             frames = render(Scene(object_speed=speed), stills, frames=3, fps=8, size=(96, 128))
             write_video(pair / f"{name}.mp4", frames, 8)
     printed = bench("meter", "--only", "pairs", "--folder", tmp_path)
-    counts = [printed.rows(name)[0][0] for name in ("right", "swapped", "all")]
-    assert counts == ["1 of 1, 100.0%", "0 of 1, 0.0%", "1 of 2, 50.0%"]
+    counts = [printed.tally(name, "scores higher") for name in ("right", "swapped", "all")]
+    assert counts == [(1, 1), (0, 1), (1, 2)]
 
 
 def test_a_folders_shots_are_taken_in_turn_and_labelled_without_the_meter(tmp_path):

@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from retimed_clips import frames_at
 
 from unfreeze.benchmarks.clips import load_clip
+from unfreeze.benchmarks.control.replay import trials
 from unfreeze.benchmarks.control.replay.footage import as_footage
-from unfreeze.benchmarks.control.replay.report import print_summary
 from unfreeze.benchmarks.control.replay.trials import ReplayedClip, with_drift
 from unfreeze.cli.main import main
 from unfreeze.media.video import write_video
@@ -33,12 +33,12 @@ def footage_of(name):
 
 @pytest.fixture(scope="module")
 def face():
-    return ReplayedClip(footage_of(FACE), steps=4, length=LENGTH)
+    return ReplayedClip(footage_of(FACE), length=LENGTH)
 
 
 @pytest.fixture(scope="module")
 def drifting():
-    return ReplayedClip(with_drift(footage_of(SQUIRREL)), steps=4, length=LENGTH)
+    return ReplayedClip(with_drift(footage_of(SQUIRREL)), length=LENGTH)
 
 
 @pytest.fixture(scope="module")
@@ -67,64 +67,64 @@ def test_an_honest_retime_is_unspoiled_and_its_speed_is_read(face, speed):
 
 
 def test_a_clip_that_turns_round_is_out_of_order(face):
-    assert match(face, face.plain[TURNS_ROUND]).out_of_order
+    assert match(face, face.plain[TURNS_ROUND]).flaws["out of order"]
 
 
 def test_a_melted_face_is_unlike_the_footage(face):
-    assert match(face, melted(face.plain)).unlike == [LENGTH - 1]
+    assert match(face, melted(face.plain)).flaws["unlike"] == [LENGTH - 1]
 
 
 def test_a_frame_blended_with_the_first_is_unlike_the_footage(face):
-    assert LENGTH - 1 in match(face, face.plain.lerp(face.plain[0], 0.3)).unlike
+    assert LENGTH - 1 in match(face, face.plain.lerp(face.plain[0], 0.3)).flaws["unlike"]
 
 
 @pytest.mark.parametrize("speed", [1, 1.5])
 def test_a_frame_doubled_at_a_join_is_found_even_after_a_retime(face, speed):
     joined = face.footage.frames[[*range(13), *range(12, 32)]]
     found = match(face, frames_at(joined, NUMBERS * speed))
-    assert found.uneven
-    assert all(12 < frame * speed <= 15 for frame in found.uneven)
+    assert found.flaws["doubled or skipped"]
+    assert all(12 < frame * speed <= 15 for frame in found.flaws["doubled or skipped"])
 
 
 def test_a_colour_step_at_a_join_is_found(face):
     tinted = face.plain.clone()
     tinted[9:, ..., 0] -= 3 / 255
-    assert match(face, tinted.clamp(0, 1)).colour_steps == [9]
+    assert match(face, tinted.clamp(0, 1)).flaws["colour step"] == [9]
 
 
-def test_a_warp_is_allowed_only_where_a_lock_was_asked_for(face):
+def test_a_warp_is_allowed_only_where_a_lock_was_asked_for(face, tabulate):
     zoomed = zoom_towards(face.plain, 1 - NUMBERS / 100, 0j)
-    assert face.judged(face.dials("move"), zoomed, passed=True).match.unlike
+    assert tabulate(face.judged("move", zoomed, passed=True)).tally("move", "unlike") == (1, 1)
 
 
-def test_the_repairs_lock_is_unspoiled_and_the_plain_take_is_not_locked(drifting, locked):
-    dials = drifting.dials("drift")
-    good, bad = (drifting.judged(dials, clip, passed=True) for clip in (locked, drifting.plain))
-    assert not good.match.is_spoiled, good.match.flaws
-    assert (good.repair_locks, good.is_locked, good.is_met) == (True, True, True)
-    assert (bad.is_plain, bad.is_locked, bad.is_met) == (True, False, False)
+def test_the_repairs_lock_is_met_and_the_plain_take_is_not_locked(drifting, locked, tabulate):
+    for clip, expected in ((locked, (1, 1)), (drifting.plain, (0, 1))):
+        printed = tabulate(drifting.judged("drift", clip, passed=True))
+        assert printed.tally("drift", "met") == expected
+        assert printed.tally("locked, where the repair locks", "holds in") == expected
 
 
 def test_a_lock_hides_no_flaw(drifting, locked):
-    assert match(drifting, locked[TURNS_ROUND], may_be_locked=True).out_of_order
-    assert match(drifting, melted(locked), may_be_locked=True).unlike == [LENGTH - 1]
+    assert match(drifting, locked[TURNS_ROUND], may_be_locked=True).flaws["out of order"]
+    assert match(drifting, melted(locked), may_be_locked=True).flaws["unlike"] == [LENGTH - 1]
 
 
-def test_only_an_unspoiled_clip_at_the_speed_counts_whatever_the_node_claims(face, capsys):
+def test_only_an_unspoiled_clip_at_the_speed_counts_whatever_the_node_claims(face, tabulate):
     fast = face.footage.frames[::2]
     results = fast, melted(fast), face.plain
-    print_summary({"2x": [face.judged(face.dials("2x"), clip, passed=True) for clip in results]})
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
-    # Clips, the four flaws, met, met by the plain take, false passes
-    assert ["2x", *"30100102"] in [row[:9] for row in rows]
+    printed = tabulate(row for clip in results for row in face.judged("2x", clip, passed=True))
+    counts = {"out of order": 0, "unlike": 1, "doubled or skipped": 0, "colour step": 0}
+    for column, count in {**counts, "met": 1, "plain would do": 0, "false pass": 2}.items():
+        assert printed.tally("2x", column) == (count, 3)
 
 
-def test_a_folder_is_run_through_the_node_and_its_results_are_kept(bench, tmp_path):
+def test_a_folder_is_run_through_the_node(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "ASKS", ["still"])
     clip = load_clip(SQUIRREL, side=128)
     write_video(tmp_path / "squirrel.mp4", clip.frames[:65], clip.fps)
-    printed = bench("control", "--replay", tmp_path, "--asks", "still", "--keep", tmp_path / "kept")
-    assert printed.rows("still")[0][-4:] == ["1.00", "1.00", "passed", "met, plain"]
-    assert sorted(path.suffix for path in (tmp_path / "kept").iterdir()) == [".mp4", ".png"]
+    printed = bench("control", "--replay", tmp_path)
+    claim = "a take on target costs one run, one decode and no encode"
+    assert printed.tally("still", "met") == printed.tally(claim, "holds in") == (1, 1)
 
 
 def test_a_short_clip_is_refused_by_name_before_any_sampling(tmp_path, capsys):

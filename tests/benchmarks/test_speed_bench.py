@@ -47,19 +47,17 @@ def test_the_command_reports_each_arm(bench, monkeypatch):
     monkeypatch.setattr(speed, "SET_UP_FRAMES", (5,))
     monkeypatch.setattr(speed, "DYMOS_CLIP_FOR_CPU", {"frames": 5, "height": 32, "width": 32})
     printed = bench("speed", "--cpu", "--steps", "5")
-    assert [printed.row(arm)[0] for arm in ("stock", "full", "batch of three")] == [
-        "10",
-        "11",
-        "11",
-    ]
-    memory = {arm: float(printed.row(arm)[-1].rstrip("%")) for arm in ARMS}
+    passes = [printed.number(arm, "passes") for arm in ("stock", "full", "batch of three")]
+    assert passes == [10, 11, 11]
+    memory = {arm: printed.number(arm, "working memory") for arm in ARMS}
     assert memory["stock"] == 0 < memory["batch of three"] > memory["full"]
     for backend in ("pytorch", "sub_quad"):
-        assert len(printed.row(f"{backend} at cfg 5")) == 3
+        assert printed.number(f"{backend} at cfg 5", "working memory") > 0
 
 
 def test_dymos_adds_no_pass_and_its_biased_steps_are_told_from_the_others(timer, monkeypatch):
     assert timer.time_arms(["dymos"], 6)["dymos"].passes == 12
     times = {"stock": ArmTimes([2.0] * 6), "dymos": ArmTimes([9.0, 3.0, 3.0, 2.0, 2.0, 1.0])}
     monkeypatch.setattr(timer, "time_arms", lambda *_: times)
-    assert timer.dymos_ratios(1)[:2] == (1.5, 1.0)
+    ratios = timer.dymos_ratios(1)
+    assert (ratios["biased step"], ratios["other step"]) == (1.5, 1.0)

@@ -6,16 +6,14 @@ A place is a time in the footage, in frames. Differences are in levels, of 255, 
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import numpy.typing as npt
 from scipy.ndimage import maximum_filter
 
-from ...repair.judge import ByteFrames
-
-Array = npt.NDArray[Any]
+from ...opencv import Array, ByteFrames, flow
 
 SUBSTEPS = 4  # places from one frame of the footage to the next
 PATCH = 9  # pixels at half size, about an eye; one unlike patch makes a frame unlike
@@ -36,24 +34,12 @@ ECC_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4)
 
 @dataclass(frozen=True)
 class FootageMatch:
-    """Where a clip's frames are in the footage. Each flaw is a list of frame numbers."""
+    """Where a clip's frames are in the footage."""
 
     places: Array
     speed: float  # frames of footage for each frame of the clip
     is_warped: bool
-    out_of_order: list[int]
-    unlike: list[int]  # any place in the footage, beyond what interpolation leaves there
-    uneven: list[int]  # after a doubled or a skipped frame
-    colour_steps: list[int]
-
-    @property
-    def flaws(self) -> dict[str, list[int]]:
-        return {
-            "out of order": self.out_of_order,
-            "unlike": self.unlike,
-            "doubled or skipped": self.uneven,
-            "colour step": self.colour_steps,
-        }
+    flaws: dict[str, list[int]]  # the numbers of the frames that have each
 
     @property
     def is_spoiled(self) -> bool:
@@ -158,20 +144,18 @@ class FootageJudge:
         colour_steps = np.abs(np.diff(tints, axis=0)).max(1) > MAX_COLOUR_STEP
         speed = _steady_speed(differences)
         stride = 2 * SUBSTEPS * speed
-        return FootageMatch(
-            places=path / SUBSTEPS,
-            speed=speed,
-            is_warped=is_warped,
-            out_of_order=[frame for frame, place in enumerate(path) if not fits(frame, place)],
-            unlike=np.flatnonzero(is_unlike).tolist(),
-            uneven=[
+        flaws = {
+            "out of order": [frame for frame, place in enumerate(path) if not fits(frame, place)],
+            "unlike": np.flatnonzero(is_unlike).tolist(),
+            "colour step": (np.flatnonzero(colour_steps) + 1).tolist(),
+            "doubled or skipped": [
                 frame
                 for frame, (before, place) in enumerate(zip(path, path[2:], strict=False), 2)
                 if abs(place - before - stride) >= MAX_PACE_ERROR * SUBSTEPS
                 and not (fits(frame, before + stride) or fits(frame - 2, place - stride))
             ],
-            colour_steps=(np.flatnonzero(colour_steps) + 1).tolist(),
-        )
+        }
+        return FootageMatch(path / SUBSTEPS, speed, is_warped, flaws)
 
 
 def _forward_path(differences: Array) -> Array:
@@ -196,14 +180,11 @@ def _steady_speed(differences: Array) -> float:
 
 def _between(first: ByteFrames, second: ByteFrames, shares: npt.ArrayLike) -> list[Array]:
     """The frames at `shares` of the way: both frames, moved along their DIS flow and blended."""
-    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    dis.setFinestScale(1)
-    before, after = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (first, second))
-    forward, backward = dis.calc(before, after, None), dis.calc(after, before, None)
+    forward, backward = flow(first, second), flow(second, first)
     pixels = np.mgrid[: first.shape[1], : first.shape[0]].T.astype(np.float32, order="C")
 
-    def moved(frame: ByteFrames, flow: Array, share: float) -> Array:
-        xy = pixels - share * flow
+    def moved(frame: ByteFrames, vectors: Array, share: float) -> Array:
+        xy = pixels - share * vectors
         return np.asarray(cv2.remap(frame, xy, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE))
 
     return [

@@ -15,7 +15,6 @@ import nodes
 import numpy as np
 import torch
 from comfy.ldm.wan.model import WanModel
-from comfy_extras.nodes_wan import WanImageToVideo
 from einops import rearrange
 from scipy.fft import dct
 from torch import Tensor, nn
@@ -25,9 +24,11 @@ from ....miniature.loader import MiniatureVAE
 from ....miniature.network import MASK_CHANNELS
 from ....sampler.host.hooks import wrap_network
 from ...clips import RealClip
+from ..arms import ksampler_inputs
 
 KEY = "unfreeze_replay"
 WAN_480P_VALUES = 16 * 21 * 60 * 104  # in the latent of 81 frames of 832x480
+STEPS = 4
 PLAYS_FROM = 0.8  # the lowest noise level at which the model decides what the clip shows
 # The latent is this many times stronger than the noise, so it can be read without denoising.
 SIGNAL_GAIN = 1e4
@@ -112,30 +113,14 @@ class Replay:
     def passes(self) -> int:
         return len(self.noise_levels)
 
-    def reset_counts(self) -> None:
+    def inputs(self, start: int = 0, steps: int = STEPS) -> dict[str, Any]:
+        """KSampler's keyword arguments for a take from frame `start`. Resets the counts."""
+        prompts = [[[torch.zeros(1, 1, NETWORK["text_dim"]), {}]]] * 2
+        image = self.footage.pixels[start : start + 1] / 255
+        inputs = ksampler_inputs(self.model, self.vae, prompts, image, self.length, steps)
         self.noise_levels.clear()
         self.codec.encodes = self.codec.decodes = 0
-
-    def inputs(self, start: int = 0, steps: int = 4) -> dict[str, Any]:
-        """KSampler's keyword arguments for a take from frame `start`. Resets the counts."""
-        height, width = self.footage.pixels.shape[1:3]
-        prompt = [[torch.zeros(1, 1, NETWORK["text_dim"]), {}]]
-        image = self.footage.pixels[start : start + 1] / 255
-        positive, negative, latent = WanImageToVideo.execute(
-            prompt, prompt, self.vae, width, height, self.length, batch_size=1, start_image=image
-        ).result
-        self.reset_counts()
-        return {
-            "model": self.model,
-            "seed": 0,
-            "steps": steps,
-            "cfg": 1.0,
-            "sampler_name": "euler",
-            "scheduler": "simple",
-            "positive": positive,
-            "negative": negative,
-            "latent_image": latent,
-        }
+        return inputs
 
     def decode(self, latent: dict[str, Any]) -> Tensor:
         """The (T, H, W, 3) frames of a LATENT, by VAE Decode."""
