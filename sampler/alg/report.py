@@ -1,3 +1,0 @@
-from .patch import ALGReport
-
-__all__ = ["ALGReport"]
