@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from tqdm import tqdm
 
@@ -104,7 +105,7 @@ def prepare_clips(
 
     clips = [clip for clip in trainer.distributed_map(sources, prepare, "Scoring clips") if clip]
     if not clips:
-        raise ValueError("No clip could be used. Mend those named above, or give other videos.")
+        raise ValueError("No clip could be used. Fix those named above, or give other videos.")
     return clips
 
 
@@ -113,9 +114,9 @@ def fingerprint(clips: Sequence[CachedClip]) -> str:
     return digest([[clip.checksum, clip.object_motion, clip.camera_motion] for clip in clips])
 
 
-def oldest_meter_version(clips: Sequence[CachedClip]) -> int:
-    """The value of `meter` in `Trainer.fit`'s settings."""
-    return min(clip.meter for clip in clips)
+def intensities(clips: Sequence[CachedClip]) -> Tensor:
+    """(clips, 2): object and camera motion."""
+    return torch.tensor([[clip.object_motion, clip.camera_motion] for clip in clips])
 
 
 def _cache_key(file: Path) -> str:

@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     files.add_argument("--clip-vision", type=Path, metavar="FILE", help="for Wan 2.1 only")
 
-    clips = parser.add_argument_group("clips", "Each video's opening is cropped and cut to this.")
+    clips = parser.add_argument_group(
+        "clips", "Each video's opening is cropped and cut to this, or to the miniature's one size."
+    )
     for flag, kind, default in (
         ("--width", positive_int, "832, or 720 for CogVideoX-5B-I2V"),
         ("--height", positive_int, "480"),
@@ -64,13 +66,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    options = from_args(RunOptions, args)
     import_host()
     from ...training.adapter.base import load_frozen_model
     from ...training.adapter.train import AdapterRecipe, train_adapter
 
     shape = {name: getattr(args, name) for name in ("width", "height", "frames", "fps")}
     train_adapter(
-        from_args(RunOptions, args),
+        options,
         from_args(AdapterRecipe, args),
         args.videos,
         partial(load_frozen_model, args.checkpoint, args.vae, args.text_encoder, args.clip_vision),

@@ -23,14 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    options = from_args(RunOptions, args)
     import_host()
     from ...training.miniature.bundle import train_miniature
 
-    train_miniature(
-        from_args(RunOptions, args),
-        batch_size=args.batch_size,
-        learning_rate=args.learning_rate,
-        clips=args.clips,
-        clip_count=args.clip_count,
-    )
+    train_miniature(options, args.batch_size, args.learning_rate, args.clips, args.clip_count)
     return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...training.run import PRECISIONS, RunOptions
+from ..main import checking_options
 from ..numbers import positive_float, positive_int
 
 T = TypeVar("T")
@@ -46,4 +47,5 @@ def add_run_arguments(
 
 def from_args(cls: type[T], args: argparse.Namespace) -> T:
     """Build a dataclass from the options that have its fields' names."""
-    return cls(**{name: getattr(args, name) for name in signature(cls).parameters})
+    with checking_options(args):
+        return cls(**{name: getattr(args, name) for name in signature(cls).parameters})

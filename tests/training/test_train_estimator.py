@@ -97,7 +97,7 @@ def test_fine_tuning_in_mixed_precision_reports_on_held_out_clips(tmp_path, caps
 
 def test_too_little_data_is_refused(videos, tmp_path, capsys):
     output = tmp_path / "e.safetensors"
-    assert main(command(output=output)) == 1
+    assert main(command(output=output)) == 2
     assert "nothing to train on" in capsys.readouterr().err
     assert main(command(videos / "left.mp4", output=output)) == 1
     assert "at least 2" in capsys.readouterr().err

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ...media.video import VideoClip
 from ...media.weights import WeightsError, load_weights, save_weights
 from ...motion.frames import ClipError, TimedFrame
 from ...motion.target import has_valid_scores
-from ..clips import CachedClip, prepare_clips, video_sources
+from ..clips import intensities, prepare_clips, video_sources
 from ..loop import Trainer
 from .base import ClipShape, FrozenModel
 
@@ -24,11 +24,42 @@ PROMPT_KIND = "cached prompt"
 PROMPT_VERSION = 1
 
 
-@dataclass(frozen=True)
-class CaptionedClip:
-    clip: CachedClip
-    caption: str
-    prompt: Path  # the caption's cached embedding
+class AdapterExamples:
+    """The usable clips and their captions, scored, encoded and cached on disk."""
+
+    def __init__(
+        self, trainer: Trainer, base: FrozenModel, shape: ClipShape, captions: dict[Path, str]
+    ) -> None:
+        texts, cache = sorted({"", *captions.values()}), partial(_cache_prompt, trainer, base)
+        paths = trainer.distributed_map(texts, cache, "Encoding captions")
+        self._prompts = dict(zip(texts, paths, strict=True))
+
+        def encode(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
+            return base.encode_clip(torch.stack([frame for _, frame in frames]))
+
+        sources, self.clips = video_sources(captions, partial(_read_opening, shape=shape)), []
+        for clip in prepare_clips(trainer, sources, encode, asdict(shape) | base.cache_key):
+            if has_valid_scores(clip.verdict):
+                self.clips.append(clip)
+            else:
+                trainer.log(f"Skipped: {clip.name} cannot be scored as one shot ({clip.verdict}).")
+        if not self.clips:
+            raise ValueError("No clip could be used. Give single shots, without cuts.")
+        self.captions = [captions[Path(clip.name)] for clip in self.clips]
+
+    def load(self, index: int, *, with_caption: bool) -> dict[str, Tensor]:
+        clip, caption = self.clips[index], self.captions[index] if with_caption else ""
+        tensors = clip.load() | _load_prompt(self._prompts[caption])
+        return tensors | {"intensities": intensities([clip])}
+
+    def histogram(self) -> str:
+        """The clips' intensities as a text table. An adapter learns only those that it has seen."""
+        lines = [f"{len(self.clips)} clips. How many have each intensity:"]
+        lines.append(" " * 16 + "".join(f"{level:7}" for level in range(1, 11)))
+        for axis in ("object_motion", "camera_motion"):
+            levels = [round(getattr(clip, axis)) for clip in self.clips]
+            lines.append(f"  {axis:14}" + "".join(f"{levels.count(n):7}" for n in range(1, 11)))
+        return "\n".join(lines)
 
 
 def read_captions(trainer: Trainer, folder: Path) -> dict[Path, str]:
@@ -51,39 +82,14 @@ def read_captions(trainer: Trainer, folder: Path) -> dict[Path, str]:
     return captions
 
 
-def prepare_examples(
-    trainer: Trainer, base: FrozenModel, shape: ClipShape, captions: dict[Path, str]
-) -> tuple[list[CaptionedClip], Path]:
-    """Score and cache everything. Returns the examples and the cached empty prompt."""
-    texts = sorted({"", *captions.values()})
-    cached = trainer.distributed_map(
-        texts, partial(_cache_prompt, trainer, base), "Encoding captions"
-    )
-    prompts = dict(zip(texts, cached, strict=True))
-
-    def encode(frames: Iterable[TimedFrame]) -> dict[str, Tensor]:
-        return base.encode_clip(torch.stack([frame for _, frame in frames]))
-
-    sources, examples = video_sources(captions, partial(_read_opening, shape=shape)), []
-    for clip in prepare_clips(trainer, sources, encode, asdict(shape) | base.cache_key):
-        if not has_valid_scores(clip.verdict):
-            trainer.log(f"Skipped: {clip.name} has no true score (verdict: {clip.verdict}).")
-        else:
-            caption = captions[Path(clip.name)]
-            examples.append(CaptionedClip(clip, caption, prompts[caption]))
-    if not examples:
-        raise ValueError("No clip could be used. Give single shots, without cuts.")
-    return examples, prompts[""]
-
-
-def load_prompt(path: Path) -> dict[str, Tensor]:
+def _load_prompt(path: Path) -> dict[str, Tensor]:
     return load_weights(path, kind=PROMPT_KIND, version=PROMPT_VERSION).tensors
 
 
 def _cache_prompt(trainer: Trainer, base: FrozenModel, text: str) -> Path:
     path = trainer.run.cache / f"{digest([base.cache_key, text])}.prompt"
     with suppress(FileNotFoundError, WeightsError):
-        load_prompt(path)
+        _load_prompt(path)
         return path
     save_weights(path, base.encode_prompt(text), kind=PROMPT_KIND, version=PROMPT_VERSION)
     return path

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -14,12 +15,12 @@ from torch import Tensor
 
 from ...media.files import digest
 from ...motion.embedding import Adapter, save_adapter
-from ..clips import fingerprint, oldest_meter_version
-from ..loop import Trainer, TrainingStep, training
+from ..clips import fingerprint
+from ..loop import TrainingStep, training
 from ..run import RunOptions
 from .attach import attached, load_for_training
-from .base import UNPROCESSED, ClipShape, FrozenModel
-from .data import CaptionedClip, load_prompt, prepare_examples, read_captions
+from .base import UNPROCESSED, FrozenModel
+from .data import AdapterExamples, read_captions
 
 PROMPT_DROPOUT = 0.1  # share of examples without their caption, for classifier-free guidance
 INTENSITY_DROPOUT = 0.05  # share without intensities, so that the model still samples with none
@@ -57,77 +58,64 @@ def train_adapter(
             f"Cutting each video to {shape.frames} frames of {shape.width}x{shape.height} "
             f"at {shape.fps:g} fps."
         )
-        examples, empty_prompt = prepare_examples(trainer, base, shape, captions)
-        trainer.log(_intensity_histogram(examples))
+        examples = AdapterExamples(trainer, base, shape, captions)
+        trainer.log(examples.histogram())
         base.drop_encoders()
         load_for_training(base, trainer.dtype)
-        return _fit(trainer, base, recipe, shape, examples, empty_prompt, gradient_checkpointing)
 
-
-def _fit(
-    trainer: Trainer,
-    base: FrozenModel,
-    recipe: AdapterRecipe,
-    shape: ClipShape,
-    examples: list[CaptionedClip],
-    empty_prompt: Path,
-    gradient_checkpointing: bool,
-) -> list[float]:
-    run, sites, transformer = trainer.run, base.sites, base.model.model.diffusion_model
-    torch.manual_seed(run.seed)  # Preprocessing uses the RNG, unless it was cached.
-    adapter = Adapter(
-        sites.name,
-        sites.width(transformer),
-        sites.layers(transformer),
-        recipe.rank,
-        recipe.embedding,
-    ).to(trainer.device)
-
-    def loss(step: TrainingStep) -> Tensor:
-        indices = torch.randint(len(examples), (recipe.batch_size,), generator=step.generator)
-        prompted = torch.rand(len(indices), generator=step.generator) > PROMPT_DROPOUT
-        # Prompts of different lengths cannot share a batch.
-        batches = defaultdict(list)
-        for index, keep in zip(indices.tolist(), prompted.tolist(), strict=True):
-            clip = examples[index].clip
-            tensors = clip.load() | load_prompt(examples[index].prompt if keep else empty_prompt)
-            tensors["intensities"] = torch.tensor([[clip.object_motion, clip.camera_motion]])
-            batches[tensors["cross_attn"].shape].append(tensors)
-        errors = [
-            denoising_errors(base, adapter, _collate(batch), recipe.shift, shape.fps, step)
-            for batch in batches.values()
-        ]
-        # Averaged as logarithms, so that fast clips' large errors don't drown out the slow clips.
-        return torch.cat(errors).log().mean()
-
-    clips = [example.clip for example in examples]
-    data = digest([fingerprint(clips), [example.caption for example in examples]])
-    hyperparameters = asdict(recipe) | {
-        "shape": asdict(shape),
-        "steps": run.steps,
-        "seed": run.seed,
-        "clips": len(clips),
-        "meter": oldest_meter_version(clips),
-    }
-
-    def save() -> None:
-        save_adapter(run.output, adapter, hyperparameters)
+        torch.manual_seed(run.seed)  # Preprocessing uses the RNG, unless it was cached.
+        sites, transformer = base.sites, base.model.model.diffusion_model
+        width, layers = sites.width(transformer), sites.layers(transformer)
+        adapter = Adapter(sites.name, width, layers, recipe.rank, recipe.embedding)
+        optimiser = torch.optim.AdamW(
+            adapter.to(trainer.device).parameters(),
+            recipe.learning_rate,
+            betas=(0.9, 0.98),
+            weight_decay=0,
+        )
+        hyperparameters = asdict(recipe) | {
+            "shape": asdict(shape),
+            "steps": run.steps,
+            "seed": run.seed,
+            "clips": len(examples.clips),
+            "meter": min(clip.meter for clip in examples.clips),
+        }
+        data = digest([fingerprint(examples.clips), examples.captions])
+        with attached(base, adapter, gradient_checkpointing):
+            losses = trainer.fit(
+                adapter,
+                [optimiser],
+                partial(_loss, base, adapter, examples, recipe, shape.fps),
+                settings=hyperparameters | {"data": data, "model": base.name},
+                save=partial(save_adapter, run.output, adapter, hyperparameters),
+            )
         trainer.log(
             f"Wrote {run.output}. Put it in ComfyUI's models/motionstone folder. "
             f"{run.cache} is needed only to train again."
         )
+        return losses
 
-    optimiser = torch.optim.AdamW(
-        adapter.parameters(), lr=recipe.learning_rate, betas=(0.9, 0.98), weight_decay=0
-    )
-    with attached(base, adapter, gradient_checkpointing):
-        return trainer.fit(
-            adapter,
-            [optimiser],
-            loss,
-            settings=hyperparameters | {"data": data, "model": base.name},
-            save=save,
-        )
+
+def _loss(
+    base: FrozenModel,
+    adapter: Adapter,
+    examples: AdapterExamples,
+    recipe: AdapterRecipe,
+    fps: float,
+    step: TrainingStep,
+) -> Tensor:
+    indices = torch.randint(len(examples.clips), (recipe.batch_size,), generator=step.generator)
+    prompted = torch.rand(len(indices), generator=step.generator) > PROMPT_DROPOUT
+    batches = defaultdict(list)  # Prompts of different lengths cannot share a batch.
+    for index, with_caption in zip(indices.tolist(), prompted.tolist(), strict=True):
+        tensors = examples.load(index, with_caption=with_caption)
+        batches[tensors["cross_attn"].shape].append(tensors)
+    errors = [
+        denoising_errors(base, adapter, _collate(batch), recipe.shift, fps, step)
+        for batch in batches.values()
+    ]
+    # Averaged as logarithms, so that fast clips' large errors don't drown out the slow clips.
+    return torch.cat(errors).log().mean()
 
 
 def denoising_errors(
@@ -204,13 +192,3 @@ def _collate(examples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
         return tensor.float() if tensor.is_floating_point() else tensor
 
     return {name: torch.cat([to_float32(each[name]) for each in examples]) for name in examples[0]}
-
-
-def _intensity_histogram(examples: list[CaptionedClip]) -> str:
-    """The clips' intensities as a text table. An adapter learns only those that it has seen."""
-    lines = [f"{len(examples)} clips. How many have each intensity:"]
-    lines.append(" " * 16 + "".join(f"{level:7}" for level in range(1, 11)))
-    for axis in ("object_motion", "camera_motion"):
-        levels = [round(getattr(example.clip, axis)) for example in examples]
-        lines.append(f"  {axis:14}" + "".join(f"{levels.count(n):7}" for n in range(1, 11)))
-    return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import torch
@@ -12,7 +12,7 @@ from ...motion import estimator as estimator_format
 from ...motion.estimator import PAIRS_PER_VIEW, Estimator
 from ...motion.estimator.cues import stream_cues
 from ...motion.frames import WORKING_FPS, TimedFrame, with_times
-from ..clips import CachedClip, ClipSource, prepare_clips
+from ..clips import CachedClip, ClipSource, intensities, prepare_clips
 from ..loop import Trainer
 from ..synthetic.rooms import MOVES, Room, render_room
 from ..synthetic.scenes import load_stills, random_scene, render
@@ -25,12 +25,37 @@ ROOM_SHARE = 0.1  # of generated clips; these have depth, to teach that parallax
 LATE_START_SHARE = 0.15  # of the other generated clips
 
 
-@dataclass(frozen=True)
 class DataSplit:
-    train_clips: list[CachedClip]
-    train_pairs: list[LabelledPair]
-    test_clips: list[CachedClip]
-    test_pairs: list[LabelledPair]  # those with at least one test clip
+    """The usable clips and pairs, for training and held out. A test pair has a held-out clip."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        clips: Sequence[CachedClip],
+        pairs: Sequence[LabelledPair],
+        hold_out: float,
+    ) -> None:
+        clips = _usable_clips(trainer, clips, pairs)
+        if len(clips) < 2:
+            raise ValueError("The estimator learns from pairs of clips. Give at least 2.")
+        share = hold_out if len(clips) >= MIN_CLIPS_TO_HOLD_OUT else 0
+        test_size = min(MAX_HELD_OUT, int(len(clips) * share))
+        self.test_clips = random.Random(trainer.run.seed).sample(clips, test_size)
+        test_names = {clip.name for clip in self.test_clips}
+        self.train_clips = [clip for clip in clips if clip.name not in test_names]
+
+        names = {clip.name for clip in clips}
+        usable = [pair for pair in pairs if names >= _names_in([pair])]
+        self.test_pairs = [pair for pair in usable if test_names & _names_in([pair])]
+        self.train_pairs = [pair for pair in usable if not test_names & _names_in([pair])]
+        if len(usable) < len(pairs):
+            trainer.log(f"Skipped: {len(pairs) - len(usable)} of the pairs, for a skipped clip.")
+        if pairs and not self.train_pairs:
+            raise ValueError("No labelled pair is left. Fix skipped clips, or add --hold-out 0.")
+        trainer.log(
+            f"Training on {len(self.train_clips)} clips and {len(self.train_pairs)} labelled "
+            f"pairs; holding out {test_size} clips and {len(self.test_pairs)} labelled pairs."
+        )
 
     def evaluate(self, estimator: Estimator) -> list[str]:
         """The estimator's pairwise ranking accuracy on the test set, as lines of text."""
@@ -51,32 +76,6 @@ class DataSplit:
             labels = torch.tensor([pair[2:] for pair in self.test_pairs])
             lines.append(line.format("labelled", *describe_order(gaps, labels)))
         return lines
-
-
-def split_clips(
-    trainer: Trainer, clips: Sequence[CachedClip], pairs: Sequence[LabelledPair], hold_out: float
-) -> DataSplit:
-    clips = _usable_clips(trainer, clips, pairs)
-    if len(clips) < 2:
-        raise ValueError("The estimator learns from pairs of clips. Give at least 2 usable ones.")
-    test_size = min(MAX_HELD_OUT, int(len(clips) * hold_out))
-    if len(clips) < MIN_CLIPS_TO_HOLD_OUT:
-        test_size = 0
-    test_clips = random.Random(trainer.run.seed).sample(clips, test_size)
-    test_names = {clip.name for clip in test_clips}
-    train_clips = [clip for clip in clips if clip.name not in test_names]
-    usable = _pairs_within(pairs, clips)
-    test_pairs = [pair for pair in usable if test_names & {pair.first, pair.second}]
-    split = DataSplit(train_clips, _pairs_within(usable, train_clips), test_clips, test_pairs)
-    if len(usable) < len(pairs):
-        trainer.log(f"Skipped: {len(pairs) - len(usable)} of the pairs, for a skipped clip.")
-    if pairs and not split.train_pairs:
-        raise ValueError("No labelled pair is left. Mend the skipped clips, or add --hold-out 0.")
-    trainer.log(
-        f"Training on {len(train_clips)} clips and {len(split.train_pairs)} labelled pairs; "
-        f"holding out {len(test_clips)} clips and {len(test_pairs)} labelled pairs."
-    )
-    return split
 
 
 def scene_sources(count: int) -> list[ClipSource]:
@@ -113,10 +112,6 @@ def prepare_cues(trainer: Trainer, sources: Sequence[ClipSource]) -> list[Cached
     return prepare_clips(trainer, sources, extract, {"cues": estimator_format.VERSION})
 
 
-def intensities(clips: Sequence[CachedClip]) -> Tensor:
-    return torch.tensor([[clip.object_motion, clip.camera_motion] for clip in clips])
-
-
 def _usable_clips(
     trainer: Trainer, clips: Sequence[CachedClip], pairs: Sequence[LabelledPair]
 ) -> list[CachedClip]:
@@ -132,8 +127,3 @@ def _usable_clips(
 
 def _names_in(pairs: Sequence[LabelledPair]) -> set[str]:
     return {name for pair in pairs for name in (pair.first, pair.second)}
-
-
-def _pairs_within(pairs: Sequence[LabelledPair], clips: Sequence[CachedClip]) -> list[LabelledPair]:
-    names = {clip.name for clip in clips}
-    return [pair for pair in pairs if pair.first in names and pair.second in names]

@@ -11,11 +11,11 @@ from torch import Tensor
 from ...media.weights import checksum
 from ...motion.estimator import PAIRS_PER_VIEW, Estimator, load_estimator, spread_indices
 from ...motion.estimator.cues import reorient
-from ..clips import fingerprint, oldest_meter_version, video_sources
+from ..clips import fingerprint, intensities, video_sources
 from ..loop import Trainer, TrainingStep, training
 from ..muon import Muon
 from ..run import RunOptions
-from .data import DataSplit, intensities, prepare_cues, scene_sources, split_clips
+from .data import DataSplit, prepare_cues, scene_sources
 from .labels import SLIGHT_GAP, pseudo_labels, read_pairs
 
 REGRESSION_WEIGHT = 0.1  # relative to the ranking loss
@@ -52,7 +52,7 @@ def train_estimator(run: RunOptions, recipe: EstimatorRecipe) -> None:
         start = recipe.start_from
         estimator = load_estimator(start) if start else Estimator(recipe.width)
         clips = prepare_cues(trainer, [*videos, *scene_sources(recipe.scenes)])
-        split = split_clips(trainer, clips, pairs, recipe.hold_out)
+        split = DataSplit(trainer, clips, pairs, recipe.hold_out)
         _fit(trainer, estimator, split, recipe)
         if trainer.is_main:
             for line in split.evaluate(estimator):
@@ -109,7 +109,7 @@ def _fit(trainer: Trainer, estimator: Estimator, split: DataSplit, recipe: Estim
         loss,
         settings={
             "clips": fingerprint(clips),
-            "meter": oldest_meter_version(clips),
+            "meter": min(clip.meter for clip in clips),
             "pairs": checksum({"pairs": pair_table}),
             "initial weights": checksum(estimator.state_dict()),
             "batch size": batch_size,

@@ -20,7 +20,7 @@ CODEC_STEP_RATIO = 2 / 9  # the codec's training steps for each of the transform
 
 
 def train_miniature(
-    run: RunOptions, *, batch_size: int, learning_rate: float, clips: Path | None, clip_count: int
+    run: RunOptions, batch_size: int, learning_rate: float, clips: Path | None, clip_count: int
 ) -> None:
     """The finished codec is kept beside the output until the end, so a resumed run can skip it."""
     codec_run = _stage(run, "codec", steps=max(1, round(run.steps * CODEC_STEP_RATIO)))
