@@ -16,10 +16,9 @@ from ...motion.target import has_valid_scores
 from ..drafts.ranking import DraftRanking
 from ..drafts.reader import LatentReader
 from ..drafts.segments import PassLimitError, SegmentedRun
-from .continuation import continue_take, join, why_no_join
-from .finish import FASTEST, Finish, describe_repair
+from .finish import FASTEST, Finish, continue_take, describe_repair, join, why_no_join
 from .goal import MIN_GAIN, SAFE_ERROR, Goal, is_safe
-from .levers import Levers
+from .levers import Gaps, Levers, Probe, is_gaining
 from .limits import Limits, first_sentence
 from .reference import (
     ReferenceChange,
@@ -28,7 +27,6 @@ from .reference import (
     follow_reference,
     reference_steps,
 )
-from .search import Gaps, Probe, is_gaining
 from .takes import SampledTake, SampledTakes
 
 MAX_REFERENCES = 4  # in a row, each made from the take that followed the last

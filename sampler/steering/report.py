@@ -97,16 +97,14 @@ class SamplerReport(RunReport):
         move = f", {self.camera_move}" if self.camera_move else ""
         got = f"object {self.got['object_motion']:.1f}, camera {self.got['camera_motion']:.1f}"
         outcome = f"{'Passed' if self.passed else 'Missed'}: {self.reason}."
-        kept = "the plain take" if self.delivered == 1 else f"the result of action {self.delivered}"
-        ways_by_reason = defaultdict(list)
-        for way, reason in self.ruled_out.items():
-            ways_by_reason[reason].append(WAY_WORDS[way])
+        cost = "one take" if self.runs == 1 else f"{self.runs:.3g} takes"
         lines = [
             f"Asked for {self.asked}{move}.",
             f"Got {got} at {self.fps:g} fps. A later stage, such as an upscaler, is not measured.",
             " ".join([outcome, *self.advice]),
-            *(f"Could not {' or '.join(ways)}: {why}." for why, ways in ways_by_reason.items()),
-            f"Kept {kept}. It cost {self.runs:.3g} times one take, in {self.seconds:.1f} s.",
+            *(() if self.passed else self._ruled_out_lines()),
+            f"Kept {', '.join(self._how_it_was_made())}.",
+            f"It cost {cost}, in {self.seconds:.1f} s.",
         ]
         return "\n".join(lines)
 
@@ -119,6 +117,27 @@ class SamplerReport(RunReport):
                 line += f" {scores}, {action.verdict}."
             lines.append(line)
         return "\n".join(lines)
+
+    def _ruled_out_lines(self) -> list[str]:
+        ways_by_reason = defaultdict(list)
+        for way, reason in self.ruled_out.items():
+            ways_by_reason[reason].append(WAY_WORDS[way])
+        return [f"Could not {' or '.join(ways)}: {why}." for why, ways in ways_by_reason.items()]
+
+    def _how_it_was_made(self) -> Iterator[str]:
+        kept = self.seed, self.alg_strength, self.dymos_strength
+        draft = next(d for d in self.drafts if (d.seed, d.alg_strength, d.dymos_strength) == kept)
+        if draft.number > 1:
+            yield f"another take ({draft.settings_text()})"
+        else:
+            yield "the first take" if self.corrections else "the plain take"
+        if self.free_steps < self.steps:
+            yield "made again to follow a rough reference"
+        if self.corrections and not (repair := self.corrections[-1]).noise_level:
+            if repair.tempo != 1:
+                yield f"played at {repair.tempo:.2f} times the speed"
+            if repair.camera_aim is not None:
+                yield "with its camera locked"
 
 
 def _advise(loop: SteeringLoop, motion: Measurement) -> Iterator[str]:

@@ -77,6 +77,8 @@ def test_a_take_that_followed_a_reference_is_the_models_own_last_prediction(rig)
     )
     latent, report = steer(rig, (3, 7), model=watched)
     assert kinds(report)[report["delivered"] - 1] == "reference"
+    assert ", made again to follow a rough reference" in report["text"]
+    assert "Could not" not in report["text"]  # It passed, so what was ruled out does not matter.
     assert any(torch.allclose(latent["samples"], each, atol=1e-5) for each in predictions)
 
 
@@ -108,7 +110,7 @@ def test_a_miss_is_kept_blocked_or_an_error(rig):
     assert torch.equal(frames, rig.decode(latent["samples"]))
     blocked = MotionStoneSampler.execute(10, 4, **inputs, on_miss="block").result
     assert [at for at, each in enumerate(blocked) if isinstance(each, ExecutionBlocker)] == [0, 4]
-    with pytest.raises(ValueError, match="Missed: object motion"):
+    with pytest.raises(ValueError, match="Missed: the subject moves too little"):
         MotionStoneSampler.execute(10, 4, **inputs, on_miss="error")
 
 

@@ -5,7 +5,7 @@ import torch
 from scripted_clips import clip
 
 from unfreeze.motion.meter import measure
-from unfreeze.sampler.steering.continuation import join, why_no_join
+from unfreeze.sampler.steering.finish import join, why_no_join
 from unfreeze.sampler.steering.reference import (
     WAN_480P_VALUES,
     ReferenceChange,

@@ -99,6 +99,7 @@ def test_another_speed_is_the_footage_played_forwards(name, speed, ways):
     assert not match.is_spoiled, match.flaws
     assert match.speed == pytest.approx(speed, rel=0.2)
     assert (report["passed"], kinds(report)) == (True, ways)
+    assert "Kept the first take, played at" in output.ui["summary"][0]
     assert (report["drafts"][1]["dymos_strength"] > 0) == (speed > 1)
 
 
@@ -147,6 +148,7 @@ def test_a_drift_is_locked_by_the_repair_at_no_pass():
     footage = with_drift(footage_of(TURNING))
     output, report = steer(Replay(footage, LENGTH), object_rule="any")
     assert (report["passed"], kinds(report), report["runs"]) == (True, ["take", "finish"], 1)
+    assert ", with its camera locked.\nIt cost one take" in output.ui["summary"][0]
     match = match_to(footage, output[4], may_be_locked=True)
     assert (match.is_warped, match.is_spoiled) == (True, False)
 

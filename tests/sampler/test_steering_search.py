@@ -7,7 +7,7 @@ import pytest
 
 from unfreeze.motion.target import Dial, Dials
 from unfreeze.sampler.steering.goal import Goal
-from unfreeze.sampler.steering.search import Probe, is_gaining, next_probe
+from unfreeze.sampler.steering.levers import Probe, is_gaining, next_probe
 
 CUT = None
 
