@@ -12,7 +12,7 @@ from ...motion.meter import Measurement
 from ...motion.target import has_valid_scores
 from ..alg.patch import KEY as ALG
 from ..dymos.patch import KEY as DYMOS
-from ..record import save_preview
+from ..reporting import save_preview
 from .reader import LatentReader, MeasuredLatent
 from .segments import SamplingState
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...filters.ranges import check_widgets, widget
 from ...motion.meter import Measurement
 from ...motion.target import Target, bounds_around, has_valid_scores
-from .. import record
+from .. import record, reporting
 from ..alg.patch import KEY as ALG
 from ..alg.settings import MAX_STRENGTH
 from ..host.graph import running_node
@@ -97,7 +97,7 @@ class ScoutReport(record.RunReport):
 def patch_model(model: Any, scout: Scout) -> Any:
     """A clone of the model patcher with this scout, which replaces any earlier one."""
     # Outermost, whatever the order of the nodes, so that ALG and caches start afresh each draft.
-    wrapper = record.recorded(partial(_sample, running_node()), running_node())
+    wrapper = reporting.recorded(partial(_sample, running_node()), running_node())
     patched = wrap_sampler(model, KEY, wrapper, outermost=True)
     patched.model_options[KEY] = scout
     return patched
@@ -156,7 +156,7 @@ def _sample(node: str | None, call: SamplerCall) -> Tensor:
         fps=reader.fps,
         from_preview=scout.vae is None,
     )
-    record.add(report, node, ranking.preview(winner))
+    reporting.add(report, node, ranking.preview(winner))
     return finished.samples
 
 

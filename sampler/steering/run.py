@@ -10,7 +10,7 @@ import comfy.model_management
 from torch import Tensor
 
 from ...motion.target import Dials
-from .. import record
+from .. import record, reporting
 from ..adapter import KEY as ADAPTER
 from ..drafts.reader import LatentReader
 from ..drafts.scout import KEY as SCOUT
@@ -62,7 +62,7 @@ class SteeredSampler:
             run_host(second, sigmas=first.sigmas)
             return clips[0].samples
 
-        wrapper = record.recorded(steer if self.low_noise_model is None else start_second)
+        wrapper = reporting.recorded(steer if self.low_noise_model is None else start_second)
         latent = run_host(wrap_sampler(model, KEY, wrapper, outermost=True))
         if not clips:  # The host then returns its input, and calls no wrapper.
             raise ValueError("`sigmas` is empty. Raise the scheduler's steps or its denoise.")
@@ -87,7 +87,7 @@ class SteeredSampler:
         current = record.current()
         current.entries += _merge_segments(take.state.entries[len(current.entries) :])
         current.seed = take.state.seed
-        record.add(report, running_node())
+        reporting.add(report, running_node())
         preview = loop.ranking.preview(take.draft) if len(report.drafts) > 1 else []
         plain = loop.takes.plain.state.samples.to(comfy.model_management.intermediate_device())
         frames = loop.takes.frames_of(take)
