@@ -258,5 +258,6 @@ def _accelerator() -> Any:
         mixed_precision="no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    atexit.register(PartialState().destroy_process_group)
+    if accelerator.num_processes > 1:
+        atexit.register(PartialState().destroy_process_group)
     return accelerator
