@@ -208,9 +208,3 @@ def _merged(records: Sequence[LatentRecord]) -> LatentRecord:
 def _checksum(video: Tensor) -> int:
     # In half precision, to which a sampler node may round its result.
     return zlib.crc32(video.detach().to("cpu", torch.float16).contiguous().numpy().data)
-
-
-def __getattr__(name: str) -> Any:  # Until steering/ and drafts/ import these from reporting.py.
-    if name not in ("add", "recorded", "save_preview", "log_early"):
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("..reporting", __name__), name)
