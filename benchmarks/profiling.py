@@ -12,6 +12,8 @@ from torch.profiler import ProfilerActivity, profile
 
 from .tables import Row, Rows
 
+Task = Callable[[], object]
+
 
 def cpu_clock() -> float:
     """Seconds of CPU time, with that of the child processes that have ended."""
@@ -19,10 +21,10 @@ def cpu_clock() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def compare_times(tasks: Mapping[str, Callable[[], object]], repeats: int = 1) -> Rows:
+def compare_times(tasks: Mapping[str, Task], repeats: int = 1) -> Rows:
     """Each task's best wall and CPU time. Wall time needs an idle machine."""
 
-    def seconds(task: Callable[[], object]) -> tuple[float, float]:
+    def seconds(task: Task) -> tuple[float, float]:
         wall, cpu = time.perf_counter(), cpu_clock()
         task()
         return time.perf_counter() - wall, cpu_clock() - cpu
@@ -43,7 +45,7 @@ def one_thread() -> Iterator[None]:
     torch.set_num_threads(threads)
 
 
-def peak_bytes(task: Callable[[], object]) -> int:
+def peak_bytes(task: Task) -> int:
     """The most CPU memory that the tensors made by `task` hold at any one time."""
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # The profiler would log into the results.
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:

@@ -14,7 +14,7 @@ from ...motion.frames import WORKING_SIDE, TimedFrame, at_working_rate
 from ...motion.meter import measure_stream
 from ...training.synthetic.scenes import Scene, load_stills, render
 from ..clips import videos_in_turn
-from ..profiling import compare_times, one_thread, peak_bytes
+from ..profiling import Task, compare_times, one_thread, peak_bytes
 from ..programs import ffmpeg, unfreeze
 from ..tables import Row, Rows
 
@@ -61,7 +61,7 @@ def folder_speed(folder: Path) -> Rows:
             shutil.copyfile(source, Path(night, f"{number}{source.suffix}"))
             for number, source in enumerate(islice(cycle(sources), FOLDER_CLIPS))
         ]
-        tasks = {
+        tasks: dict[str, Task] = {
             "ffmpeg": lambda: [ffmpeg(folder, "-i", file, *FFMPEG_DETECTORS) for file in files],
             "unfreeze measure": partial(unfreeze, "measure", night),
             "on one thread": partial(unfreeze, "measure", night, OMP_NUM_THREADS="1"),

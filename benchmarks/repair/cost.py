@@ -14,7 +14,7 @@ from ...motion.repair import RepairSettings, repair
 from ...training.synthetic.camera import add_drift
 from ...training.synthetic.faults import resize, to_bytes
 from ..clips import load_clip
-from ..profiling import compare_times, peak_bytes
+from ..profiling import Task, compare_times, peak_bytes
 from ..programs import unfreeze, unfreeze_command
 from ..tables import Row, Rows
 from .camera import DRIFT_PERCENT, DRIFTS, has_rigid_backdrop
@@ -35,7 +35,7 @@ def speed(inputs: Inputs) -> Rows:
         frames = add_drift(clip.frames, drift, DRIFT_PERCENT)
         files.append(save(frames, clip.fps, inputs.work / f"{clip.name}.mp4"))
     options = [word for name, value in ENCODERS[".mp4"][1].items() for word in (f"-{name}", value)]
-    tasks = {
+    tasks: dict[str, Task] = {
         "vid.stab": lambda: [vidstab(f, *options, tripod=True, thorough=False) for f in files],
         "ours": partial(unfreeze, "repair", *files, "--lock-camera", "-o", locked),
     }
