@@ -187,11 +187,14 @@ def _checked(fix: CameraFix, plan: RepairPlan, after: Measurement) -> CameraFix:
     if fix.reason:
         return fix
     old, new = plan.camera_score(fix.shot), plan.camera_score(fix.shot, after)
+    is_partial_lock = fix in plan.locks and new >= DRIFT_INTENSITY
     gains_little = scale.camera_speed(new) > MAX_SHARE_LEFT * scale.camera_speed(old)
     if new > old + MAX_CAMERA_RISE:
         reason = f"its score rose from {old:.1f} to {new:.1f}"
-    elif fix in plan.locks and fix.crop and new >= DRIFT_INTENSITY and gains_little:
+    elif is_partial_lock and fix.crop and gains_little:
         reason = f"a crop of {fix.crop:.0%} only took its score from {old:.1f} to {new:.1f}"
+    elif is_partial_lock and plan.settings.smooth_camera:  # or a second repair would smooth it
+        reason = f"it still scored {new:.1f}"
     else:
         return fix
     return CameraFix(fix.shot, fix.drift, f"{reason}, so the change was undone")

@@ -65,6 +65,13 @@ def test_a_partial_lock_is_incomplete_and_must_earn_its_crop(pan, crop, is_deliv
     assert not report.complete
 
 
+def test_a_partial_lock_gives_way_to_smoothing(wrong_locks):
+    wrong_locks(pan=0.04)
+    _, report = repair(drifting(sliding(1, 16), pan=0.12), FPS, replace(LOCK, smooth_camera=True))
+    assert "undone" in report.text()
+    assert [smoothing.shot for smoothing in report.plan.smoothings] == [range(17)]
+
+
 def test_a_resting_camera_that_cannot_be_locked_is_already_fixed(monkeypatch):
     monkeypatch.setattr(planner, "plan_lock", lambda *given: CameraFix(given[2], 0, NO_BACKDROP))
     assert "already fixed" in repair(film(sliding(1, 8)), FPS, LOCK)[1].text()
