@@ -16,7 +16,7 @@ from ...media.audio import Span
 from .. import scale
 from ..frames import at_working_rate
 from ..meter import Measurement, measure_stream
-from ..meter.verdict import DRIFT_INTENSITY, STILL_INTENSITY
+from ..meter.verdict import DRIFT_INTENSITY
 from . import retime, trim
 from .camera import CameraFix
 from .flashes import plan_flashes
@@ -106,13 +106,8 @@ class Planner:
         shots = trim.find_shots(self.proxy, plan.before, range(kept[0], kept[-1] + 1))
         plan = replace(plan, shots=tuple(shots))
         locked = shots if plan.settings.lock_camera else []
-        return self._with_locks(plan, tuple(self._lock(plan, shot) for shot in locked))
-
-    def _lock(self, plan: RepairPlan, shot: range) -> CameraFix:
-        """A shot that cannot be locked needs none, if the meter is sure that its camera rests."""
-        lock = plan_lock(self.proxy, plan.before, shot, self.subject_mask)
-        rests = plan.camera_score(shot) < STILL_INTENSITY and not plan.before.ambiguous
-        return replace(lock, reason=ALREADY_FIXED) if lock.reason and rests else lock
+        locks = (plan_lock(self.proxy, plan.before, shot, self.subject_mask) for shot in locked)
+        return self._with_locks(plan, tuple(locks))
 
     def _with_locks(self, plan: RepairPlan, locks: tuple[CameraFix, ...]) -> RepairPlan:
         """Smoothing is for the shots whose camera is not fixed by these."""

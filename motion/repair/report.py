@@ -34,6 +34,10 @@ AMBIGUOUS_ADVICE = (
 )
 CUT_SOUND_ADVICE = "To cut it all the same, turn on cut_sound."
 SMOOTHING_ADVICE = "To take out the shake and keep the move, turn on smooth_camera."
+STILL_CAMERA_ADVICE = (
+    "Its score says that the camera is fixed already, though a move towards a far backdrop can "
+    "score as low. If you see no move, it needs no lock."
+)
 REFUSED_LOCK_ADVICE = (
     "If the subject hides most of the backdrop, give a subject_mask. Otherwise generate the clip "
     "again: ask for a fixed camera in the prompt, or use Set the Motion with a camera motion of 1."
@@ -197,10 +201,14 @@ class _Findings:
                 self.done.append(f"Smoothed {camera}, {shake}: {_crop(fix)}.")
             elif fix.reason != ALREADY_SMOOTH:
                 self.missed.append(f"Could not smooth {camera}: {fix.reason}.")
-        if any(lock.reason not in (None, ALREADY_FIXED) for lock in self.plan.locks):
-            if not self.settings.smooth_camera:
-                self.notes.append(SMOOTHING_ADVICE)
-            self.notes.append(REFUSED_LOCK_ADVICE)
+        refused = (lock for lock in self.plan.locks if lock.reason not in (None, ALREADY_FIXED))
+        if scores := [self.plan.camera_score(lock.shot) for lock in refused]:
+            if max(scores) < verdict.STILL_INTENSITY:
+                self.notes.append(STILL_CAMERA_ADVICE)
+            else:
+                if not self.settings.smooth_camera:
+                    self.notes.append(SMOOTHING_ADVICE)
+                self.notes.append(REFUSED_LOCK_ADVICE)
         if self.settings.lock_camera:
             self.needless.append("the camera is already fixed")
         elif self.settings.smooth_camera:

@@ -72,10 +72,12 @@ def test_a_partial_lock_gives_way_to_smoothing(wrong_locks):
     assert [smoothing.shot for smoothing in report.plan.smoothings] == [range(17)]
 
 
-def test_a_resting_camera_that_cannot_be_locked_is_already_fixed(monkeypatch):
+def test_a_refused_lock_of_a_camera_that_reads_as_fixed_asks_for_no_new_take(monkeypatch):
     monkeypatch.setattr(planner, "plan_lock", lambda *given: CameraFix(given[2], 0, NO_BACKDROP))
-    assert "already fixed" in repair(film(sliding(1, 8)), FPS, LOCK)[1].text()
-    assert "Could not lock" in repair(drifting(sliding(1, 8), pan=0.08), FPS, LOCK)[1].text()
+    fixed, moving = (repair(drifting(sliding(1, 8), pan=pan), FPS, LOCK)[1] for pan in (0, 0.08))
+    assert "it needs no lock" in fixed.text()
+    assert "generate the clip" not in fixed.text()
+    assert "generate the clip" in moving.text()
 
 
 def test_the_report_says_what_the_meter_could_not_tell():
