@@ -60,7 +60,8 @@ class TimeMap:
     def positions(self) -> Floats:
         """For each output frame, a fractional index into `sources`: 2.5 is between two of them."""
         sources, moments = self._timed_sources
-        return np.interp(np.arange(self.output_count) * self.step, moments, range(len(sources)))
+        wanted = np.arange(self.output_count) * self.step
+        return np.asarray(np.interp(wanted, moments, range(len(sources))))
 
     @cached_property
     def nearest_inputs(self) -> list[int]:
