@@ -86,13 +86,13 @@ class MotionRepair(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, object_motion: float | None = None) -> bool | str:
-        """Only one input, since ComfyUI repeats a refusal for each. A wired one is None."""
-        try:
-            RepairSettings(object_motion=object_motion or 0)
-        except ValueError as error:
-            return str(error)
-        return True
+    def validate_inputs(
+        cls,
+        object_motion: float | None = None,
+        speed: float | None = None,
+        frame_rate: float | None = None,
+    ) -> bool | str:
+        return _validate(object_motion=object_motion, speed=speed, frame_rate=frame_rate)
 
     @classmethod
     def execute(
@@ -138,8 +138,16 @@ class MotionRepairFrames(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, fps: float | None = None) -> bool | str:
-        return validate_fps(fps)
+    def validate_inputs(
+        cls,
+        fps: float | None = None,
+        object_motion: float | None = None,
+        speed: float | None = None,
+        frame_rate: float | None = None,
+    ) -> bool | str:
+        if isinstance(problem := validate_fps(fps), str):
+            return problem
+        return _validate(object_motion=object_motion, speed=speed, frame_rate=frame_rate)
 
     @classmethod
     def execute(
@@ -156,6 +164,15 @@ class MotionRepairFrames(io.ComfyNode):
         repaired, audio, report = job.on_frames(images, fps, audio)
         fps = report.plan.output_fps
         return _output(repaired, fps, audio, report=report, note=batch_warning(images))
+
+
+def _validate(**widgets: Any) -> bool | str:
+    """Runs before any sampling. A wired input is None here, and is checked once it is known."""
+    try:
+        RepairSettings(**{name: value for name, value in widgets.items() if value is not None})
+    except ValueError as error:
+        return str(error)
+    return True
 
 
 def _output(*clip: object, report: RepairReport, note: str | None = None) -> io.NodeOutput:

@@ -15,13 +15,13 @@ NTSC_TOLERANCE = 0.005  # frames a second: these rates are typed with two or thr
 
 @dataclass(frozen=True)
 class RepairSettings:
+    """At 0, `object_motion` keeps the clip's speed, and `frame_rate` its rate."""
+
     trim_frozen: bool = widget(True)
     lock_camera: bool = widget(False)
-    object_motion: float = widget(0.0, (0.0, scale.HIGHEST), step=0.1)  # 0 keeps the speed
+    object_motion: float = widget(0.0, (0.0, scale.HIGHEST), step=0.1)
     speed: float = widget(1.0, (MIN_SPEED, MAX_SPEED), step=0.05, round=0.001)
-    frame_rate: float = widget(
-        0.0, (0.0, float(MAX_FPS)), step=1, round=0.001
-    )  # 0 keeps the clip's
+    frame_rate: float = widget(0.0, (0.0, float(MAX_FPS)), step=1, round=0.001)
     even_pace: bool = widget(False)
     smooth_camera: bool = widget(False)
     fix_flashes: bool = widget(False)

@@ -117,14 +117,13 @@ def test_a_wired_model_makes_the_frames_that_the_hosts_node_makes():
     assert torch.allclose(slowed.get_components().images, hosts, atol=1e-5)
 
 
-def test_a_bad_ask_is_refused_before_any_frame_is_read():
+def test_a_bad_ask_is_refused_before_the_job_runs():
     assert "1 to 10" in MotionRepair.validate_inputs(object_motion=0.4)
-    assert MotionRepair.validate_inputs(object_motion=None) is True
+    assert "Set speed back to 1" in MotionRepair.validate_inputs(object_motion=4, speed=2)
+    assert "0.25 to 4" in MotionRepair.validate_inputs(speed=0)
+    assert MotionRepair.validate_inputs(object_motion=4, speed=None) is True
     assert "fps is 0" in MotionRepairFrames.validate_inputs(fps=0)
-    with pytest.raises(ValueError, match="Set speed back to 1"):
-        MotionRepair.execute(None, object_motion=4, speed=2)
-    with pytest.raises(ValueError, match=r"0\.25 to 4"):
-        MotionRepairFrames.execute(None, FPS, speed=5)
+    assert "0.25 to 4" in MotionRepairFrames.validate_inputs(fps=16, speed=5)
 
 
 def test_the_frames_node_spares_a_sound_and_gives_the_new_rate():
