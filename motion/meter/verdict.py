@@ -11,8 +11,6 @@ from .events.cuts import find_cuts
 from .measurement import Event, EventKind, Measurement, Stretch, Verdict
 from .pairs import IDENTITY_STEP, SLOW_CHANGE_LAG, Pair
 
-__all__ = ["Verdict"]
-
 # Intensities, on the scale of 1 to 10.
 STILL_INTENSITY = 1.5  # less counts as no motion
 DRIFT_INTENSITY = 2.5  # a slower camera is too slow to see

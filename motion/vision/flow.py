@@ -154,13 +154,6 @@ class Pyramid:
         flow = adopt_neighbours(flow, NEIGHBOUR_DISTANCE, self.coarse.mismatch, also=[at_rest])
         return self.fine.refine(median3(self.fine.refine(flow)))
 
-    @classmethod
-    def of(cls, grey: Tensor) -> "Pyramid":
-        return cls(grey)
-
-
-estimate_flow = Pyramid.flow
-
 
 def _global_shifts(detail: Tensor) -> list[list[int]]:
     """Per pair, the whole picture's (y, x) shift, by phase correlation with partial whitening."""

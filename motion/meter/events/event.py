@@ -1,3 +1,0 @@
-from ..measurement import Event, EventKind, listed
-
-__all__ = ["Event", "EventKind", "listed"]

@@ -1,3 +1,0 @@
-from .metrics import Smoothness
-
-__all__ = ["Smoothness"]

@@ -1,3 +1,0 @@
-from .maps import downweight_outliers, geometric_mean
-
-__all__ = ["downweight_outliers", "geometric_mean"]

@@ -1,3 +1,0 @@
-from .warp import fill_border
-
-__all__ = ["fill_border"]
