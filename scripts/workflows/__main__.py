@@ -33,7 +33,7 @@ IN_BROWSER = (
 # The same result as a template, by other nodes.
 API_ONLY = ("wan21_guider",)
 
-_CHOOSE = "Choose a start image, and say what happens in the prompt."
+_CHOOSE = "Say what happens in the prompt, and choose {}."
 _NO_DOWNLOAD = "Download nothing. The bundled model animates balls over lagoons."
 _ALG = "Too still? Raise `strength`, up to 2. Strays from your picture? Lower it. At 0, ALG is off."
 _DYMOS = "Too still? Raise `strength`, up to 2. Too wild? Go under 0. At 0, DyMoS is off."
@@ -69,7 +69,8 @@ def write_all(schemas: Json) -> None:
 def _note(graph: Json, text: str) -> str:
     """All in headings, since the canvas draws plain text at 10 px. Nodes 2.0 hides code spans."""
     kinds = {node["class_type"] for node in graph.values()}
-    start = _NO_DOWNLOAD if "UnfreezeMiniature" in kinds else _CHOOSE
+    pictures = "both images" if "WanFirstLastFrameToVideo" in kinds else "a start image"
+    start = _NO_DOWNLOAD if "UnfreezeMiniature" in kinds else _CHOOSE.format(pictures)
     if "LoadVideo" in kinds:
         steps = ("Upload your clip.", "Set what it needs, as below.", "Press Run.")
     elif kinds.intersection(STEERING_NODES):

@@ -66,7 +66,7 @@ def wan22(canvas: Canvas) -> None:
     """More motion: Wan 2.2 14B
 
     These are the ALG paper's settings: a blurred start image steers steps 3 to 7 of 50. A second
-    ALG node, below, only restores the first frame.
+    More Motion node, below, only restores the first frame.
     """
     _wan22(canvas, parts.start_image(canvas))
 
@@ -75,7 +75,8 @@ def wan22_4step(canvas: Canvas) -> None:
     """More motion: Wan 2.2 in 4 steps
 
     A blurred start image steers the first step, which also uses the negative prompt. Sampling takes
-    half as long again. The ALG paper tested no 4-step model.
+    half as long again. A second More Motion node, below, only restores the first frame. The ALG
+    paper tested no 4-step model.
     """
     _wan22(canvas, parts.start_image(canvas), distilled=True)
 
@@ -83,8 +84,8 @@ def wan22_4step(canvas: Canvas) -> None:
 def wan22_first_last_frame(canvas: Canvas) -> None:
     """First and last frame: Wan 2.2 in 4 steps
 
-    Choose the end image too. The same picture at both ends gives a loop. Both
-    are blurred for the first step. The ALG paper tested neither an end image nor a 4-step model.
+    The same picture at both ends gives a loop. Both are blurred for the first step. The ALG paper
+    tested neither an end image nor a 4-step model.
     """
     start = parts.start_image(canvas)
     end = canvas.add(INPUTS, "LoadImage", "End image", image="example.png")

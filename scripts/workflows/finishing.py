@@ -21,7 +21,8 @@ def repair_video(canvas: Canvas) -> None:
 
     A flash, or a visible join: turn on `fix_flashes`.
 
-    The sound stays in step. A wholly frozen clip can't be repaired: make it again with ALG.
+    The sound stays in step. A wholly frozen clip can't be repaired: make it again with a
+    More motion template.
     """
     clip = canvas.add(INPUTS, "LoadVideo", "Your clip", file="")
     parts.save(canvas, canvas.add(MOTION, "MotionRepair", video=clip))

@@ -61,10 +61,14 @@ def lay_out(nodes: list[Node]) -> list[Json]:
 
 
 def _stacked(members: list[Node]) -> list[list[Node]]:
-    """One column, with the seed and other numbers on top. The saved video has its own."""
+    """One column, with the seed and other numbers on top, and the tall pictures last.
+
+    The saved video has its own.
+    """
     videos = [node for node in members if node.type == "SaveVideo"]
     others = [node for node in members if node not in videos]
     others.sort(key=lambda node: (node.title != SEED_TITLE, not node.type.startswith("Primitive")))
+    others.sort(key=lambda node: node.type == "LoadImage")
     return [column for column in (videos, others) if column]
 
 
