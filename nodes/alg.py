@@ -13,7 +13,6 @@ from .filters import FilterType
 from .inputs import whole_sigmas_input, widget_inputs
 from .status import PatchNode
 
-ALIASES = ["ALG", "more motion", "static video", "slow motion", "frozen video", "low-pass guidance"]
 MAX_CFG = 100.0
 
 
@@ -62,7 +61,7 @@ class ALGPatchModel(PatchNode):
             category="Unfreeze",
             description="Gets more motion from an image-to-video model by steering its first "
             "steps with a blurred start image. Put it on the MODEL wire of any sampler.",
-            search_aliases=ALIASES,
+            search_aliases=["Unfreeze", "ALG", "static video", "slow motion", "frozen video"],
             inputs=[
                 io.Model.Input("model", tooltip="An image-to-video model."),
                 *_settings_inputs(),
@@ -84,7 +83,7 @@ class ALGGuider(PatchNode):
             display_name="ALG Guider (for Custom Samplers)",
             category="Unfreeze/custom samplers",
             description="CFGGuider with ALG built in, for SamplerCustomAdvanced.",
-            search_aliases=ALIASES,
+            search_aliases=["ALG", "CFGGuider", "low-pass guidance"],
             inputs=[
                 io.Model.Input("model", tooltip="An image-to-video model."),
                 io.Conditioning.Input("positive", tooltip="From the image-to-video node."),

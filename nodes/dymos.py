@@ -20,7 +20,14 @@ class DyMoSPatchModel(PatchNode):
             description="Gets more or less motion from an image-to-video model, by changing how "
             "much its first steps attend to the first frame. It needs no negative and no extra "
             "pass. Put it on the MODEL wire of any sampler.",
-            search_aliases=["DyMoS", "more motion", "less motion", "static video", "frozen video"],
+            search_aliases=[
+                "Unfreeze",
+                "DyMoS",
+                "more motion",
+                "less motion",
+                "static video",
+                "frozen video",
+            ],
             inputs=[
                 io.Model.Input("model", tooltip="An image-to-video model."),
                 *widget_inputs(

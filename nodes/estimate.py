@@ -52,6 +52,7 @@ class MotionStoneEstimate(io.ComfyNode):
             description="Scores how much the subject moves and how much the camera does, each "
             "from 1 to 10, and says whether the clip is frozen. Needs no download.",
             search_aliases=[
+                "Unfreeze",
                 "motion score",
                 "static video",
                 "frozen video",

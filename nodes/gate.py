@@ -44,7 +44,14 @@ class MotionGate(io.ComfyNode):
             category="Unfreeze",
             description="Passes on the best of one or more takes, and says whether it is good: "
             "by default, its subject moves and it has no cut.",
-            search_aliases=["reject frozen", "best of batch", "retry", "filter takes", "pick best"],
+            search_aliases=[
+                "Unfreeze",
+                "reject frozen",
+                "best of batch",
+                "retry",
+                "filter takes",
+                "pick best",
+            ],
             is_input_list=True,
             # Not an output node: that would force its input to be sampled, even for a lazy retry.
             has_intermediate_output=True,

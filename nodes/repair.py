@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..motion.repair import RepairReport, RepairSettings
 from ..sampler.host.video import is_plain_file
-from .clip_input import batch_warning, check_fps
+from .clip_input import batch_warning, check_fps, without_folders
 from .inputs import fps_input, validate_fps, widget_inputs
 from .repair_job import RepairJob
 from .status import node_ui
@@ -73,7 +73,7 @@ class MotionRepair(io.ComfyNode):
             category="Unfreeze",
             description="Cuts a finished clip's frozen start, locks or smooths its camera, and "
             "changes its speed or frame rate. Works on any model's video, and needs no download.",
-            search_aliases=_ALIASES,
+            search_aliases=["Unfreeze", *_ALIASES],
             inputs=[
                 io.Video.Input("video", tooltip="From Load Video or Create Video."),
                 *_repair_inputs(),
@@ -95,6 +95,7 @@ class MotionRepair(io.ComfyNode):
         return _validate(object_motion=object_motion, speed=speed, frame_rate=frame_rate)
 
     @classmethod
+    @without_folders()
     def execute(
         cls,
         video: Input.Video,

@@ -21,11 +21,12 @@ from comfy_api.latest import Input, InputImpl, Types
 from torch import Tensor
 
 from ..media.audio import AudioEdit, Chunk, Span, apply_edit
-from ..media.decoding import VideoError, open_container
+from ..media.decoding import open_container
 from ..media.files import atomic_write
 from ..media.foreground import find_foreground
 from ..motion.repair import RepairReport, RepairSettings, repair, repair_file
 from ..motion.vision.warp import as_frame, as_planes
+from .clip_input import loaded_file
 
 _CONVERTED = "Converted to H.264, since Save Video cannot copy this format."
 _TRACK_TAGS_LOST = (
@@ -115,11 +116,7 @@ def _on_disk(source: str | BytesIO, spare_path: Path) -> Path:
         with atomic_write(spare_path) as partial_file:
             partial_file.write_bytes(source.getbuffer())
         return spare_path
-    if Path(source).is_dir():  # the input folder itself, which is what an empty Load Video names
-        raise VideoError(
-            "Load Video has no clip. Upload a clip there, or choose one from its list."
-        )
-    return Path(source)
+    return loaded_file(source)
 
 
 @dataclass(frozen=True)

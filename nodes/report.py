@@ -30,7 +30,7 @@ class UnfreezeReport(io.ComfyNode):
             category="Unfreeze",
             description="Says what ALG, DyMoS, Set the Motion, the scout and the adapter did to "
             "a latent, or that nothing acted. Put it after the last sampler.",
-            search_aliases=["ALG report", "did it work", "winning seed", "log"],
+            search_aliases=["Unfreeze", "ALG report", "did it work", "winning seed", "log"],
             inputs=[io.Latent.Input("latent", tooltip="From the last sampler.")],
             outputs=[
                 io.Latent.Output(display_name="latent", tooltip="The same latent, untouched."),

@@ -35,7 +35,7 @@ class MotionStoneSampler(io.ComfyNode):
             display_name="Set the Motion (MotionStone Sampler)",
             category="Unfreeze",
             description=f"In KSampler's place: {_PURPOSE}",
-            search_aliases=["KSampler", *_ALIASES],
+            search_aliases=["Unfreeze", "KSampler", *_ALIASES],
             inputs=[
                 io.Model.Input("model", tooltip="With any LoRAs and ALG. For Wan 2.2, high noise."),
                 io.Conditioning.Input("positive", tooltip=from_image),

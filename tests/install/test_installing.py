@@ -188,6 +188,7 @@ def test_every_input_has_a_tooltip_and_every_node_a_help_page(our_nodes):
         assert schema["category"].split("/")[0] == "Unfreeze", name
         assert schema["display_name"] not in (None, name), name
         assert schema["search_aliases"], name
+        assert ("Unfreeze" in schema["search_aliases"]) == (schema["category"] == "Unfreeze"), name
         for section in ("required", "optional"):
             for input_name, (_, options) in schema["input"].get(section, {}).items():
                 assert options.get("tooltip"), f"{name}.{input_name}"

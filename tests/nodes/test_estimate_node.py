@@ -23,6 +23,7 @@ from unfreeze.motion import plot
 from unfreeze.motion.estimator import Estimator, load_estimator
 from unfreeze.nodes.estimate import BUNDLED_ESTIMATOR, MotionStoneEstimate
 from unfreeze.nodes.model_folder import FOLDER
+from unfreeze.nodes.repair import MotionRepair
 from unfreeze.training.synthetic.scenes import load_stills
 
 
@@ -88,6 +89,8 @@ def test_a_bad_file_is_named_without_the_servers_folders(tmp_path, monkeypatch):
     for name, message in (("bad.mp4", r"^bad\.mp4 is not a video"), ("", "Upload a clip")):
         with pytest.raises(ValueError, match=message):
             estimate(None, video=InputImpl.VideoFromFile(str(tmp_path / name)))
+        with pytest.raises(ValueError, match=message):
+            MotionRepair.execute(InputImpl.VideoFromFile(str(tmp_path / name)))
 
 
 def test_a_video_is_scored_at_its_own_rate(frames, tmp_path):
