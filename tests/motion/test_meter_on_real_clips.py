@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from unfreeze.benchmarks.clips import LabelledClip, labelled_clips
 from unfreeze.benchmarks.meter.cases import LARGE_WIDE, OVERLAYS, WIDE, MeterCase
 from unfreeze.motion.meter import VERSION, measure
-from unfreeze.training.synthetic.faults import SteadyMove
+from unfreeze.training.synthetic.camera import SteadyMove
 
 SOURCES = {source.name.removesuffix("-1"): source for source in labelled_clips("tuning")}
 PRESENTER, DANCER, LANDSCAPE = (

@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .camera import SteadyMove as SteadyMove
 from .camera import similarity, warp
 from .scenes import pixel_positions
 
