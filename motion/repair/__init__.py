@@ -12,7 +12,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
 
 import av
 import torch
@@ -43,15 +42,26 @@ _ROUNDING = 0.01  # frames: a time that is typed this near a frame's own means t
 WriteFrame = Callable[[Tensor], object]
 # Opens somewhere for a plan's frames to go. If the block raises, it keeps nothing.
 Destination = Callable[[RepairPlan], AbstractContextManager[WriteFrame]]
+Progress = Callable[[int, int], object]  # given the frames read, and their total
 StreamFrame = tuple[float, av.VideoFrame, tuple[int, int]]
 
 
 def repair(
-    frames: Tensor, fps: float, settings: RepairSettings, **options: Any
+    frames: Tensor,
+    fps: float,
+    settings: RepairSettings,
+    *,
+    foreground: Foreground = tuple,
+    length: int | None = None,
+    subject_mask: Tensor | None = None,
+    interpolator: Interpolator | None = None,
+    progress: Progress | None = None,
+    device: torch.device | None = None,
 ) -> tuple[Tensor, RepairReport]:
     """Repair a (T, H, W, C) clip in memory. If nothing changes, `frames` itself is returned.
 
-    `options` are the fields of `_Passes`. Raises `ClipError` for a clip that cannot be measured.
+    `length` is `RepairPlan`'s, and `subject_mask` the meter's. `interpolator` takes the built-in
+    flow's place. Raises `ClipError` for a clip that cannot be measured.
     """
     result = frames
 
@@ -62,7 +72,9 @@ def repair(
         yield lambda frame: made[next(indices)].copy_(frame.to(made.device))
         result = made
 
-    report = _Passes(VideoClip(frames, fps), settings, **options).run(into_tensor)
+    clip = VideoClip(frames, fps)
+    passes = _Passes(clip, settings, foreground, subject_mask, interpolator, progress, device)
+    report = replace(passes, length=length).run(into_tensor)
     return result, report
 
 
@@ -73,7 +85,10 @@ def repair_file(
     *,
     as_mp4: bool = False,
     window: tuple[float, float] = (0, 0),
-    **options: Any,
+    subject_mask: Tensor | None = None,
+    interpolator: Interpolator | None = None,
+    progress: Progress | None = None,
+    device: torch.device | None = None,
 ) -> tuple[Path | None, RepairReport]:
     """`repair` from file to file, in constant memory, keeping the sound, colour and tags.
 
@@ -111,8 +126,9 @@ def repair_file(
             yield lambda frame: write(to_pixels(frame, high_bit_depth=source_format.high_bit_depth))
         written = target
 
-    part = first, stop if window[1] else None
-    passes = _Passes(VideoClip(file, fps), settings, foreground, part, **options)
+    clip = VideoClip(file, fps)
+    passes = _Passes(clip, settings, foreground, subject_mask, interpolator, progress, device)
+    passes = replace(passes, window=(first, stop if window[1] else None))
     report = passes.run(into_file, even_unchanged=as_mp4 and not source_format.fits_mp4)
     return written, replace(report, lost=source_format.losses(suffix) if written else ())
 
@@ -125,13 +141,13 @@ class _RejectedError(Exception):
 class _Passes:
     clip: VideoClip
     settings: RepairSettings
-    foreground: Foreground = tuple
+    foreground: Foreground
+    subject_mask: Tensor | None
+    interpolator: Interpolator | None
+    progress: Progress | None
+    device: torch.device | None  # on which frames are measured and rendered
     window: tuple[int, int | None] = (0, None)  # the clip's frames that are the input
-    length: int | None = None  # see `RepairPlan`
-    subject_mask: Tensor | None = None  # as the meter takes it
-    interpolator: Interpolator | None = None  # in place of the built-in optical flow
-    progress: Callable[[int, int], object] | None = None  # given the frames read, and their total
-    device: torch.device | None = None  # on which frames are measured and rendered
+    length: int | None = None
 
     def run(self, destination: Destination, *, even_unchanged: bool = False) -> RepairReport:
         fps, mask = self.clip.fps, self.subject_mask

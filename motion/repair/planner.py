@@ -50,23 +50,18 @@ class Planner:
             plan = replace(plan, flashes=plan_flashes(proxy, before, self._heard(plan)))
         if before.verdict == "frozen":
             return replace(plan, shots=(range(plan.input_count),))
-        if settings.trim_frozen:
-            # A subject that walks out of a mask would pass for frozen, so a mask is a last resort.
-            motion = before if self.subject_mask is None else _measure(proxy)
-            motion = before if motion.ambiguous else motion
-            cut, holds = trim.plan_trim(proxy, motion, self._heard(plan)())
-            plan = replace(plan, cut=cut, holds=holds)
-        return self._with_timing(self._with_camera(plan))
+        return self._with_timing(self._with_camera(self._with_first_trim(plan)))
 
     @torch.inference_mode()
     def revised(self, plan: RepairPlan, after: Measurement) -> RepairPlan:
         """The plan in the light of its result, without any step that made its own measure worse."""
-        locks = tuple(_checked(lock, plan, after) for lock in plan.locks)
+        # What was frozen only under an undone step is no longer cut.
+        locks = tuple(self._checked(lock, plan, after) for lock in plan.locks)
         if locks != plan.locks:
-            return self._with_timing(self._with_locks(plan, locks))
-        smoothings = tuple(_checked(smoothing, plan, after) for smoothing in plan.smoothings)
+            return self._with_timing(self._with_locks(self._with_first_trim(plan), locks))
+        smoothings = tuple(self._checked(smoothing, plan, after) for smoothing in plan.smoothings)
         if smoothings != plan.smoothings:
-            return self._with_timing(replace(plan, smoothings=smoothings))
+            return self._with_timing(replace(self._with_first_trim(plan), smoothings=smoothings))
         if plan.unretimed and plan.speed != 1:
             wanted = plan.settings.object_motion
             if abs(after.object_motion - wanted) > abs(plan.unretimed.object_motion - wanted):
@@ -85,6 +80,18 @@ class Planner:
     def _heard(self, plan: RepairPlan) -> Foreground:
         """The sound that no step may cut."""
         return tuple if plan.settings.cut_sound else self.foreground
+
+    def _with_first_trim(self, plan: RepairPlan) -> RepairPlan:
+        """Cut what is frozen in the clip as it came."""
+        if not plan.settings.trim_frozen:
+            return plan
+        # A subject that walks out of a mask would pass for frozen, so a mask only tells a start.
+        motion = plan.before if self.subject_mask is None else _measure(self.proxy)
+        if motion.ambiguous and (onset := plan.before.onset):
+            later = (stretch for stretch in motion.frozen if stretch.start >= onset)
+            motion = replace(motion, frozen=(plan.before.frozen[0], *later))
+        cut, holds = trim.plan_trim(self.proxy, motion, self._heard(plan)())
+        return replace(plan, cut=cut, holds=holds)
 
     def _with_second_trim(self, plan: RepairPlan) -> RepairPlan:
         """Add what is frozen once the picture is repaired, such as a start under a drift."""
@@ -176,23 +183,25 @@ class Planner:
         mask = self.mask_for([plan.time_map.nearest_inputs[index] for index in indices])
         return measure_stream(zip(times, frames, strict=True), subject_mask=mask)
 
+    def _checked(self, fix: CameraFix, plan: RepairPlan, after: Measurement) -> CameraFix:
+        """A lock or a smoothing, or its refusal if the result shows it to be a loss."""
+        if fix.reason:
+            return fix
+        old, new = plan.camera_score(fix.shot), plan.camera_score(fix.shot, after)
+        is_partial_lock = fix in plan.locks and new >= DRIFT_INTENSITY
+        gains_little = scale.camera_speed(new) > MAX_SHARE_LEFT * scale.camera_speed(old)
+        if new > old + MAX_CAMERA_RISE:
+            reason = f"its score rose from {old:.1f} to {new:.1f}"
+        elif is_partial_lock and fix.crop and gains_little:
+            reason = f"it needed a crop, and only took the score from {old:.1f} to {new:.1f}"
+        elif is_partial_lock and plan.settings.smooth_camera and self._can_smooth(fix.shot):
+            reason = f"it still scored {new:.1f}"  # and a second repair would smooth it
+        else:
+            return fix
+        return CameraFix(fix.shot, fix.drift, f"{reason}, so the change was undone")
 
-def _checked(fix: CameraFix, plan: RepairPlan, after: Measurement) -> CameraFix:
-    """A lock or a smoothing, or its refusal if the result shows it to be a loss."""
-    if fix.reason:
-        return fix
-    old, new = plan.camera_score(fix.shot), plan.camera_score(fix.shot, after)
-    is_partial_lock = fix in plan.locks and new >= DRIFT_INTENSITY
-    gains_little = scale.camera_speed(new) > MAX_SHARE_LEFT * scale.camera_speed(old)
-    if new > old + MAX_CAMERA_RISE:
-        reason = f"its score rose from {old:.1f} to {new:.1f}"
-    elif is_partial_lock and fix.crop and gains_little:
-        reason = f"a crop of {fix.crop:.0%} only took its score from {old:.1f} to {new:.1f}"
-    elif is_partial_lock and plan.settings.smooth_camera:  # or a second repair would smooth it
-        reason = f"it still scored {new:.1f}"
-    else:
-        return fix
-    return CameraFix(fix.shot, fix.drift, f"{reason}, so the change was undone")
+    def _can_smooth(self, shot: range) -> bool:
+        return plan_smoothing(self.proxy, shot, self.subject_mask).reason is None
 
 
 def _measure(proxy: Proxy) -> Measurement:

@@ -64,9 +64,10 @@ class RepairReport:
         lines = [*found.done, *found.missed, *found.notes, *plan.before.notes]
         if (more := len(lines) - MAX_TEXT_LINES) > 0:
             lines[MAX_TEXT_LINES:] = [f"And {more} more, listed in the JSON report."]
-        before = _summary(plan.before, plan.input_count / plan.fps)
+        timed = not plan.settings.trim_frozen  # which gives its own, more exact times
+        before = _summary(plan.before, plan.input_count / plan.fps, timed=timed)
         if plan.changes:
-            after = _summary(self.after, plan.output_count / plan.output_fps)
+            after = _summary(self.after, plan.output_count / plan.output_fps, timed=False)
             lines += [f"Before: {before}", f"After: {after}"]
         else:
             needless = ", and ".join(found.needless)
@@ -175,7 +176,8 @@ class _Findings:
                 self.done.append(f"{verb} the {event.describe()}.")
         found, remaining = _flashes_and_joins(plan.before), _flashes_and_joins(self.after)
         if not self.settings.fix_flashes:
-            if kept := [e for e in found if round(e.start * plan.fps) not in plan.removed]:
+            kept = [event for event in found if round(event.start * plan.fps) not in plan.removed]
+            if kept and (remaining or plan.time_map.retimes):  # which can hide one from the meter
                 self.notes.append(f"Turn on fix_flashes to mend the {_described(kept)}.")
         elif remaining and not any(reason for _, reason in plan.flashes.outcomes):
             self.missed.append(f"The result still shows a {_described(remaining)}.")
@@ -285,7 +287,9 @@ class _Findings:
         if settings.speed != 1:
             self.done.append(f"Retimed to {settings.speed:g} times the speed.")
             old, new = plan.before.object_speed, self.after.object_speed
-            if plan.before.subject_moves and not retime.responds(old, new, settings.speed):
+            has_other_cause = plan.removed or plan.alters_picture or plan.pace.moments is not None
+            follows = retime.responds(old, new, settings.speed)
+            if plan.before.subject_moves and not (follows or has_other_cause):
                 self.notes.append("In this clip the object score does not follow the speed.")
         if plan.new_rate:
             rates = f"from {plan.fps:.5g} to {plan.output_fps:.5g}"
@@ -316,9 +320,10 @@ def _crop(fix: CameraFix) -> str:
     return f"{crop}, with the border filled from earlier frames" if is_filled else crop
 
 
-def _summary(motion: Measurement, seconds: float) -> str:
-    """Without the meter's own times, which are only good to 1/8 s."""
+def _summary(motion: Measurement, seconds: float, *, timed: bool) -> str:
+    has_time = motion.verdict in UNTIMED_VERDICTS
+    headline = UNTIMED_VERDICTS[motion.verdict] if has_time and not timed else motion.headline()
     return (
         f"object {motion.object_motion:.1f}, camera {motion.camera_motion:.1f}, "
-        f"{seconds:.1f} s long, {UNTIMED_VERDICTS.get(motion.verdict, motion.headline())}"
+        f"{seconds:.1f} s long, {headline}"
     )

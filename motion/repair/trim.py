@@ -45,7 +45,7 @@ MAX_INK = 0.3  # share of the picture
 SOLID_SIDE, SOLID_INK = 16, 0.95  # working pixels, and share: a patch that no lettering would fill
 
 WHOLE_SHOT = "it is a whole shot, such as a title or a slow view"
-CARD = "it looks like a title card"
+CARD = "it looks like a title card, or a small subject on a plain backdrop"
 HAS_SOUND = "speech or music plays over it"
 WOULD_JUMP = "the picture would jump at the join"
 TOO_SHORT = "it is too short to tell from a natural pause"

@@ -65,11 +65,37 @@ def test_a_partial_lock_is_incomplete_and_must_earn_its_crop(pan, crop, is_deliv
     assert not report.complete
 
 
-def test_a_partial_lock_gives_way_to_smoothing(wrong_locks):
+@pytest.mark.parametrize("shakes", [True, False])
+def test_a_partial_lock_gives_way_only_to_a_smoothing_that_acts(shakes, wrong_locks):
     wrong_locks(pan=0.04)
-    _, report = repair(drifting(sliding(1, 16), pan=0.12), FPS, replace(LOCK, smooth_camera=True))
+    jolts = 0.15 * shakes * torch.rand(17, generator=torch.Generator().manual_seed(0))
+    frames = film(sliding(1, 16), drift(torch.arange(17) / FPS + jolts, pan=0.12))
+    text = repair(frames, FPS, replace(LOCK, smooth_camera=True))[1].text()
+    assert ("Smoothed" in text, "Partly locked" in text) == (shakes, not shakes), text
+
+
+def test_an_undone_lock_takes_back_the_cut_that_only_it_called_for(monkeypatch):
+    def holds_only_the_start(*arguments, real=planner.plan_lock):
+        lock = real(*arguments)
+        slip = drift((torch.tensor(lock.shot) / FPS - 1.3).clamp(min=0), pan=0.07)
+        return replace(lock, views=lock.views @ slip, crop=0.1)
+
+    monkeypatch.setattr(planner, "plan_lock", holds_only_the_start)
+    frames = drifting(sliding(20, 20), pan=0.1)
+    result, report = repair(frames, FPS, replace(LOCK, speed=2))
     assert "undone" in report.text()
-    assert [smoothing.shot for smoothing in report.plan.smoothings] == [range(17)]
+    assert torch.equal(result, frames[::2])
+
+
+@pytest.mark.parametrize("frozen", [1, 20])
+def test_where_the_meter_is_unsure_a_mask_tells_a_frozen_start_and_no_end(frozen):
+    xs = torch.linspace(-0.6, 0.65, 49)
+    blank = torch.full((1, 3, 8, 8), 0.5)
+    frames = film(torch.cat([xs[:1].repeat(frozen - 1), xs]), half=0.5, backdrop=blank, y=0)
+    where_it_starts = torch.zeros(128, 192)
+    where_it_starts[16:112, :70] = 1
+    result, _ = repair(frames, FPS, RepairSettings(), subject_mask=where_it_starts)
+    assert torch.equal(result, frames[-49:])
 
 
 def test_a_refused_lock_of_a_camera_that_reads_as_fixed_asks_for_no_new_take(monkeypatch):
