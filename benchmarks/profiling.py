@@ -41,8 +41,10 @@ def one_thread() -> Iterator[None]:
     """Threads of torch's that wait for each other would count as CPU time."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def peak_bytes(task: Task) -> int:

@@ -138,6 +138,8 @@ def run(args: argparse.Namespace) -> int:
     for part in options.get("only", ()):
         if part in PART_NEEDS and not options[PART_NEEDS[part]]:
             raise UsageError(f"--only {part} needs --{PART_NEEDS[part]}.")
+    if options.get("sounds") and "holds" not in args.only:
+        raise UsageError("--sounds is for --only holds.")
     for arm in options.get("arms", ()):
         if arm not in ARMS and not Path(arm).is_file():
             raise UsageError(f"There is no arm {arm}. Name {', '.join(ARMS)} or an adapter file.")

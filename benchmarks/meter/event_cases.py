@@ -7,15 +7,16 @@ import cmath
 import math
 import random
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import torch
 from torch import Tensor
 
+from ...motion.meter.measurement import EventKind
 from ...training.synthetic import faults
 from ..clips import RealClip
 
-KINDS = ("cut", "dissolve", "stall", "flash", "join", "reversal")  # methods of `EventDrawer`
+KINDS = get_args(EventKind)  # methods of `EventDrawer`
 VISIBLE_LEVELS = 12  # of 255: a pixel that changes by more has visibly changed
 MOVING_SHARE = 0.02  # of the pixels, changed between two frames
 MOTION_SECONDS = 0.25  # between those frames; a doubled frame needs that much in one step

@@ -30,7 +30,8 @@ def known_speeds(count: int, seed: int) -> Rows:
         truth.append((scene.object_motion, scene.camera_motion))
         found.append((motion.object_motion, motion.camera_motion))
         errors = by_axis("mean error:", np.abs(np.subtract(found[-1], truth[-1])))
-        yield Row(kind, errors | {"called a cut": motion.verdict == "cut"})
+        called = {f"called {word}": motion.verdict == word for word in ("cut", "unreliable")}
+        yield Row(kind, errors | called)
     correlations = map(spearmanr, np.transpose(truth), np.transpose(found))
     yield Row(TOTAL, by_axis("Spearman:", (each.statistic for each in correlations)))
 

@@ -41,6 +41,8 @@ def speed(inputs: Inputs) -> Rows:
     }
     if files:
         yield from compare_times(tasks)
+    for file in files:  # A clip that is refused is only copied, which is quick.
+        yield Row("ours", {"locked": (locked / file.name).read_bytes() != file.read_bytes()})
 
 
 def memory(inputs: Inputs) -> Rows:

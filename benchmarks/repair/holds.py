@@ -43,12 +43,12 @@ def trim(inputs: Inputs) -> Rows:
         # The copy to keep is the last of a frozen start, and the first of any other freeze.
         start, cuts = at + 1 if at else 0, run_repair(frozen, RepairSettings())[1].plan.cut
         errors = [max(abs(cut.start - start), abs(cut.stop - start - count)) for cut in cuts]
+        in_time = min(errors, default=np.inf) / clip.fps <= CUT_TOLERANCE
+        yield Row("a silent freeze", {"both ends in time": in_time})
+    # Slow clips too, which a trim could take for frozen.
+    for clip in inputs.clips(SIDE, SECONDS, lambda _: True, FPS):
         intact = save(clip.frames, clip.fps, inputs.work / f"intact {clip.name}.mp4")
-        figures = {
-            "both ends in time": min(errors, default=np.inf) / clip.fps <= CUT_TOLERANCE,
-            "left alone without the freeze": run_repair(intact, RepairSettings())[0] == intact,
-        }
-        yield Row("a silent freeze", figures)
+        yield Row("no freeze", {"left alone": run_repair(intact, RepairSettings())[0] == intact})
 
 
 def holds(inputs: Inputs) -> Rows:

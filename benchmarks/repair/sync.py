@@ -55,8 +55,12 @@ def sync(inputs: Inputs) -> Rows:
         settings = SETTINGS[change]
         footage = _slow_then_fast(clip) if settings.even_pace else clip
         source = _make_file(footage, timing, inputs.work / f"{clip.name}.mp4")
+        by_command, report = run_repair(source, settings)
+        # A clip that is left as it was would be in step too.
+        plan = report.plan
+        yield Row("our plans", {"cut": bool(plan.cut), "retimed": plan.time_map.retimes})
         for name, path in {
-            "command": run_repair(source, settings)[0],
+            "command": by_command,
             "node": _by_node(source, settings),
             "setpts and atempo": _by_ffmpeg(source, settings, clip.fps),
         }.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from unfreeze.benchmarks import study
 from unfreeze.benchmarks.tables import TOTAL, Row
 from unfreeze.cli.main import main
 
@@ -50,6 +51,7 @@ def test_bad_options_are_refused_before_any_work(words, message, capsys):
     [
         ("meter --only pairs", "needs --folder"),
         ("repair --only holds", "needs --sounds"),
+        ("repair --sounds sounds", "is for --only holds"),
         ("control smapler", "There is no arm smapler"),
     ],
 )
@@ -92,7 +94,10 @@ def test_the_estimator_is_shown_beside_the_meter_on_scenes_and_real_clips(bench)
         assert printed.cells("meter", f"pairs ranked right: {axis}")[-1] == "100.0%"
 
 
-def test_a_large_study_is_timed_between_two_small_ones(bench):
+def test_a_large_study_is_timed_between_two_small_ones(bench, monkeypatch):
+    sizes, time_study = [], study._time_study
+    monkeypatch.setattr(study, "_time_study", lambda n, url: sizes.append(n) or time_study(n, url))
     printed = bench("study", "--jobs", 40)
+    assert sizes[1:] == [4, 40, 4]
     small, large = (printed.number(f"{jobs} jobs", "CPU ms a job") for jobs in (4, 40))
     assert printed.number("40 jobs", "over the small study's") == pytest.approx(large / small, 0.01)

@@ -52,7 +52,7 @@ def test_a_wrong_answer_is_counted_and_only_the_tuning_half_names_it(half, monke
 
 def test_only_the_part_that_was_asked_for_runs(bench):
     printed = bench("meter", "--only", "scenes", "--scenes", "4")
-    assert printed.tally("cut", "called a cut") == (4, 4)
+    assert printed.tally("cut", "called cut") == (4, 4)
     assert printed.number("all", "Spearman: object") > 0.9
     assert "DIS" not in printed
 

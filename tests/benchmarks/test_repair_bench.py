@@ -20,7 +20,7 @@ def test_the_judge_finds_the_drift_that_was_put_in_and_little_after_the_lock(ben
 def test_a_freeze_is_trimmed_and_an_intact_clip_is_not(bench):
     printed = bench("repair", "--only", "trim", "--clips", 1)
     assert printed.tally("a silent freeze", "both ends in time") == (1, 1)
-    assert printed.tally("a silent freeze", "left alone without the freeze") == (1, 1)
+    assert printed.tally("no freeze", "left alone") == (1, 1)
 
 
 @needs_ffmpeg

@@ -40,4 +40,5 @@ def test_the_sync_judge_passes_a_repair_and_fails_a_late_sound(bench, monkeypatc
     assert (
         printed.tally("command", "within a frame") == printed.tally("node", "within a frame") == ALL
     )
+    assert printed.tally("our plans", "cut") == ALL
     assert printed.tally("setpts and atempo", "within a frame") == NONE
