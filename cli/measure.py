@@ -119,14 +119,11 @@ def run(args: argparse.Namespace) -> int:
     with_fidelity = args.format in ("csv", "json") or bool(encoder)
     measured = measure_files(args.paths, errors, with_fidelity=with_fidelity, encoder=encoder)
     clips = [clip for clip in measured if selection.matches(clip.motion)]
-    has_rules = bool(limits or args.answers)
     if args.answers == _BOTH:
         passes = sum(selection.gate.is_met(clip.motion) for clip in clips)
         log(f"{passes} of {len(clips)} clips pass.")
-    elif has_rules or args.verdict:
+    elif limits or args.answers or args.verdict:
         log(f"{len(clips)} of {len(measured)} clips match.")
-    if selection.bounds and args.format == "table" and len(clips) < len(measured):
-        log("Add --all to list every clip, marked pass or fail.")
     if args.sort:
         axis = f"{args.sort}_motion"
         clips.sort(key=lambda c: (c.motion.verdict == "unreliable", -getattr(c.motion, axis)))
@@ -139,6 +136,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "json":
         print_json(listing.rows(), errors)
     elif clips:
-        text = listing.csv() if args.format == "csv" else listing.table(with_gate=has_rules)
+        with_gate = bool(args.answers)
+        text = listing.csv() if args.format == "csv" else listing.table(with_gate=with_gate)
         sys.stdout.buffer.write(text.encode(errors="replace"))
     return int(bool(errors))

@@ -53,13 +53,13 @@ def add_workflow_arguments(parser: argparse.ArgumentParser, set_help: str) -> No
 def run(args: argparse.Namespace) -> int:
     # Everything that can be checked without a server is checked before one starts.
     output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
+    check_picture(args.image)
+    workflow = load_workflow(args.workflow)
     with checking_options(args):
         for setting in args.set:
             split_setting(setting)
         given = Client(args.server) if args.server else None
         check_output(output, (".mp4",), must_be_new=bool(args.output) and not args.overwrite)
-    check_picture(args.image)
-    workflow = load_workflow(args.workflow)
     unchecked = with_options(workflow, "", args.prompt, args.seed, args.set, schemas=None)
     with (
         locked(output) if args.output else nullcontext(),

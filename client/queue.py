@@ -16,14 +16,14 @@ from urllib.parse import quote
 
 import aiohttp
 
-from ..media.decoding import check_video
+from ..media.decoding import MOVIE_SUFFIXES, check_video
 from ..media.encoding import convert_video
 from ..media.files import atomic_write
 from ..media.pictures import check_picture, portable_picture
 from .connection import SHORT_RETRY_SECONDS, Connection, TransientError
 from .errors import JobError, ServerLostError
 from .graph import Graph, title
-from .replies import MOVIE_SUFFIXES, VIDEO_SUFFIXES, Output, Result, explain_refusal, read_history
+from .replies import VIDEO_SUFFIXES, Output, Result, explain_refusal, read_history
 from .workflow import REPORT_NODE
 
 _POLL_SECONDS = 1.0

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..media.decoding import MOVIE_SUFFIXES
 from .errors import JobError
 from .graph import Graph, title
 from .workflow import model_links
 
-MOVIE_SUFFIXES = (".mp4", ".m4v", ".webm", ".mov", ".mkv", ".avi")
 VIDEO_SUFFIXES = (*MOVIE_SUFFIXES, ".gif", ".webp")
 
 

@@ -43,7 +43,7 @@ def split_setting(setting: str) -> tuple[str, str]:
     """`NODE.INPUT=VALUE` as the `target` and `text` of `with_setting`."""
     target, equals, text = setting.partition("=")
     if not equals:
-        raise WorkflowError(f"{setting} has no value. Write NODE.INPUT=VALUE.")
+        raise WorkflowError(f"The setting {setting!r} has no value. Write NODE.INPUT=VALUE.")
     return target.strip(), text.strip()
 
 

@@ -28,6 +28,10 @@ from .timing import base_frame_rate, resample
 
 Pixels = npt.NDArray[np.unsignedinteger[Any]]  # (H, W, 3) RGB, of 8 or 16 bits
 
+MOVIE_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mts", ".m2ts", ".ts"),
+    *(".mpg", ".mpeg", ".wmv", ".flv", ".ogv", ".3gp", ".mxf"),
+)
 MAX_FRAME_PIXELS = 40_000_000  # 8K has 35 million
 MAX_FRAMES = 216_000
 MAX_SECONDS = 3600

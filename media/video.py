@@ -11,17 +11,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .decoding import Pixels, VideoError, VideoFile
+from .decoding import MOVIE_SUFFIXES, Pixels, VideoError, VideoFile
 from .encoding import encode
 from .folders import Log, list_folder, warn
 from .pictures import DECODE_ERRORS, open_lazily, open_picture
 
 StrPath = str | os.PathLike[str]
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".gif", ".webp", ".apng"),
-    *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv", ".ogv", ".3gp", ".mxf"),
-)
+VIDEO_SUFFIXES = (*MOVIE_SUFFIXES, ".gif", ".webp", ".apng")
 _SOMETIMES_ANIMATED = (".png", ".avif")
 
 

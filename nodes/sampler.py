@@ -11,12 +11,12 @@ from comfy_api.latest import io
 from ..filters.ranges import check_choice
 from ..media.reports import versioned
 from ..sampler.drafts.reader import MAX_FPS
-from ..sampler.ksampler import CustomSamplerInputs, KSamplerInputs, Latent
+from ..sampler.ksampler import MOST_STEPS, CustomSamplerInputs, KSamplerInputs, Latent
 from ..sampler.steering.run import SteeredSampler
 from ..sampler.steering.settings import SteeringSettings
 from ..sampler.vae import TINY_DECODERS
 from .inputs import KEEP_BEST, ON_FAIL, apply_on_fail, on_fail_input, widget_inputs
-from .sampler_inputs import MOST_STEPS, dial_inputs, ksampler_inputs
+from .sampler_inputs import dial_inputs, ksampler_inputs
 from .status import node_ui
 
 _PURPOSE = (

@@ -3,10 +3,10 @@
 import comfy.samplers
 from comfy_api.latest import io
 
+from ..sampler.ksampler import MOST_STEPS
 from ..sampler.steering.settings import SteeringSettings
 from .inputs import widget_input
 
-MOST_STEPS = 10000
 _AS_ON_KSAMPLER = "As on KSampler."
 
 

@@ -13,7 +13,7 @@ from .families.tokens import token_grid
 from .host import hooks
 from .host.hooks import ModelPass
 from .host.sampling import SamplerCall, wrap_sampler
-from .ksampler import KSamplerInputs, Latent
+from .ksampler import MOST_STEPS, KSamplerInputs, Latent
 
 KEY = "unfreeze_features"
 AUTOMATIC = -1
@@ -25,7 +25,7 @@ class FeatureSettings:
     block: int = widget(AUTOMATIC, (AUTOMATIC, 999))
     frame: int = widget(AUTOMATIC, (AUTOMATIC, 9999))
     tiles: int = widget(8, (1, 64))
-    end_at_step: int = widget(10000, (1, 10000))
+    end_at_step: int = widget(MOST_STEPS, (1, MOST_STEPS))
 
     def __post_init__(self) -> None:
         check_widgets(self)

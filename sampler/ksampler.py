@@ -9,6 +9,7 @@ from comfy_extras.nodes_custom_sampler import SamplerCustom, SamplerCustomAdvanc
 from torch import Tensor
 
 Latent = dict[str, Any]
+MOST_STEPS = 10000  # KSampler's limit
 
 
 def video_in(samples: Any) -> Tensor:

@@ -57,7 +57,7 @@ def _take_data(file: Path, motion: Measurement, judgement: Judgement) -> dict[st
     faults: list[tuple[str, float, float]] = list(motion.events)
     if motion.onset:
         faults.insert(0, ("late start", 0, motion.onset))
-    elif motion.verdict in ("frozen", "camera only"):
+    elif motion.verdict in ("frozen", "camera only") and not judgement.passed:
         faults.insert(0, (motion.verdict, 0, seconds))
     return {
         "path": os.fsencode(file.absolute()).decode(errors="replace"),  # it may not be Unicode

@@ -61,8 +61,10 @@ def _sample(call: SamplerCall, node: str | None) -> Tensor:
     def blurs(level: float) -> bool:
         return settings.filter.at_level(level).changes(height, width)
 
-    no_blur = f"{settings.filter} leaves a {width}x{height} latent as it is, so raise it"
-    if reason := why_off(settings, call) or ("" if blurs(1) else no_blur):
+    reason = why_off(settings, call)
+    if not reason and not blurs(1):
+        reason = f"{settings.filter} leaves a {width}x{height} latent as it is, so raise it"
+    if reason:
         reporting.add(replace(report, why_idle=reason), node, early=True)
         return call.run()
 

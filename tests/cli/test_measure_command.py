@@ -115,12 +115,11 @@ def test_a_failed_clip_says_why(night, capsys):
         assert "is under 6" in capsys.readouterr().out
 
 
-def test_with_rules_the_table_marks_each_clip_pass_or_fail(night, capsys):
+def test_with_all_the_table_marks_each_clip_pass_or_fail(night, capsys):
     files = [str(night / "fast.mp4"), str(night / "slow.mp4")]
     assert main(["measure", *files, "--min-object=5"]) == 0
     out, err = capsys.readouterr()
-    assert [line.split()[-2] for line in out.splitlines()] == ["gate", "pass"]
-    assert "Add --all" in err
+    assert (err, "gate" in out) == ("1 of 2 clips match.\n", False)  # the gate was not asked
     assert main(["measure", *files, "--min-object=5", "--all"]) == 0
     out, err = capsys.readouterr()
     assert err == "1 of 2 clips pass.\n"

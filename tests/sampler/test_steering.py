@@ -101,6 +101,7 @@ def test_another_seed_cures_a_subject_that_is_far_too_slow(rig):
     assert report["drafts"][0]["object_motion"] < 4
     assert judged(rig, latent).object_motion == pytest.approx(7, abs=1)
     assert UnfreezeReport.execute(latent)[1] == report["seed"] != SLOW
+    assert f"Kept another take (seed {report['seed']}" in report["text"]
 
 
 def test_a_miss_is_kept_blocked_or_an_error(rig):
@@ -124,6 +125,7 @@ def test_a_sampler_that_chooses_its_own_steps_gets_no_reference(rig):
     _, report = steer(rig, (3, 9), sampler_name="dpm_fast", max_runs=2)
     assert "reference" not in kinds(report)
     assert "cannot start between two steps" in report["ruled_out"]["reference"]
+    assert "Could not follow a reference" in report["text"]
 
 
 def test_alg_acts_once_over_two_models_and_the_report_says_so(rig):
