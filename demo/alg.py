@@ -20,8 +20,8 @@ def alg_scene(picture: Tensor, filtered_steps: Sequence[int], steps: int) -> Ite
     """For an (H, W, 3) picture, and the steps, from 1, that ALG reported for its job."""
     title = heading(
         "More Motion (ALG): what the model is shown, step by step",
-        "ALG blurs the start image's latent. Here its filter is run on the picture, at the size of",
-        "Wan's latent. The steps are those of a job with this picture, in ComfyUI's queue.",
+        "In its first steps the model also gets a blurred start image, so that it is free to move.",
+        "The blur is ALG's, drawn at Wan's scale. The steps are from a run on the bundled model.",
     )
     side = min(picture.shape[:2])
     top, left = ((length - side) // 2 for length in picture.shape[:2])

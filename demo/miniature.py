@@ -19,19 +19,19 @@ SAMPLE = SAMPLES.with_name("astronaut.jpg")
 ASKS = ((2, 2), (8, 2), (2, 8), (8, 8))  # object and camera
 # Each method's workflow, and the node in it that takes the two intensities.
 METHODS = {
-    "Sampler": ("miniature_dials", "MotionStoneSampler"),
+    "Set the Motion": ("miniature_dials", "MotionStoneSampler"),
     "Adapter": ("miniature_adapter", "MotionStoneIntensity"),
 }
 MAX_RUNS = 8  # twice the default, since a fast ball takes several seeds
-SLOWDOWN, LOOPS = 2, 3  # times that each frame is shown, and each clip
-CAVEAT = "The miniature is a tiny bundled model that knows only balls over lagoons. At half speed."
+SLOWDOWN, LOOPS = 2, 5  # times that each frame is shown, and each clip
 
 
 def miniature_scene(client: Client, seed: int | None) -> Iterator[Tensor]:
     title = heading(
         "The miniature: ask for object and camera motion, from 1 to 10",
-        CAVEAT,
-        f"The sampler gets up to {MAX_RUNS} runs of the model. The adapter is trained for it.",
+        "This tiny bundled model shows that the nodes work, not what they do for a real model.",
+        f"Set the Motion may try {MAX_RUNS} takes. An adapter is an add-on trained for one model.",
+        "Played at half speed.",
     )
     grid = [[_captioned_clip(client, seed, method, *ask) for ask in ASKS] for method in METHODS]
     side = (WIDTH + GAP) // len(ASKS) - GAP

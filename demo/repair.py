@@ -18,7 +18,7 @@ from .layout import BACKGROUND, FPS, GAP, HALF, heading, page, row
 
 PACKAGE, CLIP = "comfyui_workflow_templates_media_video", "video_wan2_2_14B_fun_control-1.webp"
 CREDIT = "Clip: Wan 2.2, from ComfyUI's template video_wan2_2_14B_fun_control (Comfy Org, MIT)."
-FAULTS = "Put in: a frozen start of 1.3 s, and a camera drift. The slow motion is the clip's own."
+FAULTS = "The clip came out in slow motion. We added a frozen start and a camera drift."
 FROZEN_FRAMES, MOVING_FRAMES = 21, 66
 ZOOM = 0.09  # the share of the width that the drift crops away by the end
 ZOOM_TARGET = 0.5 + 0.25j  # on the right edge, below the middle
@@ -42,12 +42,14 @@ def repair_scene() -> Iterator[Tensor]:
 
 def _pages(before: Tensor, after: Tensor, report: RepairReport) -> Iterator[Tensor]:
     """Both clips over their motion charts. The repaired one is shorter, and loops."""
-    title = heading("A real generation, before and after Repair Motion", FAULTS, CREDIT)
+    [lock], speed = report.plan.locks, report.plan.speed
+    done = f"After: trimmed, locked with a crop of {lock.crop:.0%}, and {speed:.1f} times as fast."
+    title = heading("A real generation, before and after Repair Motion", FAULTS, done, CREDIT)
     chart_before, chart_after = _chart(report.plan.before), _chart(report.after)
     gap = torch.full((len(chart_before), GAP, 3), BACKGROUND)
     for index, frame in enumerate(before):
         looped = index % len(after)
-        tiles = (frame, "Before"), (after[looped], "After: trimmed, locked, retimed")
+        tiles = (frame, "Before"), (after[looped], "After")
         left = _with_playhead(chart_before, index / len(before))
         right = _with_playhead(chart_after, looped / len(after))
         yield page(title, row(tiles, HALF), torch.cat([left, gap, right], 1))
