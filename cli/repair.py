@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         if not settings.has_steps:
             raise ValueError("No repair is turned on. Leave out --no-trim-frozen, or add a step.")
         if folder.suffix.lower() in VIDEO_SUFFIXES and not folder.is_dir():
-            raise ValueError(f"--output takes a folder, and {folder} is a video's name. Give one.")
+            raise ValueError(f"{folder} is a video's name. Give --output a folder.")
     mask = read_image(args.subject_mask).mean(-1) if args.subject_mask else None
     check_output(folder / "a video.mp4", [".mp4"], must_be_new=False)
     clips, errors = [], FileErrors()

@@ -15,6 +15,7 @@ from ..client.replies import Result
 from ..client.server import start_server
 from ..client.settings import split_setting
 from ..client.workflow import load_workflow, shipped_workflows, with_report
+from ..media.decoding import MOVIE_SUFFIXES
 from ..media.files import check_output, locked, reserve_name
 from ..media.pictures import check_picture
 from .main import checking_options, log, printable
@@ -53,6 +54,8 @@ def add_workflow_arguments(parser: argparse.ArgumentParser, set_help: str) -> No
 def run(args: argparse.Namespace) -> int:
     # Everything that can be checked without a server is checked before one starts.
     output = args.output or Path(f"{args.image.stem}_{Path(args.workflow).stem}.mp4")
+    if args.image.suffix.lower() in MOVIE_SUFFIXES:
+        raise ValueError(f"{args.image} is a video. Give a picture, or use unfreeze repair.")
     check_picture(args.image)
     workflow = load_workflow(args.workflow)
     with checking_options(args):

@@ -136,7 +136,7 @@ def read_manifest(root: Path) -> Manifest:
     file, remedy = root / "study.json", "Choose another --output."
     if not file.exists():
         if root.is_file() or any(root.glob("[!.]*")):
-            raise FileExistsError(f"{root} holds files that are not a study's. {remedy}")
+            raise FileExistsError(f"The folder {root} has files that are not a study's. {remedy}")
         return Manifest()
     try:
         stored = json.loads(file.read_bytes())

@@ -61,17 +61,19 @@ class RepairReport:
 
     def text(self) -> str:
         plan, found = self.plan, self._findings
-        lines = [*found.done, *found.missed, *found.notes, *plan.before.notes]
+        lines = [*found.lines, *plan.before.notes]
         if (more := len(lines) - MAX_TEXT_LINES) > 0:
             lines[MAX_TEXT_LINES:] = [f"And {more} more, listed in the JSON report."]
+        if found.needless:
+            opening = "Nothing else to repair" if found.lines else "Nothing to repair"
+            lines.append(f"{opening}: {', and '.join(found.needless)}.")
         timed = not plan.settings.trim_frozen  # which gives its own, more exact times
         before = _summary(plan.before, plan.input_count / plan.fps, timed=timed)
         if plan.changes:
             after = _summary(self.after, plan.output_count / plan.output_fps, timed=False)
             lines += [f"Before: {before}", f"After: {after}"]
         else:
-            needless = ", and ".join(found.needless)
-            lines = [*(lines or [f"Nothing to repair: {needless}."]), f"Unchanged: {before}"]
+            lines.append(f"Unchanged: {before}")
         if self.lost:
             lines.append(f"The new file is without {' or '.join(self.lost)}.")
         return "\n".join(lines)
@@ -125,12 +127,19 @@ class _Findings:
         self.done: list[str] = []
         self.missed: list[str] = []  # asked for and not delivered, so the repair is not complete
         self.notes: list[str] = []
-        self.needless: list[str] = []  # clauses, said only if there is nothing else to say
+        self.needless: list[str] = []  # clauses, of the steps that have nothing else to say
         steps = [self._trim, self._flashes, self._camera, self._pace, self._subject]
         if plan.before.verdict == "frozen":
             steps = [self._frozen_clip, self._flashes]
         for step in (*steps, self._speed_and_rate):
+            lines, clauses = self.lines, len(self.needless)
             step()
+            if self.lines != lines:
+                del self.needless[clauses:]
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.done, *self.missed, *self.notes]
 
     def _frozen_clip(self) -> None:
         settings = self.settings

@@ -91,6 +91,11 @@ def test_another_format_is_saved_as_mp4(run):
     assert times == pytest.approx([n / 20 for n in range(9)])
 
 
+def test_a_video_is_sent_to_the_repair(capsys):
+    assert main(["run", "clip.MP4", "--workflow", "repair_video"]) == 1
+    assert "unfreeze repair" in capsys.readouterr().err
+
+
 def test_every_missing_model_is_named_with_its_link(run):
     code, _, err = run(graph=load_workflow("wan22_4step"))
     assert code == 1

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -49,10 +50,13 @@ def test_a_take_that_moves_is_kept(example, capsys):
     assert (first - last).abs().amax(-1).gt(0.2).float().mean() > 0.02  # the ball has moved
 
 
-def test_a_video_is_uploaded_and_repaired(tmp_path):
-    client, workflow = Client(shared_server().url), load_workflow("repair_video")
-    workflow["1"]["inputs"]["file"] = client.upload(shared_server().folder / "input/example.mp4")
-    client.download(client.run(workflow).videos[0], tmp_path / "repaired.mp4")
+def test_a_video_is_uploaded_and_repaired(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shared_server().folder / "input/example.mp4", "clip.mp4")
+    client = Client(shared_server().url)
+    recipe = re.findall(r"```python\n(.*?)```", PAGE, re.S)[1]
+    exec(recipe, {"client": client, "load_workflow": load_workflow})
+    assert "the camera" in capsys.readouterr().out
     assert len(list(read_frames(tmp_path / "repaired.mp4"))) == 24
     (tmp_path / "bad.mp4").write_text("no video")
     with pytest.raises(VideoError, match="is not a video"):

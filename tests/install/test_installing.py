@@ -65,8 +65,9 @@ def install_and_run(source, folder, *options, **environment):
     page = (PACK_ROOT / "docs/study.md").read_text(encoding="utf-8")
     [study] = re.findall(r"^unfreeze (study --workflow miniature.*)", page, re.M)
     call(command, *shlex.split(study), "--encoder=none", *options, **settings)  # no download
-    assert (folder / "study/report.html").is_file()
-    assert (folder / "study/results.csv").read_text(encoding="utf-8").count("\n") == 1 + 3 * 12
+    results = folder / "output/example"
+    assert (results / "report.html").is_file()
+    assert (results / "results.csv").read_text(encoding="utf-8").count("\n") == 1 + 3 * 12
 
 
 def test_from_a_wheel_it_starts_the_users_comfyui_with_their_models_and_nodes(wheel, tmp_path):

@@ -116,6 +116,11 @@ def test_the_report_says_what_the_meter_could_not_tell():
     assert "does not follow the speed" in unsure
 
 
+def test_a_step_that_had_nothing_to_do_says_so_beside_one_that_acted():
+    _, report = repair(film(sliding(20, 16)), FPS, RepairSettings(smooth_camera=True))
+    assert "frozen start.\nNothing else to repair: the camera does not shake.\n" in report.text()
+
+
 def test_a_retime_that_moves_the_score_away_is_undone(monkeypatch):
     monkeypatch.setattr(planner.retime, "find_speed", lambda *_: 2.0)
     frames = film(sliding(1, 12))
