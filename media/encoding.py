@@ -116,7 +116,7 @@ def _container_writer(
             frame = _to_yuv(pixels, video, source, reformatter)
             frame.pts = number = next(numbers)
             if number == 0:
-                video.width, video.height = frame.width, frame.height
+                video.codec_context.width, video.codec_context.height = frame.width, frame.height
             output.mux(video.encode(frame))
             for packets in tracks:  # interleaved, or the muxer would buffer the whole video
                 _mux_until(output, packets, (number + 1) / fps)

@@ -1,4 +1,4 @@
-"""How often a clip comes within 1 point of the ask on both axes, by the independent judge."""
+"""How often a clip comes within 1 point of its target on both axes, by the independent judge."""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence

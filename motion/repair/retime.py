@@ -12,26 +12,26 @@ from .. import scale
 from ..target import Scored, Target, bounds_around, is_within
 
 SLOWEST, FASTEST = 0.5, 2.5
-TOLERANCE = 0.3  # points from the ask within which a retime has reached it
-CLOSE = 0.15  # points from the ask within which the search stops
+TOLERANCE = 0.3  # points from the target within which a retime has reached it
+CLOSE = 0.15  # points from the target within which the search stops
 MOST_TRIALS = 6
 MIN_EXPONENT = 0.5  # object speed responds to playback if it scales by speed ** this, or more
 METER_NOISE = 0.2  # relative scatter of object speed between nearly equal playback speeds
 
 
 def has_reached(ask: float, clip: Scored) -> bool:
-    """Whether a repaired clip has the asked object intensity. The repair keeps a clip's cuts."""
+    """Whether a repaired clip has the targeted object intensity. The repair keeps a clip's cuts."""
     return Target(*bounds_around(ask, TOLERANCE)).is_met(clip, allow_cuts=True)
 
 
 def find_speed(
     ask: float, own: float, frames: int, trial: Callable[[float], float], fastest: float = FASTEST
 ) -> float:
-    """The speed that scores nearest to the ask, by a secant search of at most `MOST_TRIALS` trials.
+    """The speed that scores nearest to the target, by a secant search of up to `MOST_TRIALS`.
 
     `own` is the clip's object speed, and `trial` measures it at another playback speed. It need
     not be monotonic: a swinging limb scores less than double at double the speed. So a clip that
-    scores under the ask is only ever tried faster, and one over it only slower.
+    scores under the target is only ever tried faster, and one over it only slower.
     """
     wanted, measured = scale.object_speed(ask), {1.0: own}
     low, high = (1.0, fastest) if own < wanted else (SLOWEST, 1.0)
