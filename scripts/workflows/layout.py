@@ -27,7 +27,7 @@ _SHOWN = {
     "LoadImage": 260,
     "LoadVideo": 300,
     "MotionCompare": 680,
-    "MotionGate": 160,
+    "MotionGate": 260,
     "MotionRepair": 260,
     "MotionRepairFrames": 260,
     "MotionStoneEstimate": 440,
