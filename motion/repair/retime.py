@@ -20,7 +20,7 @@ METER_NOISE = 0.2  # relative scatter of object speed between nearly equal playb
 
 
 def has_reached(ask: float, clip: Scored) -> bool:
-    """Whether a repaired clip has the targeted object intensity. The repair keeps a clip's cuts."""
+    """Whether a repaired clip has reached its object intensity. The repair keeps a clip's cuts."""
     return Target(*bounds_around(ask, TOLERANCE)).is_met(clip, allow_cuts=True)
 
 
